@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(Troupe VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Runs and trains TensorFlow graphs on one machine or many, without TensorFlow")
+
+option(TROUPE_BUILD_TESTS "Build the tests and benchmarks" ON)
+set(TROUPE_ARCH x86-64-v3 CACHE STRING "The -march of the kernels; empty for the compiler's default")
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+# The layers, lowest first. Each may use only those before it.
+add_subdirectory(proto)
+add_subdirectory(runtime)
+
+if(TROUPE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,54 @@
+#ifndef TROUPE_RUNTIME_CORE_CANCELLATION_H_
+#define TROUPE_RUNTIME_CORE_CANCELLATION_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "absl/status/status.h"
+
+namespace troupe {
+
+using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point kNoDeadline = Clock::time_point::max();
+
+// Ends the runs that were given it. One token may serve many runs, and must
+// outlive them. Thread-safe.
+class CancellationToken {
+ public:
+  void Cancel();
+  bool cancelled() const { return cancelled_.load(std::memory_order_acquire); }
+
+  // Calls `callback` once on cancellation, at once if that has happened. The
+  // callback must not use this token. After Unsubscribe returns it is not
+  // running and never will.
+  uint64_t Subscribe(std::function<void()> callback);
+  void Unsubscribe(uint64_t subscription);
+
+ private:
+  std::atomic<bool> cancelled_{false};
+  std::mutex mutex_;  // Guards the members below; held during callbacks.
+  uint64_t last_subscription_ = 0;
+  std::map<uint64_t, std::function<void()>> callbacks_;
+};
+
+// The reasons for a step to stop early. Executors look between kernels, and a
+// kernel that may run for long looks for itself.
+struct StopSignal {
+  // CANCELLED or DEADLINE_EXCEEDED if the step should stop.
+  absl::Status Check() const;
+  bool CanFire() const {
+    return token != nullptr || aborted != nullptr || deadline != kNoDeadline;
+  }
+
+  const CancellationToken* token = nullptr;
+  const std::atomic<bool>* aborted = nullptr;  // Set by the step's owner.
+  Clock::time_point deadline = kNoDeadline;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_CORE_CANCELLATION_H_

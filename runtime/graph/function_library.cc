@@ -1,0 +1,69 @@
+#include "runtime/graph/function_library.h"
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include <utility>
+
+#include "proto/graph.pb.h"
+#include "runtime/graph/attr_proto.h"
+#include "runtime/graph/tensor_proto.h"
+
+namespace troupe {
+namespace {
+
+ArgSchema DecodeArg(const pb::OpDef::ArgDef& arg) {
+  return {.name = arg.name(),
+          .dtype = DecodeType(arg.type()),
+          .type_attr = arg.type_attr(),
+          .type_list_attr = arg.type_list_attr(),
+          .number_attr = arg.number_attr(),
+          .is_ref = arg.is_ref()};
+}
+
+absl::StatusOr<OpSchema> DecodeSignature(const pb::OpDef& signature) {
+  OpSchema schema = {.name = signature.name(),
+                     .is_stateful = signature.is_stateful()};
+  for (const auto& arg : signature.input_arg())
+    schema.inputs.push_back(DecodeArg(arg));
+  for (const auto& arg : signature.output_arg())
+    schema.outputs.push_back(DecodeArg(arg));
+  for (const auto& declared : signature.attr()) {
+    AttrSchema& attr =
+        schema.attrs.emplace_back(AttrSchema{.name = declared.name()});
+    TROUPE_RETURN_IF_ERROR(ParseAttrType(declared.type(), attr));
+    if (declared.has_minimum()) attr.minimum = declared.minimum();
+    if (declared.has_default_value()) {
+      TROUPE_ASSIGN_OR_RETURN(attr.default_value,
+                              DecodeAttr(declared.default_value()));
+    }
+  }
+  return schema;
+}
+
+}  // namespace
+
+absl::Status FunctionLibrary::Add(const pb::FunctionDef& definition) {
+  const std::string& name = definition.signature().name();
+  if (name.empty()) return InvalidArgument("a function has no name");
+  if (const Function* existing = Find(name)) {
+    if (google::protobuf::util::MessageDifferencer::Equivalent(
+            *existing->definition, definition)) {
+      return absl::OkStatus();
+    }
+    return InvalidArgument("a different function is already named '", name,
+                           "'");
+  }
+  absl::StatusOr<OpSchema> signature = DecodeSignature(definition.signature());
+  if (!signature.ok())
+    return Annotate(signature.status(), absl::StrCat("function '", name, "'"));
+  functions_[name] = std::make_shared<Function>(Function{
+      *std::move(signature), std::make_shared<pb::FunctionDef>(definition)});
+  return absl::OkStatus();
+}
+
+const Function* FunctionLibrary::Find(const std::string& name) const {
+  const auto found = functions_.find(name);
+  return found != functions_.end() ? found->second.get() : nullptr;
+}
+
+}  // namespace troupe

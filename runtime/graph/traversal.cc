@@ -1,0 +1,70 @@
+#include "runtime/graph/traversal.h"
+
+#include <utility>
+
+namespace troupe {
+
+std::vector<bool> ReachableFrom(const Graph& graph,
+                                const std::vector<Node*>& roots) {
+  std::vector<bool> reached(graph.size());
+  std::vector<Node*> frontier;
+  const auto reach = [&](Node* node) {
+    if (!reached[node->id]) frontier.push_back(node);
+    reached[node->id] = true;
+  };
+  for (Node* root : roots) reach(root);
+  while (!frontier.empty()) {
+    const Node* node = frontier.back();
+    frontier.pop_back();
+    ForEachSource(*node, reach);
+  }
+  return reached;
+}
+
+absl::StatusOr<std::vector<Node*>> TopologicalOrder(const Graph& graph,
+                                                    int first_id) {
+  enum class Mark : uint8_t { kUnseen, kOpen, kDone };
+  std::vector<Mark> marks(first_id, Mark::kDone);
+  marks.resize(graph.size(), Mark::kUnseen);
+  std::vector<Node*> order;
+  std::vector<std::pair<Node*, size_t>> path;  // With the next edge to follow.
+  for (int id = first_id; id < graph.size(); ++id) {
+    if (marks[id] == Mark::kUnseen) path.emplace_back(graph.node(id), 0);
+    while (!path.empty()) {
+      Node* node = path.back().first;
+      const size_t edge = path.back().second++;
+      marks[node->id] = Mark::kOpen;
+      if (edge == node->inputs.size() + node->control_inputs.size()) {
+        marks[node->id] = Mark::kDone;
+        order.push_back(node);
+        path.pop_back();
+        continue;
+      }
+      Node* source = edge < node->inputs.size()
+                         ? node->inputs[edge].node
+                         : node->control_inputs[edge - node->inputs.size()];
+      if (IsBackEdge(*source, *node) || marks[source->id] == Mark::kDone)
+        continue;
+      if (marks[source->id] == Mark::kOpen) {
+        return InvalidArgument("the graph has a cycle through ",
+                               source->Describe(),
+                               "; only NextIteration into Merge may close one");
+      }
+      path.emplace_back(source, 0);
+    }
+  }
+  return order;
+}
+
+std::vector<std::vector<Consumer>> ConsumersOf(const Graph& graph) {
+  std::vector<std::vector<Consumer>> consumers(graph.size());
+  for (const auto& node : graph.nodes()) {
+    for (int i = 0; i < std::ssize(node->inputs); ++i)
+      consumers[node->inputs[i].node->id].push_back({node.get(), i});
+    for (Node* source : node->control_inputs)
+      consumers[source->id].push_back({node.get(), Consumer::kControl});
+  }
+  return consumers;
+}
+
+}  // namespace troupe

@@ -1,0 +1,45 @@
+#ifndef TROUPE_RUNTIME_GRAPH_TRAVERSAL_H_
+#define TROUPE_RUNTIME_GRAPH_TRAVERSAL_H_
+
+#include <vector>
+
+#include "runtime/graph/graph.h"
+
+namespace troupe {
+
+// Calls `visit(Node*)` on the source of each data and control edge into `node`.
+template <typename Visitor>
+void ForEachSource(const Node& node, const Visitor& visit) {
+  for (const Output& input : node.inputs) visit(input.node);
+  for (Node* source : node.control_inputs) visit(source);
+}
+
+// Whether the edge closes a loop.
+inline bool IsBackEdge(const Node& source, const Node& target) {
+  return source.role == NodeRole::kNextIteration &&
+         target.role == NodeRole::kMerge;
+}
+
+// Marks, by id, the roots and all that they depend on.
+std::vector<bool> ReachableFrom(const Graph& graph,
+                                const std::vector<Node*>& roots);
+
+// The nodes from `first_id` on, each after its sources (back edges apart) and
+// otherwise close to the graph's order. Any other cycle is INVALID_ARGUMENT.
+absl::StatusOr<std::vector<Node*>> TopologicalOrder(const Graph& graph,
+                                                    int first_id = 0);
+
+// The far end of an edge.
+struct Consumer {
+  static constexpr int kControl = -1;
+
+  Node* node;
+  int input;  // Or kControl.
+};
+
+// For each node, by id, the edges that leave it.
+std::vector<std::vector<Consumer>> ConsumersOf(const Graph& graph);
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_GRAPH_TRAVERSAL_H_

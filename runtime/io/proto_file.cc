@@ -1,0 +1,120 @@
+#include "runtime/io/proto_file.h"
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "proto/tensor.pb.h"
+#include "runtime/core/file_access.h"
+#include "runtime/core/near_names.h"
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+namespace protobuf = google::protobuf;
+
+constexpr int kMaxNesting = 100;
+constexpr size_t kMaxBytes = std::numeric_limits<int>::max();
+
+// The parser reports an unknown field as a warning, worded
+//   Message type "T" has no field named "f".
+// That is an error everywhere but inside a message that Troupe does not read.
+class FirstError final : public protobuf::io::ErrorCollector {
+ public:
+  explicit FirstError(std::string source) : source_(std::move(source)) {}
+
+  void AddError(int line, int column, const std::string& message) override {
+    status_.Update(InvalidArgument(source_, ":", line + 1, ":", column + 1,
+                                   ": ", message));
+  }
+
+  void AddWarning(int line, int column, const std::string& message) override {
+    const std::vector<std::string> parts = absl::StrSplit(message, '"');
+    if (parts.size() < 4 || parts[1] == pb::Unread::descriptor()->full_name())
+      return;
+    std::vector<absl::string_view> fields;
+    if (const auto* type =
+            protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(
+                parts[1])) {
+      for (int i = 0; i < type->field_count(); ++i)
+        fields.emplace_back(type->field(i)->name());
+    }
+    AddError(line, column,
+             absl::StrCat("there is no field '", parts[3], "'",
+                          SuggestNames(parts[3], fields)));
+  }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  std::string source_;
+  absl::Status status_;
+};
+
+bool IsUtf16(absl::string_view bytes) {
+  return absl::StartsWith(bytes, "\xFF\xFE") ||
+         absl::StartsWith(bytes, "\xFE\xFF");
+}
+
+// Binary protobufs of any size have control bytes near their start.
+bool LooksLikeText(absl::string_view bytes) {
+  bytes = bytes.substr(0, 4096);
+  return IsUtf16(bytes) ||
+         std::none_of(bytes.begin(), bytes.end(), [](unsigned char byte) {
+           return byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
+         });
+}
+
+absl::Status CheckSize(absl::string_view bytes, const std::string& source) {
+  if (bytes.size() <= kMaxBytes) return absl::OkStatus();
+  return InvalidArgument(source, " is over 2 GiB, the limit for a protobuf");
+}
+
+}  // namespace
+
+absl::Status ParseTextProto(absl::string_view text, const std::string& source,
+                            protobuf::Message& message) {
+  TROUPE_RETURN_IF_ERROR(CheckSize(text, source));
+  if (IsUtf16(text))
+    return InvalidArgument(source, " is saved as UTF-16; save it as UTF-8");
+  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  FirstError errors(source);
+  protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&errors);
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(kMaxNesting);
+  protobuf::io::ArrayInputStream input(text.data(),
+                                       static_cast<int>(text.size()));
+  if (!parser.Parse(&input, &message))
+    errors.AddError(0, 0, "this is not protobuf text");
+  return errors.status();
+}
+
+absl::Status ReadTextProto(const std::string& path,
+                           protobuf::Message& message) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
+  return ParseTextProto({file.raw(), file.bytes()}, path, message);
+}
+
+absl::Status ReadProto(const std::string& path, protobuf::Message& message) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
+  const absl::string_view bytes(file.raw(), file.bytes());
+  TROUPE_RETURN_IF_ERROR(CheckSize(bytes, path));
+  if (LooksLikeText(bytes)) return ParseTextProto(bytes, path, message);
+  if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+    return absl::OkStatus();
+  return InvalidArgument(path, " is not a ", message.GetDescriptor()->name(),
+                         " in binary or text form, or is cut short");
+}
+
+}  // namespace troupe

@@ -1,0 +1,24 @@
+#include "runtime/kernels/builtin_kernels.h"
+
+#include "runtime/kernels/array/array_kernels.h"
+#include "runtime/kernels/math/math_kernels.h"
+#include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/state/state_kernels.h"
+#include "runtime/kernels/text/text_kernels.h"
+
+namespace troupe {
+
+const KernelRegistry& BuiltinKernels() {
+  static const KernelRegistry* const kKernels = [] {
+    auto* kernels = new KernelRegistry;
+    AddArrayKernels(*kernels);
+    AddMathKernels(*kernels);
+    AddNnKernels(*kernels);
+    AddStateKernels(*kernels);
+    AddTextKernels(*kernels);
+    return kernels;
+  }();
+  return *kKernels;
+}
+
+}  // namespace troupe

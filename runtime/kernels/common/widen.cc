@@ -1,0 +1,95 @@
+#include "runtime/kernels/common/widen.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "runtime/kernels/common/convert.h"
+
+namespace troupe {
+namespace {
+
+DType WideType(DType dtype, Widening widening) {
+  if (dtype == DType::kHalf || dtype == DType::kBfloat16) return DType::kFloat;
+  if (widening == Widening::kFloats || !IsInteger(dtype)) return dtype;
+  if (ElementSize(dtype) < 4) return DType::kInt32;
+  return dtype == DType::kUint32 ? DType::kInt64 : dtype;
+}
+
+absl::StatusOr<Tensor> As(DType dtype, Tensor tensor,
+                          const KernelContext& context) {
+  if (tensor.dtype() == dtype) return tensor;
+  TROUPE_ASSIGN_OR_RETURN(Tensor converted,
+                          context.Allocate(dtype, tensor.shape()));
+  TROUPE_RETURN_IF_ERROR(ConvertElements(tensor, converted));
+  return converted;
+}
+
+class WidenedKernel final : public Kernel {
+ public:
+  WidenedKernel(const KernelSetup& wide, std::unique_ptr<Kernel> kernel)
+      : kernel_(std::move(kernel)),
+        input_types_(wide.input_types),
+        output_types_(wide.output_types),
+        inputs_(input_types_.size()),
+        outputs_(output_types_.size()) {
+    for (Tensor& input : inputs_) slots_.push_back({&input, true});
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    const absl::Cleanup release = [this] {
+      for (Tensor& input : inputs_) input.Reset();
+      for (Tensor& output : outputs_) output.Reset();
+    };
+    for (int i = 0; i < context.num_inputs(); ++i) {
+      TROUPE_ASSIGN_OR_RETURN(
+          inputs_[i], As(input_types_[i], context.TakeInput(i), context));
+    }
+    KernelContext wide(slots_, absl::MakeSpan(outputs_), output_types_.data(),
+                       context.device(), context.stop());
+    TROUPE_RETURN_IF_ERROR(kernel_->Compute(wide));
+    for (int i = 0; i < context.num_outputs(); ++i) {
+      TROUPE_ASSIGN_OR_RETURN(
+          context.output(i),
+          As(context.output_type(i), std::move(outputs_[i]), context));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  std::unique_ptr<Kernel> kernel_;
+  std::vector<DType> input_types_;
+  std::vector<DType> output_types_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+  std::vector<KernelContext::Input> slots_;
+};
+
+}  // namespace
+
+KernelFactory Widened(KernelFactory factory, Widening widening) {
+  return [factory = std::move(factory), widening](
+             KernelSetup& setup) -> absl::StatusOr<std::unique_ptr<Kernel>> {
+    bool narrow = false;
+    for (std::vector<DType>* types :
+         {&setup.input_types, &setup.output_types}) {
+      for (DType& dtype : *types) {
+        const DType wide = WideType(dtype, widening);
+        narrow |= std::exchange(dtype, wide) != wide;
+      }
+    }
+    if (!narrow) return factory(setup);
+    const Attributes declared = setup.attrs;
+    for (const auto& [name, value] : declared.entries()) {
+      if (value.kind == AttrKind::kType && !value.is_list) {
+        setup.attrs.Set(
+            name, AttrValue::Type(WideType(declared.Type(name), widening)));
+      }
+    }
+    TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, factory(setup));
+    return std::make_unique<WidenedKernel>(setup, std::move(kernel));
+  };
+}
+
+}  // namespace troupe

@@ -1,0 +1,7 @@
+#include "runtime/kernels/nn/nn_kernels.h"
+
+namespace troupe {
+
+void AddNnKernels(KernelRegistry& /*kernels*/) {}
+
+}  // namespace troupe

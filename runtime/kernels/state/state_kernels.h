@@ -1,0 +1,13 @@
+#ifndef TROUPE_RUNTIME_KERNELS_STATE_STATE_KERNELS_H_
+#define TROUPE_RUNTIME_KERNELS_STATE_STATE_KERNELS_H_
+
+#include "runtime/core/kernel_registry.h"
+
+namespace troupe {
+
+// Adds every kernel in this folder.
+void AddStateKernels(KernelRegistry& kernels);
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_STATE_STATE_KERNELS_H_

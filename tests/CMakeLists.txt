@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+# Tests are many and run briefly, so they are compiled for speed of building.
+add_compile_options(-O0)
+
+
+# troupe_test(NAME SOURCES glob... USES target...): one GoogleTest program.
+function(troupe_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
