@@ -61,6 +61,21 @@ class FirstError final : public protobuf::io::ErrorCollector {
   absl::Status status_;
 };
 
+// Text spells out a packed message under its name in TensorFlow's package.
+class PackedTypeFinder final : public protobuf::TextFormat::Finder {
+ public:
+  const protobuf::Descriptor* FindAnyType(
+      const protobuf::Message& /*message*/, const std::string& /*prefix*/,
+      const std::string& name) const override {
+    const protobuf::Descriptor* unread = pb::Unread::descriptor();
+    const protobuf::Descriptor* own =
+        unread->file()->pool()->FindMessageTypeByName(
+            absl::StrCat(unread->file()->package(), ".",
+                         absl::StripPrefix(name, "tensorflow.")));
+    return own != nullptr ? own : unread;
+  }
+};
+
 bool IsUtf16(absl::string_view bytes) {
   return absl::StartsWith(bytes, "\xFF\xFE") ||
          absl::StartsWith(bytes, "\xFE\xFF");
@@ -89,7 +104,9 @@ absl::Status ParseTextProto(absl::string_view text, const std::string& source,
     return InvalidArgument(source, " is saved as UTF-16; save it as UTF-8");
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
   FirstError errors(source);
+  const PackedTypeFinder finder;
   protobuf::TextFormat::Parser parser;
+  parser.SetFinder(&finder);
   parser.RecordErrorsTo(&errors);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);

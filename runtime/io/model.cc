@@ -1,0 +1,300 @@
+#include "runtime/io/model.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "runtime/core/file_access.h"
+#include "runtime/core/status.h"
+#include "runtime/graph/tensor_name.h"
+#include "runtime/graph/tensor_proto.h"
+#include "runtime/io/output_file.h"
+#include "runtime/io/proto_file.h"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kGraphFiles[] = {"saved_model.pb", "saved_model.pbtxt"};
+constexpr char kVariablesPrefix[] = "variables/variables";
+constexpr char kInitSignature[] = "__saved_model_init_op";
+constexpr char kTrainSignature[] = "__saved_model_train_op";
+
+bool Exists(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error);
+}
+
+bool IsFolder(const fs::path& path) {
+  std::error_code error;
+  return fs::is_directory(path, error);
+}
+
+// Empty if the folder has none.
+fs::path GraphFileIn(const fs::path& folder) {
+  for (const char* name : kGraphFiles) {
+    if (Exists(folder / name)) return folder / name;
+  }
+  return {};
+}
+
+absl::Status KerasFileError(const std::string& path) {
+  return InvalidArgument(
+      path,
+      " is in Keras's own format, which holds no graph; make a SavedModel of "
+      "it with keras.saving.load_model(path).export(\"folder\")");
+}
+
+absl::Status CheckpointError(const std::string& path) {
+  return InvalidArgument(
+      path,
+      " is a checkpoint, not a model; restore it in the program that made it, "
+      "then call model.export(\"folder\") or tf.saved_model.save(model, "
+      "\"folder\")");
+}
+
+absl::Status WhyNoModelIn(const std::string& folder) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    if (path.filename() == "model.weights.h5") return KerasFileError(folder);
+    if (path.extension() == ".index") return CheckpointError(folder);
+    if (!GraphFileIn(path).empty()) {
+      return NotFound(folder, " has no saved_model.pb; did you mean ",
+                      path.string(), "?");
+    }
+  }
+  return NotFound(folder, " is not a SavedModel: it has no saved_model.pb");
+}
+
+absl::StatusOr<Model> ReadGraphDef(const std::string& path) {
+  const fs::path extension = fs::path(path).extension();
+  if (!Exists(path) && Exists(path + ".index")) return CheckpointError(path);
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
+  const absl::string_view bytes(file.raw(), file.bytes());
+  if (extension == ".keras" || absl::StartsWith(bytes, "\x89HDF") ||
+      extension == ".h5") {
+    return KerasFileError(path);
+  }
+  if (extension == ".index" || extension == ".meta" || extension == ".ckpt" ||
+      absl::StartsWith(extension.string(), ".data-")) {
+    return CheckpointError(path);
+  }
+  if (absl::StartsWith(bytes, "PK\3\4") || absl::StartsWith(bytes, "\x1f\x8b"))
+    return InvalidArgument(path, " is an archive; unpack it first");
+  Model model;
+  TROUPE_RETURN_IF_ERROR(
+      ReadProto(path, *model.meta_graph.mutable_graph_def()));
+  if (model.meta_graph.graph_def().node().empty())
+    return InvalidArgument(path, " is not a GraphDef, or has no nodes");
+  return model;
+}
+
+absl::StatusOr<pb::MetaGraphDef*> PickMetaGraph(
+    pb::SavedModel& saved, const std::vector<std::string>& tags) {
+  if (tags.empty() && saved.meta_graphs_size() == 1)
+    return saved.mutable_meta_graphs(0);
+  std::set<std::string> wanted(tags.begin(), tags.end());
+  if (wanted.empty()) wanted.insert("serve");
+  std::vector<std::string> offered;
+  for (pb::MetaGraphDef& meta_graph : *saved.mutable_meta_graphs()) {
+    const auto& own = meta_graph.meta_info_def().tags();
+    if (std::set<std::string>(own.begin(), own.end()) == wanted)
+      return &meta_graph;
+    offered.push_back(absl::StrCat("{", absl::StrJoin(own, ", "), "}"));
+  }
+  return NotFound("no meta graph has the tags {", absl::StrJoin(wanted, ", "),
+                  "}; there are ", absl::StrJoin(offered, ", "));
+}
+
+absl::Status AddComponents(const std::string& key, const pb::TensorInfo& info,
+                           std::vector<SignatureTensor>& tensors) {
+  if (info.has_composite_tensor()) {
+    int index = 0;
+    for (const pb::TensorInfo& part : info.composite_tensor().components()) {
+      TROUPE_RETURN_IF_ERROR(
+          AddComponents(absl::StrCat(key, ".", index++), part, tensors));
+    }
+    return absl::OkStatus();
+  }
+  PartialShape shape;
+  if (info.has_tensor_shape()) {
+    TROUPE_ASSIGN_OR_RETURN(shape, DecodeShape(info.tensor_shape()));
+  }
+  const DType dtype = DecodeType(info.dtype());
+  if (!info.has_coo_sparse()) {
+    tensors.push_back({key, info.name(), dtype, std::move(shape)});
+    return absl::OkStatus();
+  }
+  const pb::TensorInfo::CooSparse& sparse = info.coo_sparse();
+  const int64_t rank = shape.rank();
+  tensors.push_back({key + ".dense_shape", sparse.dense_shape_tensor_name(),
+                     DType::kInt64, PartialShape({rank})});
+  tensors.push_back({key + ".indices", sparse.indices_tensor_name(),
+                     DType::kInt64, PartialShape({-1, rank})});
+  tensors.push_back({key + ".values", sparse.values_tensor_name(), dtype,
+                     PartialShape({-1})});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<SignatureTensor>> DecodeTensors(
+    const google::protobuf::Map<std::string, pb::TensorInfo>& infos) {
+  std::vector<SignatureTensor> tensors;
+  for (const auto& [key, info] : infos)
+    TROUPE_RETURN_IF_ERROR(AddComponents(key, info, tensors));
+  std::sort(tensors.begin(), tensors.end(),
+            [](const auto& a, const auto& b) { return a.key < b.key; });
+  return tensors;
+}
+
+absl::StatusOr<std::string> FindInitOp(const pb::MetaGraphDef& meta_graph) {
+  const auto& signatures = meta_graph.signature_def();
+  if (signatures.contains(kInitSignature)) {
+    const auto& outputs = signatures.at(kInitSignature).outputs();
+    if (!outputs.contains(kInitSignature))
+      return InvalidArgument("signature ", kInitSignature, " names no op");
+    return outputs.at(kInitSignature).name();
+  }
+  for (const char* name : {"saved_model_main_op", "legacy_init_op"}) {
+    if (!meta_graph.collection_def().contains(name)) continue;
+    const auto& ops = meta_graph.collection_def().at(name).node_list().value();
+    if (ops.size() == 1) return ops[0];
+    return FailedPrecondition("collection ", name, " must hold one op, not ",
+                              ops.size());
+  }
+  return "";
+}
+
+absl::Status FindAssets(Model& model) {
+  auto defs = model.meta_graph.asset_file_def();
+  const auto& collections = model.meta_graph.collection_def();
+  const auto old = collections.find("saved_model_assets");
+  if (defs.empty() && old != collections.end()) {
+    for (const auto& packed : old->second.any_list().value()) {
+      if (!defs.Add()->ParseFromString(packed.value()))
+        return InvalidArgument("the list of assets is damaged");
+    }
+  }
+  for (const pb::AssetFileDef& def : defs) {
+    const fs::path name =
+        fs::path(def.filename()).relative_path().lexically_normal();
+    if (name.empty() || *name.begin() == "..") {
+      return InvalidArgument("asset '", def.filename(),
+                             "' is not within the model's assets folder");
+    }
+    model.assets.push_back(
+        {def.tensor_info().name(), fs::path(model.folder) / "assets" / name});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> DecodeModel(pb::SavedModel& saved, const fs::path& folder,
+                                  const std::vector<std::string>& tags) {
+  Model model;
+  model.folder = folder;
+  TROUPE_ASSIGN_OR_RETURN(pb::MetaGraphDef * picked,
+                          PickMetaGraph(saved, tags));
+  model.meta_graph = std::move(*picked);
+  for (const auto& [name, def] : model.meta_graph.signature_def()) {
+    if (name == kInitSignature || name == kTrainSignature) continue;
+    Signature& signature = model.signatures[name];
+    TROUPE_ASSIGN_OR_RETURN(signature.inputs, DecodeTensors(def.inputs()));
+    TROUPE_ASSIGN_OR_RETURN(signature.outputs, DecodeTensors(def.outputs()));
+  }
+  const std::string prefix = folder / kVariablesPrefix;
+  if (Exists(prefix + ".index")) model.variables_prefix = prefix;
+  const pb::SaverDef& saver = model.meta_graph.saver_def();
+  model.restore_op =
+      std::string(TensorName::Parse(saver.restore_op_name()).node);
+  model.save_tensor = saver.save_tensor_name();
+  model.filename_tensor = saver.filename_tensor_name();
+  TROUPE_ASSIGN_OR_RETURN(const std::string init, FindInitOp(model.meta_graph));
+  model.init_op = std::string(TensorName::Parse(init).node);
+  TROUPE_RETURN_IF_ERROR(FindAssets(model));
+  return model;
+}
+
+absl::StatusOr<Model> ReadSavedModel(const fs::path& file,
+                                     const std::vector<std::string>& tags) {
+  pb::SavedModel saved;
+  absl::Status status = ReadProto(file, saved);
+  if (status.ok() && saved.meta_graphs().empty())
+    status = InvalidArgument(file.string(), " holds no meta graph");
+  TROUPE_RETURN_IF_ERROR(status);
+  std::error_code error;
+  const fs::path folder =
+      fs::canonical(fs::absolute(file, error).parent_path(), error);
+  if (error) return absl::ErrnoToStatus(error.value(), file.string());
+  absl::StatusOr<Model> model = DecodeModel(saved, folder, tags);
+  if (!model.ok()) return Annotate(model.status(), file.string());
+  return model;
+}
+
+absl::Status CopyFile(const fs::path& from, const fs::path& to) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(from));
+  return WriteFile(to, {{file.raw(), file.bytes()}});
+}
+
+absl::Status CopyFolder(const fs::path& from, const fs::path& to) {
+  if (!IsFolder(from)) return absl::OkStatus();
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(from, error), end;
+       !error && entry != end; entry.increment(error)) {
+    const fs::path& path = entry->path();
+    if (!IsFolder(path))
+      TROUPE_RETURN_IF_ERROR(
+          CopyFile(path, to / path.lexically_relative(from)));
+  }
+  return absl::ErrnoToStatus(error.value(), "cannot read " + from.string());
+}
+
+}  // namespace
+
+absl::StatusOr<Model> ReadModel(const std::string& path,
+                                const std::vector<std::string>& tags) {
+  if (IsFolder(path)) {
+    const fs::path file = GraphFileIn(path);
+    if (file.empty()) return WhyNoModelIn(path);
+    return ReadSavedModel(file, tags);
+  }
+  if (std::ranges::count(kGraphFiles, fs::path(path).filename().string()) == 0)
+    return ReadGraphDef(path);
+  absl::StatusOr<Model> model = ReadSavedModel(path, tags);
+  if (absl::IsInvalidArgument(model.status())) {
+    // People give this name to frozen graphs too.
+    if (absl::StatusOr<Model> graph = ReadGraphDef(path); graph.ok())
+      return graph;
+  }
+  return model;
+}
+
+absl::StatusOr<std::string> CopyModelWithoutVariables(const std::string& from,
+                                                      const std::string& to) {
+  const fs::path source(from);
+  const fs::path target(to);
+  const fs::path graph = GraphFileIn(source);
+  if (graph.empty()) return WhyNoModelIn(from);
+  std::error_code error;
+  if (!fs::equivalent(source, target, error)) {
+    for (const char* name : {"assets", "assets.extra"})
+      TROUPE_RETURN_IF_ERROR(CopyFolder(source / name, target / name));
+    for (const char* name :
+         {"keras_metadata.pb", kGraphFiles[1], kGraphFiles[0]}) {
+      if (Exists(source / name)) {
+        TROUPE_RETURN_IF_ERROR(CopyFile(source / name, target / name));
+      } else {
+        fs::remove(target / name, error);  // Of a model that was here before.
+      }
+    }
+  }
+  // It hashes the old variables, and TensorFlow loads a model without it.
+  fs::remove(target / "fingerprint.pb", error);
+  return (target / kVariablesPrefix).string();
+}
+
+}  // namespace troupe
