@@ -2,6 +2,9 @@
 
 namespace troupe {
 
-void AddArrayKernels(KernelRegistry& /*kernels*/) {}
+void AddArrayKernels(KernelRegistry& kernels) {
+  AddIdentityKernels(kernels);
+  AddShapeKernels(kernels);
+}
 
 }  // namespace troupe

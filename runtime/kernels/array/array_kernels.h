@@ -8,6 +8,10 @@ namespace troupe {
 // Adds every kernel in this folder.
 void AddArrayKernels(KernelRegistry& kernels);
 
+// Each adds the kernels of one file.
+void AddIdentityKernels(KernelRegistry& kernels);
+void AddShapeKernels(KernelRegistry& kernels);
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_KERNELS_ARRAY_ARRAY_KERNELS_H_

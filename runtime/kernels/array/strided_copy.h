@@ -1,0 +1,45 @@
+// The data movement behind slices, transposes, tiles, pads and their like.
+#ifndef TROUPE_RUNTIME_KERNELS_ARRAY_STRIDED_COPY_H_
+#define TROUPE_RUNTIME_KERNELS_ARRAY_STRIDED_COPY_H_
+
+#include <cstdint>
+
+#include "runtime/core/kernel.h"
+
+namespace troupe {
+
+// Where a box of elements lies in a tensor: the box's element (i, j, ...) is
+// the tensor's flat element offset + i * strides[0] + j * strides[1] + ...
+// Strides may be negative, and zero in a source.
+struct Layout {
+  Shape strides;
+  int64_t offset = 0;
+};
+
+// The layout of a whole row-major tensor, whose shape must be a valid one.
+Layout DenseLayout(absl::Span<const int64_t> shape);
+
+// Copies a box of `extents` between tensors of one type. The box must lie
+// inside both, and they must not overlap.
+void CopyStrided(const Device& device, absl::Span<const int64_t> extents,
+                 const Tensor& from, const Layout& from_layout, Tensor& to,
+                 const Layout& to_layout);
+
+// Sets every element of `to` to the first element of `value`.
+void FillWith(const Device& device, const Tensor& value, Tensor& to);
+
+// Sets output 0, of `shape`, to the elements of a box of `from` in row-major
+// order. `extents` and `shape` must have the same product.
+absl::Status SetOutputToBox(KernelContext& context,
+                            absl::Span<const int64_t> shape,
+                            absl::Span<const int64_t> extents,
+                            const Tensor& from, const Layout& layout);
+
+// Sets output 0 to a tensor with the input's elements that may be written to:
+// the input itself if nobody else can see it.
+absl::StatusOr<Tensor*> SetOutputToWritableInput(KernelContext& context,
+                                                 int input);
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_ARRAY_STRIDED_COPY_H_
