@@ -2,6 +2,9 @@
 
 namespace troupe {
 
-void AddNnKernels(KernelRegistry& /*kernels*/) {}
+void AddNnKernels(KernelRegistry& kernels) {
+  AddMatMulKernels(kernels);
+  AddSoftmaxKernels(kernels);
+}
 
 }  // namespace troupe

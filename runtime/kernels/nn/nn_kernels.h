@@ -8,6 +8,16 @@ namespace troupe {
 // Adds every kernel in this folder.
 void AddNnKernels(KernelRegistry& kernels);
 
+void AddBatchNormKernels(KernelRegistry& kernels);
+void AddConvolutionKernels(KernelRegistry& kernels);
+void AddDilationKernels(KernelRegistry& kernels);
+void AddEinsumKernels(KernelRegistry& kernels);
+void AddLocalResponseKernels(KernelRegistry& kernels);
+void AddMatMulKernels(KernelRegistry& kernels);
+void AddPoolingKernels(KernelRegistry& kernels);
+void AddRecurrentKernels(KernelRegistry& kernels);
+void AddSoftmaxKernels(KernelRegistry& kernels);
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_KERNELS_NN_NN_KERNELS_H_

@@ -1,0 +1,78 @@
+#include "runtime/kernels/nn/fusion.h"
+
+#include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/nn/layout.h"
+
+namespace troupe {
+namespace {
+
+constexpr int kBias = 2;
+constexpr int kAddend = 3;
+
+bool HasOneValueAChannel(const Tensor& bias, const Shape& shape) {
+  return bias.rank() <= static_cast<int>(shape.size()) &&
+         bias.size() == shape.back() &&
+         (bias.rank() == 0 || bias.shape().back() == bias.size());
+}
+
+absl::StatusOr<Tensor> Sum(const KernelContext& context, const Tensor& a,
+                           const Tensor& b) {
+  TROUPE_ASSIGN_OR_RETURN(const Shape shape, CommonShape(a.shape(), b.shape()));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor left, Repeated(context, a, shape));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor right, Repeated(context, b, shape));
+  TROUPE_ASSIGN_OR_RETURN(Tensor sum, context.Allocate(DType::kFloat, shape));
+  for (int64_t i = 0; i < sum.size(); ++i)
+    sum.data<float>()[i] = left.data<float>()[i] + right.data<float>()[i];
+  return sum;
+}
+
+}  // namespace
+
+Fusion::Fusion(KernelSetup& setup)
+    : is_fused_(setup.attrs.Find("activation") != nullptr &&
+                setup.input_types.size() > kBias) {
+  if (!is_fused_) return;
+  const absl::StatusOr<Activation> activation =
+      ParseActivation(setup.attrs.String("activation"));
+  setup.Fail(activation.status());
+  activation_ = activation.value_or(Activation::kNone);
+  if (setup.output_types[0] != DType::kFloat)
+    setup.Fail(UnsupportedType(setup.output_types[0]));
+  if (setup.attrs.Int("num_addends") > 1)
+    setup.Fail(Unimplemented("num_addends must be 0 or 1"));
+}
+
+absl::Status Fusion::Run(
+    KernelContext& context, const Shape& shape,
+    absl::FunctionRef<absl::Status(Tensor&, const Epilogue&)> compute) const {
+  const bool has_bias = is_fused_ && (context.input(kBias).rank() != 1 ||
+                                      context.input(kBias).size() > 0);
+  const bool has_addend = is_fused_ && context.num_inputs() > kAddend;
+  if ((has_bias && !HasOneValueAChannel(context.input(kBias), shape)) ||
+      (has_addend && context.input(kAddend).shape() != shape)) {
+    TROUPE_ASSIGN_OR_RETURN(Tensor * out, context.AllocateOutput(0, shape));
+    TROUPE_RETURN_IF_ERROR(compute(*out, {}));
+    return FinishByBroadcasting(context, has_bias);
+  }
+  TROUPE_ASSIGN_OR_RETURN(Tensor * out,
+                          has_addend ? context.AllocateOutputOver(kAddend, 0)
+                                     : context.AllocateOutput(0, shape));
+  return compute(
+      *out,
+      {.addend = has_addend ? context.input(kAddend).data<float>() : nullptr,
+       .bias = has_bias ? context.input(kBias).data<float>() : nullptr,
+       .activation = activation_});
+}
+
+absl::Status Fusion::FinishByBroadcasting(KernelContext& context,
+                                          bool has_bias) const {
+  Tensor& out = context.output(0);
+  for (int input = has_bias ? kBias : kAddend; input < context.num_inputs();
+       ++input) {
+    TROUPE_ASSIGN_OR_RETURN(out, Sum(context, out, context.input(input)));
+  }
+  Activate(activation_, out.data<float>(), out.size());
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

@@ -1,0 +1,38 @@
+// What _FusedMatMul and _FusedConv add to the plain ops, for float32:
+//
+//   output = activation(op(input 0, input 1) + bias + addend)
+//
+// Input 2 is the bias; an empty vector means none. Input 3, present if
+// num_addends is 1, is the addend. Both sums broadcast as AddV2 does, so a pass
+// may fuse without knowing shapes; the quick case is a bias with one value for
+// each output channel and an addend of the output's shape.
+#ifndef TROUPE_RUNTIME_KERNELS_NN_FUSION_H_
+#define TROUPE_RUNTIME_KERNELS_NN_FUSION_H_
+
+#include "absl/functional/function_ref.h"
+#include "runtime/core/kernel.h"
+#include "runtime/kernels/nn/matrix_product.h"
+
+namespace troupe {
+
+class Fusion {
+ public:
+  // For a plain op, which has no `activation` attribute, this adds nothing.
+  explicit Fusion(KernelSetup& setup);
+
+  // Sets output 0 by having `compute` fill a tensor of the op's `shape`.
+  absl::Status Run(
+      KernelContext& context, const Shape& shape,
+      absl::FunctionRef<absl::Status(Tensor&, const Epilogue&)> compute) const;
+
+ private:
+  absl::Status FinishByBroadcasting(KernelContext& context,
+                                    bool has_bias) const;
+
+  bool is_fused_;
+  Activation activation_ = Activation::kNone;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_NN_FUSION_H_

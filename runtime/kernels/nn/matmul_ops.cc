@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <complex>
+
+#include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/widen.h"
+#include "runtime/kernels/nn/fusion.h"
+#include "runtime/kernels/nn/matrix_product.h"
+#include "runtime/kernels/nn/nn_kernels.h"
+
+namespace troupe {
+namespace {
+
+enum class Batching { kNone, kEqual, kBroadcast };
+
+template <typename T>
+void Conjugate(Tensor& tensor) {
+  for (std::complex<T>& value : tensor.flat<std::complex<T>>())
+    value = std::conj(value);
+}
+
+// A copy of an input in the output's type.
+absl::StatusOr<Tensor> Prepared(const KernelContext& context, int input,
+                                bool conjugate) {
+  const DType dtype = context.output_type(0);
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor copy, context.Allocate(dtype, context.input(input).shape()));
+  TROUPE_RETURN_IF_ERROR(ConvertElements(context.input(input), copy));
+  if (conjugate && dtype == DType::kComplex64) Conjugate<float>(copy);
+  if (conjugate && dtype == DType::kComplex128) Conjugate<double>(copy);
+  return copy;
+}
+
+class MatMulKernel final : public Kernel {
+ public:
+  MatMulKernel(KernelSetup& setup, Batching batching)
+      : batching_(batching),
+        adjoint_(setup.op.starts_with("Batch")),
+        transpose_a_(setup.attrs.Bool(adjoint_ ? "adj_x" : "transpose_a")),
+        transpose_b_(setup.attrs.Bool(adjoint_ ? "adj_y" : "transpose_b")),
+        b_is_constant_(setup.input_is_constant[1]),
+        fusion_(setup) {
+    const DType dtype = setup.output_types[0];
+    const bool is_complex =
+        dtype == DType::kComplex64 || dtype == DType::kComplex128;
+    prepare_ = (adjoint_ && is_complex) || setup.input_types[0] != dtype ||
+               setup.input_types[1] != dtype;
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    if (!prepare_) return Multiply(context, context.input(0), context.input(1));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor a,
+                            Prepared(context, 0, adjoint_ && transpose_a_));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor b,
+                            Prepared(context, 1, adjoint_ && transpose_b_));
+    return Multiply(context, a, b);
+  }
+
+ private:
+  absl::Status Multiply(KernelContext& context, const Tensor& a,
+                        const Tensor& b) {
+    if (batching_ == Batching::kNone && (a.rank() != 2 || b.rank() != 2)) {
+      return InvalidArgument("the operands must be matrices, but have shapes ",
+                             a.shape(), " and ", b.shape());
+    }
+    const MatrixStacks stacks{a, b, transpose_a_, transpose_b_};
+    TROUPE_ASSIGN_OR_RETURN(const Shape shape, stacks.ProductShape());
+    if (batching_ == Batching::kEqual &&
+        !std::equal(a.shape().begin(), a.shape().end() - 2, b.shape().begin(),
+                    b.shape().end() - 2)) {
+      return InvalidArgument("shapes ", a.shape(), " and ", b.shape(),
+                             " must have the same batch dimensions");
+    }
+    return fusion_.Run(
+        context, shape, [&](Tensor& out, const Epilogue& epilogue) {
+          return stacks.MultiplyInto(context, out, epilogue,
+                                     b_is_constant_ ? &packed_b_ : nullptr);
+        });
+  }
+
+  const Batching batching_;
+  const bool adjoint_;
+  const bool transpose_a_;
+  const bool transpose_b_;
+  const bool b_is_constant_;
+  const Fusion fusion_;
+  bool prepare_;
+  PackedOperand packed_b_;
+};
+
+}  // namespace
+
+void AddMatMulKernels(KernelRegistry& kernels) {
+  const auto add = [&](const char* op, Batching batching) {
+    kernels.Add(op, Widened(KernelOf<MatMulKernel>(batching),
+                            Widening::kFloatsAndInts));
+  };
+  add("MatMul", Batching::kNone);
+  add("SparseMatMul", Batching::kNone);
+  add("BatchMatMul", Batching::kEqual);
+  add("BatchMatMulV2", Batching::kBroadcast);
+  add("BatchMatMulV3", Batching::kBroadcast);
+  add("_FusedMatMul", Batching::kBroadcast);
+}
+
+}  // namespace troupe
