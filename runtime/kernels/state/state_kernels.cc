@@ -2,6 +2,11 @@
 
 namespace troupe {
 
-void AddStateKernels(KernelRegistry& /*kernels*/) {}
+void AddStateKernels(KernelRegistry& kernels) {
+  AddOptimizerKernels(kernels);
+  AddRandomKernels(kernels);
+  AddRandomStateKernels(kernels);
+  AddVariableKernels(kernels);
+}
 
 }  // namespace troupe

@@ -8,6 +8,12 @@ namespace troupe {
 // Adds every kernel in this folder.
 void AddStateKernels(KernelRegistry& kernels);
 
+// The parts of it, one for each file.
+void AddOptimizerKernels(KernelRegistry& kernels);
+void AddRandomKernels(KernelRegistry& kernels);
+void AddRandomStateKernels(KernelRegistry& kernels);
+void AddVariableKernels(KernelRegistry& kernels);
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_KERNELS_STATE_STATE_KERNELS_H_

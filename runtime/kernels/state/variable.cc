@@ -1,0 +1,69 @@
+#include "runtime/kernels/state/variable.h"
+
+namespace troupe {
+
+absl::StatusOr<Shape> Variable::shape() {
+  const std::lock_guard hold(lock_);
+  if (!value_.has_value()) return WhyNot(DType::kInvalid);
+  return value_.shape();
+}
+
+bool Variable::IsInitialized() {
+  const std::lock_guard hold(lock_);
+  return value_.has_value();
+}
+
+absl::Status Variable::Assign(Tensor value, bool validate_shape,
+                              Allocator& allocator) {
+  const DType dtype = value.dtype();
+  const bool aliased = sharing_ == Sharing::kAliased && IsPlain(dtype);
+  const bool can_adopt = aliased ? value.IsSoleOwner() : !value.IsVolatile();
+
+  const std::lock_guard hold(lock_);
+  if (value_.has_value() && value_.dtype() != dtype) return WhyNot(dtype);
+  if (validate_shape) TROUPE_RETURN_IF_ERROR(CheckAssignedShape(value.shape()));
+
+  if (value_.has_value() && value_.size() == value.size() && CanOverwrite()) {
+    const bool is_watched = !value_.IsSoleOwner();
+    if (is_watched || !can_adopt) {
+      if (value_.raw() != value.raw()) {
+        CopyElements(dtype, value.raw(), value_.raw(), value.size());
+      }
+      return value_.Reshape(value.shape());
+    }
+  }
+  if (!can_adopt) {
+    TROUPE_ASSIGN_OR_RETURN(value, allocator.Copy(value));
+  }
+  if (aliased) value.MarkAliased();
+  value_ = std::move(value);
+  return absl::OkStatus();
+}
+
+void Variable::Clear() {
+  const std::lock_guard hold(lock_);
+  value_.Reset();
+}
+
+absl::Status Variable::WhyNot(DType dtype) const {
+  if (!value_.has_value()) {
+    return FailedPrecondition("the variable '", name(),
+                              "' is uninitialized; run its initializer or "
+                              "restore a checkpoint first");
+  }
+  return InvalidArgument("the variable '", name(), "' holds ", value_.dtype(),
+                         ", not ", dtype);
+}
+
+absl::Status Variable::CheckAssignedShape(const Shape& shape) const {
+  if (value_.has_value() ? value_.shape() == shape
+                         : first_shape_.Accepts(shape)) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument(
+      "cannot assign a value of shape ", shape, " to the variable '", name(),
+      "' of shape ",
+      value_.has_value() ? PartialShape(value_.shape()) : first_shape_);
+}
+
+}  // namespace troupe

@@ -1,0 +1,103 @@
+#ifndef TROUPE_RUNTIME_KERNELS_STATE_VARIABLE_H_
+#define TROUPE_RUNTIME_KERNELS_STATE_VARIABLE_H_
+
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "runtime/core/spin_lock.h"
+#include "runtime/kernels/state/handle.h"
+
+namespace troupe {
+
+// A tensor that steps change. Reads share its buffer and never copy. The two
+// kinds differ in what such a read sees of later writes.
+class Variable final : public Resource {
+ public:
+  static constexpr char kKind[] = "variable";
+
+  enum class Sharing {
+    // A resource variable. Reads are snapshots: a write copies the buffer first
+    // if anyone else holds it.
+    kCopyOnWrite,
+    // A reference variable. Writes go into the buffer whoever holds it. Strings
+    // are the exception, as overwriting one frees memory under its readers.
+    kAliased,
+  };
+
+  // `first_shape` is what a validated assignment expects while there is no
+  // value.
+  Variable(std::string name, Sharing sharing, PartialShape first_shape = {})
+      : Resource(std::move(name)),
+        sharing_(sharing),
+        first_shape_(std::move(first_shape)) {}
+
+  // These lock for themselves. Reading a variable that has no value is
+  // FAILED_PRECONDITION, and using it as another dtype is INVALID_ARGUMENT.
+  absl::Status Read(DType dtype, Tensor& value) {
+    const std::lock_guard hold(lock_);
+    if (!Holds(dtype)) [[unlikely]]
+      return WhyNot(dtype);
+    value = value_;
+    return absl::OkStatus();
+  }
+  absl::StatusOr<Shape> shape();
+  bool IsInitialized();
+  absl::Status Assign(Tensor value, bool validate_shape, Allocator& allocator);
+  void Clear() override;
+
+  void lock() { lock_.lock(); }
+  void unlock() { lock_.unlock(); }
+
+  // The value, to be read or changed in place while the caller holds the lock.
+  absl::StatusOr<const Tensor*> Readable(DType dtype) const {
+    if (!Holds(dtype)) [[unlikely]]
+      return WhyNot(dtype);
+    return &value_;
+  }
+  absl::StatusOr<Tensor*> Writable(DType dtype, Allocator& allocator) {
+    if (!Holds(dtype)) [[unlikely]]
+      return WhyNot(dtype);
+    if (!CanOverwrite()) [[unlikely]] {
+      TROUPE_ASSIGN_OR_RETURN(value_, allocator.Copy(value_));
+    }
+    return &value_;
+  }
+
+ private:
+  bool Holds(DType dtype) const {
+    return value_.has_value() && value_.dtype() == dtype;
+  }
+  bool CanOverwrite() const {
+    return value_.IsAliased() || value_.IsSoleOwner();
+  }
+  absl::Status WhyNot(DType dtype) const;
+  absl::Status CheckAssignedShape(const Shape& shape) const;
+
+  const Sharing sharing_;
+  const PartialShape first_shape_;
+  SpinLock lock_;  // Guards `value_`.
+  Tensor value_;
+};
+
+// Runs `change(Tensor&)` on the variable of input 0 under its lock. If that
+// succeeds and the op has an output, the output is the reference.
+template <typename Change>
+absl::Status UpdateVariable(KernelContext& context, DType dtype,
+                            const Change& change) {
+  TROUPE_ASSIGN_OR_RETURN(Variable * variable,
+                          Follow<Variable>(context.input(0)));
+  {
+    const std::lock_guard hold(*variable);
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor * value,
+        variable->Writable(dtype, context.device().allocator()));
+    TROUPE_RETURN_IF_ERROR(change(*value));
+  }
+  if (context.num_outputs() > 0) context.ForwardInput(0, 0);
+  return absl::OkStatus();
+}
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_STATE_VARIABLE_H_
