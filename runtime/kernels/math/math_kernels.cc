@@ -2,6 +2,14 @@
 
 namespace troupe {
 
-void AddMathKernels(KernelRegistry& /*kernels*/) {}
+void AddMathKernels(KernelRegistry& kernels) {
+  AddAddNKernels(kernels);
+  AddArithmeticKernels(kernels);
+  AddCastKernels(kernels);
+  AddLogicKernels(kernels);
+  AddReductionKernels(kernels);
+  AddTranscendentalKernels(kernels);
+  AddUnaryKernels(kernels);
+}
 
 }  // namespace troupe
