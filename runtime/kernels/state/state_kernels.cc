@@ -3,6 +3,7 @@
 namespace troupe {
 
 void AddStateKernels(KernelRegistry& kernels) {
+  AddCheckpointKernels(kernels);
   AddOptimizerKernels(kernels);
   AddRandomKernels(kernels);
   AddRandomStateKernels(kernels);

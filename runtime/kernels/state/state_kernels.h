@@ -9,6 +9,7 @@ namespace troupe {
 void AddStateKernels(KernelRegistry& kernels);
 
 // The parts of it, one for each file.
+void AddCheckpointKernels(KernelRegistry& kernels);
 void AddOptimizerKernels(KernelRegistry& kernels);
 void AddRandomKernels(KernelRegistry& kernels);
 void AddRandomStateKernels(KernelRegistry& kernels);

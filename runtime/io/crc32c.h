@@ -1,0 +1,30 @@
+#ifndef TROUPE_RUNTIME_IO_CRC32C_H_
+#define TROUPE_RUNTIME_IO_CRC32C_H_
+
+#include <cstdint>
+
+#include "absl/strings/string_view.h"
+
+namespace troupe {
+
+// The bytes of a plain value, which are little-endian wherever Troupe runs.
+template <typename T>
+absl::string_view BytesOfValue(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+
+// A running CRC32C.
+class Crc32c {
+ public:
+  Crc32c& Add(absl::string_view bytes);
+
+  // The checksum as TensorFlow's and LevelDB's files store it.
+  uint32_t Masked() const;
+
+ private:
+  uint32_t state_ = ~uint32_t{0};
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_IO_CRC32C_H_

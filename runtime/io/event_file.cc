@@ -1,0 +1,70 @@
+#include "runtime/io/event_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <filesystem>
+
+#include "absl/strings/str_format.h"
+#include "proto/event.pb.h"
+#include "runtime/core/status.h"
+#include "runtime/io/crc32c.h"
+#include "runtime/io/output_file.h"
+
+namespace troupe {
+namespace {
+
+pb::Event EventNow() {
+  const std::chrono::duration<double> now =
+      std::chrono::system_clock::now().time_since_epoch();
+  pb::Event event;
+  event.set_wall_time(now.count());
+  return event;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<EventWriter>> EventWriter::Create(
+    const std::string& folder) {
+  pb::Event first = EventNow();
+  first.set_file_version("brain.Event:2");
+  // TensorBoard reads files in the order of their names.
+  const std::string path = std::filesystem::path(folder) /
+                           absl::StrFormat("events.out.tfevents.%.6f.%d",
+                                           first.wall_time(), getpid());
+  TROUPE_RETURN_IF_ERROR(MakeFolderFor(path));
+  const int descriptor =
+      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot write " + path);
+  std::unique_ptr<EventWriter> writer(new EventWriter(path, descriptor));
+  TROUPE_RETURN_IF_ERROR(writer->WriteRecord(first.SerializeAsString()));
+  return writer;
+}
+
+EventWriter::~EventWriter() { close(descriptor_); }
+
+absl::Status EventWriter::WriteScalars(
+    int64_t step, const std::vector<std::pair<std::string, float>>& scalars) {
+  pb::Event event = EventNow();
+  event.set_step(step);
+  for (const auto& [tag, value] : scalars) {
+    pb::Summary::Value& scalar = *event.mutable_summary()->add_value();
+    scalar.set_tag(tag);
+    scalar.set_simple_value(value);
+  }
+  return WriteRecord(event.SerializeAsString());
+}
+
+absl::Status EventWriter::WriteRecord(const std::string& payload) {
+  const auto checked = [](absl::string_view bytes) {
+    return absl::StrCat(bytes, BytesOfValue(Crc32c().Add(bytes).Masked()));
+  };
+  const std::string record =
+      checked(BytesOfValue(uint64_t{payload.size()})) + checked(payload);
+  if (WriteFully(descriptor_, record)) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot write " + path_);
+}
+
+}  // namespace troupe
