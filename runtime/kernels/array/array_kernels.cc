@@ -3,8 +3,15 @@
 namespace troupe {
 
 void AddArrayKernels(KernelRegistry& kernels) {
+  AddConcatKernels(kernels);
+  AddDiagonalKernels(kernels);
+  AddGatherKernels(kernels);
   AddIdentityKernels(kernels);
+  AddIndexKernels(kernels);
+  AddPadKernels(kernels);
+  AddReorderKernels(kernels);
   AddShapeKernels(kernels);
+  AddSliceKernels(kernels);
 }
 
 }  // namespace troupe

@@ -9,8 +9,15 @@ namespace troupe {
 void AddArrayKernels(KernelRegistry& kernels);
 
 // Each adds the kernels of one file.
+void AddConcatKernels(KernelRegistry& kernels);
+void AddDiagonalKernels(KernelRegistry& kernels);
+void AddGatherKernels(KernelRegistry& kernels);
 void AddIdentityKernels(KernelRegistry& kernels);
+void AddIndexKernels(KernelRegistry& kernels);
+void AddPadKernels(KernelRegistry& kernels);
+void AddReorderKernels(KernelRegistry& kernels);
 void AddShapeKernels(KernelRegistry& kernels);
+void AddSliceKernels(KernelRegistry& kernels);
 
 }  // namespace troupe
 

@@ -6,14 +6,9 @@
 #include <cstdint>
 
 #include "runtime/core/kernel.h"
+#include "runtime/kernels/array/rows.h"
 
 namespace troupe {
-
-// What to do about an N-d index that is out of range.
-enum class BadIndices {
-  kFail,
-  kIgnore,  // A gather yields zeros, and a scatter skips the update.
-};
 
 // Reads the `bad_indices_policy` attribute, which the op need not have.
 BadIndices ReadBadIndicesPolicy(KernelSetup& setup);
@@ -26,8 +21,6 @@ absl::Status Gather(KernelContext& context, const Tensor& params,
 absl::Status GatherNd(KernelContext& context, const Tensor& params,
                       const Tensor& indices,
                       BadIndices bad_indices = BadIndices::kFail);
-
-enum class ScatterMode { kUpdate, kAdd, kSub, kMin, kMax };
 
 // Combines `updates` into the slices of `target` that the last axis of
 // `indices` picks, in order. `target` must be writable and of the type of

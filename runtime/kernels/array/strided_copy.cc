@@ -192,6 +192,15 @@ class CopyPlan {
   bool transposes_ = false;
 };
 
+bool HasNoGaps(absl::Span<const int64_t> extents, const Layout& layout) {
+  int64_t stride = 1;
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    if (extents[axis] > 1 && layout.strides[axis] != stride) return false;
+    stride *= extents[axis];
+  }
+  return true;
+}
+
 }  // namespace
 
 Layout DenseLayout(absl::Span<const int64_t> shape) {
@@ -218,12 +227,43 @@ void FillWith(const Device& device, const Tensor& value, Tensor& to) {
   CopyStrided(device, {to.size()}, value, {{0}}, to, {{1}});
 }
 
-absl::Status SetOutputToBox(KernelContext& context,
+absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,
+                                       absl::Span<const int64_t> to) {
+  bool fits = from.size() <= to.size();
+  Layout layout{Shape(to.size(), 0)};
+  int64_t stride = 1;
+  for (size_t back = 1; fits && back <= from.size(); ++back) {
+    const int64_t dim = from[from.size() - back];
+    if (dim == 1) continue;
+    fits = dim == to[to.size() - back];
+    layout.strides[to.size() - back] = stride;
+    stride *= dim;
+  }
+  if (!fits) return InvalidArgument("cannot broadcast shape ", from, " to ", to);
+  return layout;
+}
+
+absl::Status SetOutputToBox(KernelContext& context, int index,
                             absl::Span<const int64_t> shape,
                             absl::Span<const int64_t> extents,
                             const Tensor& from, const Layout& layout) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
-  if (output->size() > 0) {
+  // A small view would keep a large tensor alive, and from being overwritten.
+  constexpr int64_t kSmallestView = 1024;
+  const int64_t size = NumElements(shape);
+  if (size > 0 &&
+      (size == from.size() || (size >= kSmallestView && !from.IsAliased())) &&
+      HasNoGaps(extents, layout)) {
+    context.SetOutput(index, from.Reinterpreted(from.dtype(), {from.size()})
+                                 .Rows(layout.offset, layout.offset + size));
+    return context.output(index).Reshape(shape);
+  }
+  TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                          context.AllocateOutput(index, shape));
+  if (size == 1) {
+    CopyElements(from.dtype(),
+                 from.raw() + layout.offset * ElementSize(from.dtype()),
+                 output->raw(), 1);
+  } else if (size > 1) {
     CopyStrided(context.device(), extents, from, layout, *output,
                 DenseLayout(extents));
   }

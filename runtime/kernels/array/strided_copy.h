@@ -28,9 +28,14 @@ void CopyStrided(const Device& device, absl::Span<const int64_t> extents,
 // Sets every element of `to` to the first element of `value`.
 void FillWith(const Device& device, const Tensor& value, Tensor& to);
 
-// Sets output 0, of `shape`, to the elements of a box of `from` in row-major
-// order. `extents` and `shape` must have the same product.
-absl::Status SetOutputToBox(KernelContext& context,
+// The layout in which a tensor of shape `from` is read to broadcast it to `to`.
+absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,
+                                       absl::Span<const int64_t> to);
+
+// Sets an output, of `shape`, to the elements of a box of `from` in row-major
+// order. `extents` and `shape` must have the same product. A large box without
+// gaps is shared instead of copied.
+absl::Status SetOutputToBox(KernelContext& context, int index,
                             absl::Span<const int64_t> shape,
                             absl::Span<const int64_t> extents,
                             const Tensor& from, const Layout& layout);
