@@ -2,27 +2,10 @@
 
 #include <algorithm>
 
-#include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/array/strided_copy.h"
 
 namespace troupe {
 namespace {
-
-// Fills `to` and returns its end.
-template <typename T>
-T* Gather(const T* from, const int64_t* shape, const int64_t* strides,
-          size_t rank, T* to) {
-  const int64_t count = *shape;
-  const int64_t stride = *strides;
-  if (rank > 1) {
-    for (int64_t i = 0; i < count; ++i) {
-      to = Gather(from + i * stride, shape + 1, strides + 1, rank - 1, to);
-    }
-    return to;
-  }
-  if (stride == 1) return std::copy_n(from, count, to);
-  for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
-  return to + count;
-}
 
 Shape WithLastAxisSecond(Shape items) {
   std::rotate(items.begin() + 1, items.end() - 1, items.end());
@@ -31,46 +14,19 @@ Shape WithLastAxisSecond(Shape items) {
 
 }  // namespace
 
-Shape DenseStrides(absl::Span<const int64_t> shape) {
-  Shape strides(shape.size());
-  int64_t stride = 1;
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    strides[axis] = stride;
-    stride *= shape[axis];
-  }
-  return strides;
-}
-
 absl::StatusOr<Tensor> Restrided(const KernelContext& context,
                                  const Tensor& tensor, const Shape& shape,
                                  const Shape& strides) {
   if (NumElements(shape) <= 0) return context.Allocate(tensor.dtype(), shape);
-  Shape run_sizes;
-  Shape run_strides;
+  const Layout dense = DenseLayout(shape);
+  bool is_dense = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    if (!run_sizes.empty() &&
-        run_strides.back() == strides[axis] * shape[axis]) {
-      run_sizes.back() *= shape[axis];
-      run_strides.back() = strides[axis];
-    } else {
-      run_sizes.push_back(shape[axis]);
-      run_strides.push_back(strides[axis]);
-    }
+    is_dense &= shape[axis] == 1 || strides[axis] == dense.strides[axis];
   }
-  if (run_sizes.empty() || (run_sizes.size() == 1 && run_strides[0] == 1)) {
-    return tensor.Reshaped(shape);
-  }
+  if (is_dense) return tensor.Reshaped(shape);
   TROUPE_ASSIGN_OR_RETURN(Tensor result,
                           context.Allocate(tensor.dtype(), shape));
-  TROUPE_RETURN_IF_ERROR(DispatchBySize(tensor.dtype(), [&]<typename T>() {
-    if constexpr (std::is_trivially_copyable_v<T>) {
-      Gather(tensor.data<T>(), run_sizes.data(), run_strides.data(),
-             run_sizes.size(), result.data<T>());
-      return absl::OkStatus();
-    }
-    return UnsupportedType(tensor.dtype());
-  }));
+  CopyStrided(context.device(), shape, tensor, {strides}, result, dense);
   return result;
 }
 
@@ -128,7 +84,7 @@ absl::StatusOr<Tensor> ChannelOrder::ToChannelsLast(
     const KernelContext& context, const Tensor& image) const {
   if (!channels_first_) return image;
   return Restrided(context, image, ToChannelsLast(image.shape()),
-                   ToChannelsLast(DenseStrides(image.shape())));
+                   ToChannelsLast(DenseLayout(image.shape()).strides));
 }
 
 absl::Status ChannelOrder::Restore(const KernelContext& context,
@@ -136,7 +92,7 @@ absl::Status ChannelOrder::Restore(const KernelContext& context,
   if (!channels_first_) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(
       image, Restrided(context, image, WithLastAxisSecond(image.shape()),
-                       WithLastAxisSecond(DenseStrides(image.shape()))));
+                       WithLastAxisSecond(DenseLayout(image.shape()).strides)));
   return absl::OkStatus();
 }
 

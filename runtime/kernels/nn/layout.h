@@ -6,9 +6,6 @@
 
 namespace troupe {
 
-// The steps, in elements, along the axes of a dense array.
-Shape DenseStrides(absl::Span<const int64_t> shape);
-
 // The dense tensor of `shape` whose element at an index is the element of
 // `tensor` at the sum of index times `strides`. Shares memory if it can.
 absl::StatusOr<Tensor> Restrided(const KernelContext& context,

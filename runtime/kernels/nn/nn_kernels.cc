@@ -3,7 +3,12 @@
 namespace troupe {
 
 void AddNnKernels(KernelRegistry& kernels) {
+  AddConvolutionKernels(kernels);
+  AddEinsumKernels(kernels);
   AddMatMulKernels(kernels);
+  AddNormalizationKernels(kernels);
+  AddPoolingKernels(kernels);
+  AddRecurrentKernels(kernels);
   AddSoftmaxKernels(kernels);
 }
 

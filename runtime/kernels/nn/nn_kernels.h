@@ -8,12 +8,10 @@ namespace troupe {
 // Adds every kernel in this folder.
 void AddNnKernels(KernelRegistry& kernels);
 
-void AddBatchNormKernels(KernelRegistry& kernels);
 void AddConvolutionKernels(KernelRegistry& kernels);
-void AddDilationKernels(KernelRegistry& kernels);
 void AddEinsumKernels(KernelRegistry& kernels);
-void AddLocalResponseKernels(KernelRegistry& kernels);
 void AddMatMulKernels(KernelRegistry& kernels);
+void AddNormalizationKernels(KernelRegistry& kernels);
 void AddPoolingKernels(KernelRegistry& kernels);
 void AddRecurrentKernels(KernelRegistry& kernels);
 void AddSoftmaxKernels(KernelRegistry& kernels);

@@ -1,0 +1,237 @@
+#include <algorithm>
+
+#include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/widen.h"
+#include "runtime/kernels/nn/fusion.h"
+#include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/nn/onednn_convolution.h"
+#include "runtime/kernels/nn/patch_convolution.h"
+
+namespace troupe {
+namespace {
+
+// For the Conv op, whose strides tell its rank.
+constexpr int kRankFromStrides = 0;
+
+bool PrefersOneDnn(const Convolution& convolution) {
+  return !IsPointwise(convolution);
+}
+
+// What the forward and gradient kernels have in common.
+class Convolver {
+ public:
+  Convolver(KernelSetup& setup, ConvolutionPass pass, int spatial_rank)
+      : pass_(pass),
+        rule_(setup,
+              spatial_rank != kRankFromStrides
+                  ? spatial_rank
+                  : static_cast<int>(setup.attrs.Ints("strides").size()) - 2),
+        depthwise_(setup.op.starts_with("Depthwise") ||
+                   setup.attrs.Bool("depthwise")),
+        filter_is_constant_(pass != ConvolutionPass::kFilterGradient &&
+                            setup.input_is_constant[1]),
+        onednn_(filter_is_constant_) {}
+
+  const WindowRule& rule() const { return rule_; }
+
+  // The shapes are as the graph gives them.
+  absl::StatusOr<Convolution> Describe(const Shape& input,
+                                       const Shape& filter) const {
+    if (std::ssize(filter) != rule_.rank() || NumElements(filter) < 0) {
+      return InvalidArgument("the filter must have a valid shape of rank ",
+                             rule_.rank(), ", not ", filter);
+    }
+    const size_t spatial_rank = filter.size() - 2;
+    TROUPE_ASSIGN_OR_RETURN(const Windows windows,
+                            rule_.Over(input, {filter.data(), spatial_rank}));
+    const int64_t inputs = filter[spatial_rank];
+    const int64_t outputs = filter.back();
+    if (depthwise_ && inputs == windows.channels)
+      return Convolution{pass_, windows, inputs, inputs * outputs};
+    const int64_t groups =
+        depthwise_ || inputs == 0 ? 0 : windows.channels / inputs;
+    if (groups == 0 || groups * inputs != windows.channels ||
+        outputs % groups != 0) {
+      return InvalidArgument("the channels of a filter of shape ", filter,
+                             " do not suit an input of shape ", input);
+    }
+    return Convolution{pass_, windows, groups, outputs};
+  }
+
+  absl::Status Run(const KernelContext& context, const Convolution& convolution,
+                   const ConvolutionTensors& tensors,
+                   const Epilogue& epilogue) {
+    if (tensors.input.dtype() == DType::kFloat && PrefersOneDnn(convolution)) {
+      TROUPE_ASSIGN_OR_RETURN(
+          const bool done,
+          onednn_.TryRun(context, convolution, tensors, epilogue));
+      if (done) return absl::OkStatus();
+    }
+    return ConvolveByPatches(context, convolution, tensors, epilogue,
+                             filter_is_constant_ ? &packed_filter_ : nullptr);
+  }
+
+ private:
+  const ConvolutionPass pass_;
+  const WindowRule rule_;
+  const bool depthwise_;
+  const bool filter_is_constant_;
+  OneDnnConvolver onednn_;
+  PackedOperand packed_filter_;
+};
+
+class ForwardKernel final : public Kernel {
+ public:
+  ForwardKernel(KernelSetup& setup, int spatial_rank)
+      : convolver_(setup, ConvolutionPass::kForward, spatial_rank),
+        fusion_(setup),
+        batch_rank_(setup.op == "Conv" ? setup.attrs.Int("batch_dims") : 1),
+        declared_groups_(setup.op == "Conv" ? setup.attrs.Int("groups") : 1) {
+    if (batch_rank_ < 0 || batch_rank_ > kMaxRank)
+      setup.Fail(
+          InvalidArgument("batch_dims ", batch_rank_, " is out of range"));
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    const Tensor& input = context.input(0);
+    if (batch_rank_ == 1) return Convolve(context, input);
+
+    const int batch_rank = static_cast<int>(batch_rank_);
+    TROUPE_RETURN_IF_ERROR(
+        ExpectRank(input, batch_rank + convolver_.rule().rank() - 1, "input"));
+    const auto batch_end = input.shape().begin() + batch_rank;
+    Shape shape = {DimProduct(input.shape(), 0, batch_rank)};
+    shape.insert(shape.end(), batch_end, input.shape().end());
+    TROUPE_ASSIGN_OR_RETURN(const Tensor one_batch, input.Reshaped(shape));
+    TROUPE_RETURN_IF_ERROR(Convolve(context, one_batch));
+    Tensor& output = context.output(0);
+    shape.assign(input.shape().begin(), batch_end);
+    shape.insert(shape.end(), output.shape().begin() + 1, output.shape().end());
+    return output.Reshape(shape);
+  }
+
+ private:
+  absl::Status Convolve(KernelContext& context, const Tensor& image) {
+    const ChannelOrder& order = convolver_.rule().order();
+    Tensor filter = context.input(1);
+    TROUPE_ASSIGN_OR_RETURN(const Convolution convolution,
+                            convolver_.Describe(image.shape(), filter.shape()));
+    if (declared_groups_ != 1 && declared_groups_ != convolution.groups) {
+      return InvalidArgument("groups is ", declared_groups_,
+                             ", but the shapes make ", convolution.groups);
+    }
+    TROUPE_ASSIGN_OR_RETURN(Tensor input, order.ToChannelsLast(context, image));
+    const auto compute = [&](Tensor& output, const Epilogue& epilogue) {
+      if (output.size() == 0) return absl::OkStatus();
+      // Only patches can be all padding.
+      if (input.size() == 0)
+        return ConvolveByPatches(context, convolution, {input, filter, output},
+                                 epilogue, nullptr);
+      return convolver_.Run(context, convolution, {input, filter, output},
+                            epilogue);
+    };
+    TROUPE_RETURN_IF_ERROR(fusion_.Run(
+        context, convolution.windows.OutputShape(convolution.output_channels),
+        compute));
+    return order.Restore(context, context.output(0));
+  }
+
+  Convolver convolver_;
+  const Fusion fusion_;
+  const int64_t batch_rank_;
+  const int64_t declared_groups_;
+};
+
+// Input 0 stands for the forward input, and input 1 for the filter. The one
+// whose gradient is wanted gives only its shape: as integers, or as its own.
+class GradientKernel final : public Kernel {
+ public:
+  GradientKernel(KernelSetup& setup, ConvolutionPass pass, int spatial_rank)
+      : convolver_(setup, pass, spatial_rank),
+        of_input_(pass == ConvolutionPass::kInputGradient) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    const ChannelOrder& order = convolver_.rule().order();
+    TROUPE_RETURN_IF_ERROR(
+        ExpectRank(context.input(2), convolver_.rule().rank(), "out_backprop"));
+    TROUPE_ASSIGN_OR_RETURN(const Shape shape, GradientShape(context));
+    Tensor other = context.input(of_input_ ? 1 : 0);
+    TROUPE_ASSIGN_OR_RETURN(
+        const Convolution convolution,
+        convolver_.Describe(of_input_ ? shape : other.shape(),
+                            of_input_ ? other.shape() : shape));
+    TROUPE_ASSIGN_OR_RETURN(Tensor output,
+                            order.ToChannelsLast(context, context.input(2)));
+    TROUPE_RETURN_IF_ERROR(ExpectShape(
+        output, convolution.windows.OutputShape(convolution.output_channels),
+        "out_backprop, with channels last,"));
+    if (!of_input_) {
+      TROUPE_ASSIGN_OR_RETURN(other, order.ToChannelsLast(context, other));
+    }
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor * gradient,
+        context.AllocateOutput(
+            0, of_input_ ? order.ToChannelsLast(shape) : shape));
+    if (gradient->size() == 0 || other.size() == 0 || output.size() == 0) {
+      SetZero(*gradient);
+    } else {
+      TROUPE_RETURN_IF_ERROR(
+          convolver_.Run(context, convolution,
+                         {of_input_ ? *gradient : other,
+                          of_input_ ? other : *gradient, output},
+                         {}));
+    }
+    return of_input_ ? order.Restore(context, *gradient) : absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<Shape> GradientShape(const KernelContext& context) const {
+    const Tensor& given = context.input(of_input_ ? 0 : 1);
+    if (!IsInteger(given.dtype())) return given.shape();
+    TROUPE_ASSIGN_OR_RETURN(
+        Shape sizes,
+        ReadIntVector(given, of_input_ ? "input_sizes" : "filter_sizes"));
+    const Tensor& filter = context.input(1);
+    if (of_input_ && sizes.size() == 2 && filter.rank() == 4) {
+      // The height and the width alone.
+      sizes.insert(convolver_.rule().order().channels_first() ? sizes.begin()
+                                                              : sizes.end(),
+                   filter.dim(2));
+      sizes.insert(sizes.begin(), context.input(2).dim(0));
+    }
+    return sizes;
+  }
+
+  Convolver convolver_;
+  const bool of_input_;
+};
+
+}  // namespace
+
+void AddConvolutionKernels(KernelRegistry& kernels) {
+  const auto add_forward = [&](const std::string& op, int spatial_rank) {
+    kernels.Add(op, Widened(KernelOf<ForwardKernel>(spatial_rank)));
+  };
+  const auto add_gradients = [&](const std::string& op, const char* version,
+                                 int spatial_rank) {
+    const auto gradient = [&](ConvolutionPass pass) {
+      return Widened(KernelOf<GradientKernel>(pass, spatial_rank));
+    };
+    kernels.Add(absl::StrCat(op, "BackpropInput", version),
+                gradient(ConvolutionPass::kInputGradient));
+    kernels.Add(absl::StrCat(op, "BackpropFilter", version),
+                gradient(ConvolutionPass::kFilterGradient));
+  };
+  add_forward("Conv", kRankFromStrides);
+  add_forward("Conv2D", 2);
+  add_forward("Conv3D", 3);
+  add_forward("DepthwiseConv2dNative", 2);
+  add_forward("_FusedConv", 2);
+  for (const char* version : {"", "V2"}) {
+    add_gradients("Conv2D", version, 2);
+    add_gradients("Conv3D", version, 3);
+  }
+  add_gradients("DepthwiseConv2dNative", "", 2);
+}
+
+}  // namespace troupe

@@ -1,0 +1,349 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/common/widen.h"
+#include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/nn/window.h"
+
+namespace troupe {
+namespace {
+
+// What a pooling op works on, with channels last.
+struct Pooling {
+  KernelContext& context;
+  const Windows& windows;
+  const Tensor& input;     // Without a value for AvgPoolGrad.
+  const Tensor& gradient;  // Without a value for a forward op.
+  Tensor& result;
+};
+
+template <typename T, typename Combine>
+T* ReduceWindow(const Pooling& pooling, const Window& window, T initial,
+                Combine combine) {
+  const int64_t channels = pooling.windows.channels;
+  const T* image = pooling.input.data<T>() + window.image_offset;
+  T* __restrict out = pooling.result.data<T>() + window.index * channels;
+  std::fill_n(out, channels, initial);
+  window.ForEachTap([=](int64_t, int64_t pixel) {
+    const T* in = image + pixel * channels;
+    for (int64_t c = 0; c < channels; ++c) out[c] = combine(out[c], in[c]);
+  });
+  return out;
+}
+
+absl::Status MaxPool(const Pooling& pooling) {
+  return Dispatch(TypeList<float, double, int32_t>(), pooling.input.dtype(),
+                  [&]<typename T>() {
+                    pooling.windows.ForEachInParallel(
+                        pooling.context.device(), [&](const Window& window) {
+                          ReduceWindow(pooling, window,
+                                       std::numeric_limits<T>::lowest(),
+                                       [](T a, T b) { return b > a ? b : a; });
+                        });
+                    return absl::OkStatus();
+                  });
+}
+
+absl::Status AvgPool(const Pooling& pooling) {
+  return Dispatch(FloatTypes(), pooling.input.dtype(), [&]<typename T>() {
+    const int64_t channels = pooling.windows.channels;
+    pooling.windows.ForEachInParallel(
+        pooling.context.device(), [&](const Window& window) {
+          T* sums = ReduceWindow(pooling, window, T{},
+                                 [](T a, T b) { return a + b; });
+          const T count = static_cast<T>(window.TapsInside());
+          for (int64_t c = 0; c < channels; ++c) sums[c] /= count;
+        });
+    return absl::OkStatus();
+  });
+}
+
+// Adds `share(1 / taps, pooled element, input element)` to each tapped element.
+template <typename T, typename Share>
+absl::Status SpreadGradient(const Pooling& pooling, Share share) {
+  const int64_t channels = pooling.windows.channels;
+  SetZero(pooling.result);
+  pooling.windows.ForEachByImage(
+      pooling.context.device(), [&](const Window& window) {
+        const T weight = 1 / static_cast<T>(window.TapsInside());
+        T* result = pooling.result.data<T>();
+        const int64_t pooled = window.index * channels;
+        window.ForEachTap([&](int64_t, int64_t pixel) {
+          const int64_t source = window.image_offset + pixel * channels;
+          for (int64_t c = 0; c < channels; ++c)
+            result[source + c] += share(weight, pooled + c, source + c);
+        });
+      });
+  return absl::OkStatus();
+}
+
+absl::Status AvgPoolGrad(const Pooling& pooling) {
+  return Dispatch(FloatTypes(), pooling.result.dtype(), [&]<typename T>() {
+    const T* gradient = pooling.gradient.data<T>();
+    return SpreadGradient<T>(pooling, [=](T weight, int64_t pooled, int64_t) {
+      return weight * gradient[pooled];
+    });
+  });
+}
+
+// As in TensorFlow, every element close to the maximum gets the whole gradient.
+absl::Status MaxPool3DGrad(const Pooling& pooling) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor maxima,
+                          pooling.context.Allocate(pooling.input.dtype(),
+                                                   pooling.gradient.shape()));
+  TROUPE_RETURN_IF_ERROR(MaxPool({pooling.context, pooling.windows,
+                                  pooling.input, pooling.gradient, maxima}));
+  return Dispatch(FloatTypes(), pooling.result.dtype(), [&]<typename T>() {
+    return SpreadGradient<T>(pooling, [&](T, int64_t pooled, int64_t source) {
+      const bool is_maximum =
+          std::abs(pooling.input.data<T>()[source] - maxima.data<T>()[pooled]) <
+          static_cast<T>(1e-5);
+      return is_maximum ? pooling.gradient.data<T>()[pooled] : T{};
+    });
+  });
+}
+
+constexpr int64_t kChannelBlock = 64;
+
+// For `count` channels, the first pixel of the window that has the maximum.
+template <typename T>
+[[gnu::noinline]] void FindMaxima(const Window& window, const T* image,
+                                  int64_t channels, int64_t count,
+                                  int32_t* __restrict pixels) {
+  T maxima[kChannelBlock];
+  bool started = false;
+  window.ForEachTap([&](int64_t, int64_t pixel) {
+    const T* in = image + pixel * channels;
+    const auto here = static_cast<int32_t>(pixel);
+    if (!std::exchange(started, true)) {
+      std::copy_n(in, count, maxima);
+      std::fill_n(pixels, count, here);
+      return;
+    }
+    for (int64_t c = 0; c < count; ++c) {
+      const T value = in[c];
+      const T maximum = maxima[c];
+      pixels[c] += (here - pixels[c]) & -static_cast<int32_t>(value > maximum);
+      maxima[c] = std::max(maximum, value);
+    }
+  });
+}
+
+// Calls `visit<T>(pooled element, input element)` for each window's maximum.
+template <typename Visitor>
+absl::Status ForEachMaximum(const Pooling& pooling, const Visitor& visit) {
+  return Dispatch(FloatTypes(), pooling.input.dtype(), [&]<typename T>() {
+    const int64_t channels = pooling.windows.channels;
+    pooling.windows.ForEachByImage(
+        pooling.context.device(), [&](const Window& window) {
+          int32_t pixels[kChannelBlock];
+          for (int64_t first = 0; first < channels; first += kChannelBlock) {
+            const int64_t count = std::min(kChannelBlock, channels - first);
+            const int64_t origin = window.image_offset + first;
+            const int64_t pooled = window.index * channels + first;
+            FindMaxima(window, pooling.input.data<T>() + origin, channels,
+                       count, pixels);
+            for (int64_t c = 0; c < count; ++c)
+              visit.template operator()<T>(pooled + c,
+                                           origin + pixels[c] * channels + c);
+          }
+        });
+    return absl::OkStatus();
+  });
+}
+
+absl::Status MaxPoolGrad(const Pooling& pooling) {
+  SetZero(pooling.result);
+  return ForEachMaximum(
+      pooling, [&]<typename T>(int64_t pooled, int64_t source) {
+        pooling.result.data<T>()[source] += pooling.gradient.data<T>()[pooled];
+      });
+}
+
+absl::Status MaxPoolGradGrad(const Pooling& pooling) {
+  return ForEachMaximum(
+      pooling, [&]<typename T>(int64_t pooled, int64_t source) {
+        pooling.result.data<T>()[pooled] = pooling.gradient.data<T>()[source];
+      });
+}
+
+template <bool kIndexCoversBatch>
+absl::Status MaxPoolWithArgmax(const Pooling& pooling) {
+  KernelContext& context = pooling.context;
+  const int64_t image_size =
+      pooling.windows.InputPixels() * pooling.windows.channels;
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor indices, context.Allocate(DType::kInt64, pooling.result.shape()));
+  TROUPE_RETURN_IF_ERROR(
+      ForEachMaximum(pooling, [&]<typename T>(int64_t pooled, int64_t source) {
+        pooling.result.data<T>()[pooled] = pooling.input.data<T>()[source];
+        indices.data<int64_t>()[pooled] =
+            kIndexCoversBatch ? source : source % image_size;
+      }));
+  TROUPE_ASSIGN_OR_RETURN(Tensor * argmax,
+                          context.AllocateOutput(1, indices.shape()));
+  return ConvertElements(indices, *argmax);
+}
+
+template <bool kIndexCoversBatch>
+absl::Status MaxPoolGradWithArgmax(const Pooling& pooling) {
+  const Tensor& argmax = pooling.context.input(2);
+  TROUPE_RETURN_IF_ERROR(
+      ExpectShape(argmax, pooling.gradient.shape(), "argmax"));
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor indices, pooling.context.Allocate(DType::kInt64, argmax.shape()));
+  TROUPE_RETURN_IF_ERROR(ConvertElements(argmax, indices));
+  SetZero(pooling.result);
+  const Windows& windows = pooling.windows;
+  const int64_t image_size = windows.InputPixels() * windows.channels;
+  return Dispatch(FloatTypes(), pooling.result.dtype(), [&]<typename T>() {
+    for (int64_t i = 0; i < indices.size(); ++i) {
+      const int64_t origin =
+          i / (windows.OutputPixels() * windows.channels) * image_size;
+      const int64_t first = kIndexCoversBatch ? origin : 0;
+      const int64_t index = indices.data<int64_t>()[i];
+      if (index < first || index >= first + image_size)
+        return InvalidArgument("argmax ", index, " is outside its image");
+      pooling.result.data<T>()[origin + index - first] +=
+          pooling.gradient.data<T>()[i];
+    }
+    return absl::OkStatus();
+  });
+}
+
+// How an op's inputs and result relate to its windows.
+struct PoolingOp {
+  absl::Status (*compute)(const Pooling&);
+  int gradient_input = -1;
+  bool result_is_pooled = true;  // If so, any gradient has the input's shape.
+};
+
+class PoolingKernel final : public Kernel {
+ public:
+  PoolingKernel(KernelSetup& setup, PoolingOp op)
+      : op_(op),
+        rule_(setup, setup.op.find("3D") == std::string::npos ? 2 : 3),
+        sizes_are_inputs_(setup.op.ends_with("V2")) {
+    if (!sizes_are_inputs_) setup.Fail(SetSizes(setup.attrs.Ints("ksize")));
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    if (sizes_are_inputs_) TROUPE_RETURN_IF_ERROR(ReadSizesAndStrides(context));
+    const ChannelOrder& order = rule_.order();
+    const bool has_input = op_.compute != AvgPoolGrad;
+    Shape input_shape = context.input(0).shape();
+    if (!has_input) {
+      TROUPE_ASSIGN_OR_RETURN(
+          input_shape, ReadIntVector(context.input(0), "orig_input_shape"));
+    }
+    TROUPE_ASSIGN_OR_RETURN(const Windows windows, WindowsOver(input_shape));
+    input_shape = order.ToChannelsLast(input_shape);
+    const Shape pooled_shape = windows.OutputShape(windows.channels);
+
+    Tensor input;
+    if (has_input) {
+      TROUPE_ASSIGN_OR_RETURN(input,
+                              order.ToChannelsLast(context, context.input(0)));
+    }
+    Tensor gradient;
+    if (op_.gradient_input >= 0) {
+      TROUPE_ASSIGN_OR_RETURN(
+          gradient, ReadGradient(context, op_.result_is_pooled ? input_shape
+                                                               : pooled_shape));
+    }
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor * result,
+        context.AllocateOutput(
+            0, op_.result_is_pooled ? pooled_shape : input_shape));
+    if (has_input && input.dtype() != result->dtype())
+      return Unimplemented("T and TInput must be the same type");
+    TROUPE_RETURN_IF_ERROR(
+        op_.compute({context, windows, input, gradient, *result}));
+    return order.Restore(context, *result);
+  }
+
+ private:
+  absl::Status SetSizes(absl::Span<const int64_t> sizes) {
+    TROUPE_ASSIGN_OR_RETURN(sizes_, rule_.SpatialItems(sizes, "ksize"));
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadSizesAndStrides(const KernelContext& context) {
+    TROUPE_ASSIGN_OR_RETURN(
+        const Shape sizes,
+        ReadInts(context.input(context.num_inputs() - 2), "ksize"));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Shape strides,
+        ReadInts(context.input(context.num_inputs() - 1), "strides"));
+    TROUPE_RETURN_IF_ERROR(SetSizes(sizes));
+    return rule_.SetStrides(strides);
+  }
+
+  // Each of these windows has a tap inside the image.
+  absl::StatusOr<Windows> WindowsOver(const Shape& shape) const {
+    TROUPE_ASSIGN_OR_RETURN(const Windows windows, rule_.Over(shape, sizes_));
+    for (const WindowAxis& axis : windows.axes) {
+      if (axis.output > 0 && (axis.TapsAt(0).count == 0 ||
+                              axis.TapsAt(axis.output - 1).count == 0)) {
+        return InvalidArgument(
+            "a window of ", sizes_,
+            " lies wholly in the padding of an input of shape ", shape);
+      }
+    }
+    return windows;
+  }
+
+  absl::StatusOr<Tensor> ReadGradient(const KernelContext& context,
+                                      const Shape& shape) const {
+    const Tensor& given = context.input(op_.gradient_input);
+    TROUPE_RETURN_IF_ERROR(ExpectRank(given, rule_.rank(), "grad"));
+    TROUPE_ASSIGN_OR_RETURN(Tensor gradient,
+                            rule_.order().ToChannelsLast(context, given));
+    TROUPE_RETURN_IF_ERROR(
+        ExpectShape(gradient, shape, "grad, with channels last,"));
+    return gradient;
+  }
+
+  const PoolingOp op_;
+  WindowRule rule_;
+  const bool sizes_are_inputs_;
+  Shape sizes_;
+};
+
+}  // namespace
+
+void AddPoolingKernels(KernelRegistry& kernels) {
+  const auto add = [&](std::initializer_list<const char*> names, PoolingOp op) {
+    for (const char* name : names)
+      kernels.Add(
+          name, Widened(KernelOf<PoolingKernel>(op), Widening::kFloatsAndInts));
+  };
+  add({"AvgPool", "AvgPool3D"}, {AvgPool});
+  add({"AvgPoolGrad", "AvgPool3DGrad"}, {AvgPoolGrad, 1, false});
+  add({"MaxPool", "MaxPoolV2", "MaxPool3D"}, {MaxPool});
+  add({"MaxPoolGrad", "MaxPoolGradV2"}, {MaxPoolGrad, 2, false});
+  add({"MaxPool3DGrad"}, {MaxPool3DGrad, 2, false});
+  add({"MaxPoolGradGrad", "MaxPoolGradGradV2", "MaxPool3DGradGrad"},
+      {MaxPoolGradGrad, 2});
+
+  const auto add_with_argmax = [&](const char* name, PoolingOp in_image,
+                                   PoolingOp in_batch) {
+    kernels.Add(name, Widened([=](KernelSetup& setup) {
+                  return KernelOf<PoolingKernel>(
+                      setup.attrs.Bool("include_batch_in_index")
+                          ? in_batch
+                          : in_image)(setup);
+                }));
+  };
+  add_with_argmax("MaxPoolWithArgmax", {MaxPoolWithArgmax<false>},
+                  {MaxPoolWithArgmax<true>});
+  add_with_argmax("MaxPoolGradWithArgmax",
+                  {MaxPoolGradWithArgmax<false>, 1, false},
+                  {MaxPoolGradWithArgmax<true>, 1, false});
+}
+
+}  // namespace troupe
