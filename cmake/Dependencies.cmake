@@ -11,7 +11,7 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 
 # These have no CMake package, or one that asks for more than they need.
-foreach(library caf_core caf_io caf_openssl dnnl isal leveldb zip)
+foreach(library caf_core caf_io caf_openssl dnnl farmhash isal leveldb re2 zip)
   string(TOUPPER ${library} upper)
   find_library(${upper}_LIBRARY ${library} REQUIRED)
 endforeach()

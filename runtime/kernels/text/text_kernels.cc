@@ -2,6 +2,11 @@
 
 namespace troupe {
 
-void AddTextKernels(KernelRegistry& /*kernels*/) {}
+void AddTextKernels(KernelRegistry& kernels) {
+  AddCodecKernels(kernels);
+  AddEditKernels(kernels);
+  AddHashKernels(kernels);
+  AddJoinKernels(kernels);
+}
 
 }  // namespace troupe

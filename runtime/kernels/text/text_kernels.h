@@ -8,6 +8,12 @@ namespace troupe {
 // Adds every kernel in this folder.
 void AddTextKernels(KernelRegistry& kernels);
 
+// Each adds the kernels of one file.
+void AddCodecKernels(KernelRegistry& kernels);
+void AddEditKernels(KernelRegistry& kernels);
+void AddHashKernels(KernelRegistry& kernels);
+void AddJoinKernels(KernelRegistry& kernels);
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_KERNELS_TEXT_TEXT_KERNELS_H_

@@ -1,0 +1,31 @@
+#ifndef TROUPE_RUNTIME_KERNELS_TEXT_MAP_STRINGS_H_
+#define TROUPE_RUNTIME_KERNELS_TEXT_MAP_STRINGS_H_
+
+#include <string>
+#include <type_traits>
+
+#include "runtime/core/kernel.h"
+
+namespace troupe {
+
+// Gives output 0 the shape of input 0, which holds strings, and calls
+// `function(text, result)` for each pair of elements. It may return a Status.
+template <typename Result, typename Function>
+absl::Status MapStrings(KernelContext& context, const Function& function) {
+  const Tensor& input = context.input(0);
+  TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                          context.AllocateOutput(0, input.shape()));
+  Result* result = output->data<Result>();
+  for (const std::string& text : input.flat<std::string>()) {
+    if constexpr (std::is_void_v<decltype(function(text, *result))>) {
+      function(text, *result++);
+    } else {
+      TROUPE_RETURN_IF_ERROR(function(text, *result++));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_TEXT_MAP_STRINGS_H_
