@@ -22,6 +22,13 @@ void CombineRow(ScatterMode mode, const T* __restrict from, T* __restrict to,
     for (int64_t i = 0; i < size; ++i) to[i] += static_cast<Wrapping>(from[i]);
   } else if (mode == ScatterMode::kSub) {
     for (int64_t i = 0; i < size; ++i) to[i] -= static_cast<Wrapping>(from[i]);
+  } else if (mode == ScatterMode::kMul) {
+    for (int64_t i = 0; i < size; ++i) to[i] *= static_cast<Wrapping>(from[i]);
+  } else if (mode == ScatterMode::kDiv) {
+    for (int64_t i = 0; i < size; ++i) {
+      const bool negates = std::is_signed_v<T> && from[i] == static_cast<T>(-1);
+      to[i] = negates ? -static_cast<Wrapping>(to[i]) : to[i] / from[i];
+    }
   } else if (mode == ScatterMode::kMin) {
     for (int64_t i = 0; i < size; ++i) to[i] = std::min(to[i], from[i]);
   } else {
@@ -48,6 +55,10 @@ absl::Status CombineRows(ScatterMode mode, const Tensor& updates,
   }
   using Types = TypeList<float, double, int32_t, int64_t, uint64_t>;
   return Dispatch(Types(), dtype, [&]<typename T>() {
+    if (std::is_integral_v<T> && mode == ScatterMode::kDiv &&
+        std::count(updates.flat<T>().begin(), updates.flat<T>().end(), 0) > 0) {
+      return InvalidArgument("integer division by zero");
+    }
     for (size_t i = 0; i < rows.size(); ++i) {
       if (rows[i] == kNoRow) continue;
       CombineRow(mode, updates.data<T>() + i * row_size,
@@ -104,8 +115,8 @@ absl::Status CheckIndices(absl::Span<const int64_t> indices, int64_t limit,
                           absl::string_view what) {
   for (size_t i = 0; i < indices.size(); ++i) {
     if (indices[i] < 0 || indices[i] >= limit) {
-      return InvalidArgument(what, "[", i, "] = ", indices[i], " is not in [0, ",
-                             limit, ")");
+      return InvalidArgument(what, "[", i, "] = ", indices[i],
+                             " is not in [0, ", limit, ")");
     }
   }
   return absl::OkStatus();

@@ -1,6 +1,7 @@
 // Moving rows by number. Here a tensor of any shape is seen as a flat list of
 // rows, each of `row_size` elements.
-#pragma once
+#ifndef TROUPE_RUNTIME_KERNELS_ARRAY_ROWS_H_
+#define TROUPE_RUNTIME_KERNELS_ARRAY_ROWS_H_
 
 #include <cstdint>
 #include <cstring>
@@ -19,7 +20,7 @@ enum class BadIndices {
   kIgnore,  // A gather yields zeros, and a scatter skips the update.
 };
 
-enum class ScatterMode { kUpdate, kAdd, kSub, kMin, kMax };
+enum class ScatterMode { kUpdate, kAdd, kSub, kMin, kMax, kMul, kDiv };
 
 // Copies rows between two tensors of one type. It checks nothing.
 class RowCopier {
@@ -103,3 +104,5 @@ absl::Status ScatterRows(const KernelContext& context, ScatterMode mode,
                          Tensor& target);
 
 }  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_ARRAY_ROWS_H_

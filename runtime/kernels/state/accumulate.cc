@@ -1,5 +1,6 @@
 #include "runtime/kernels/state/accumulate.h"
 
+#include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/dispatch.h"
 
@@ -46,8 +47,10 @@ absl::Status Accumulate(const KernelContext& context, Direction direction,
                            " by one of shape ", delta.shape());
   }
   if (total.dtype() == DType::kHalf || total.dtype() == DType::kBfloat16) {
-    TROUPE_ASSIGN_OR_RETURN(const Tensor wide_delta, AsFloat(context, delta));
-    TROUPE_ASSIGN_OR_RETURN(Tensor wide_total, AsFloat(context, total));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor wide_delta,
+                            AsType(context, delta, DType::kFloat));
+    TROUPE_ASSIGN_OR_RETURN(Tensor wide_total,
+                            AsType(context, total, DType::kFloat));
     TROUPE_RETURN_IF_ERROR(
         Accumulate(context, direction, wide_delta, wide_total));
     return ConvertElements(wide_total, total);
@@ -61,14 +64,6 @@ absl::Status Accumulate(const KernelContext& context, Direction direction,
         });
     return absl::OkStatus();
   });
-}
-
-absl::StatusOr<Tensor> AsFloat(const KernelContext& context,
-                               const Tensor& tensor) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor wide,
-                          context.Allocate(DType::kFloat, tensor.shape()));
-  TROUPE_RETURN_IF_ERROR(ConvertElements(tensor, wide));
-  return wide;
 }
 
 }  // namespace troupe

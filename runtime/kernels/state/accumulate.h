@@ -12,10 +12,6 @@ enum class Direction { kAdd, kSubtract };
 absl::Status Accumulate(const KernelContext& context, Direction direction,
                         const Tensor& delta, Tensor& total);
 
-// A float32 copy of a tensor of numbers.
-absl::StatusOr<Tensor> AsFloat(const KernelContext& context,
-                               const Tensor& tensor);
-
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_KERNELS_STATE_ACCUMULATE_H_

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/dispatch.h"
-#include "runtime/kernels/state/accumulate.h"
 #include "runtime/kernels/state/variable.h"
 
 namespace troupe {
@@ -114,11 +114,12 @@ class ApplyOptimizer final : public Kernel {
     std::array<Tensor, kMaxOptimizerVariables> copies;
     Values wide = {};
     for (int i = 0; i < num_variables_; ++i) {
-      TROUPE_ASSIGN_OR_RETURN(copies[i], AsFloat(context, *values[i]));
+      TROUPE_ASSIGN_OR_RETURN(copies[i],
+                              AsType(context, *values[i], DType::kFloat));
       wide[i] = &copies[i];
     }
     TROUPE_ASSIGN_OR_RETURN(const Tensor wide_gradient,
-                            AsFloat(context, gradient));
+                            AsType(context, gradient, DType::kFloat));
     TROUPE_RETURN_IF_ERROR(
         Apply(context, optimizer_.float_rule, wide, wide_gradient));
     for (int i = 0; i < num_variables_; ++i) {
@@ -140,8 +141,8 @@ class ApplyOptimizer final : public Kernel {
         *next = tensor.scalar<T>();
       } else {
         TROUPE_ASSIGN_OR_RETURN(const Tensor converted,
-                                AsFloat(context, tensor));
-        *next = converted.scalar<float>();
+                                AsType(context, tensor, kDTypeOf<T>));
+        *next = converted.scalar<T>();
       }
       if (const char* requirement = UnmetRequirement(letter, *next)) {
         return InvalidArgument("input ", input, " must be ", requirement,
@@ -182,19 +183,15 @@ class ApplyOptimizer final : public Kernel {
       KernelContext& context, const Tensor& value,
       absl::FunctionRef<void(int64_t, int64_t, int64_t)> update_run) const {
     TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(value, 1, "the variable"));
-    TROUPE_ASSIGN_OR_RETURN(
-        const Shape rows,
-        ReadIntVector(context.input(gradient_input_ + 1), "indices"));
+    const Tensor& given = context.input(gradient_input_ + 1);
+    TROUPE_RETURN_IF_ERROR(ExpectRank(given, 1, "indices"));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor indices, AsIndices(context, given));
+    const absl::Span<const int64_t> rows = indices.flat<int64_t>();
     Shape gradient_shape = value.shape();
     gradient_shape[0] = std::ssize(rows);
     TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(gradient_input_),
                                        gradient_shape, "the gradient"));
-    for (const int64_t row : rows) {
-      if (row < 0 || row >= value.dim(0)) {
-        return InvalidArgument("index ", row, " is outside [0, ", value.dim(0),
-                               ")");
-      }
-    }
+    TROUPE_RETURN_IF_ERROR(CheckIndices(rows, value.dim(0), "indices"));
     const int64_t row_size = DimProduct(value.shape(), 1, value.rank());
     for (int64_t i = 0; i < std::ssize(rows); ++i) {
       update_run(rows[i] * row_size, i * row_size, row_size);

@@ -10,9 +10,13 @@ void AddStateKernels(KernelRegistry& kernels);
 
 // The parts of it, one for each file.
 void AddCheckpointKernels(KernelRegistry& kernels);
+void AddListKernels(KernelRegistry& kernels);
 void AddOptimizerKernels(KernelRegistry& kernels);
 void AddRandomKernels(KernelRegistry& kernels);
 void AddRandomStateKernels(KernelRegistry& kernels);
+void AddSparseVariableKernels(KernelRegistry& kernels);
+void AddTableKernels(KernelRegistry& kernels);
+void AddTensorArrayKernels(KernelRegistry& kernels);
 void AddVariableKernels(KernelRegistry& kernels);
 
 }  // namespace troupe

@@ -46,21 +46,31 @@ class Variable final : public Resource {
   absl::Status Assign(Tensor value, bool validate_shape, Allocator& allocator);
   void Clear() override;
 
+  // Returns `use(const Tensor&)` of the value. While the variable has only ever
+  // been assigned, such calls run at once on snapshots. Later they hold the
+  // lock, since a snapshot would make an update copy the whole value.
+  template <typename Use>
+  absl::Status Inspect(DType dtype, const Use& use) {
+    std::unique_lock hold(lock_);
+    if (!Holds(dtype)) [[unlikely]]
+      return WhyNot(dtype);
+    if (is_updated_in_place_) return use(value_);
+    const Tensor snapshot = value_;
+    hold.unlock();
+    return use(snapshot);
+  }
+
   void lock() { lock_.lock(); }
   void unlock() { lock_.unlock(); }
 
-  // The value, to be read or changed in place while the caller holds the lock.
-  absl::StatusOr<const Tensor*> Readable(DType dtype) const {
-    if (!Holds(dtype)) [[unlikely]]
-      return WhyNot(dtype);
-    return &value_;
-  }
+  // The value, to be changed in place while the caller holds the lock.
   absl::StatusOr<Tensor*> Writable(DType dtype, Allocator& allocator) {
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
     if (!CanOverwrite()) [[unlikely]] {
       TROUPE_ASSIGN_OR_RETURN(value_, allocator.Copy(value_));
     }
+    is_updated_in_place_ = true;
     return &value_;
   }
 
@@ -76,8 +86,9 @@ class Variable final : public Resource {
 
   const Sharing sharing_;
   const PartialShape first_shape_;
-  SpinLock lock_;  // Guards `value_`.
+  SpinLock lock_;  // Guards the members below.
   Tensor value_;
+  bool is_updated_in_place_ = false;
 };
 
 // Runs `change(Tensor&)` on the variable of input 0 under its lock. If that

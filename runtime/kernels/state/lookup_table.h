@@ -1,0 +1,74 @@
+#ifndef TROUPE_RUNTIME_KERNELS_STATE_LOOKUP_TABLE_H_
+#define TROUPE_RUNTIME_KERNELS_STATE_LOOKUP_TABLE_H_
+
+#include <shared_mutex>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "runtime/core/kernel.h"
+#include "runtime/core/resource.h"
+
+namespace troupe {
+
+// A map from integers or strings to values of one dtype and shape. Keys come in
+// tensors of any shape; values then have that shape followed by their own.
+// Thread-safe, and look-ups run at once.
+class LookupTable final : public Resource {
+ public:
+  static constexpr char kKind[] = "lookup table";
+
+  struct Options {
+    DType key_dtype;
+    DType value_dtype;
+    Shape value_shape;
+    bool is_mutable;  // If not, the table is filled once, before any look-up.
+  };
+
+  LookupTable(std::string name, Options options)
+      : Resource(std::move(name)), options_(std::move(options)) {}
+
+  const Options& options() const { return options_; }
+  int64_t size() const;
+
+  // Sets output 0. `fallback` is one value, or one for each key.
+  absl::Status Find(KernelContext& context, const Tensor& keys,
+                    const Tensor& fallback) const;
+
+  // Sets outputs 0 and 1 to every key and its value.
+  absl::Status Export(KernelContext& context) const;
+
+  // Replaces what a mutable table holds. Filling any other a second time does
+  // nothing, or is FAILED_PRECONDITION if the number of entries differs.
+  absl::Status Import(const KernelContext& context, const Tensor& keys,
+                      const Tensor& values);
+
+  // For mutable tables only.
+  absl::Status Insert(const KernelContext& context, const Tensor& keys,
+                      const Tensor& values);
+  absl::Status Remove(const Tensor& keys);
+
+  bool IsFilled() const;
+  void Clear() override;
+
+ private:
+  absl::Status CheckTypes(DType key_dtype, DType value_dtype) const;
+  absl::Status CheckEntries(const Tensor& keys, const Tensor& values) const;
+  absl::Status CheckMutable() const;
+  Shape ShapeOfValues(const Shape& keys) const;
+
+  // The caller holds `mutex_`.
+  absl::Status MakeRoom(const KernelContext& context, int64_t count);
+  absl::Status Store(const KernelContext& context, const Tensor& keys,
+                     const Tensor& values);
+
+  const Options options_;
+  mutable std::shared_mutex mutex_;                 // Guards the members below.
+  absl::flat_hash_map<std::string, int64_t> rows_;  // By the key's bytes.
+  Tensor keys_;  // The first rows_.size() rows of these two are in use.
+  Tensor values_;
+  bool is_filled_ = false;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_STATE_LOOKUP_TABLE_H_

@@ -1,0 +1,229 @@
+// Hash tables. The first versions' string references are handles here, so one
+// kernel serves both versions of an op.
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "runtime/core/file_access.h"
+#include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/state/handle.h"
+#include "runtime/kernels/state/lookup_table.h"
+#include "runtime/kernels/state/state_kernels.h"
+
+namespace troupe {
+namespace {
+
+class TableHandle final : public Kernel {
+ public:
+  TableHandle(KernelSetup& setup, bool is_mutable)
+      : name_(setup.name),
+        options_{setup.attrs.Type("key_dtype"), setup.attrs.Type("value_dtype"),
+                 setup.attrs.Shape("value_shape").dims(), is_mutable} {
+    if (options_.key_dtype != DType::kString && !IsInteger(options_.key_dtype))
+      setup.Fail(UnsupportedType(options_.key_dtype));
+    if (options_.value_dtype == DType::kResource)
+      setup.Fail(UnsupportedType(options_.value_dtype));
+    if (NumElements(options_.value_shape) < 0)
+      setup.Fail(InvalidArgument("value_shape must be fully known"));
+    if (setup.status.ok() && !setup.op.starts_with("Anonymous"))
+      handle_ = SharedHandle<LookupTable>(setup, options_);
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    if (!handle_.has_value())
+      return context.SetScalarOutput<ResourcePtr>(
+          0, std::make_shared<LookupTable>(name_, options_));
+    context.output(0) = handle_;
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::string name_;
+  const LookupTable::Options options_;
+  Tensor handle_;  // No value if each call makes a new table.
+};
+
+using TableFunction = absl::Status (*)(KernelContext&, LookupTable&);
+
+class TableKernel final : public Kernel {
+ public:
+  TableKernel(KernelSetup& /*setup*/, TableFunction function)
+      : function_(function) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_ASSIGN_OR_RETURN(LookupTable * table,
+                            Follow<LookupTable>(context.input(0)));
+    return function_(context, *table);
+  }
+
+ private:
+  const TableFunction function_;
+};
+
+absl::Status Find(KernelContext& context, LookupTable& table) {
+  return table.Find(context, context.input(1), context.input(2));
+}
+
+absl::Status Insert(KernelContext& context, LookupTable& table) {
+  return table.Insert(context, context.input(1), context.input(2));
+}
+
+absl::Status Remove(KernelContext& context, LookupTable& table) {
+  return table.Remove(context.input(1));
+}
+
+absl::Status Import(KernelContext& context, LookupTable& table) {
+  return table.Import(context, context.input(1), context.input(2));
+}
+
+absl::Status Initialize(KernelContext& context, LookupTable& table) {
+  TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(1), 1, "keys"));
+  return Import(context, table);
+}
+
+absl::Status Export(KernelContext& context, LookupTable& table) {
+  return table.Export(context);
+}
+
+absl::Status Size(KernelContext& context, LookupTable& table) {
+  return context.SetScalarOutput(0, table.size());
+}
+
+absl::Status ParseElement(absl::string_view text, Tensor& tensor,
+                          int64_t index) {
+  using Types = TypeList<std::string, int64_t, int32_t, float, double>;
+  return Dispatch(Types(), tensor.dtype(), [&]<typename T>() {
+    T* element = tensor.data<T>() + index;
+    bool parsed = true;
+    if constexpr (std::is_same_v<T, std::string>) {
+      *element = std::string(text);
+    } else if constexpr (std::is_same_v<T, float>) {
+      parsed = absl::SimpleAtof(text, element);
+    } else if constexpr (std::is_same_v<T, double>) {
+      parsed = absl::SimpleAtod(text, element);
+    } else {
+      parsed = absl::SimpleAtoi(text, element);
+    }
+    return parsed ? absl::OkStatus()
+                  : InvalidArgument("'", text, "' is not a valid ",
+                                    tensor.dtype());
+  });
+}
+
+// Removes what comes before the first `delimiter` from `text`, and returns it.
+absl::string_view TakeUntil(absl::string_view& text, char delimiter) {
+  const absl::string_view head = text.substr(0, text.find(delimiter));
+  text.remove_prefix(std::min(head.size() + 1, text.size()));
+  return head;
+}
+
+class InitializeFromTextFile final : public Kernel {
+ public:
+  explicit InitializeFromTextFile(KernelSetup& setup)
+      : files_(setup.environment.files),
+        key_column_(setup.attrs.Int("key_index")),
+        value_column_(setup.attrs.Int("value_index")),
+        vocab_size_(setup.attrs.Int("vocab_size")),
+        offset_(setup.attrs.Int("offset")),
+        delimiter_(setup.attrs.String("delimiter")) {
+    if (delimiter_.size() != 1)
+      setup.Fail(InvalidArgument("delimiter must be one character"));
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_ASSIGN_OR_RETURN(LookupTable * table,
+                            Follow<LookupTable>(context.input(0)));
+    TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(1), 0, "filename"));
+    const auto& path = context.input(1).scalar<std::string>();
+    if (path.empty()) return InvalidArgument("filename cannot be empty");
+    if (table->options().is_mutable)
+      return InvalidArgument(
+          "a mutable table cannot be initialized from a file");
+    if (table->IsFilled()) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(const Tensor file, files_->Read(path));
+    return Annotate(
+        Fill(context, absl::string_view(file.raw(), file.bytes()), *table),
+        path);
+  }
+
+ private:
+  static constexpr int64_t kWholeLine = -2;
+  static constexpr int64_t kLineNumber = -1;
+
+  absl::Status Fill(KernelContext& context, absl::string_view text,
+                    LookupTable& table) const {
+    // TensorFlow drops every carriage return, wherever it stands.
+    while (!text.empty() && text.back() == '\r') text.remove_suffix(1);
+    if (text.empty()) return OutOfRange("the file is empty");
+    const int64_t lines = 1 + std::count(text.begin(), text.end() - 1, '\n');
+    if (vocab_size_ > lines)
+      return InvalidArgument("vocab_size is ", vocab_size_,
+                             ", but the file has ", lines, " lines");
+    const int64_t count = vocab_size_ < 0 ? lines : vocab_size_;
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor keys, context.Allocate(table.options().key_dtype, {count}));
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor values, context.Allocate(table.options().value_dtype, {count}));
+    for (int64_t number = 0; number < count; ++number) {
+      std::string line(TakeUntil(text, '\n'));
+      std::erase(line, '\r');
+      absl::Status status = ParseColumn(line, number, key_column_, keys);
+      status.Update(ParseColumn(line, number, value_column_, values));
+      if (!status.ok())
+        return Annotate(status, absl::StrCat("line ", number + 1));
+    }
+    return table.Import(context, keys, values);
+  }
+
+  absl::Status ParseColumn(absl::string_view line, int64_t number,
+                           int64_t column, Tensor& tensor) const {
+    if (line.empty()) return InvalidArgument("the line is empty");
+    if (column == kWholeLine) return ParseElement(line, tensor, number);
+    if (column == kLineNumber) {
+      if (tensor.dtype() != DType::kInt64)
+        return InvalidArgument("line numbers are int64, not ", tensor.dtype());
+      tensor.data<uint64_t>()[number] = static_cast<uint64_t>(number) + offset_;
+      return absl::OkStatus();
+    }
+    if (std::count(line.begin(), line.end(), delimiter_[0]) < column)
+      return InvalidArgument("there is no column ", column);
+    for (int64_t skipped = 0; skipped < column; ++skipped)
+      TakeUntil(line, delimiter_[0]);
+    return ParseElement(TakeUntil(line, delimiter_[0]), tensor, number);
+  }
+
+  const FileAccess* const files_;
+  const int64_t key_column_;
+  const int64_t value_column_;
+  const int64_t vocab_size_;
+  const int64_t offset_;
+  const std::string delimiter_;
+};
+
+}  // namespace
+
+void AddTableKernels(KernelRegistry& kernels) {
+  const auto add_versions = [&](const std::string& op,
+                                const KernelFactory& factory) {
+    kernels.Add(op, factory);
+    kernels.Add(op + "V2", factory);
+  };
+  for (const std::string op :
+       {"HashTable", "MutableHashTable", "MutableHashTableOfTensors"}) {
+    const KernelFactory factory =
+        KernelOf<TableHandle>(op.starts_with("Mutable"));
+    add_versions(op, factory);
+    kernels.Add("Anonymous" + op, factory);
+  }
+  add_versions("InitializeTable", KernelOf<TableKernel>(Initialize));
+  add_versions("InitializeTableFromTextFile",
+               KernelOf<InitializeFromTextFile>());
+  add_versions("LookupTableExport", KernelOf<TableKernel>(Export));
+  add_versions("LookupTableFind", KernelOf<TableKernel>(Find));
+  add_versions("LookupTableImport", KernelOf<TableKernel>(Import));
+  add_versions("LookupTableInsert", KernelOf<TableKernel>(Insert));
+  add_versions("LookupTableSize", KernelOf<TableKernel>(Size));
+  kernels.Add("LookupTableRemoveV2", KernelOf<TableKernel>(Remove));
+}
+
+}  // namespace troupe
