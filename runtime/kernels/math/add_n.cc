@@ -7,6 +7,7 @@
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
+#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {
@@ -58,8 +59,11 @@ class VariantAdder {
     } else if (const Loop add = loops_.Find(a.dtype())) {
       AddTerms(context_.device(), add, {&a, &b}, sum);
     } else {
-      TROUPE_ASSIGN_OR_RETURN(const Tensor wide_a, Widen(a));
-      TROUPE_ASSIGN_OR_RETURN(const Tensor wide_b, Widen(b));
+      const DType wide = IsFloating(a.dtype()) ? DType::kFloat : DType::kInt64;
+      TROUPE_ASSIGN_OR_RETURN(const Tensor wide_a,
+                              Converted(context_, a, wide));
+      TROUPE_ASSIGN_OR_RETURN(const Tensor wide_b,
+                              Converted(context_, b, wide));
       TROUPE_ASSIGN_OR_RETURN(const Tensor wide_sum, Add(wide_a, wide_b));
       TROUPE_RETURN_IF_ERROR(ConvertElements(wide_sum, sum));
     }
@@ -67,15 +71,6 @@ class VariantAdder {
   }
 
  private:
-  absl::StatusOr<Tensor> Widen(const Tensor& tensor) const {
-    const DType dtype =
-        IsFloating(tensor.dtype()) ? DType::kFloat : DType::kInt64;
-    TROUPE_ASSIGN_OR_RETURN(Tensor wide,
-                            context_.Allocate(dtype, tensor.shape()));
-    TROUPE_RETURN_IF_ERROR(ConvertElements(tensor, wide));
-    return wide;
-  }
-
   absl::StatusOr<VariantPtr> Add(const VariantPtr& a,
                                  const VariantPtr& b) const {
     if (a == nullptr || b == nullptr || a->kind != b->kind)

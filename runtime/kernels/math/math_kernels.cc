@@ -6,10 +6,19 @@ void AddMathKernels(KernelRegistry& kernels) {
   AddAddNKernels(kernels);
   AddArithmeticKernels(kernels);
   AddCastKernels(kernels);
+  AddCountingKernels(kernels);
+  AddFourierKernels(kernels);
+  AddLinearAlgebraKernels(kernels);
   AddLogicKernels(kernels);
+  AddOrderKernels(kernels);
+  AddQuantizationKernels(kernels);
   AddReductionKernels(kernels);
+  AddScanKernels(kernels);
+  AddSegmentKernels(kernels);
+  AddSpecialFunctionKernels(kernels);
   AddTranscendentalKernels(kernels);
   AddUnaryKernels(kernels);
+  AddUtilityKernels(kernels);
 }
 
 }  // namespace troupe

@@ -21,11 +21,10 @@ void AddQuantizationKernels(KernelRegistry& kernels);
 void AddReductionKernels(KernelRegistry& kernels);
 void AddScanKernels(KernelRegistry& kernels);
 void AddSegmentKernels(KernelRegistry& kernels);
-void AddSequenceKernels(KernelRegistry& kernels);
+void AddUtilityKernels(KernelRegistry& kernels);
 void AddSpecialFunctionKernels(KernelRegistry& kernels);
 void AddTranscendentalKernels(KernelRegistry& kernels);
 void AddUnaryKernels(KernelRegistry& kernels);
-void AddUtilityKernels(KernelRegistry& kernels);
 
 }  // namespace troupe
 

@@ -8,6 +8,7 @@
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
+#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 #include "runtime/kernels/math/reduce.h"
 
@@ -28,11 +29,10 @@ absl::Status Mean(KernelContext& context, const Tensor& input,
                   const AxisMask& reduced, Tensor& output) {
   if (input.dtype() == DType::kInt32) {
     // The mean fits in 32 bits even when the sum does not.
-    TROUPE_ASSIGN_OR_RETURN(Tensor wide,
-                            context.Allocate(DType::kInt64, input.shape()));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor wide,
+                            Converted(context, input, DType::kInt64));
     TROUPE_ASSIGN_OR_RETURN(Tensor mean,
                             context.Allocate(DType::kInt64, output.shape()));
-    TROUPE_RETURN_IF_ERROR(ConvertElements(input, wide));
     TROUPE_RETURN_IF_ERROR(Mean(context, wide, reduced, mean));
     return ConvertElements(mean, output);
   }
