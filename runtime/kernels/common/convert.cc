@@ -99,7 +99,10 @@ To Convert(From value) {
 absl::Status ConvertElements(const Tensor& from, Tensor& to) {
   return Dispatch(ConvertibleTypes(), from.dtype(), [&]<typename From>() {
     return Dispatch(ConvertibleTypes(), to.dtype(), [&]<typename To>() {
-      const From* __restrict source = from.data<From>();
+      // Loads of bool are not vectorised.
+      using Stored =
+          std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+      const Stored* __restrict source = from.data<Stored>();
       To* __restrict target = to.data<To>();
       for (int64_t i = 0, count = from.size(); i < count; ++i)
         target[i] = Convert<To>(source[i]);

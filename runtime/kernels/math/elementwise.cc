@@ -101,8 +101,40 @@ class ElementwiseKernel final : public Kernel {
         });
   }
 
+  // The one input that is not a scalar, if it is small and all are of 4 bytes.
+  // This is most of the broadcasts whose set-up would cost more than their
+  // work.
+  const Tensor* FindSmallArrayAmongScalars(const KernelContext& context) const {
+    const Tensor* array = nullptr;
+    for (int i = 0; i < arity_; ++i) {
+      if (input_sizes_[i] != sizeof(uint32_t)) return nullptr;
+      if (context.input(i).rank() == 0) continue;
+      if (array != nullptr || context.input(i).size() > kGrain) return nullptr;
+      array = &context.input(i);
+    }
+    return array;
+  }
+
+  absl::Status RunWithScalars(KernelContext& context,
+                              const Tensor& array) const {
+    TROUPE_RETURN_IF_ERROR(MakeOutput(context, array.shape()));
+    alignas(64) uint32_t repeated[kMaxElementwiseInputs][kGrain];
+    PerInput<const void*> inputs{};
+    for (int i = 0; i < arity_; ++i) {
+      const Tensor& input = context.input(i);
+      inputs[i] = input.raw();
+      if (&input == &array) continue;
+      std::fill_n(repeated[i], array.size(), input.scalar<uint32_t>());
+      inputs[i] = repeated[i];
+    }
+    loop_(inputs.data(), context.output(0).raw(), array.size(), parameter_);
+    return absl::OkStatus();
+  }
+
   [[gnu::noinline]] absl::Status ComputeBroadcast(
       KernelContext& context) const {
+    if (const Tensor* array = FindSmallArrayAmongScalars(context))
+      return RunWithScalars(context, *array);
     PerInput<Dims> shapes;
     size_t rank = 0;
     for (int i = 0; i < arity_; ++i) {

@@ -72,8 +72,10 @@ void AddBitKernels(KernelRegistry& kernels) {
     kernels.Add(op, Elementwise(BitLoops<2>(std::bit_or<>())));
   kernels.Add("BitwiseXor", Elementwise(BitLoops<2>(std::bit_xor<>())));
   kernels.Add("Invert", Elementwise(BitLoops<1>(std::bit_not<>())));
-  kernels.Add("LogicalNot",
-              Elementwise(Loops<1>(TypeList<bool>(), std::logical_not<>())));
+  // As bytes, since loops over bool are not vectorised.
+  const LoopTable flip = Loops<1>(TypeList<uint8_t>(),
+                                  [](uint8_t x) -> uint8_t { return x == 0; });
+  kernels.Add("LogicalNot", Elementwise(flip.Find(DType::kUint8), {}));
   kernels.Add("LeftShift",
               Elementwise(Loops<2>(IntegerTypes(), []<typename T>(T x, T y) {
                 return static_cast<T>(x << ClampShift(y));

@@ -1,6 +1,9 @@
 // Exponentials, logarithms and the activations built on them. Each function is
 // written once, for a SIMD packet of floats and for a single double.
+#include <bit>
 #include <cmath>
+#include <limits>
+#include <numbers>
 
 #include "Eigen/Core"
 #include "runtime/kernels/math/elementwise.h"
@@ -55,12 +58,39 @@ KernelFactory Gradient(Function function) {
                      {.cost = kVectorMathElement, .check = ExpectSameShapes});
 }
 
-// Results too small to be normal floats are zero, as in TensorFlow. Making them
-// would also cost a hundred cycles each.
+// The highest power's coefficient comes first.
+template <size_t kCount>
+Packet Polynomial(const float (&coefficients)[kCount], Packet x) {
+  Packet sum = simd::pset1<Packet>(coefficients[0]);
+#pragma GCC unroll 16
+  for (size_t i = 1; i < kCount; ++i) sum = sum * x + coefficients[i];
+  return sum;
+}
+
+// exp(x) = 2^n exp(r), where r = x - n log(2) is small enough for a short
+// Taylor series. Results too small to be normal floats are zero, as in
+// TensorFlow. That lets n be added straight to the exponent's bits, where
+// Eigen's pexp spends half its time on subnormal results.
 Packet Exp(Packet x) {
+  using Bits [[gnu::vector_size(sizeof(Packet))]] = uint32_t;
   constexpr float kLogOfSmallestNormal = -87.3365F;
-  const auto underflows = x < kLogOfSmallestNormal;
-  return underflows ? Packet{} : simd::pexp<Packet>(underflows ? Packet{} : x);
+  constexpr float kLogOfLargest = 88.72283F;
+  constexpr float kLog2High =
+      0x1.63p-1F;  // Short, so that multiples are exact.
+  constexpr float kLog2Low = std::numbers::ln2 - kLog2High;
+  constexpr float kRounder =
+      0x1.8p23F;  // Leaves an integer in a sum's low bits.
+  constexpr float kSeries[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
+                               1.0F / 6,    0.5F,       1,          1};
+  const Packet rounded = x * std::numbers::log2e_v<float> + kRounder;
+  const Packet n = rounded - kRounder;
+  const Packet fraction = Polynomial(kSeries, x - n * kLog2High - n * kLog2Low);
+  const auto result = std::bit_cast<Packet>(
+      std::bit_cast<Bits>(fraction) + (std::bit_cast<Bits>(rounded) << 23));
+  const Packet infinity_or_nan = x + std::numeric_limits<float>::infinity();
+  return x < kLogOfSmallestNormal ? Packet{}
+         : x <= kLogOfLargest     ? result
+                                  : infinity_or_nan;
 }
 double Exp(double x) { return std::exp(x); }
 
@@ -74,15 +104,12 @@ Packet Erfc(Packet x) {
   Packet magnitude = simd::pabs(x);
   magnitude = magnitude > kLimit ? simd::pset1<Packet>(kLimit) : magnitude;
   const Packet t = 1 / (1 + magnitude / 2);
-  Packet polynomial = {};
-#pragma GCC unroll 16
-  for (const float coefficient : kCoefficients)
-    polynomial = polynomial * t + coefficient;
   // The exponential would magnify the rounding error of the square.
   const Packet square = magnitude * magnitude;
   const Packet square_error =
       simd::pmadd(magnitude, magnitude, Packet{-square});
-  const Packet tail = Exp(-square) * (1 - square_error) * t * polynomial;
+  const Packet tail =
+      Exp(-square) * (1 - square_error) * t * Polynomial(kCoefficients, t);
   return x < 0 ? 2 - tail : tail;
 }
 double Erfc(double x) { return std::erfc(x); }
@@ -93,12 +120,6 @@ constexpr double kSeluScaledAlpha = 1.7580993408473768599;
 template <typename P>
 P Splat(double value) {
   return simd::pset1<P>(value);
-}
-
-// Keeps the branch that is not taken from overflowing or underflowing.
-template <typename P>
-P NegativePart(P x) {
-  return x < -40 ? Splat<P>(-40) : x < 0 ? x : P{};
 }
 
 }  // namespace
@@ -122,10 +143,9 @@ void AddTranscendentalKernels(KernelRegistry& kernels) {
   add("Softplus", UnaryLoops([]<typename P>(P x) {
         return (x < 0 ? P{} : x) + simd::plog1p(Exp(-simd::pabs(x)));
       }));
-  add("Elu",
-      UnaryLoops([](auto x) { return x < 0 ? Exp(NegativePart(x)) - 1 : x; }));
+  add("Elu", UnaryLoops([](auto x) { return x < 0 ? Exp(x) - 1 : x; }));
   add("Selu", UnaryLoops([]<typename P>(P x) {
-        return x < 0 ? Splat<P>(kSeluScaledAlpha) * (Exp(NegativePart(x)) - 1)
+        return x < 0 ? Splat<P>(kSeluScaledAlpha) * (Exp(x) - 1)
                      : Splat<P>(kSeluScale) * x;
       }));
 
