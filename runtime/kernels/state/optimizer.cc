@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/strings/match.h"
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
@@ -48,6 +49,16 @@ const char* UnmetRequirement(char letter, double value) {
   return nullptr;
 }
 
+// TensorFlow checks no ranges in dense Ftrl, and allows a rate of zero where
+// nothing is divided by it.
+char Relaxed(char letter, const KernelSetup& setup) {
+  if (absl::StrContains(setup.op, "Ftrl") &&
+      !absl::StrContains(setup.op, "Sparse"))
+    return 's';
+  return letter == 'p' && setup.attrs.Bool("multiply_linear_by_lr") ? 'n'
+                                                                    : letter;
+}
+
 class ApplyOptimizer final : public Kernel {
  public:
   ApplyOptimizer(KernelSetup& setup, const Optimizer& optimizer)
@@ -56,8 +67,6 @@ class ApplyOptimizer final : public Kernel {
         option_(setup.attrs.Bool(optimizer.option)),
         is_sparse_(setup.input_types.size() > std::strlen(optimizer.inputs)) {
     if (!IsFloating(dtype_)) setup.Fail(UnsupportedType(dtype_));
-    // Ftrl does not divide by its rate when this is set, so zero will do.
-    const bool rate_may_be_zero = setup.attrs.Bool("multiply_linear_by_lr");
     int input = 0;
     for (const char letter : absl::string_view(optimizer.inputs)) {
       if (letter == 'v') {
@@ -66,8 +75,7 @@ class ApplyOptimizer final : public Kernel {
         gradient_input_ = input;
         if (is_sparse_) ++input;
       } else {
-        scalars_.push_back(
-            {input, letter == 'p' && rate_may_be_zero ? 'n' : letter});
+        scalars_.push_back({input, Relaxed(letter, setup)});
       }
       ++input;
     }

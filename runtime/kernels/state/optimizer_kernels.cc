@@ -30,6 +30,17 @@ void Sweep(const Update<T>& update, Step step) {
   }
 }
 
+// As Sweep, with the step that `make_step(option)` gives. The option is a
+// constant there, since a branch would keep the loop out of vector lanes.
+template <typename T, typename MakeStep>
+void SweepWithOption(const Update<T>& update, MakeStep make_step) {
+  if (update.option) {
+    Sweep(update, make_step(std::true_type()));
+  } else {
+    Sweep(update, make_step(std::false_type()));
+  }
+}
+
 template <typename T>
 T Sign(T x) {
   return static_cast<T>((x > 0) - (x < 0));
@@ -57,10 +68,11 @@ template <typename T>
 void Momentum(const Update<T>& update) {
   const T rate = update.scalars[0];
   const T momentum = update.scalars[1];
-  const bool nesterov = update.option;
-  Sweep(update, [=](T gradient, T& value, T& velocity) {
-    const T next = velocity = velocity * momentum + gradient;
-    value -= (nesterov ? gradient + next * momentum : next) * rate;
+  SweepWithOption(update, [=](auto nesterov) {
+    return [=](T gradient, T& value, T& velocity) {
+      const T next = velocity = velocity * momentum + gradient;
+      value -= (nesterov ? gradient + next * momentum : next) * rate;
+    };
   });
 }
 
@@ -68,10 +80,11 @@ template <typename T>
 void KerasMomentum(const Update<T>& update) {
   const T rate = update.scalars[0];
   const T momentum = update.scalars[1];
-  const bool nesterov = update.option;
-  Sweep(update, [=](T gradient, T& value, T& velocity) {
-    const T next = velocity = velocity * momentum - gradient * rate;
-    value += nesterov ? next * momentum - gradient * rate : next;
+  SweepWithOption(update, [=](auto nesterov) {
+    return [=](T gradient, T& value, T& velocity) {
+      const T next = velocity = velocity * momentum - gradient * rate;
+      value += nesterov ? next * momentum - gradient * rate : next;
+    };
   });
 }
 
@@ -92,14 +105,15 @@ struct AdamScalars {
 template <typename T>
 void Adam(const Update<T>& update) {
   const AdamScalars<T> adam(update.scalars);
-  const bool nesterov = update.option;
-  Sweep(update, [=](T gradient, T& value, T& mean, T& square) {
-    const T next = Blend(mean, gradient, adam.mean_weight);
-    const T scale =
-        std::sqrt(Blend(square, gradient * gradient, adam.square_weight));
-    const T direction =
-        nesterov ? next + (gradient - next) * adam.mean_weight : next;
-    value -= direction * adam.rate / (scale + adam.epsilon);
+  SweepWithOption(update, [=](auto nesterov) {
+    return [=](T gradient, T& value, T& mean, T& square) {
+      const T next = Blend(mean, gradient, adam.mean_weight);
+      const T scale =
+          std::sqrt(Blend(square, gradient * gradient, adam.square_weight));
+      const T direction =
+          nesterov ? next + (gradient - next) * adam.mean_weight : next;
+      value -= direction * adam.rate / (scale + adam.epsilon);
+    };
   });
 }
 
@@ -193,7 +207,7 @@ void CenteredRmsProp(const Update<T>& update) {
 
 template <typename T>
 T ProximalStep(T value, T gradient, T rate, T l1, T l2) {
-  return Shrink(value - gradient * rate, l1 > 0 ? rate * l1 : 0) /
+  return Shrink(value - gradient * rate, rate * std::max(l1, T{0})) /
          (1 + l2 * rate);
 }
 
