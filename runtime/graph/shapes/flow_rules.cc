@@ -1,0 +1,176 @@
+// Sources, variables, control flow and calls.
+#include "runtime/graph/shapes/shape_rules.h"
+
+namespace troupe {
+namespace {
+
+void Constant(ShapeContext& context) {
+  const Tensor value = context.attrs().TensorValue("value");
+  if (!value.has_value()) return;
+  PartialElements elements;
+  if (value.size() <= TensorFacts::kMaxElements) {
+    if (value.dtype() == DType::kInt32)
+      elements.assign(value.flat<int32_t>().begin(),
+                      value.flat<int32_t>().end());
+    if (value.dtype() == DType::kInt64)
+      elements.assign(value.flat<int64_t>().begin(),
+                      value.flat<int64_t>().end());
+  }
+  context.SetDims(0, value.shape(), std::move(elements));
+}
+
+void Declared(ShapeContext& context) {
+  context.Set(0, context.attrs().Shape("shape"));
+}
+
+void Boundary(ShapeContext& context) {
+  context.Set(0, context.attrs().Shape("_shape"));
+}
+
+// It may be fed or not.
+void PlaceholderWithDefault(ShapeContext& context) {
+  const PartialShape declared = context.attrs().Shape("shape");
+  context.Set(0, context.trust_hints()
+                     ? declared
+                     : CommonShape(declared, context.Input(0)));
+}
+
+void EnsureShape(ShapeContext& context) {
+  TensorFacts facts = context.Facts(0);
+  facts.shape = context.SameShape(facts.shape, context.attrs().Shape("shape"));
+  context.SetFacts(0, std::move(facts));
+}
+
+void PassFirstInput(ShapeContext& context) {
+  for (int output = 0; output < context.num_outputs(); ++output)
+    context.SetFacts(output, context.Facts(0));
+}
+
+void PassEachInput(ShapeContext& context) {
+  context.SetAllFacts(context.InputFacts(0));
+}
+
+void Merge(ShapeContext& context) {
+  TensorFacts facts = context.Facts(0);
+  for (int input = 1; input < context.num_inputs(); ++input)
+    facts = TensorFacts::Common(facts, context.Facts(input));
+  context.SetFacts(0, std::move(facts));
+  context.SetDims(1, {});
+}
+
+void VariableHandle(ShapeContext& context) {
+  TensorFacts handle{PartialShape(Shape(0))};
+  if (context.trust_hints())
+    handle.variable_shape = context.attrs().Shape("shape");
+  context.SetFacts(0, std::move(handle));
+}
+
+void ReadVariable(ShapeContext& context) {
+  context.Set(0, context.Facts(0).variable_shape);
+}
+
+// Elements and lists are of the shape that this input gives, if it is believed.
+template <int kElementShape>
+void ListItem(ShapeContext& context) {
+  if (context.trust_hints()) ShapeGivenByInput<kElementShape>(context);
+}
+
+void ListStack(ShapeContext& context) {
+  const PartialShape element = context.AsShape(1);
+  if (context.trust_hints() && element.has_rank())
+    context.SetDims(
+        0, JoinDims({context.attrs().Int("num_elements")}, element.dims()));
+}
+
+std::vector<FunctionRef> Functions(const ShapeContext& context,
+                                   std::initializer_list<const char*> attrs) {
+  std::vector<FunctionRef> functions;
+  for (const char* name : attrs) {
+    if (const AttrValue* value = context.attrs().Find(name))
+      functions.insert(functions.end(), value->functions.begin(),
+                       value->functions.end());
+  }
+  return functions;
+}
+
+void Call(ShapeContext& context) {
+  for (const FunctionRef& function : Functions(context, {"f"}))
+    context.SetAllFacts(context.Call(function, 0));
+}
+
+// Keeps in `facts` only what `other` has too, and says whether that changed it.
+bool Weaken(std::vector<TensorFacts>& facts,
+            const std::vector<TensorFacts>& other) {
+  bool changed = false;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    TensorFacts common = TensorFacts::Common(facts[i], other[i]);
+    changed |= common != facts[i];
+    facts[i] = std::move(common);
+  }
+  return changed;
+}
+
+void Branch(ShapeContext& context) {
+  std::vector<TensorFacts> facts;
+  for (const FunctionRef& branch :
+       Functions(context, {"then_branch", "else_branch", "branches"})) {
+    const std::vector<TensorFacts> results = context.Call(branch, 1);
+    if (facts.empty()) facts = results;
+    Weaken(facts, results);
+  }
+  context.SetAllFacts(std::move(facts));
+}
+
+// What holds of the first values, and of the body's results whenever it holds
+// of its arguments, holds after any number of rounds.
+void Loop(ShapeContext& context) {
+  constexpr int kMaxTries = 6;
+  const std::vector<FunctionRef> body = Functions(context, {"body"});
+  if (body.size() != 1 || context.num_inputs() != context.num_outputs()) return;
+  std::vector<TensorFacts> facts = context.InputFacts(0);
+  for (int attempt = 0; attempt < kMaxTries; ++attempt) {
+    if (!Weaken(facts, context.Call(body[0], facts)))
+      return context.SetAllFacts(std::move(facts));
+  }
+}
+
+}  // namespace
+
+void AddFlowRules(ShapeRules& rules) {
+  rules.Add("Const HostConst", Constant);
+  // Variables give references, whose shapes are kept only as hints.
+  rules.Add("Placeholder PlaceholderV2 TemporaryVariable VariableV2", Declared);
+  rules.Add("_Arg _Recv", Boundary);
+  rules.Add("PlaceholderWithDefault", PlaceholderWithDefault);
+  rules.Add("EnsureShape", EnsureShape);
+  rules.Add(
+      "DeepCopy Enter Exit GuaranteeConst Identity LoopCond NextIteration "
+      "PreventGradient "
+      "RefEnter RefExit RefIdentity RefNextIteration RefSwitch Snapshot "
+      "StopGradient Switch _ReadRef _SwitchN",
+      PassFirstInput);
+  rules.Add("IdentityN", PassEachInput);
+  rules.Add("Merge RefMerge", Merge);
+  rules.Add("VarHandleOp", VariableHandle);
+  rules.Add("ReadVariableOp", ReadVariable);
+  rules.Add("Assign", ShapeOfInput<1>);
+  rules.Add(
+      "AssignAdd AssignSub ApplyAdam ApplyGradientDescent ApplyMomentum "
+      "ScatterAdd ScatterSub ScatterUpdate",
+      ShapeOfInput<0>);
+  rules.Add(
+      "EmptyTensorList HashTableV2 IsVariableInitialized LookupTableSizeV2 "
+      "MutableHashTableV2 "
+      "OptionalFromValue OptionalHasValue OptionalNone ReadFile "
+      "ShardedFilename TensorListFromTensor "
+      "TensorListLength TensorListPushBack TensorListReserve TensorListSetItem "
+      "VarIsInitializedOp",
+      ScalarShape);
+  rules.Add("TensorListGetItem", ListItem<2>);
+  rules.Add("TensorListStack", ListStack);
+  rules.Add("PartitionedCall StatefulPartitionedCall", Call);
+  rules.Add("Case If StatelessCase StatelessIf", Branch);
+  rules.Add("StatelessWhile While", Loop);
+}
+
+}  // namespace troupe
