@@ -9,9 +9,11 @@ void AddArrayKernels(KernelRegistry& kernels) {
   AddIdentityKernels(kernels);
   AddIndexKernels(kernels);
   AddPadKernels(kernels);
+  AddRaggedKernels(kernels);
   AddReorderKernels(kernels);
   AddShapeKernels(kernels);
   AddSliceKernels(kernels);
+  AddSparseKernels(kernels);
 }
 
 }  // namespace troupe

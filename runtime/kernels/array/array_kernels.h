@@ -15,9 +15,11 @@ void AddGatherKernels(KernelRegistry& kernels);
 void AddIdentityKernels(KernelRegistry& kernels);
 void AddIndexKernels(KernelRegistry& kernels);
 void AddPadKernels(KernelRegistry& kernels);
+void AddRaggedKernels(KernelRegistry& kernels);
 void AddReorderKernels(KernelRegistry& kernels);
 void AddShapeKernels(KernelRegistry& kernels);
 void AddSliceKernels(KernelRegistry& kernels);
+void AddSparseKernels(KernelRegistry& kernels);
 
 }  // namespace troupe
 

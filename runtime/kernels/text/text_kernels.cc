@@ -5,6 +5,7 @@ namespace troupe {
 void AddTextKernels(KernelRegistry& kernels) {
   AddCodecKernels(kernels);
   AddEditKernels(kernels);
+  AddExampleKernels(kernels);
   AddHashKernels(kernels);
   AddJoinKernels(kernels);
 }

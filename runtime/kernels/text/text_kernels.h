@@ -11,6 +11,7 @@ void AddTextKernels(KernelRegistry& kernels);
 // Each adds the kernels of one file.
 void AddCodecKernels(KernelRegistry& kernels);
 void AddEditKernels(KernelRegistry& kernels);
+void AddExampleKernels(KernelRegistry& kernels);
 void AddHashKernels(KernelRegistry& kernels);
 void AddJoinKernels(KernelRegistry& kernels);
 

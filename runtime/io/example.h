@@ -1,0 +1,47 @@
+// Decoding serialized Example records.
+#ifndef TROUPE_RUNTIME_IO_EXAMPLE_H_
+#define TROUPE_RUNTIME_IO_EXAMPLE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "runtime/core/tensor.h"
+
+namespace troupe {
+
+// One feature's values in one record. It points into its ExampleBatch.
+struct FeatureValues {
+  // Writes the values into a tensor of `dtype`, from flat element `offset` on.
+  void CopyTo(Tensor& tensor, int64_t offset) const;
+
+  DType dtype = DType::kInvalid;  // Invalid if the record lacks the feature.
+  int64_t size = 0;
+  const void* data = nullptr;  // Numbers, or pointers to strings.
+};
+
+// Some features of a batch of records.
+class ExampleBatch {
+ public:
+  // Keeps the features called `names`. If a record has one twice, the last
+  // counts. A damaged record is INVALID_ARGUMENT.
+  static absl::StatusOr<ExampleBatch> Parse(
+      absl::Span<const std::string> records,
+      absl::Span<const std::string> names);
+
+  // The feature names[name] in each record.
+  absl::Span<const FeatureValues> feature(size_t name) const {
+    return features_[name];
+  }
+
+ private:
+  std::shared_ptr<void> storage_;
+  std::vector<std::vector<FeatureValues>> features_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_IO_EXAMPLE_H_
