@@ -1,6 +1,7 @@
 #include "runtime/kernels/builtin_kernels.h"
 
 #include "runtime/kernels/array/array_kernels.h"
+#include "runtime/kernels/image/image_kernels.h"
 #include "runtime/kernels/math/math_kernels.h"
 #include "runtime/kernels/nn/nn_kernels.h"
 #include "runtime/kernels/state/state_kernels.h"
@@ -12,6 +13,7 @@ const KernelRegistry& BuiltinKernels() {
   static const KernelRegistry* const kKernels = [] {
     auto* kernels = new KernelRegistry;
     AddArrayKernels(*kernels);
+    AddImageKernels(*kernels);
     AddMathKernels(*kernels);
     AddNnKernels(*kernels);
     AddStateKernels(*kernels);

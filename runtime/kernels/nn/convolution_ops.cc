@@ -6,6 +6,7 @@
 #include "runtime/kernels/nn/nn_kernels.h"
 #include "runtime/kernels/nn/onednn_convolution.h"
 #include "runtime/kernels/nn/patch_convolution.h"
+#include "runtime/kernels/nn/winograd_convolution.h"
 
 namespace troupe {
 namespace {
@@ -13,8 +14,16 @@ namespace {
 // For the Conv op, whose strides tell its rank.
 constexpr int kRankFromStrides = 0;
 
-bool PrefersOneDnn(const Convolution& convolution) {
-  return !IsPointwise(convolution);
+// With registers of one width, oneDNN's direct loops win on few channels and on
+// pointwise filters that are already packed; matrix products win elsewhere.
+bool PrefersOneDnn(const Convolution& convolution, bool filter_is_constant) {
+  if (IsPointwise(convolution)) return filter_is_constant;
+  if (OneDnnHasWiderRegisters() || convolution.groups > 1 ||
+      convolution.windows.Taps() == 1)
+    return true;
+
+  return convolution.pass == ConvolutionPass::kInputGradient ||
+         convolution.windows.channels < 32;
 }
 
 // What the forward and gradient kernels have in common.
@@ -61,7 +70,11 @@ class Convolver {
   absl::Status Run(const KernelContext& context, const Convolution& convolution,
                    const ConvolutionTensors& tensors,
                    const Epilogue& epilogue) {
-    if (tensors.input.dtype() == DType::kFloat && PrefersOneDnn(convolution)) {
+    const bool is_float = tensors.input.dtype() == DType::kFloat;
+    if (is_float && filter_is_constant_ &&
+        WinogradConvolver::Suits(convolution))
+      return winograd_.Run(context, convolution, tensors, epilogue);
+    if (is_float && PrefersOneDnn(convolution, filter_is_constant_)) {
       TROUPE_ASSIGN_OR_RETURN(
           const bool done,
           onednn_.TryRun(context, convolution, tensors, epilogue));
@@ -77,6 +90,7 @@ class Convolver {
   const bool depthwise_;
   const bool filter_is_constant_;
   OneDnnConvolver onednn_;
+  WinogradConvolver winograd_;
   PackedOperand packed_filter_;
 };
 

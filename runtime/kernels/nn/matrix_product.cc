@@ -68,13 +68,13 @@ void MultiplyOnThisThread(const Product<T>& product) {
   }
 }
 
-// oneDNN pays for its packing where it has wider registers than the tiles use.
+// oneDNN's set-up pays early if it has wider registers than the tiles use, and
+// otherwise once the operands outgrow the caches.
 bool SuitsOneDnn(const Product<float>& product) {
-  const bool has_wide_registers =
-      (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core) ==
-      dnnl_cpu_isa_avx512_core;
-  return has_wide_registers && product.rows >= 16 && product.columns >= 32 &&
-         product.depth >= 32 && CyclesOf(product) >= 10'000;
+  const int64_t least = std::min(product.columns, product.depth);
+  if (product.rows < 16 || least < 32 || CyclesOf(product) < 10'000)
+    return false;
+  return OneDnnHasWiderRegisters() || (product.rows >= 256 && least >= 512);
 }
 
 // False if oneDNN could not get its memory.
@@ -99,7 +99,7 @@ bool MultiplyWithOneDnn(const Product<float>& product) {
 void MultiplyOnThisThread(const Product<float>& product) {
   if (product.depth == 0) {
     for (int64_t row = 0; row < product.rows; ++row) StartRow(product, row);
-  } else if (product.rows < 16 || !SuitsOneDnn(product)) {
+  } else if (product.packed_b != nullptr || !SuitsOneDnn(product)) {
     return MultiplyTiled(product);
   } else if (!MultiplyWithOneDnn(product)) {
     Product<float> rest = product;
@@ -200,6 +200,11 @@ void MultiplyPairs(const Device& device, const MatrixStacks& stacks,
 
 }  // namespace
 
+bool OneDnnHasWiderRegisters() {
+  return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core) ==
+         dnnl_cpu_isa_avx512_core;
+}
+
 template <typename T>
 void Multiply(const Device& device, const Product<T>& product) {
   if (product.rows == 0 || product.columns == 0) return;
@@ -212,8 +217,7 @@ template void Multiply(const Device&, const Product<double>&);
 
 absl::Status PackedOperand::AttachTo(const KernelContext& context,
                                      Product<float>& product) {
-  if (product.columns == 1 || (product.rows >= 16 && SuitsOneDnn(product)))
-    return absl::OkStatus();
+  if (product.columns == 1 || SuitsOneDnn(product)) return absl::OkStatus();
   const int64_t panels = PanelCount(product.columns);
   if (!panels_.has_value() || panels_.dim(0) != panels ||
       panels_.dim(1) != product.depth) {

@@ -7,6 +7,9 @@
 
 namespace troupe {
 
+// True on a CPU with AVX-512, which oneDNN uses and our own loops do not.
+bool OneDnnHasWiderRegisters();
+
 // Any size may be zero. T is float or double.
 template <typename T>
 void Multiply(const Device& device, const Product<T>& product);

@@ -4,13 +4,14 @@
 #include <type_traits>
 
 #include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/nn/simd.h"
 
 namespace troupe {
 namespace {
 
 // Patches are made a chunk at a time, so that they are used while in the cache.
 constexpr int64_t kChunkElements = int64_t{48} << 10;
-constexpr int64_t kLeastChunkWindows = 96;
+constexpr int64_t kChunkUnit = 48;  // Windows; a whole number of tiles.
 
 // Some consecutive windows and one group of channels.
 struct Chunk {
@@ -40,9 +41,11 @@ class PatchConvolver {
     if (pointwise_) {
       patches_ = tensors_.input.data<T>();
     } else {
-      chunk_size = std::min(chunk_size, std::max(kLeastChunkWindows,
-                                                 kChunkElements / patch_size_) *
-                                            context_.device().threads());
+      chunk_size = std::min(
+          chunk_size,
+          kChunkUnit *
+              std::max<int64_t>(2, kChunkElements / kChunkUnit / patch_size_) *
+              context_.device().threads());
       TROUPE_ASSIGN_OR_RETURN(
           scratch, context_.Allocate(kDTypeOf<T>, {chunk_size, patch_size_}));
       patches_ = scratch.data<T>();
@@ -138,8 +141,7 @@ class PatchConvolver {
       }
       ForEachRun(chunk, window,
                  [](T* in_patch, const T* in_image, int64_t count) {
-                   for (int64_t i = 0; i < count; ++i)
-                     in_patch[i] = in_image[i];
+                   simd::CopyShort(in_image, count, in_patch);
                  });
     };
     context_.device().ParallelFor(

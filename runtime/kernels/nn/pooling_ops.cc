@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"

@@ -21,6 +21,25 @@ inline Floats Load(const float* from) {
 }
 inline void Store(Floats x, float* to) { std::memcpy(to, &x, sizeof(x)); }
 
+// For runs so short that a call to memcpy would cost more than the copy.
+template <typename T>
+inline void CopyShort(const T* from, int64_t count, T* to) {
+  const auto copy = [&](int64_t first, int64_t size) {
+    std::memcpy(to + first, from + first, size * sizeof(T));
+  };
+  if (count >= kLanes) {
+    for (int64_t i = 0; i < count - kLanes; i += kLanes) copy(i, kLanes);
+    copy(count - kLanes, kLanes);
+  } else if (count >= 4) {
+    copy(0, 4);
+    copy(count - 4, 4);
+  } else if (count > 0) {
+    copy(0, 1);
+    copy(count / 2, 1);
+    copy(count - 1, 1);
+  }
+}
+
 inline float Sum(Floats x) {
   return ((x[0] + x[4]) + (x[1] + x[5])) + ((x[2] + x[6]) + (x[3] + x[7]));
 }

@@ -32,10 +32,23 @@ struct Strip {
   float ceiling;  // If not zero, results are clamped to [0, ceiling].
 };
 
-template <int kRows, int kPanels>
+template <int kRows, int kVectors>
 [[gnu::noinline]] void MultiplyTile(const Strip& strip, int64_t first_row) {
-  constexpr int kVectors = 2 * kPanels;
-  Floats sums[kRows][kVectors] = {};
+  const int64_t stride = strip.out_stride;
+  float* out = strip.out + first_row * stride;
+  Floats sums[kRows][kVectors];
+  const auto each_sum = [&](auto visit) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) visit(sums[row][v], row, v * kLanes);
+    }
+  };
+  each_sum([=](Floats& sum, int row, int column) {
+    sum = Floats{};
+    if (column % kPanelWidth == 0)
+      __builtin_prefetch(out + row * stride + column);
+  });
   const int64_t row_stride = strip.a.row_stride;
   const float* a = strip.a.data + first_row * row_stride;
   const float* b = strip.b;
@@ -54,14 +67,6 @@ template <int kRows, int kPanels>
     a += strip.a.column_stride;
     b += strip.b_stride;
   }
-  const auto each_sum = [&](auto visit) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) visit(sums[row][v], row, v * kLanes);
-    }
-  };
-  const int64_t stride = strip.out_stride;
   if (strip.addend != nullptr) {
     const float* addend = strip.addend + first_row * stride;
     each_sum([=](Floats& sum, int row, int column) {
@@ -75,7 +80,6 @@ template <int kRows, int kPanels>
     each_sum(
         [=](Floats& sum, int, int) { sum = simd::Clamp(sum, 0, ceiling); });
   }
-  float* out = strip.out + first_row * stride;
   each_sum([=](Floats& sum, int row, int column) {
     Store(sum, out + row * stride + column);
   });
@@ -86,23 +90,26 @@ int PanelsAtOnce(int64_t rows) { return rows == 1 ? 4 : rows == 2 ? 2 : 1; }
 
 void MultiplyPanel(const Strip& strip, int64_t rows) {
   int64_t row = 0;
-  // Eight rows are quicker as four and four than as six and two.
-  for (; rows - row >= kTileHeight && rows - row != 8; row += kTileHeight)
-    MultiplyTile<kTileHeight, 1>(strip, row);
+  // Tiles of one or two rows leave the multipliers idle, so they are avoided.
+  for (; rows - row == kTileHeight || rows - row > 8; row += kTileHeight)
+    MultiplyTile<kTileHeight, 2>(strip, row);
   switch (rows - row) {
     case 1:
-      return MultiplyTile<1, 1>(strip, row);
+      return MultiplyTile<1, 2>(strip, row);
     case 2:
-      return MultiplyTile<2, 1>(strip, row);
+      return MultiplyTile<2, 2>(strip, row);
     case 3:
-      return MultiplyTile<3, 1>(strip, row);
+      return MultiplyTile<3, 2>(strip, row);
+    case 7:
+      MultiplyTile<3, 2>(strip, row + 4);
+      return MultiplyTile<4, 2>(strip, row);
     case 8:
-      MultiplyTile<4, 1>(strip, row + 4);
+      MultiplyTile<4, 2>(strip, row + 4);
       [[fallthrough]];
     case 4:
-      return MultiplyTile<4, 1>(strip, row);
+      return MultiplyTile<4, 2>(strip, row);
     case 5:
-      return MultiplyTile<5, 1>(strip, row);
+      return MultiplyTile<5, 2>(strip, row);
     default:
       return;
   }
@@ -110,22 +117,32 @@ void MultiplyPanel(const Strip& strip, int64_t rows) {
 
 // For the last panel, of which only `width` columns exist in the result.
 void MultiplyNarrowPanel(const Strip& strip, int64_t rows, int64_t width) {
-  alignas(64) float sums[kTileHeight * kPanelWidth];
-  Strip raw = {strip.depth, strip.a, strip.b,    strip.b_stride,
-               0,           sums,    kPanelWidth};
-  for (int64_t first = 0; first < rows; first += kTileHeight) {
-    const int64_t height = std::min(kTileHeight, rows - first);
-    raw.a.data = strip.a.data + first * strip.a.row_stride;
-    MultiplyPanel(raw, height);
+  constexpr int64_t kHeight = 8;
+  alignas(64) float sums[kHeight * kPanelWidth] = {};
+  alignas(64) float bias[kPanelWidth] = {};
+  Strip padded = strip;
+  padded.out = sums;
+  padded.out_stride = kPanelWidth;
+  if (strip.addend != nullptr) padded.addend = sums;
+  if (strip.bias != nullptr) {
+    simd::CopyShort(strip.bias, width, bias);
+    padded.bias = bias;
+  }
+  for (int64_t first = 0; first < rows; first += kHeight) {
+    const int64_t height = std::min(kHeight, rows - first);
+    for (int64_t row = 0; strip.addend != nullptr && row < height; ++row) {
+      simd::CopyShort(strip.addend + (first + row) * strip.out_stride, width,
+                      sums + row * kPanelWidth);
+    }
+    padded.a.data = strip.a.data + first * strip.a.row_stride;
+    if (width <= kLanes && height == kHeight) {
+      MultiplyTile<kHeight, 1>(padded, 0);
+    } else {
+      MultiplyPanel(padded, height);
+    }
     for (int64_t row = 0; row < height; ++row) {
-      const int64_t offset = (first + row) * strip.out_stride;
-      for (int64_t column = 0; column < width; ++column) {
-        float sum = sums[row * kPanelWidth + column];
-        if (strip.addend != nullptr) sum += strip.addend[offset + column];
-        if (strip.bias != nullptr) sum += strip.bias[column];
-        strip.out[offset + column] =
-            strip.ceiling == 0 ? sum : std::clamp(sum, 0.0F, strip.ceiling);
-      }
+      simd::CopyShort(sums + row * kPanelWidth, width,
+                      strip.out + (first + row) * strip.out_stride);
     }
   }
 }
@@ -169,6 +186,13 @@ void TransposeIntoPanel(const float* from, int64_t stride, float* to) {
       const float* row = b.data + k * b.row_stride;
       Store(Load(row), panel + k * kPanelWidth);
       Store(Load(row + kLanes), panel + k * kPanelWidth + kLanes);
+    }
+  } else if (b.column_stride == 1) {
+    for (; k < depth; ++k) {
+      Store(Floats{}, panel + k * kPanelWidth);
+      Store(Floats{}, panel + k * kPanelWidth + kLanes);
+      simd::CopyShort(b.data + k * b.row_stride, width,
+                      panel + k * kPanelWidth);
     }
   } else if (width == kPanelWidth) {
     for (; k + kLanes <= depth; k += kLanes) {
@@ -217,19 +241,21 @@ void MultiplyBlock(const Product<float>& product, int64_t first_row,
        column += width) {
     const int64_t remaining = product.columns - column;
     width = remaining >= wide ? wide : std::min(remaining, kPanelWidth);
-    MatrixView<float> b = product.b;
-    b.data += first_k * b.row_stride + column * b.column_stride;
+    const int64_t b_offset =
+        first_k * product.b.row_stride + column * product.b.column_stride;
     strip.b_stride = kPanelWidth;
     if (product.packed_b != nullptr) {
       strip.b =
           product.packed_b + column * product.depth + first_k * kPanelWidth;
       strip.panel_stride = product.depth * kPanelWidth;
     } else if (in_place && width >= kPanelWidth) {
-      strip.b = b.data;
-      strip.b_stride = b.row_stride;
+      strip.b = product.b.data + b_offset;
+      strip.b_stride = product.b.row_stride;
       strip.panel_stride = kPanelWidth;
     } else {
-      PackPanel(b, depth, width, panel);
+      PackPanel({product.b.data + b_offset, product.b.row_stride,
+                 product.b.column_stride},
+                depth, width, panel);
       strip.b = panel;
     }
     const int64_t offset = first_row * product.out_stride + column;
@@ -241,9 +267,9 @@ void MultiplyBlock(const Product<float>& product, int64_t first_row,
     } else if (width == kPanelWidth) {
       MultiplyPanel(strip, rows);
     } else if (rows == 1) {
-      MultiplyTile<1, 4>(strip, 0);
+      MultiplyTile<1, 8>(strip, 0);
     } else {
-      MultiplyTile<2, 2>(strip, 0);
+      MultiplyTile<2, 4>(strip, 0);
     }
   }
 }
