@@ -1,0 +1,277 @@
+#include "client/c/session.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "proto/config.pb.h"
+#include "runtime/graph/export.h"
+#include "runtime/graph/import.h"
+#include "runtime/io/model.h"
+
+namespace troupe::c {
+namespace {
+
+constexpr size_t kMaxCachedCallables = 256;
+
+// Zero, which means no deadline, for a count that is negative or beyond any
+// clock.
+std::chrono::nanoseconds Timeout(int64_t milliseconds) {
+  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600 * 1000;
+  return std::chrono::milliseconds(
+      milliseconds > 0 && milliseconds < kCentury ? milliseconds : 0);
+}
+
+absl::StatusOr<std::vector<std::string>> NamesOf(
+    absl::Span<const TF_Output> outputs, const TF_Graph& graph) {
+  std::vector<std::string> names;
+  for (const TF_Output& output : outputs) {
+    TROUPE_ASSIGN_OR_RETURN(Node * node, graph.NodeOf(output.oper));
+    names.push_back(Output{node, output.index}.name());
+  }
+  return names;
+}
+
+absl::StatusOr<TF_Session*> NewSession(TF_Graph* graph,
+                                       const TF_SessionOptions& options) {
+  const std::lock_guard lock(graph->mutex);
+  TROUPE_ASSIGN_OR_RETURN(
+      std::unique_ptr<Session> session,
+      Session::Create(ExportGraphDef(graph->graph).SerializeAsString(),
+                      options.session));
+  return new TF_Session(graph, std::move(session), options.timeout);
+}
+
+absl::StatusOr<TF_Session*> LoadSession(const TF_SessionOptions& options,
+                                        const char* folder,
+                                        const std::vector<std::string>& tags,
+                                        TF_Graph* graph,
+                                        TF_Buffer* meta_graph_def) {
+  if (meta_graph_def != nullptr)
+    TROUPE_RETURN_IF_ERROR(CheckEmpty(meta_graph_def));
+  TROUPE_ASSIGN_OR_RETURN(const Model model, ReadModel(folder, tags));
+  TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
+                          Session::Load(model, options.session));
+  const std::lock_guard lock(graph->mutex);
+  if (graph->version > 0)
+    TROUPE_RETURN_IF_ERROR(
+        session->Extend(ExportGraphDef(graph->graph).SerializeAsString()));
+  TROUPE_RETURN_IF_ERROR(
+      ExtendGraph(model.meta_graph.graph_def(), graph->graph));
+  graph->Publish();
+  if (meta_graph_def != nullptr)
+    TROUPE_RETURN_IF_ERROR(Serialize(model.meta_graph, meta_graph_def));
+  return new TF_Session(graph, std::move(session), options.timeout);
+}
+
+}  // namespace
+
+absl::Status SerializeTrace(const RunMetadata& trace, TF_Buffer* buffer) {
+  pb::RunMetadata proto;
+  std::map<std::string, pb::RunMetadata::DeviceStats*> devices;
+  for (const RunMetadata::NodeTiming& timing : trace.nodes) {
+    pb::RunMetadata::DeviceStats*& device = devices[timing.device];
+    if (device == nullptr) {
+      device = proto.mutable_step_stats()->add_dev_stats();
+      device->set_device(timing.device);
+    }
+    pb::RunMetadata::NodeStats& node = *device->add_node_stats();
+    node.set_node_name(timing.node);
+    node.set_timeline_label(absl::StrCat(timing.node, " = ", timing.op, "()"));
+    node.set_all_start_nanos(timing.start_ns);
+    node.set_op_end_rel_nanos(timing.duration_ns);
+    node.set_all_end_rel_nanos(timing.duration_ns);
+    node.set_all_start_micros(timing.start_ns / 1000);
+    node.set_op_end_rel_micros(timing.duration_ns / 1000);
+    node.set_all_end_rel_micros(timing.duration_ns / 1000);
+  }
+  return Serialize(proto, buffer);
+}
+
+absl::Status RunFromC(const RunArguments& arguments, RunFunction run) {
+  std::fill(arguments.fetches.begin(), arguments.fetches.end(), nullptr);
+  RunOptions options = {.timeout = arguments.default_timeout};
+  RunMetadata trace;
+  if (arguments.run_metadata != nullptr)
+    TROUPE_RETURN_IF_ERROR(CheckEmpty(arguments.run_metadata));
+  if (arguments.run_options != nullptr) {
+    pb::RunOptions proto;
+    TROUPE_RETURN_IF_ERROR(Parse(arguments.run_options, "RunOptions", proto));
+    if (proto.timeout_in_ms() > 0)
+      options.timeout = Timeout(proto.timeout_in_ms());
+    if (proto.trace_level() != 0 && arguments.run_metadata != nullptr)
+      options.metadata = &trace;
+  }
+  absl::InlinedVector<Tensor, 8> feeds;
+  for (const TF_Tensor* feed : arguments.feeds) {
+    TROUPE_ASSIGN_OR_RETURN(feeds.emplace_back(), FromC(feed));
+  }
+  std::vector<Tensor> fetches;
+  TROUPE_RETURN_IF_ERROR(run(absl::MakeSpan(feeds), &fetches, options));
+  if (arguments.run_metadata != nullptr)
+    TROUPE_RETURN_IF_ERROR(SerializeTrace(trace, arguments.run_metadata));
+  return AllToC(absl::MakeSpan(fetches), arguments.fetches.data());
+}
+
+extern "C" {
+
+TF_SessionOptions* TF_NewSessionOptions() { return new TF_SessionOptions; }
+
+void TF_DeleteSessionOptions(TF_SessionOptions* options) { delete options; }
+
+void TF_SetTarget(TF_SessionOptions* options, const char* target) {
+  options->session.cluster = target;
+}
+
+void TF_SetConfig(TF_SessionOptions* options, const void* config, size_t length,
+                  TF_Status* status) {
+  pb::ConfigProto proto;
+  if (!Report(Parse(Bytes(config, length), "ConfigProto", proto), status))
+    return;
+  options->session.allow_soft_placement = proto.allow_soft_placement();
+  options->session.threads = std::max(proto.intra_op_parallelism_threads(), 0);
+  options->timeout = Timeout(proto.operation_timeout_in_ms());
+}
+
+TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options,
+                          TF_Status* status) {
+  return ValueOr(NewSession(graph, *options), status);
+}
+
+TF_Session* TF_LoadSessionFromSavedModel(
+    const TF_SessionOptions* options, const TF_Buffer* /*run_options*/,
+    const char* folder, const char* const* tags, int num_tags, TF_Graph* graph,
+    TF_Buffer* meta_graph_def, TF_Status* status) {
+  const auto tag_list = Array(tags, num_tags);
+  return ValueOr(
+      LoadSession(*options, folder, {tag_list.begin(), tag_list.end()}, graph,
+                  meta_graph_def),
+      status);
+}
+
+void TF_CloseSession(TF_Session* session, TF_Status* status) {
+  Report(session->session()->Close(), status);
+}
+
+void TF_DeleteSession(TF_Session* session, TF_Status* status) {
+  delete session;
+  Report(absl::OkStatus(), status);
+}
+
+void TF_ExtendSession(TF_Session* session, TF_Status* status) {
+  Report(session->CatchUp(), status);
+}
+
+void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
+                   const TF_Output* inputs, TF_Tensor* const* input_values,
+                   int num_inputs, const TF_Output* outputs,
+                   TF_Tensor** output_values, int num_outputs,
+                   const TF_Operation* const* targets, int num_targets,
+                   TF_Buffer* run_metadata, TF_Status* status) {
+  const Endpoints endpoints = {Array(inputs, num_inputs),
+                               Array(outputs, num_outputs),
+                               Array(targets, num_targets)};
+  const auto run = [&](absl::Span<Tensor> feeds, std::vector<Tensor>* fetches,
+                       const RunOptions& options) {
+    const auto callable = session->CallableFor(endpoints);
+    return callable.ok() ? (*callable)->Run(feeds, fetches, options)
+                         : callable.status();
+  };
+  Report(RunFromC(
+             {session->timeout(), run_options, Array(input_values, num_inputs),
+              Array(output_values, num_outputs), run_metadata},
+             run),
+         status);
+}
+
+}  // extern "C"
+}  // namespace troupe::c
+
+TF_Session::TF_Session(TF_Graph* graph,
+                       std::unique_ptr<troupe::Session> session,
+                       std::chrono::nanoseconds timeout)
+    : graph_(graph), session_(std::move(session)), timeout_(timeout) {
+  ++graph_->holders;
+  MarkCaughtUp();
+}
+
+TF_Session::~TF_Session() {
+  session_->Close().IgnoreError();  // Frees all the cached plans in one go.
+  TF_DeleteGraph(graph_);
+}
+
+void TF_Session::MarkCaughtUp() {
+  node_count_ = graph_->graph.size();
+  for (const auto& [name, function] : graph_->graph.functions().all())
+    function_names_.insert(name);
+  graph_version_ = graph_->version.load();
+}
+
+absl::Status TF_Session::CatchUp() {
+  if (graph_version_ == graph_->version) return absl::OkStatus();
+  const std::lock_guard lock(graph_->mutex);
+  if (graph_version_ == graph_->version) return absl::OkStatus();
+  troupe::pb::GraphDef news = troupe::ExportNodes(graph_->graph, node_count_);
+  for (const auto& [name, function] : graph_->graph.functions().all()) {
+    if (!function_names_.contains(name))
+      *news.mutable_library()->add_function() = *function->definition;
+  }
+  TROUPE_RETURN_IF_ERROR(session_->Extend(news.SerializeAsString()));
+  MarkCaughtUp();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<troupe::CallableOptions> TF_Session::Name(
+    const troupe::c::Endpoints& endpoints) {
+  TROUPE_RETURN_IF_ERROR(CatchUp());
+  troupe::CallableOptions names;
+  TROUPE_ASSIGN_OR_RETURN(names.feed,
+                          troupe::c::NamesOf(endpoints.feeds, *graph_));
+  TROUPE_ASSIGN_OR_RETURN(names.fetch,
+                          troupe::c::NamesOf(endpoints.fetches, *graph_));
+  for (const TF_Operation* target : endpoints.targets) {
+    TROUPE_ASSIGN_OR_RETURN(const troupe::Node* node, graph_->NodeOf(target));
+    names.target.push_back(node->name);
+  }
+  return names;
+}
+
+absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
+    const troupe::c::Endpoints& endpoints) {
+  Key key;
+  for (const absl::Span<const TF_Output> outputs :
+       {endpoints.feeds, endpoints.fetches}) {
+    key.push_back(std::ssize(outputs));
+    for (const TF_Output& output : outputs) {
+      key.push_back(reinterpret_cast<intptr_t>(output.oper));
+      key.push_back(output.index);
+    }
+  }
+  for (const TF_Operation* target : endpoints.targets)
+    key.push_back(reinterpret_cast<intptr_t>(target));
+  {
+    // Nodes added since cannot change what a callable computes.
+    const std::lock_guard lock(cache_mutex_);
+    if (const auto found = cache_.find(key); found != cache_.end()) {
+      found->second.last_use = ++uses_;
+      return found->second.callable;
+    }
+  }
+  TROUPE_ASSIGN_OR_RETURN(const troupe::CallableOptions names, Name(endpoints));
+  TROUPE_ASSIGN_OR_RETURN(troupe::Callable compiled, session_->Compile(names));
+  // Releasing a plan waits for the workers, so these two outlive the lock.
+  const auto callable =
+      std::make_shared<const troupe::Callable>(std::move(compiled));
+  Cached evicted;
+  const std::lock_guard lock(cache_mutex_);
+  if (cache_.size() >= troupe::c::kMaxCachedCallables) {
+    const auto oldest = std::min_element(
+        cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {
+          return a.second.last_use < b.second.last_use;
+        });
+    evicted = std::move(oldest->second);
+    cache_.erase(oldest);
+  }
+  return cache_.try_emplace(std::move(key), Cached{callable, ++uses_})
+      .first->second.callable;
+}

@@ -1,0 +1,105 @@
+// What stands behind TF_Session, and the steps that all ways of running share.
+#ifndef TROUPE_CLIENT_C_SESSION_H_
+#define TROUPE_CLIENT_C_SESSION_H_
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "client/c/graph.h"
+#include "client/c/tensor.h"
+#include "client/session.h"
+
+struct TF_SessionOptions {
+  troupe::SessionOptions session;
+  std::chrono::nanoseconds timeout{0};  // Of a run that sets none.
+};
+
+struct TF_DeviceList {
+  std::vector<std::string> names;
+};
+
+namespace troupe::c {
+
+// The feeds, fetches and targets of a run.
+struct Endpoints {
+  absl::Span<const TF_Output> feeds;
+  absl::Span<const TF_Output> fetches;
+  absl::Span<const TF_Operation* const> targets;
+};
+
+using RunFunction = absl::FunctionRef<absl::Status(absl::Span<Tensor> feeds,
+                                                   std::vector<Tensor>* fetches,
+                                                   const RunOptions& options)>;
+
+// The C arguments of a run, but for what it is to compute.
+struct RunArguments {
+  std::chrono::nanoseconds default_timeout{0};
+  const TF_Buffer* run_options = nullptr;
+  absl::Span<TF_Tensor* const> feeds;
+  absl::Span<TF_Tensor*> fetches;
+  TF_Buffer* run_metadata = nullptr;
+};
+
+// Converts the arguments, calls `run` and converts what it gives.
+absl::Status RunFromC(const RunArguments& arguments, RunFunction run);
+
+absl::Status SerializeTrace(const RunMetadata& trace, TF_Buffer* buffer);
+
+}  // namespace troupe::c
+
+// Thread-safe.
+struct TF_Session {
+ public:
+  // `session` has all that `graph` has, whose mutex the caller holds.
+  TF_Session(TF_Graph* graph, std::unique_ptr<troupe::Session> session,
+             std::chrono::nanoseconds timeout);
+  TF_Session(const TF_Session&) = delete;
+  TF_Session& operator=(const TF_Session&) = delete;
+  ~TF_Session();
+
+  const std::shared_ptr<troupe::Session>& session() const { return session_; }
+  std::chrono::nanoseconds timeout() const { return timeout_; }
+
+  // Gives the session what its graph has gained.
+  absl::Status CatchUp();
+
+  // Catches up, and names the endpoints as the session knows them.
+  absl::StatusOr<troupe::CallableOptions> Name(
+      const troupe::c::Endpoints& endpoints);
+
+  // From a cache of those used lately.
+  absl::StatusOr<std::shared_ptr<const troupe::Callable>> CallableFor(
+      const troupe::c::Endpoints& endpoints);
+
+ private:
+  using Key = absl::InlinedVector<intptr_t, 32>;
+  struct Cached {
+    std::shared_ptr<const troupe::Callable> callable;
+    uint64_t last_use = 0;
+  };
+
+  void MarkCaughtUp();
+
+  TF_Graph* const graph_;
+  const std::shared_ptr<troupe::Session>
+      session_;  // Partial runs' handles watch it.
+  const std::chrono::nanoseconds timeout_;
+
+  // How much of the graph the session has. Written under the graph's mutex.
+  std::atomic<int64_t> graph_version_ = 0;
+  int node_count_ = 0;
+  std::set<std::string> function_names_;
+
+  std::mutex cache_mutex_;
+  absl::flat_hash_map<Key, Cached> cache_;
+  uint64_t uses_ = 0;
+};
+
+#endif  // TROUPE_CLIENT_C_SESSION_H_
