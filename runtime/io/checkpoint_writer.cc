@@ -64,8 +64,8 @@ absl::Status AddSource(const std::string& prefix, CheckpointIndex source,
     plan.data_files.push_back(path);
   }
   for (auto& [key, entry] : source.entries) {
-    if (entry.slices().empty())
-      entry.set_shard_id(plan.index.num_shards + entry.shard_id());
+    const int shard = entry.slices().empty() ? entry.shard_id() : 0;
+    entry.set_shard_id(plan.index.num_shards + shard);
     TROUPE_RETURN_IF_ERROR(
         Annotate(plan.index.Add(key, entry), "cannot merge " + prefix));
   }

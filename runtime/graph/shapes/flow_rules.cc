@@ -59,10 +59,9 @@ void Merge(ShapeContext& context) {
 }
 
 void VariableHandle(ShapeContext& context) {
-  TensorFacts handle{PartialShape(Shape(0))};
+  context.SetDims(0, {});
   if (context.trust_hints())
-    handle.variable_shape = context.attrs().Shape("shape");
-  context.SetFacts(0, std::move(handle));
+    context.SetVariableShape(0, context.attrs().Shape("shape"));
 }
 
 void ReadVariable(ShapeContext& context) {

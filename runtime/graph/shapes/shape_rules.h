@@ -93,6 +93,9 @@ class ShapeContext {
   void Set(int output, PartialShape shape) {
     SetFacts(output, {std::move(shape)});
   }
+  void SetVariableShape(int output, PartialShape shape) {
+    outputs_[output].variable_shape = std::move(shape);
+  }
   // Elements that do not suit the output's type and shape are dropped.
   void SetDims(int output, Shape dims, PartialElements elements = {});
 
