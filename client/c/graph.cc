@@ -1,5 +1,7 @@
 #include "client/c/graph.h"
 
+#include "runtime/graph/tensor_name.h"
+
 absl::StatusOr<troupe::Node*> TF_Graph::NodeOf(const TF_Operation* oper) const {
   if (oper == nullptr)
     return troupe::InvalidArgument(
@@ -35,6 +37,12 @@ void TF_Graph::Publish() {
 }
 
 namespace troupe::c {
+
+Output OutputNamed(const Graph& graph, absl::string_view name) {
+  const TensorName parsed = TensorName::Parse(name);
+  return {graph.Find(parsed.node), parsed.index};
+}
+
 extern "C" {
 
 TF_Graph* TF_NewGraph() { return new TF_Graph; }

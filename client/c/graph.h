@@ -49,4 +49,11 @@ struct TF_Graph {
   std::atomic<int> holders = 1;  // The caller, and each session.
 };
 
+namespace troupe::c {
+
+// The tensor or control edge that an import's results name.
+Output OutputNamed(const Graph& graph, absl::string_view name);
+
+}  // namespace troupe::c
+
 #endif  // TROUPE_CLIENT_C_GRAPH_H_

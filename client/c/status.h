@@ -37,6 +37,19 @@ absl::Span<T> Array(T* items, int count) {
   return {items, static_cast<size_t>(count > 0 ? count : 0)};
 }
 
+template <typename Container>
+int Count(const Container& items) {
+  return static_cast<int>(items.size());
+}
+
+// Writes as many of `items` as fit, and returns how many there are.
+template <typename Container, typename T>
+int CopyOut(const Container& items, T* array, int capacity) {
+  for (int i = 0; i < capacity && i < Count(items); ++i)
+    array[i] = static_cast<T>(items[i]);
+  return Count(items);
+}
+
 inline absl::string_view Bytes(const void* data, size_t length) {
   return {static_cast<const char*>(data), length};
 }
