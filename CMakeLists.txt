@@ -11,6 +11,10 @@ include(cmake/Dependencies.cmake)
 # The layers, lowest first. Each may use only those before it.
 add_subdirectory(proto)
 add_subdirectory(runtime)
+add_subdirectory(partition)
+add_subdirectory(actors)
+add_subdirectory(cluster)
+add_subdirectory(client)
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()

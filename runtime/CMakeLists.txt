@@ -18,3 +18,5 @@ troupe_library(troupe_kernels SOURCES kernels/*.cc kernels/*/*.cc
 target_link_libraries(troupe_kernels PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX ${DNNL_LIBRARY}
   ${FARMHASH_LIBRARY} ${RE2_LIBRARY})
 target_compile_definitions(troupe_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
+
+troupe_library(troupe_executor SOURCES executor/*.cc USES troupe_graph troupe_kernels)

@@ -15,3 +15,7 @@ function(troupe_test name)
 endfunction()
 
 troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
+
+troupe_proto_library(recorded_cases_proto ${CMAKE_CURRENT_SOURCE_DIR}/support/recorded_cases.proto)
+target_link_libraries(recorded_cases_proto PUBLIC troupe_proto)
+troupe_test(client_test SOURCES client/*.cc USES troupe_client recorded_cases_proto)

@@ -3,13 +3,11 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <utility>
 
 namespace troupe {
 
-Device::Device(std::string name, const KernelRegistry& kernels, Options options)
-    : name_(std::move(name)),
-      kernels_(kernels),
+Device::Device(const KernelRegistry& kernels, Options options)
+    : kernels_(kernels),
       threads_(std::max(options.threads, 1)),
       allocator_(options.memory_limit) {}
 

@@ -2,7 +2,6 @@
 #define TROUPE_RUNTIME_CORE_DEVICE_H_
 
 #include <cstdint>
-#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "runtime/core/allocator.h"
@@ -21,9 +20,8 @@ class Device {
   };
 
   // `kernels` must outlive the device.
-  Device(std::string name, const KernelRegistry& kernels, Options options);
+  Device(const KernelRegistry& kernels, Options options);
 
-  const std::string& name() const { return name_; }
   const KernelRegistry& kernels() const { return kernels_; }
   Allocator& allocator() { return allocator_; }
   int threads() const { return threads_; }
@@ -56,7 +54,6 @@ class Device {
   static void RunSplit(int64_t count, int threads,
                        absl::FunctionRef<void(int64_t, int64_t)> body);
 
-  const std::string name_;
   const KernelRegistry& kernels_;
   const int threads_;
   Allocator allocator_;

@@ -99,11 +99,11 @@ class Tensor {
   }
   template <typename T>
   absl::Span<T> flat() {
-    return {data<T>(), static_cast<size_t>(size_)};
+    return absl::MakeSpan(data<T>(), static_cast<size_t>(size_));
   }
   template <typename T>
   absl::Span<const T> flat() const {
-    return {data<T>(), static_cast<size_t>(size_)};
+    return absl::MakeSpan(data<T>(), static_cast<size_t>(size_));
   }
   // The first element, which must exist.
   template <typename T>

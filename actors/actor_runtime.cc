@@ -1,0 +1,132 @@
+#include "actors/actor_runtime.h"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/io/middleman.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+#include <future>
+#include <utility>
+#include <vector>
+
+#include "actors/actor.h"
+
+// These never leave the process as CAF messages, so they need no inspectors.
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::Message)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(absl::Status)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(std::function<void()>)
+
+namespace troupe {
+namespace {
+
+using RequestAtom = caf::atom_constant<caf::atom("request")>;
+using ReplyAtom = caf::atom_constant<caf::atom("reply")>;
+using LostAtom = caf::atom_constant<caf::atom("lost")>;
+using ResumeAtom = caf::atom_constant<caf::atom("resume")>;
+using StopAtom = caf::atom_constant<caf::atom("stop")>;
+
+// All that an actor's mailbox takes.
+using ActorHandle =
+    caf::typed_actor<caf::reacts_to<RequestAtom, Message>,
+                     caf::reacts_to<ReplyAtom, Message>,
+                     caf::reacts_to<LostAtom, HostId, absl::Status>,
+                     caf::reacts_to<ResumeAtom, std::function<void()>>,
+                     caf::reacts_to<StopAtom>>;
+
+class CafMailbox final : public Mailbox {
+ public:
+  explicit CafMailbox(ActorHandle handle) : handle_(std::move(handle)) {}
+
+  void Deliver(Message message) override {
+    if (message.kind == Message::Kind::kRequest) {
+      caf::anon_send(handle_, RequestAtom::value, std::move(message));
+    } else {
+      caf::anon_send(handle_, ReplyAtom::value, std::move(message));
+    }
+  }
+
+  void HostLost(HostId host, const absl::Status& reason) override {
+    caf::anon_send(handle_, LostAtom::value, host, reason);
+  }
+
+  void Post(std::function<void()> handler, Clock::duration delay) override {
+    if (delay == Clock::duration::zero())
+      return caf::anon_send(handle_, ResumeAtom::value, std::move(handler));
+    caf::actor_clock& clock = handle_->home_system().clock();
+    clock.schedule_message(
+        clock.now() + delay, caf::actor_cast<caf::strong_actor_ptr>(handle_),
+        caf::make_mailbox_element(nullptr, caf::make_message_id(), {},
+                                  ResumeAtom::value, std::move(handler)));
+  }
+
+ private:
+  const ActorHandle handle_;
+};
+
+caf::actor_system_config& Configure(caf::actor_system_config& config,
+                                    bool with_network) {
+  // Work stealing polls, which costs both latency and idle time.
+  config.set("scheduler.policy", caf::atom("sharing"));
+  config.set("scheduler.max-threads", 2);
+  config.set("logger.verbosity", caf::atom("quiet"));
+  if (with_network) {
+    config.load<caf::io::middleman>();
+    config.set("middleman.workers", 0);
+  }
+  return config;
+}
+
+}  // namespace
+
+struct ActorRuntime::State {
+  explicit State(bool with_network) : system(Configure(config, with_network)) {}
+
+  caf::actor_system_config config;
+  caf::actor_system system;
+  std::vector<std::pair<ActorHandle, std::future<void>>> actors;
+};
+
+ActorRuntime::ActorRuntime(bool with_network)
+    : state_(std::make_unique<State>(with_network)) {}
+
+ActorRuntime::~ActorRuntime() { StopActors(); }
+
+caf::actor_system& ActorRuntime::system() { return state_->system; }
+
+void ActorRuntime::Spawn(const std::shared_ptr<Actor>& actor) {
+  const auto stopped = std::make_shared<std::promise<void>>();
+  // The host keeps the actor until it has stopped.
+  const auto behave =
+      [state = actor.get(),
+       stopped](ActorHandle::pointer self) -> ActorHandle::behavior_type {
+    return {
+        [state](RequestAtom, const Message& message) {
+          state->HandleRequest(message);
+        },
+        [state](ReplyAtom, const Message& message) {
+          state->HandleReply(message);
+        },
+        [state](LostAtom, HostId host, const absl::Status& reason) {
+          state->HandleHostLost(host, reason);
+        },
+        [](ResumeAtom, const std::function<void()>& handler) { handler(); },
+        [state, self, stopped](StopAtom) {
+          state->HandleStop();
+          self->quit();
+          stopped->set_value();
+        },
+    };
+  };
+  ActorHandle handle = state_->system.spawn(behave);
+  actor->mailbox_ = std::make_shared<CafMailbox>(handle);
+  state_->actors.emplace_back(std::move(handle), stopped->get_future());
+}
+
+void ActorRuntime::StopActors() {
+  for (auto& [handle, stopped] : state_->actors)
+    caf::anon_send(handle, StopAtom::value);
+  for (auto& [handle, stopped] : state_->actors) stopped.wait();
+  state_->actors.clear();
+}
+
+}  // namespace troupe

@@ -1,0 +1,364 @@
+#include "actors/actor_transport.h"
+
+#include <caf/io/broker.hpp>
+#include <caf/io/middleman.hpp>
+#include <caf/scoped_actor.hpp>
+#include <caf/send.hpp>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "runtime/core/wire_format.h"
+
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(std::vector<troupe::Tensor>)
+
+namespace troupe {
+namespace {
+
+// Between gateways. All but the greeting start with the sender's host id.
+using HelloAtom =
+    caf::atom_constant<caf::atom("hello")>;  // Version, host, gateway.
+using MessageAtom =
+    caf::atom_constant<caf::atom("message")>;              // A whole message.
+using OfferAtom = caf::atom_constant<caf::atom("offer")>;  // Transfer, head.
+using CreditAtom =
+    caf::atom_constant<caf::atom("credit")>;  // Transfer, chunks; 0 refuses it.
+using ChunkAtom = caf::atom_constant<caf::atom("chunk")>;  // Transfer, bytes.
+using PingAtom = caf::atom_constant<caf::atom("ping")>;    // Whether to answer.
+using GoodbyeAtom = caf::atom_constant<caf::atom("goodbye")>;
+// Within the process.
+using StartAtom = caf::atom_constant<caf::atom("start")>;  // Host, head, bulk.
+using TickAtom = caf::atom_constant<caf::atom("tick")>;
+
+// Silence is counted in ticks and not by the clock, so that a process that was
+// itself frozen does not blame the others.
+constexpr int kTicksPerTimeout = 20;
+constexpr int kTicksBetweenPings = 4;
+
+// A place in a list of tensors' bytes.
+class BulkCursor {
+ public:
+  bool AtEnd(const std::vector<Tensor>& bulk) const {
+    return tensor_ == bulk.size();
+  }
+
+  // The next bytes, at most `limit`, all in one tensor.
+  absl::Span<char> Take(std::vector<Tensor>& bulk, size_t limit) {
+    Tensor& tensor = bulk[tensor_];
+    const absl::Span<char> bytes(tensor.raw() + offset_,
+                                 std::min(limit, tensor.bytes() - offset_));
+    offset_ += bytes.size();
+    if (offset_ == tensor.bytes()) {
+      ++tensor_;
+      offset_ = 0;
+    }
+    return bytes;
+  }
+
+ private:
+  size_t tensor_ = 0;
+  size_t offset_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<NetworkAddress> NetworkAddress::Parse(absl::string_view text) {
+  const size_t colon = text.rfind(':');
+  uint32_t port = 0;
+  if (colon == absl::string_view::npos || colon == 0 ||
+      !absl::SimpleAtoi(text.substr(colon + 1), &port) || port > UINT16_MAX) {
+    return InvalidArgument("'", text,
+                           "' is not an address such as 127.0.0.1:7400");
+  }
+  return NetworkAddress{std::string(text.substr(0, colon)),
+                        static_cast<uint16_t>(port)};
+}
+
+std::string NetworkAddress::ToString() const {
+  return absl::StrCat(host, ":", port);
+}
+
+struct ActorTransport::Shared {
+  caf::actor Find(HostId host) {
+    std::lock_guard lock(mutex);
+    const auto found = remote_gateways.find(host);
+    return found != remote_gateways.end() ? found->second : caf::actor();
+  }
+
+  Transport& transport;
+  Router& router;
+  const TransferLimits limits;
+  const Clock::duration failure_timeout;
+  caf::actor gateway;
+  std::mutex mutex;  // Guards `remote_gateways`.
+  std::map<HostId, caf::actor> remote_gateways;
+};
+
+// The one actor that other processes talk to. As a broker it runs on the thread
+// that reads the sockets, which saves each message a change of thread.
+class ActorTransport::Gateway final : public caf::io::broker {
+ public:
+  Gateway(caf::actor_config& config, Shared* shared)
+      : broker(config), shared_(*shared) {}
+
+  caf::behavior make_behavior() override {
+    set_default_handler(caf::drop);
+    set_error_handler([](caf::error&) {});
+    set_down_handler([this](const caf::down_msg& down) {
+      for (const auto& [host, peer] : peers_) {
+        if (peer.gateway.address() == down.source)
+          return Lose(host, "its process ended or closed the connection");
+      }
+    });
+    Tick();
+    return {
+        [this](HelloAtom, uint32_t version, HostId host,
+               const caf::actor& gateway) {
+          if (version == kProtocolVersion) Adopt(host, gateway);
+          return caf::make_message(kProtocolVersion, self());
+        },
+        [this](MessageAtom, HostId host, const std::string& head) {
+          if (Hear(host) == nullptr) return;
+          std::optional<IncomingMessage> incoming =
+              IncomingMessage::Decode(head, shared_.router);
+          if (incoming && incoming->bulk().empty())
+            std::move(*incoming).Deliver();
+        },
+        [this](StartAtom, HostId host, std::string& head,
+               std::vector<Tensor>& bulk) {
+          const auto peer = peers_.find(host);
+          if (peer == peers_.end()) return;
+          peer->second.outgoing[++last_transfer_].bulk = std::move(bulk);
+          caf::anon_send(peer->second.gateway, OfferAtom::value, self(),
+                         last_transfer_, std::move(head));
+        },
+        [this](OfferAtom, HostId host, uint64_t transfer,
+               const std::string& head) {
+          if (Peer* peer = Hear(host)) AcceptOffer(*peer, transfer, head);
+        },
+        [this](CreditAtom, HostId host, uint64_t transfer, int32_t credits) {
+          if (Peer* peer = Hear(host)) SendChunks(*peer, transfer, credits);
+        },
+        [this](ChunkAtom, HostId host, uint64_t transfer,
+               const std::string& bytes) {
+          if (Peer* peer = Hear(host)) AcceptChunk(*peer, transfer, bytes);
+        },
+        [this](PingAtom, HostId host, bool answer) {
+          const Peer* peer = Hear(host);
+          if (peer != nullptr && answer)
+            caf::anon_send(peer->gateway, PingAtom::value, self(), false);
+        },
+        [this](GoodbyeAtom, HostId host) {
+          Lose(host,
+               "it gave up on this process, which had been silent too long");
+        },
+        [this](TickAtom) { Tick(); },
+    };
+  }
+
+ private:
+  struct Outgoing {
+    std::vector<Tensor> bulk;
+    BulkCursor cursor;
+  };
+  struct Incoming {
+    IncomingMessage message;
+    BulkCursor cursor;
+  };
+  struct Peer {
+    caf::actor gateway;
+    int silent_ticks = 0;
+    std::map<uint64_t, Outgoing> outgoing;
+    std::map<uint64_t, Incoming> incoming;
+  };
+
+  HostId self() const { return shared_.router.host(); }
+
+  void Adopt(HostId host, const caf::actor& gateway) {
+    if (!gateway || host == self() ||
+        !peers_.try_emplace(host, Peer{gateway}).second)
+      return;
+    monitor(gateway);
+    {
+      std::lock_guard lock(shared_.mutex);
+      shared_.remote_gateways[host] = gateway;
+    }
+    shared_.router.AddRoute(host, &shared_.transport);
+  }
+
+  void Lose(HostId host, const std::string& why) {
+    auto peer = peers_.extract(host);
+    if (peer.empty()) return;
+    demonitor(peer.mapped().gateway);
+    {
+      std::lock_guard lock(shared_.mutex);
+      shared_.remote_gateways.erase(host);
+    }
+    shared_.router.LoseHost(host, Unavailable(why));
+  }
+
+  // Null for a host that has been given up on.
+  Peer* Hear(HostId host) {
+    const auto peer = peers_.find(host);
+    if (peer == peers_.end()) return nullptr;
+    peer->second.silent_ticks = 0;
+    return &peer->second;
+  }
+
+  void Tick() {
+    std::vector<HostId> silent;
+    for (auto& [host, peer] : peers_) {
+      if (++peer.silent_ticks >= kTicksPerTimeout - 1) {
+        silent.push_back(host);
+        caf::anon_send(peer.gateway, GoodbyeAtom::value, self());
+      } else if (peer.silent_ticks % kTicksBetweenPings == 0) {
+        caf::anon_send(peer.gateway, PingAtom::value, self(), true);
+      }
+    }
+    const double seconds =
+        std::chrono::duration<double>(shared_.failure_timeout).count();
+    for (HostId host : silent)
+      Lose(host, absl::StrCat("it was silent for ", seconds,
+                              " s, so it is frozen or cut off"));
+    delayed_send(this, shared_.failure_timeout / kTicksPerTimeout,
+                 TickAtom::value);
+  }
+
+  void AcceptOffer(Peer& peer, uint64_t transfer, const std::string& head) {
+    std::optional<IncomingMessage> incoming =
+        IncomingMessage::Decode(head, shared_.router);
+    const bool wanted = incoming && !incoming->bulk().empty();
+    caf::anon_send(peer.gateway, CreditAtom::value, self(), transfer,
+                   wanted ? shared_.limits.actor_credits : 0);
+    if (wanted) {
+      peer.incoming.emplace(transfer, Incoming{*std::move(incoming)});
+    } else if (incoming) {
+      std::move(*incoming).Deliver();
+    }
+  }
+
+  void SendChunks(Peer& peer, uint64_t transfer, int credits) {
+    const auto found = peer.outgoing.find(transfer);
+    if (found == peer.outgoing.end()) return;
+    auto& [bulk, cursor] = found->second;
+    for (int sent = 0; sent < credits && !cursor.AtEnd(bulk); ++sent) {
+      const absl::Span<char> bytes =
+          cursor.Take(bulk, shared_.limits.actor_chunk_bytes);
+      caf::anon_send(peer.gateway, ChunkAtom::value, self(), transfer,
+                     std::string(bytes.data(), bytes.size()));
+    }
+    if (credits == 0 || cursor.AtEnd(bulk)) peer.outgoing.erase(found);
+  }
+
+  void AcceptChunk(Peer& peer, uint64_t transfer, const std::string& bytes) {
+    const auto found = peer.incoming.find(transfer);
+    if (found == peer.incoming.end()) return;
+    auto& [message, cursor] = found->second;
+    const absl::Span<char> place = cursor.Take(message.bulk(), bytes.size());
+    std::memcpy(place.data(), bytes.data(), place.size());
+    if (!cursor.AtEnd(message.bulk()))
+      return caf::anon_send(peer.gateway, CreditAtom::value, self(), transfer,
+                            1);
+    std::move(message).Deliver();
+    peer.incoming.erase(found);
+  }
+
+  Shared& shared_;
+  std::map<HostId, Peer> peers_;
+  uint64_t last_transfer_ = 0;
+};
+
+ActorTransport::ActorTransport(ActorRuntime& runtime, Router& router,
+                               const TransferLimits& limits,
+                               Clock::duration failure_timeout)
+    : system_(runtime.system()),
+      shared_(new Shared{*this, router, limits, failure_timeout}) {
+  caf::actor_config config(&system_.middleman().backend());
+  shared_->gateway = system_.spawn_class<Gateway, caf::no_spawn_options>(
+      config, shared_.get());
+}
+
+ActorTransport::~ActorTransport() {
+  const caf::scoped_actor waiter(system_);
+  caf::anon_send_exit(shared_->gateway, caf::exit_reason::user_shutdown);
+  waiter->wait_for(shared_->gateway);
+}
+
+absl::StatusOr<NetworkAddress> ActorTransport::Listen(
+    const NetworkAddress& address) {
+  const caf::expected<uint16_t> port = system_.middleman().publish(
+      shared_->gateway, address.port, address.host.c_str(), /*reuse=*/true);
+  if (!port) {
+    return Unavailable("cannot listen on ", address.ToString(), " (",
+                       system_.render(port.error()),
+                       "); choose another port, or 0 for any free one");
+  }
+  return NetworkAddress{address.host, *port};
+}
+
+absl::StatusOr<HostId> ActorTransport::Connect(const NetworkAddress& address) {
+  const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(
+      shared_->failure_timeout);
+  const caf::scoped_actor caller(system_);
+  absl::Status status;
+  const auto fail = [&](const caf::error& error) {
+    status = Unavailable(
+        "cannot connect to ", address.ToString(), ": ",
+        error == caf::sec::request_timeout          ? "it does not answer"
+        : error == caf::sec::cannot_connect_to_node ? "nothing listens there"
+                                                    : system_.render(error));
+  };
+  caf::actor remote;
+  caller
+      ->request(system_.middleman().actor_handle(), timeout,
+                caf::connect_atom::value, address.host, address.port)
+      .receive(
+          [&](const caf::node_id&, const caf::strong_actor_ptr& published,
+              const std::set<std::string>&) {
+            remote = caf::actor_cast<caf::actor>(published);
+          },
+          fail);
+  TROUPE_RETURN_IF_ERROR(status);
+  if (!remote)
+    return Unavailable("what listens on ", address.ToString(),
+                       " is not Troupe");
+
+  HostId host = 0;
+  const auto greet = [&](const caf::actor& receiver, HostId introduced,
+                         const caf::actor& gateway, HostId& answer) {
+    caller
+        ->request(receiver, timeout, HelloAtom::value, kProtocolVersion,
+                  introduced, gateway)
+        .receive(
+            [&](uint32_t version, HostId answering) {
+              answer = answering;
+              if (version != kProtocolVersion)
+                status = FailedPrecondition(address.ToString(),
+                                            " runs another version of Troupe");
+            },
+            fail);
+  };
+  greet(remote, shared_->router.host(), shared_->gateway, host);
+  HostId own_host = 0;
+  if (status.ok()) greet(shared_->gateway, host, remote, own_host);
+  TROUPE_RETURN_IF_ERROR(status);
+  return host;
+}
+
+void ActorTransport::Send(Message message) {
+  const HostId host = HostOf(message.destination);
+  std::string head;
+  std::vector<Tensor> bulk =
+      EncodeMessage(message, shared_->limits.inline_bytes, head);
+  if (!bulk.empty()) {
+    caf::anon_send(shared_->gateway, StartAtom::value, host, std::move(head),
+                   std::move(bulk));
+  } else if (const caf::actor remote = shared_->Find(host)) {
+    caf::anon_send(remote, MessageAtom::value, shared_->router.host(),
+                   std::move(head));
+  }
+}
+
+}  // namespace troupe

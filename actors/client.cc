@@ -1,0 +1,62 @@
+#include "actors/client.h"
+
+#include <algorithm>
+
+#include "actors/host.h"
+
+namespace troupe {
+
+Client::Client(Host& host, Endpoint master)
+    : Actor(host),
+      master_(master),
+      steps_(endpoint(), host.router(), host.steps()) {}
+
+absl::StatusOr<pb::Reply> Client::CallMaster(const pb::Request& request,
+                                             Clock::duration timeout) {
+  absl::StatusOr<pb::Reply> reply = Call(master_, request, timeout);
+  if (!reply.ok() && !host().router().HasRoute(HostOf(master_)))
+    return Annotate(reply.status(), "the cluster's master is lost");
+  return reply;
+}
+
+absl::StatusOr<ClusterStatus> Client::GetStatus() {
+  pb::Request request;
+  request.mutable_get_status();
+  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, CallMaster(request));
+  const pb::ClusterStatus& proto = reply.status();
+  ClusterStatus status = {
+      .sessions = proto.sessions(),
+      .plans = proto.plans(),
+      .published = {proto.published().begin(), proto.published().end()}};
+  for (const pb::WorkerStatus& worker : proto.worker()) {
+    status.workers.push_back(
+        {worker.ref().device(),
+         worker.pid(),
+         worker.lost()     ? "LOST"
+         : worker.silent() ? "SILENT"
+                           : "READY",
+         worker.plans(),
+         worker.bytes_in_use(),
+         worker.in_process_bytes_sent(),
+         worker.actor_bytes_sent(),
+         worker.mpi_bytes_sent(),
+         {worker.waiting().begin(), worker.waiting().end()}});
+  }
+  return status;
+}
+
+bool Client::WasReplaced(const StepPeer& worker) {
+  pb::Request request;
+  request.mutable_get_status()->set_skip_workers(true);
+  const absl::StatusOr<pb::Reply> reply =
+      CallMaster(request, std::chrono::milliseconds(500));
+  if (!reply.ok()) return false;
+  // A lost worker stays listed until then.
+  const auto& listed = reply->status().worker();
+  return std::none_of(listed.begin(), listed.end(),
+                      [&](const pb::WorkerStatus& other) {
+                        return other.ref().endpoint() == worker.endpoint;
+                      });
+}
+
+}  // namespace troupe

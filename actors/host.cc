@@ -1,0 +1,55 @@
+#include "actors/host.h"
+
+#include <algorithm>
+
+#include "actors/actor.h"
+#include "runtime/core/device.h"
+
+namespace troupe {
+namespace {
+
+// Longer than most waits within a step of training, and short enough to cost
+// nothing in a cluster that is called now and then.
+constexpr std::chrono::microseconds kSpinTime{1000};
+
+constexpr int kMaxBackgroundThreads = 32;
+
+}  // namespace
+
+Host::Host(const Options& options)
+    : runtime_(options.with_network),
+      steps_({.max_spinning = std::clamp(options.devices, 1, AvailableCores()),
+              .spin_time = kSpinTime}),
+      background_({.max_spinning = 0, .max_threads = kMaxBackgroundThreads}) {
+  if (options.with_network) {
+    network_ = std::make_unique<ActorTransport>(
+        runtime_, router_, options.transfer_limits, options.failure_timeout);
+  }
+}
+
+void Host::Start(std::shared_ptr<Actor> actor) {
+  runtime_.Spawn(actor);
+  router_.Attach(actor->endpoint(), actor);
+  actors_.push_back(std::move(actor));
+}
+
+absl::Status Host::Reach(Endpoint endpoint, const std::string& address) {
+  if (router_.HasRoute(HostOf(endpoint))) return absl::OkStatus();
+  if (network_ == nullptr || address.empty())
+    return Unavailable("it cannot be reached");
+  TROUPE_ASSIGN_OR_RETURN(const NetworkAddress parsed,
+                          NetworkAddress::Parse(address));
+  TROUPE_ASSIGN_OR_RETURN(const HostId found, network_->Connect(parsed));
+  return found == HostOf(endpoint)
+             ? absl::OkStatus()
+             : Unavailable("another process now listens on ", address);
+}
+
+void Host::Stop() {
+  for (const auto& actor : actors_) router_.Detach(actor->endpoint());
+  runtime_.StopActors();
+  background_.Stop();
+  steps_.Stop();
+}
+
+}  // namespace troupe

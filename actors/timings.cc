@@ -1,0 +1,33 @@
+#include "actors/timings.h"
+
+#include "actors/actor.h"
+
+namespace troupe {
+
+Tensor EncodeTimings(const std::vector<NodeTiming>& timings) {
+  const std::chrono::nanoseconds epoch =
+      std::chrono::system_clock::now().time_since_epoch() -
+      Clock::now().time_since_epoch();
+  pb::StepTimings proto;
+  for (const NodeTiming& timing : timings) {
+    pb::StepTimings::Node& node = *proto.add_node();
+    node.set_name(timing.node->name);
+    node.set_op(timing.node->op);
+    node.set_start_ns((timing.start.time_since_epoch() + epoch).count());
+    node.set_duration_ns((timing.end - timing.start).count());
+  }
+  return EncodeBody(proto).value_or(Tensor());
+}
+
+absl::Status AddTimings(const Tensor& encoded, const std::string& device,
+                        RunMetadata& metadata) {
+  pb::StepTimings proto;
+  TROUPE_RETURN_IF_ERROR(DecodeBody(encoded, proto));
+  for (const pb::StepTimings::Node& node : proto.node()) {
+    metadata.nodes.push_back(
+        {device, node.name(), node.op(), node.start_ns(), node.duration_ns()});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

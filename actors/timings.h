@@ -1,0 +1,21 @@
+// A traced step's timings, from a worker to the client's RunMetadata.
+#ifndef TROUPE_ACTORS_TIMINGS_H_
+#define TROUPE_ACTORS_TIMINGS_H_
+
+#include <string>
+#include <vector>
+
+#include "actors/options.h"
+#include "runtime/executor/program.h"
+
+namespace troupe {
+
+// A serialized pb::StepTimings.
+Tensor EncodeTimings(const std::vector<NodeTiming>& timings);
+
+absl::Status AddTimings(const Tensor& encoded, const std::string& device,
+                        RunMetadata& metadata);
+
+}  // namespace troupe
+
+#endif  // TROUPE_ACTORS_TIMINGS_H_

@@ -1,0 +1,21 @@
+troupe_library(troupe_client SOURCES *.cc c/*.cc USES troupe_cluster)
+target_include_directories(troupe_client PUBLIC include)
+
+# The shared library exports only what exports.map lists.
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+add_library(troupe SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+add_library(Troupe::troupe ALIAS troupe)
+target_link_libraries(troupe
+  PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_client>
+  PUBLIC absl::inlined_vector absl::statusor absl::strings)
+target_include_directories(troupe PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_options(troupe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+set_target_properties(troupe PROPERTIES
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(troupe_cli ${cli_sources})
+target_link_libraries(troupe_cli PRIVATE troupe_client JsonCpp::JsonCpp)
+set_source_files_properties(cli/command.cc PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")
+set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)

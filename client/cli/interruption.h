@@ -1,0 +1,28 @@
+#ifndef TROUPE_CLIENT_CLI_INTERRUPTION_H_
+#define TROUPE_CLIENT_CLI_INTERRUPTION_H_
+
+#include <thread>
+
+#include "runtime/core/cancellation.h"
+
+namespace troupe {
+
+// Turns Ctrl-C and SIGTERM into a cancellation, and a second one into the end
+// of the process. Make it before any other thread, since threads inherit the
+// blocking of these signals. So do child processes, unless it is undone.
+class Interruption {
+ public:
+  Interruption();
+  ~Interruption();
+
+  CancellationToken& token() { return token_; }
+
+ private:
+  CancellationToken token_;
+  std::atomic<bool> finished_{false};
+  std::thread watcher_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLIENT_CLI_INTERRUPTION_H_

@@ -1,0 +1,50 @@
+// The commands that take a model.
+#ifndef TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_
+#define TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/cli/command.h"
+#include "client/session.h"
+
+namespace troupe {
+
+struct CallableFlags {
+  std::string model;
+  std::string signature;
+  std::vector<std::string> feeds;
+  std::vector<std::string> fetches;
+  std::vector<std::string> targets;
+  std::vector<std::string> tags;
+  bool no_optimize = false;
+};
+
+void AddCallableFlags(Command& command, CallableFlags& flags);
+
+// What the flags ask for, in the graph's own names.
+struct RequestedCallable {
+  static absl::StatusOr<RequestedCallable> From(
+      const CallableFlags& flags,
+      const std::map<std::string, Signature>& signatures);
+
+  CallableOptions options;
+  std::vector<std::string> feed_files;  // Empty for a feed that was given none.
+  std::vector<std::string> feed_labels;  // These two: as the user knows them.
+  std::vector<std::string> fetch_labels;
+};
+
+struct RunFlags {
+  CallableFlags callable;
+  std::vector<std::string> init;
+  std::string out;
+  int64_t repeat = 0;
+  double timeout = 0;
+};
+
+absl::Status RunModel(const CommonFlags& common, const RunFlags& flags);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_

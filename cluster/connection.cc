@@ -1,0 +1,151 @@
+#include "cluster/connection.h"
+
+#include <cstdlib>
+#include <mutex>
+
+#include "actors/client.h"
+#include "actors/master.h"
+#include "cluster/cluster_name.h"
+#include "cluster/mpi_membership.h"
+#include "cluster/worker_group.h"
+
+namespace troupe {
+
+Connection::Connection() = default;
+
+Connection::~Connection() { LeaveMpi(); }
+
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
+    const ClusterOptions& options) {
+  TROUPE_RETURN_IF_ERROR(CheckProcessor());
+  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
+                          ClusterName::Parse(options.cluster));
+  std::shared_ptr<Connection> connection(new Connection);
+  switch (name.kind) {
+    case ClusterName::Kind::kLocal:
+      TROUPE_RETURN_IF_ERROR(connection->StartLocal(name, options));
+      break;
+    case ClusterName::Kind::kStanding:
+      TROUPE_RETURN_IF_ERROR(connection->Dial(name, options));
+      break;
+    case ClusterName::Kind::kMpi:
+      TROUPE_RETURN_IF_ERROR(connection->StartRank(options));
+      break;
+    case ClusterName::Kind::kSlurm:
+      return InvalidArgument(
+          "slurm:// takes jobs only; inside an allocation, start the program "
+          "with srun and use mpi://");
+  }
+  return connection;
+}
+
+absl::StatusOr<std::shared_ptr<Connection>> Connection::OpenAsClient(
+    const ClusterOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
+                          ClusterName::Parse(options.cluster));
+  if (name.kind != ClusterName::Kind::kMpi) return Open(options);
+  // A process has one MPI world, and the other ranks can be enlisted only once.
+  static const auto* const kWorld =
+      new absl::StatusOr<std::shared_ptr<Connection>>(Open(options));
+  if (kWorld->ok() && (**kWorld)->client_ == nullptr) {
+    const absl::Status served = (**kWorld)->Serve();
+    MpiMembership::Finalize();
+    std::exit(served.ok() ? EXIT_SUCCESS : EXIT_FAILURE);
+  }
+  return *kWorld;
+}
+
+absl::Status Connection::StartLocal(const ClusterName& name,
+                                    const ClusterOptions& options) {
+  int workers = 0;
+  for (const auto& [job, tasks] : name.jobs) workers += tasks;
+  host_ = std::make_unique<Host>(
+      HostOptions(options, /*with_network=*/false, workers));
+  const Endpoint master =
+      host_->Spawn<Master>(Master::Options{OpsOf(options)}).endpoint();
+  client_ = &host_->Spawn<Client>(master);
+  for (const auto& [job, tasks] : name.jobs) {
+    for (int task = 0; task < tasks; ++task) {
+      TROUPE_RETURN_IF_ERROR(
+          StartWorkers(
+              *host_, master,
+              {.job = job, .task = task, .cores = AvailableCores() / workers},
+              options)
+              .status());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Connection::Dial(const ClusterName& name,
+                              const ClusterOptions& options) {
+  if (options.custom_ops != nullptr) {
+    return InvalidArgument(
+        "custom ops run only on workers in this program; use local:// or "
+        "mpi://");
+  }
+  TROUPE_ASSIGN_OR_RETURN(const NetworkAddress address,
+                          NetworkAddress::Parse(name.location));
+  host_ =
+      std::make_unique<Host>(HostOptions(options, /*with_network=*/true, 1));
+  const absl::StatusOr<HostId> master = host_->network()->Connect(address);
+  if (!master.ok())
+    return Annotate(master.status(),
+                    "is the cluster up? 'troupe up' starts one");
+  client_ = &host_->Spawn<Client>(*master);
+  return absl::OkStatus();
+}
+
+absl::Status Connection::StartRank(const ClusterOptions& options) {
+  TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
+  host_ =
+      std::make_unique<Host>(HostOptions(options, /*with_network=*/false, 1));
+  if (MpiMembership::RankIn(options.mpi_communicator) == 0) {
+    client_ = &host_->Spawn<Client>(
+        host_->Spawn<Master>(Master::Options{OpsOf(options)}).endpoint());
+  }
+  mpi_ = std::make_unique<MpiMembership>(options.mpi_communicator, *host_,
+                                         options.transfer_limits,
+                                         options.failure_timeout);
+  MpiMembership::AtFinalize([weak = weak_from_this()] {
+    if (const std::shared_ptr<Connection> connection = weak.lock())
+      connection->LeaveMpi();
+  });
+  dismissal_ = std::make_shared<Dismissal>();
+  const WorkerGroup group = {
+      .task = mpi_->rank(), .cores = mpi_->cores(), .dismissal = dismissal_};
+  absl::Status status =
+      StartWorkers(*host_, mpi_->host_of(0), group, options).status();
+  status.Update(mpi_->Barrier());
+  if (!status.ok()) dismissal_->Give(status);
+  return status;
+}
+
+absl::StatusOr<std::shared_ptr<Client>> Connection::client() {
+  if (client_ == nullptr)
+    return FailedPrecondition(
+        "only rank 0 is the client of an mpi:// cluster; the other ranks call "
+        "Serve");
+  return std::shared_ptr<Client>(shared_from_this(), client_);
+}
+
+absl::Status Connection::Serve() {
+  if (client_ != nullptr)
+    return FailedPrecondition(
+        "only MPI ranks other than 0 serve; this process is the client");
+  return dismissal_->Wait();
+}
+
+void Connection::LeaveMpi() {
+  if (mpi_ == nullptr) return;
+  if (client_ != nullptr) {
+    pb::Request request;
+    request.mutable_shut_down();
+    client_->CallMaster(request).IgnoreError();
+  } else {
+    Serve().IgnoreError();
+  }
+  mpi_.reset();
+}
+
+}  // namespace troupe

@@ -1,0 +1,111 @@
+#ifndef TROUPE_CLUSTER_MPI_TRANSPORT_H_
+#define TROUPE_CLUSTER_MPI_TRANSPORT_H_
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "runtime/core/cancellation.h"
+#include "runtime/core/wire_format.h"
+
+namespace troupe {
+
+// Carries messages between the ranks of a communicator. Nothing moves unless
+// some thread calls Poll. Thread-safe.
+//
+// A small message is one MPI message. One with large tensors goes in three
+// parts: its head; the receiver's answer, once it has made the tensors and
+// posted receives into them; and the bytes, straight from the sender's tensors.
+class MpiTransport final : public Transport {
+ public:
+  // Collective. Adds a route to each other rank's host.
+  MpiTransport(MPI_Comm communicator, Router& router,
+               const TransferLimits& limits);
+
+  int rank() const { return rank_; }
+  int size() const { return static_cast<int>(hosts_.size()); }
+  HostId host_of(int rank) const { return hosts_[rank]; }
+
+  TransportKind kind() const override { return TransportKind::kMpi; }
+  void Send(Message message) override;
+
+  // Returns whether anything happened or is under way.
+  bool Poll();
+
+  // Collective: returns true when every rank has called it, or false at the
+  // deadline. Messages keep moving meanwhile.
+  bool Barrier(Clock::time_point deadline);
+
+  // Collective: finishes what is under way and frees the communicators. If a
+  // rank does not come in time, the MPI job is aborted.
+  void Close(Clock::duration timeout);
+
+ private:
+  enum Tag : int { kWhole, kOffer, kAnswer };
+
+  // An MPI message that is under way, and the memory that it needs.
+  struct Sending {
+    MPI_Request request = MPI_REQUEST_NULL;
+    std::string bytes;
+    Tensor tensor;
+  };
+  struct Arriving {
+    MPI_Request request = MPI_REQUEST_NULL;
+    std::string bytes;
+    int rank = 0;
+    uint64_t offer = 0;  // 0 for a whole message.
+  };
+  struct Filling {
+    std::vector<MPI_Request> requests;
+    IncomingMessage message;
+  };
+  struct Answer {
+    uint64_t offer;
+    uint64_t chunk_bytes;  // 0 refuses the offer.
+  };
+
+  using Arrived = absl::InlinedVector<IncomingMessage, 1>;
+
+  // These need the mutex.
+  Sending& NewSending();
+  void SendLast(int rank, Tag tag);
+  bool Probe();
+  void TakeAnswer(int rank, const Answer& answer);
+  void TakeHead(const Arriving& head, Arrived& arrived);
+  void Collect(Arrived& arrived);
+  bool Idle() const {
+    return sending_.empty() && arriving_.empty() && filling_.empty() &&
+           offered_.empty();
+  }
+
+  Router& router_;
+  const TransferLimits limits_;
+  MPI_Comm heads_ = MPI_COMM_NULL;
+  MPI_Comm bulk_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  std::vector<HostId> hosts_;
+  absl::flat_hash_map<HostId, int> ranks_;
+
+  SpinLock mutex_;  // Guards the members below.
+  bool closed_ = false;
+  std::list<Sending> sending_;
+  std::list<Sending> spare_sending_;
+  std::list<Arriving> arriving_;
+  std::list<Arriving> spare_arriving_;
+  std::list<Filling> filling_;
+  // Both ends number a rank's offers in the order in which MPI delivers them.
+  std::vector<uint64_t> offers_sent_;
+  std::vector<uint64_t> offers_received_;
+  std::map<std::pair<int, uint64_t>, std::vector<Tensor>> offered_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_MPI_TRANSPORT_H_

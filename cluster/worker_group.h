@@ -1,0 +1,58 @@
+#ifndef TROUPE_CLUSTER_WORKER_GROUP_H_
+#define TROUPE_CLUSTER_WORKER_GROUP_H_
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/host.h"
+#include "cluster/cluster_options.h"
+
+namespace troupe {
+
+// Tells a process's main thread that its part in a cluster is over. Only the
+// first reason counts. Thread-safe.
+class Dismissal {
+ public:
+  void Give(const absl::Status& reason);
+  absl::Status Wait();
+  std::optional<absl::Status> WaitFor(Clock::duration timeout);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable given_;
+  std::optional<absl::Status> reason_;
+};
+
+// The workers of one task.
+struct WorkerGroup {
+  std::string job = "worker";
+  std::optional<int> task;  // Unset: the first that is free.
+  int devices = 1;
+  int cores = 1;  // To share among them, unless the options give `threads`.
+  std::string address;  // Where the host listens, if it does.
+  std::optional<std::vector<std::string>> allowed_folders;
+  std::shared_ptr<Dismissal> dismissal;  // May be null.
+};
+
+// Spawns the workers on `host` and joins them to `master`. Returns their names.
+absl::StatusOr<std::vector<std::string>> StartWorkers(
+    Host& host, Endpoint master, const WorkerGroup& group,
+    const ClusterOptions& options);
+
+Host::Options HostOptions(const ClusterOptions& options, bool with_network,
+                          int devices);
+
+// The options' custom ops, or else only the built-in ones.
+std::shared_ptr<const CustomOps> OpsOf(const ClusterOptions& options);
+
+// UNIMPLEMENTED, with the remedy, if the kernels need instructions that this
+// processor lacks.
+absl::Status CheckProcessor();
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_WORKER_GROUP_H_

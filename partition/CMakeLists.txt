@@ -1,0 +1,1 @@
+troupe_library(troupe_partition USES troupe_graph)

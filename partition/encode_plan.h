@@ -1,0 +1,20 @@
+#ifndef TROUPE_PARTITION_ENCODE_PLAN_H_
+#define TROUPE_PARTITION_ENCODE_PLAN_H_
+
+#include "partition/nested_functions.h"
+#include "partition/prune_rewrite.h"
+#include "proto/plan.pb.h"
+
+namespace troupe {
+
+// On a client-terminated `_Recv` or `_Send`: the index of its feed or fetch.
+inline constexpr char kClientIndexAttr[] = "_client_index";
+
+// Numbers the transfers of a graph that has been cut, and writes a partition
+// for each device that has nodes. `plan` already lists the feeds and fetches.
+void EncodePartitions(Graph& graph, const NestedFunctions& functions,
+                      const DeviceSet& devices, pb::Plan& plan);
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_ENCODE_PLAN_H_

@@ -1,0 +1,184 @@
+#include "partition/make_plan.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "partition/cut.h"
+#include "partition/encode_plan.h"
+#include "partition/localize.h"
+#include "partition/read_references.h"
+#include "partition/spread_loops.h"
+#include "partition/support.h"
+#include "partition/verify.h"
+#include "runtime/graph/frames.h"
+#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+// The one device that the callable needs, if that is so.
+absl::StatusOr<std::optional<std::string>> SoleDevice(
+    const CallableGraph& callable, const DeviceSet& devices) {
+  if (devices.size() == 1) return devices[0].name;
+  const pb::CallableOptions& options = callable.options;
+  Graph trial = callable.graph.Clone();
+  TROUPE_RETURN_IF_ERROR(
+      RewriteGraphForExecution(
+          trial, {options.feed().begin(), options.feed().end()},
+          {options.fetch().begin(), options.fetch().end()},
+          {options.target().begin(), options.target().end()}, DeviceInfo(),
+          /*use_function_convention=*/true)
+          .status());
+  std::set<std::string> used;
+  for (const auto& node : trial.nodes()) {
+    if (!node->device.empty()) used.insert(node->device);
+  }
+  if (used.size() > 1) return std::nullopt;
+  return used.empty() ? devices[0].name : *used.begin();
+}
+
+// Each rewrite is on the device of its tensor.
+template <typename Leased, typename Distributed>
+absl::StatusOr<PruneRewrites> MakeRewrites(
+    const Graph& graph,
+    const google::protobuf::RepeatedPtrField<std::string>& names,
+    const DeviceSet& devices, bool leased) {
+  PruneRewrites rewrites;
+  for (const std::string& name : names) {
+    TROUPE_ASSIGN_OR_RETURN(const Output tensor,
+                            FindTensor(graph, name, "use"));
+    const DeviceInfo& device =
+        devices[devices.IndexOf(tensor.node->device).value_or(0)];
+    if (leased) {
+      rewrites.push_back(std::make_unique<Leased>(
+          name, device, static_cast<int>(rewrites.size())));
+    } else {
+      rewrites.push_back(std::make_unique<Distributed>(name, device));
+    }
+  }
+  return rewrites;
+}
+
+PartialShape DeclaredShape(const Node& node) {
+  return IsPlaceholder(node) || node.op == "PlaceholderWithDefault"
+             ? node.attrs.Shape("shape")
+             : PartialShape();
+}
+
+// Rewrites and prunes the callable's graph, and lists its feeds and fetches
+// under the names that the caller gave.
+absl::Status Rewrite(CallableGraph& callable, const pb::CallableOptions& asked,
+                     const DeviceSet& devices, pb::PlanInterface& interface) {
+  Graph& graph = callable.graph;
+  const pb::CallableOptions& options = callable.options;
+  std::vector<PartialShape> feed_shapes;
+  for (const std::string& name : options.feed()) {
+    TROUPE_ASSIGN_OR_RETURN(const Output tensor,
+                            FindTensor(graph, name, "feed"));
+    feed_shapes.push_back(DeclaredShape(*tensor.node));
+  }
+  TROUPE_ASSIGN_OR_RETURN(
+      const PruneRewrites feeds,
+      MakeRewrites<ArgFeedRewrite, RecvFeedRewrite>(
+          graph, options.feed(), devices, interface.leased()));
+  TROUPE_ASSIGN_OR_RETURN(
+      const PruneRewrites fetches,
+      MakeRewrites<RetvalFetchRewrite, SendFetchRewrite>(
+          graph, options.fetch(), devices, interface.leased()));
+  TROUPE_ASSIGN_OR_RETURN(const RewriteMetadata metadata,
+                          RewriteGraphForExecution(graph, feeds, fetches,
+                                                   {options.target().begin(),
+                                                    options.target().end()}));
+  for (int i = 0; i < asked.feed_size(); ++i) {
+    pb::PlanInterface::Feed& feed = *interface.add_feed();
+    feed.set_name(asked.feed(i));
+    feed.set_dtype(EncodeType(metadata.feed_types[i]));
+    EncodeShape(feed_shapes[i], *feed.mutable_shape());
+    if (Node* node = metadata.feed_nodes[i]) {
+      node->attrs.Set(kClientIndexAttr, AttrValue::Int(i));
+      node->attrs.Set("_shape", AttrValue::Shape(feed_shapes[i]));
+    }
+  }
+  for (int i = 0; i < asked.fetch_size(); ++i) {
+    pb::PlanInterface::Fetch& fetch = *interface.add_fetch();
+    fetch.set_name(asked.fetch(i));
+    fetch.set_dtype(EncodeType(metadata.fetch_types[i]));
+    EncodeShape(PartialShape(), *fetch.mutable_shape());
+    metadata.fetch_nodes[i]->attrs.Set(kClientIndexAttr, AttrValue::Int(i));
+    if (!asked.partial()) continue;
+    const std::vector<bool> needed =
+        ReachableFrom(graph, {metadata.fetch_nodes[i]});
+    for (int feed = 0; feed < asked.feed_size(); ++feed) {
+      if (metadata.feed_nodes[feed] != nullptr &&
+          needed[metadata.feed_nodes[feed]->id])
+        fetch.add_needed_feed(feed);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAllFed(const Graph& graph) {
+  std::vector<std::string> unfed;
+  for (const auto& node : graph.nodes()) {
+    if (!IsPlaceholder(*node)) continue;
+    unfed.push_back(absl::StrCat("'", node->name, "' (",
+                                 DTypeName(node->output_types[0].dtype),
+                                 DeclaredShape(*node).ToString(), ")"));
+  }
+  if (unfed.empty()) return absl::OkStatus();
+  return InvalidArgument("you must feed the placeholder",
+                         unfed.size() > 1 ? "s " : " ",
+                         absl::StrJoin(unfed, ", "));
+}
+
+absl::Status CheckRunnable(const Graph& graph, const NestedFunctions& functions,
+                           const KernelRegistry& kernels) {
+  SupportCheck support(kernels);
+  support.Add(graph);
+  for (const auto& [name, body] : functions.bodies()) support.Add(body.graph);
+  TROUPE_RETURN_IF_ERROR(support.status());
+  TROUPE_RETURN_IF_ERROR(CheckAllFed(graph));
+  return Frames::Of(graph).status();
+}
+
+}  // namespace
+
+absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
+                                  const pb::CallableOptions& options,
+                                  const PlanSettings& settings) {
+  const DeviceSet& devices = session.devices();
+  TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, session.Extract(options));
+  Graph& graph = callable.graph;
+  std::optional<std::string> sole_device;
+  if (!settings.leasable_devices.empty() && !options.partial()) {
+    TROUPE_ASSIGN_OR_RETURN(sole_device, SoleDevice(callable, devices));
+  }
+  pb::Plan plan;
+  const bool leased =
+      sole_device && settings.leasable_devices.contains(*sole_device);
+  plan.mutable_interface()->set_leased(leased);
+  TROUPE_RETURN_IF_ERROR(
+      Rewrite(callable, options, devices, *plan.mutable_interface()));
+
+  NestedFunctions functions;
+  TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
+  TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, *settings.kernels));
+  TROUPE_RETURN_IF_ERROR(ReadReferences(graph));
+
+  if (leased) {
+    if (graph.size() == 0)
+      TROUPE_RETURN_IF_ERROR(graph.AddNode({"nothing", "NoOp"}).status());
+    for (const auto& node : graph.nodes()) node->device = *sole_device;
+  } else {
+    TROUPE_RETURN_IF_ERROR(Localize(graph));
+    TROUPE_RETURN_IF_ERROR(SpreadLoops(graph));
+    TROUPE_RETURN_IF_ERROR(CutAtDevices(graph, devices));
+  }
+  EncodePartitions(graph, functions, devices, plan);
+  TROUPE_RETURN_IF_ERROR(VerifyPlan(plan));
+  return plan;
+}
+
+}  // namespace troupe

@@ -1,0 +1,27 @@
+#ifndef TROUPE_PARTITION_MAKE_PLAN_H_
+#define TROUPE_PARTITION_MAKE_PLAN_H_
+
+#include <set>
+#include <string>
+
+#include "partition/session_graph.h"
+#include "runtime/core/kernel_registry.h"
+
+namespace troupe {
+
+struct PlanSettings {
+  const KernelRegistry* kernels = nullptr;
+  // A plan that lies wholly on one of these devices is leased.
+  std::set<std::string> leasable_devices;
+  bool optimize = true;
+};
+
+// Rewrites, prunes, cuts and verifies. The plan's workers have only their
+// device names.
+absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
+                                  const pb::CallableOptions& options,
+                                  const PlanSettings& settings);
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_MAKE_PLAN_H_

@@ -1,0 +1,39 @@
+#ifndef TROUPE_PARTITION_NESTED_FUNCTIONS_H_
+#define TROUPE_PARTITION_NESTED_FUNCTIONS_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "partition/calls.h"
+
+namespace troupe {
+
+// The bodies of the If, Case and While nodes that stay whole, as graphs of
+// `_Arg` and `_Retval` nodes with their calls inlined.
+class NestedFunctions {
+ public:
+  // Builds the bodies that `graph` needs, and theirs in turn, and points the
+  // nodes' attributes at them by their names here.
+  absl::Status AddFrom(Graph& graph);
+
+  std::map<std::string, FunctionBody>& bodies() { return bodies_; }
+  const std::map<std::string, FunctionBody>& bodies() const { return bodies_; }
+
+  // The names of the bodies that `node` may run, directly or not.
+  std::vector<std::string> NeededBy(const Node& node) const;
+
+ private:
+  absl::Status BindNode(const Graph& graph, Node& node);
+  absl::StatusOr<const FunctionBody*> Instantiate(const Graph& graph,
+                                                  FunctionRef& function);
+
+  std::map<std::string, FunctionBody> bodies_;
+  std::map<std::string, std::string>
+      names_;  // By function and attribute values.
+  std::vector<Graph*> unvisited_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_NESTED_FUNCTIONS_H_

@@ -1,0 +1,116 @@
+#include "partition/session_graph.h"
+
+#include "absl/container/flat_hash_set.h"
+#include "partition/calls.h"
+#include "partition/node_builder.h"
+#include "partition/place.h"
+#include "partition/prune_rewrite.h"
+#include "runtime/graph/import.h"
+#include "runtime/graph/tensor_name.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+
+const Output* SessionGraph::CallResult(absl::string_view tensor) const {
+  const TensorName name = TensorName::Parse(tensor);
+  const auto found = call_results_.find(name.node);
+  if (found == call_results_.end() || name.index < 0 ||
+      name.index >= std::ssize(found->second))
+    return nullptr;
+  return &found->second[name.index];
+}
+
+absl::Status SessionGraph::Extend(pb::GraphDef def) {
+  std::lock_guard lock(mutex_);
+  for (pb::NodeDef& node : *def.mutable_node()) {
+    for (std::string& input : *node.mutable_input()) {
+      if (const Output* result = CallResult(input)) input = result->name();
+    }
+  }
+  std::vector<bool> is_old(graph_.size(), true);
+  FunctionLibrary old_functions = graph_.functions();
+  absl::Status status = AddAndPlace(def);
+  if (!status.ok()) {
+    is_old.resize(graph_.size(), false);
+    graph_.Retain(is_old);
+    graph_.functions() = std::move(old_functions);
+  }
+  return status;
+}
+
+absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {
+  const int first_id = graph_.size();
+  TROUPE_RETURN_IF_ERROR(ExtendGraph(def, graph_));
+  TROUPE_ASSIGN_OR_RETURN(CallResults results,
+                          InlineCalls(graph_, first_id, &devices_));
+  for (int id = first_id; id < graph_.size(); ++id) {
+    Node& node = *graph_.node(id);
+    if (node.role >= NodeRole::kArg && node.role <= NodeRole::kRecv) {
+      MarkRefused(node, Unimplemented("only a plan may hold this op; load the "
+                                      "graph as it was before partitioning"));
+    }
+  }
+  TROUPE_RETURN_IF_ERROR(
+      PlaceNodes(graph_, first_id, devices_, allow_soft_placement_));
+  call_results_.merge(results);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Output> SessionGraph::Find(const std::string& tensor,
+                                          absl::string_view purpose) const {
+  if (const Output* result = CallResult(tensor)) return *result;
+  if (const auto call = call_results_.find(TensorName::Parse(tensor).node);
+      call != call_results_.end()) {
+    return InvalidArgument("cannot ", purpose, " '", tensor, "': node '",
+                           call->first, "' has ", call->second.size(),
+                           " outputs");
+  }
+  return FindTensor(graph_, tensor, purpose);
+}
+
+absl::StatusOr<CallableGraph> SessionGraph::Extract(
+    const pb::CallableOptions& options) const {
+  std::lock_guard lock(mutex_);
+  pb::CallableOptions resolved = options;
+  std::vector<Node*> roots;
+  absl::flat_hash_set<Output> fed;
+  for (std::string& name : *resolved.mutable_feed()) {
+    TROUPE_ASSIGN_OR_RETURN(const Output tensor, Find(name, "feed"));
+    if (!fed.insert(tensor).second)
+      return InvalidArgument("'", TensorName::Parse(name).ToString(),
+                             "' is fed twice");
+    name = tensor.name();
+    roots.push_back(tensor.node);
+  }
+  std::vector<std::string*> fetched_as_fed;
+  for (std::string& name : *resolved.mutable_fetch()) {
+    TROUPE_ASSIGN_OR_RETURN(const Output tensor, Find(name, "fetch"));
+    if (fed.contains(tensor)) {
+      fetched_as_fed.push_back(&name);
+    } else if (CallResult(name) != nullptr) {
+      // Fetching from a call by its name also runs its side effects.
+      resolved.add_target(std::string(TensorName::Parse(name).node));
+    }
+    name = tensor.name();
+    roots.push_back(tensor.node);
+  }
+  for (const std::string& name : resolved.target()) {
+    TROUPE_ASSIGN_OR_RETURN(roots.emplace_back(), FindTarget(graph_, name));
+  }
+  Graph graph = graph_.Clone(ReachableFrom(graph_, roots));
+  for (std::string* name : fetched_as_fed) {
+    TROUPE_ASSIGN_OR_RETURN(const Output tensor,
+                            FindTensor(graph, *name, "fetch"));
+    NodeBuilder build(graph, tensor.node->name);
+    *name = build
+                .Value({.name = "as_fed",
+                        .op = "Identity",
+                        .inputs = {tensor},
+                        .device = tensor.node->device})
+                .name();
+    TROUPE_RETURN_IF_ERROR(build.status());
+  }
+  return CallableGraph{std::move(graph), std::move(resolved)};
+}
+
+}  // namespace troupe

@@ -1,0 +1,55 @@
+#ifndef TROUPE_PARTITION_SESSION_GRAPH_H_
+#define TROUPE_PARTITION_SESSION_GRAPH_H_
+
+#include <mutex>
+#include <utility>
+
+#include "partition/inline_calls.h"
+#include "proto/plan.pb.h"
+
+namespace troupe {
+
+// The part of a session's graph that one callable may need.
+struct CallableGraph {
+  Graph graph;
+  // The caller's options in terms of `graph`: the results of inlined calls by
+  // their new names, and no tensor both fed and fetched.
+  pb::CallableOptions options;
+};
+
+// A session's graph, with its calls inlined and every node placed. Placement
+// comes before pruning, so that every callable finds a variable on the same
+// device. Thread-safe.
+class SessionGraph {
+ public:
+  // `ops` must outlive this and all that is extracted from it.
+  SessionGraph(const OpRegistry& ops, DeviceSet devices,
+               bool allow_soft_placement)
+      : devices_(std::move(devices)),
+        allow_soft_placement_(allow_soft_placement),
+        graph_(ops) {}
+
+  const DeviceSet& devices() const { return devices_; }
+
+  // Imports, inlines and places the nodes of `def`. A failure changes nothing.
+  absl::Status Extend(pb::GraphDef def);
+
+  absl::StatusOr<CallableGraph> Extract(
+      const pb::CallableOptions& options) const;
+
+ private:
+  absl::Status AddAndPlace(const pb::GraphDef& def);
+  const Output* CallResult(absl::string_view tensor) const;
+  absl::StatusOr<Output> Find(const std::string& tensor,
+                              absl::string_view purpose) const;
+
+  const DeviceSet devices_;
+  const bool allow_soft_placement_;
+  mutable std::mutex mutex_;  // Guards the members below.
+  Graph graph_;
+  CallResults call_results_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_SESSION_GRAPH_H_

@@ -1,0 +1,183 @@
+#include "runtime/core/scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace troupe {
+namespace {
+
+using std::chrono::microseconds;
+
+constexpr int kSpinsBetweenYields = 32;
+constexpr microseconds kShortestNap{100};
+constexpr microseconds kLongestNap{4000};
+constexpr uint64_t kAnyOwner = 0;
+
+class FunctionTask final : public Scheduler::Task {
+ public:
+  explicit FunctionTask(std::function<void()> work) : work_(std::move(work)) {}
+  void Run() override {
+    work_();
+    delete this;
+  }
+
+ private:
+  std::function<void()> work_;
+};
+
+}  // namespace
+
+void Scheduler::SetPoller(std::function<bool()> poll) {
+  std::lock_guard lock(mutex_);
+  poll_ = std::move(poll);
+  WakeOne();
+}
+
+void Scheduler::Schedule(Task* task) {
+  std::lock_guard lock(mutex_);
+  queue_.push_back(task);
+  // A spinner that leaves looks at the queue afterwards, so no task is missed.
+  if (queued_.fetch_add(1) + 1 > spinning_.load() + wake_ups_) WakeOne();
+}
+
+void Scheduler::Post(std::function<void()> work) {
+  Schedule(new FunctionTask(std::move(work)));
+}
+
+void Scheduler::WakeOne() {
+  if (sleeping_ > wake_ups_) {
+    ++wake_ups_;
+    wake_.notify_one();
+  } else if (std::ssize(threads_) < options_.max_threads && !stopping_) {
+    ++wake_ups_;
+    ++sleeping_;  // A new thread starts as a sleeper that has been woken.
+    threads_.emplace_back([this] { ThreadMain(); });
+  }
+}
+
+Scheduler::Task* Scheduler::Take(uint64_t owner) {
+  const auto found = std::find_if(
+      queue_.begin(), queue_.end(),
+      [&](Task* task) { return owner == kAnyOwner || task->owner == owner; });
+  Task* task = found != queue_.end() ? *found : nullptr;
+  if (task != nullptr) {
+    queue_.erase(found);
+    queued_.fetch_sub(1);
+  }
+  const bool tasks_lack_threads = queued_.load() > spinning_.load() + wake_ups_;
+  const bool nobody_would_poll =
+      task != nullptr && poll_ && !has_polling_sleeper_ && wake_ups_ == 0;
+  if (tasks_lack_threads || nobody_would_poll) WakeOne();
+  return task;
+}
+
+// Returns whether it stopped for a task or for `done`.
+bool Scheduler::Spin(const std::atomic<bool>& done, Clock::time_point deadline,
+                     bool may_give_way) {
+  Clock::time_point give_up;
+  bool active = true;
+  for (int spins = 1;; ++spins) {
+    if (queued_.load(std::memory_order_relaxed) > 0 ||
+        done.load(std::memory_order_acquire))
+      return true;
+    if (poll_) active |= poll_();
+    if (spins % kSpinsBetweenYields != 0) continue;
+    const Clock::time_point now = Clock::now();
+    if (std::exchange(active, false))
+      give_up = std::min(now + options_.spin_time, deadline);
+    if (now >= give_up ||
+        (may_give_way && spinning_.load() > options_.max_spinning))
+      return false;
+    std::this_thread::yield();
+  }
+}
+
+void Scheduler::HelpUntil(uint64_t owner, const std::atomic<bool>& done,
+                          Clock::time_point deadline) {
+  while (true) {
+    const bool busy = Spin(done, deadline, /*may_give_way=*/false);
+    spinning_.fetch_sub(1);
+    Task* task = nullptr;
+    if (queued_.load() > 0) {
+      std::lock_guard lock(mutex_);
+      task = Take(owner);
+    }
+    if (task != nullptr) task->Run();
+    if (done.load(std::memory_order_acquire)) return;
+    if ((!busy && task == nullptr) ||
+        (deadline != kNoDeadline && Clock::now() >= deadline))
+      break;
+    if (task == nullptr)
+      std::this_thread::yield();  // To whoever runs the others' tasks.
+    spinning_.fetch_add(1);
+  }
+  if (poll_) {  // Another thread takes over, and starts its naps afresh.
+    std::lock_guard lock(mutex_);
+    if (wake_ups_ == 0) WakeOne();
+  }
+}
+
+void Scheduler::Sleep(std::unique_lock<std::mutex>& lock) {
+  const auto woken = [this] { return wake_ups_ > 0 || stopping_; };
+  ++sleeping_;
+  if (!poll_ || has_polling_sleeper_) {
+    wake_.wait(lock, woken);
+  } else {
+    has_polling_sleeper_ = true;
+    for (microseconds nap = kShortestNap; !wake_.wait_for(lock, nap, woken);
+         nap = std::min(nap + nap / 8, kLongestNap)) {
+      if (spinning_.fetch_add(1) > 0) nap = kLongestNap;
+      lock.unlock();
+      const bool active = poll_();
+      lock.lock();
+      spinning_.fetch_sub(1);
+      if (active || !queue_.empty()) break;
+    }
+    has_polling_sleeper_ = false;
+  }
+  --sleeping_;
+  if (wake_ups_ > 0) --wake_ups_;
+}
+
+void Scheduler::ThreadMain() {
+  std::unique_lock lock(mutex_);
+  --sleeping_;
+  if (wake_ups_ > 0) --wake_ups_;
+  bool may_spin = true;
+  while (true) {
+    if (Task* task = Take(kAnyOwner)) {
+      lock.unlock();
+      task->Run();
+      lock.lock();
+      may_spin = true;
+    } else if (stopping_) {
+      return;
+    } else if (may_spin && spinning_.load() < options_.max_spinning) {
+      spinning_.fetch_add(1);
+      lock.unlock();
+      may_spin = Spin(stopping_, kNoDeadline, /*may_give_way=*/true);
+      lock.lock();
+      spinning_.fetch_sub(1);
+    } else {
+      Sleep(lock);
+      may_spin = true;
+    }
+  }
+}
+
+void Scheduler::Stop() {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  wake_.notify_all();
+  std::vector<std::thread> threads = std::move(threads_);
+  lock.unlock();
+  for (std::thread& thread : threads) thread.join();
+  lock.lock();
+  while (Task* task = Take(kAnyOwner)) {
+    lock.unlock();
+    task->Run();
+    lock.lock();
+  }
+}
+
+}  // namespace troupe

@@ -1,0 +1,63 @@
+#include "runtime/executor/program.h"
+
+#include <algorithm>
+
+#include "runtime/core/kernel_registry.h"
+#include "runtime/executor/dataflow.h"
+#include "runtime/executor/sequence.h"
+
+namespace troupe {
+
+absl::StatusOr<std::unique_ptr<Routine>> FunctionSource::Bind(
+    const Graph& graph, const std::string& scope) {
+  const bool branches = std::any_of(
+      graph.nodes().begin(), graph.nodes().end(),
+      [](const auto& node) { return node->role > NodeRole::kRetval; });
+  if (branches) return Dataflow::Bind(graph, scope, *this, /*outbox=*/nullptr);
+  return BindSequence(graph, scope, *this);
+}
+
+absl::Status FunctionSource::Blame(const Node& node,
+                                   const absl::Status& error) const {
+  // The innermost node is the cause; the calls around it would only bury it.
+  if (error.message().find(program.device_name) != absl::string_view::npos)
+    return error;
+  return Annotate(error,
+                  absl::StrCat(node.Describe(), " on ", program.device_name));
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> FunctionSource::MakeKernel(
+    const Node& node, const std::string& scope) {
+  KernelSetup setup = {.name = scope + node.name,
+                       .op = node.op,
+                       .attrs = node.attrs,
+                       .environment = program.environment,
+                       .functions = this};
+  for (const PortType& type : node.input_types)
+    setup.input_types.push_back(RuntimeType(type));
+  for (const PortType& type : node.output_types)
+    setup.output_types.push_back(RuntimeType(type));
+  for (const Output& input : node.inputs)
+    setup.input_is_constant.push_back(input.node->role == NodeRole::kConst);
+  absl::StatusOr<std::unique_ptr<Kernel>> kernel =
+      program.environment.device->kernels().Create(setup);
+  if (!kernel.ok()) return Blame(node, kernel.status());
+  return kernel;
+}
+
+absl::Status FunctionSource::ComputeTraced(const Node& node, Kernel& kernel,
+                                           KernelContext& context) const {
+  const Clock::time_point start = Clock::now();
+  absl::Status status = kernel.Compute(context);
+  trace->push_back({&node, start, Clock::now()});
+  return status;
+}
+
+bool UpdatesVariable(const Node& node) {
+  return !node.input_types.empty() &&
+         RuntimeType(node.input_types[0]) == DType::kResource &&
+         node.inputs.size() > 1 && node.role == NodeRole::kOrdinary &&
+         (node.output_types.empty() || node.output_types[0].is_ref);
+}
+
+}  // namespace troupe

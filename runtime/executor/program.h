@@ -1,0 +1,83 @@
+#ifndef TROUPE_RUNTIME_EXECUTOR_PROGRAM_H_
+#define TROUPE_RUNTIME_EXECUTOR_PROGRAM_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/core/kernel.h"
+#include "runtime/graph/graph.h"
+
+namespace troupe {
+
+// One device's part of a plan. Steps share it and never change it.
+struct Program {
+  // Owns what `environment` points to. It is first, so that it goes last.
+  std::shared_ptr<void> keep_alive;
+  std::string device_name;
+  Graph graph;
+  std::map<std::string, Graph> functions;  // The bodies of If, Case and While.
+  KernelEnvironment environment;
+};
+
+// When one kernel ran.
+struct NodeTiming {
+  const Node* node;
+  Clock::time_point start;
+  Clock::time_point end;
+};
+
+// A graph of `_Arg` and `_Retval` nodes, bound to kernels and ready to run on
+// the caller's thread, for one caller at a time.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+
+  // `args` must have the declared types, and are moved from. After an error the
+  // routine holds no tensors and may be called again.
+  virtual absl::Status Call(absl::Span<Tensor> args,
+                            absl::Span<Tensor> results) = 0;
+};
+
+// What the routines of one step share, however deeply they are nested. It is
+// also where control-flow kernels get their functions.
+class FunctionSource {
+ public:
+  explicit FunctionSource(const Program& program) : program(program) {}
+  FunctionSource(const FunctionSource&) = delete;
+  FunctionSource& operator=(const FunctionSource&) = delete;
+
+  // Binds `graph`, which is the program's own or one of its functions.
+  // `scope` goes before node names, to tell apart the state of their kernels.
+  absl::StatusOr<std::unique_ptr<Routine>> Bind(const Graph& graph,
+                                                const std::string& scope = "");
+
+  // An error in `node`, with its name and device.
+  absl::Status Blame(const Node& node, const absl::Status& error) const;
+
+  absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const Node& node,
+                                                     const std::string& scope);
+
+  // Runs a kernel and notes its time in `trace`.
+  absl::Status ComputeTraced(const Node& node, Kernel& kernel,
+                             KernelContext& context) const;
+
+  const Program& program;
+  StopSignal stop;
+  std::vector<NodeTiming>* trace = nullptr;  // Null unless the step is traced.
+  int call_depth = 0;
+};
+
+// The type of the tensors that a port carries at run time.
+inline DType RuntimeType(PortType type) {
+  return type.is_ref ? DType::kResource : type.dtype;
+}
+
+// Whether the node writes to a variable. Such nodes run as late as they can: a
+// write while a read's value is still in use would have to copy the variable.
+bool UpdatesVariable(const Node& node);
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_EXECUTOR_PROGRAM_H_

@@ -1,0 +1,131 @@
+// Replays what TensorFlow did with the graphs in tests/fixtures/ops.
+
+#include <cmath>
+#include <cstring>
+#include <filesystem>
+
+#include "client/session.h"
+#include "runtime/graph/tensor_proto.h"
+#include "runtime/io/proto_file.h"
+#include "runtime/kernels/common/convert.h"
+#include "tests/support/recorded_cases.pb.h"
+#include "tests/support/status_matchers.h"
+
+namespace troupe {
+namespace {
+
+constexpr char kFolder[] = "tests/fixtures/ops";
+
+// Complex numbers count as two.
+std::vector<double> AsDoubles(Tensor tensor) {
+  if (!IsFloating(tensor.dtype())) {
+    tensor = tensor.Reinterpreted(
+        tensor.dtype() == DType::kComplex64 ? DType::kFloat : DType::kDouble,
+        {2 * tensor.size()});
+  }
+  Tensor wide = Tensor::Allocate(DType::kDouble, {tensor.size()}).value();
+  EXPECT_OK(ConvertElements(tensor, wide));
+  return {wide.data<double>(), wide.data<double>() + wide.size()};
+}
+
+void ExpectClose(const Tensor& got, const Tensor& want, double tolerance) {
+  if (want.dtype() == DType::kHalf) tolerance = std::max(tolerance, 0x1p-8);
+  if (want.dtype() == DType::kBfloat16) tolerance = std::max(tolerance, 0x1p-5);
+  const std::vector<double> actual = AsDoubles(got);
+  const std::vector<double> expected = AsDoubles(want);
+  double scale = 0;
+  for (double value : expected)
+    scale = std::max(scale, std::isfinite(value) ? std::abs(value) : 0);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (actual[i] == expected[i] ||
+        (std::isnan(actual[i]) && std::isnan(expected[i])))
+      continue;
+    ASSERT_NEAR(actual[i], expected[i], tolerance * scale)
+        << "at element " << i;
+  }
+}
+
+void ExpectSame(const Tensor& got, const Tensor& want, double tolerance) {
+  ASSERT_EQ(DTypeName(got.dtype()), DTypeName(want.dtype()));
+  ASSERT_EQ(ShapeText(got.shape()), ShapeText(want.shape()));
+  if (IsFloating(want.dtype()) || want.dtype() == DType::kComplex64 ||
+      want.dtype() == DType::kComplex128) {
+    return ExpectClose(got, want, tolerance);
+  }
+  const size_t size = ElementSize(want.dtype());
+  for (int64_t i = 0; i < want.size(); ++i) {
+    if (want.dtype() == DType::kString) {
+      ASSERT_EQ(got.data<std::string>()[i], want.data<std::string>()[i])
+          << "at element " << i;
+    } else {
+      ASSERT_EQ(std::string(got.raw() + i * size, size),
+                std::string(want.raw() + i * size, size))
+          << "at element " << i;
+    }
+  }
+}
+
+void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
+                double tolerance) {
+  NamedTensors feeds;
+  for (const auto& feed : step.feed())
+    feeds.emplace_back(feed.name(), DecodeTensor(feed.tensor()).value());
+  std::vector<std::string> fetch;
+  for (const auto& value : step.fetch()) fetch.push_back(value.name());
+  std::vector<Tensor> results;
+  const absl::Status status = session.Run(
+      feeds, fetch, {step.target().begin(), step.target().end()}, &results);
+  ASSERT_EQ(status.code(), static_cast<absl::StatusCode>(step.error_code()))
+      << status;
+  for (int i = 0; i < std::ssize(results); ++i) {
+    SCOPED_TRACE(fetch[i]);
+    ExpectSame(results[i], DecodeTensor(step.fetch(i).tensor()).value(),
+               tolerance);
+  }
+}
+
+std::vector<std::string> Families() {
+  std::vector<std::string> families;
+  std::error_code missing;  // GoogleTest fails a suite that has no instances.
+  for (const auto& entry :
+       std::filesystem::directory_iterator(kFolder, missing)) {
+    if (entry.path().extension() == ".pb")
+      families.push_back(entry.path().stem());
+  }
+  return families;
+}
+
+class RecordedCases : public testing::TestWithParam<std::string> {
+ protected:
+  static void Replay(const std::string& cluster_name, bool force_actors) {
+    pb::RecordedCases recorded;
+    ASSERT_OK(
+        ReadProto(absl::StrCat(kFolder, "/", GetParam(), ".pb"), recorded));
+    ASSERT_GT(recorded.cases_size(), 0);
+    ASSERT_OK_AND_ASSIGN(const Cluster cluster,
+                         Cluster::Connect({.cluster = cluster_name}));
+    for (const pb::RecordedCases::Case& one : recorded.cases()) {
+      SCOPED_TRACE(one.name());
+      const auto session =
+          Session::Create(one.graph().SerializeAsString(),
+                          {.on = cluster, .force_actors = force_actors});
+      EXPECT_OK(session);
+      for (int i = 0; session.ok() && i < one.step_size(); ++i)
+        ReplayStep(**session, one.step(i), one.tolerance());
+    }
+  }
+};
+
+TEST_P(RecordedCases, MatchOnALeasedPlan) {
+  Replay("local://1", /*force_actors=*/false);
+}
+
+TEST_P(RecordedCases, MatchThroughAWorker) {
+  Replay("local://1", /*force_actors=*/true);
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, RecordedCases, testing::ValuesIn(Families()),
+                         [](const auto& family) { return family.param; });
+
+}  // namespace
+}  // namespace troupe
