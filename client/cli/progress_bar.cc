@@ -1,0 +1,104 @@
+#include "client/cli/progress_bar.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace troupe {
+namespace {
+
+constexpr auto kPlainLineInterval = std::chrono::seconds(2);
+constexpr char kClearLine[] = "\r\x1b[K";
+
+std::string ScalarsText(const std::map<std::string, double>& scalars) {
+  std::string text;
+  for (const auto& [name, value] : scalars)
+    absl::StrAppendFormat(&text, "  %s %.5g", name, value);
+  return text;
+}
+
+std::string ProgressText(const JobProgress& progress) {
+  const int64_t left = std::llround(std::min(progress.seconds_left, 1e12));
+  return absl::StrFormat(
+      "step %d/%d%s  %.0f samples/s  %d:%02d:%02d left", progress.steps,
+      progress.total_steps, ScalarsText(progress.train),
+      progress.samples_per_second, left / 3600, left / 60 % 60, left % 60);
+}
+
+int TerminalColumns() {
+  winsize size = {};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0
+             ? size.ws_col
+             : 80;
+}
+
+Json::Value ScalarsJson(const std::map<std::string, double>& scalars) {
+  Json::Value json = Json::objectValue;
+  for (const auto& [name, value] : scalars) json[name] = value;
+  return json;
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar() : is_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+ProgressBar::~ProgressBar() {
+  if (!bar_.empty()) std::cerr << "\n";
+}
+
+void ProgressBar::Update(const JobProgress& progress) {
+  const std::string text = ProgressText(progress);
+  if (!is_terminal_) {
+    if (Clock::now() < next_plain_line_ &&
+        progress.steps < progress.total_steps)
+      return;
+    next_plain_line_ = Clock::now() + kPlainLineInterval;
+    std::cerr << text + "\n";
+    return;
+  }
+  // A line that wrapped could not be redrawn.
+  const int columns = TerminalColumns() - 1;
+  const int width =
+      std::clamp(columns - static_cast<int>(text.size()) - 3, 0, 20);
+  const auto filled = static_cast<int>(
+      width * std::min(1.0, static_cast<double>(progress.steps) /
+                                static_cast<double>(std::max<int64_t>(
+                                    progress.total_steps, 1))));
+  bar_ = absl::StrCat("[", std::string(filled, '#'),
+                      std::string(width - filled, '.'), "] ", text)
+             .substr(0, columns);
+  std::cerr << kClearLine + bar_;
+}
+
+void ProgressBar::Log(const std::string& line) {
+  std::cerr << absl::StrCat(bar_.empty() ? "" : kClearLine, line, "\n", bar_);
+}
+
+Json::Value ToJson(const JobProgress& result) {
+  Json::Value json;
+  json["steps"] = result.steps;
+  json["samples_per_second"] = result.samples_per_second;
+  json["resumed_from_step"] = result.resumed_from_step;
+  json["stopped"] = result.stopped;
+  json["train"] = ScalarsJson(result.train);
+  json["evaluate"] = ScalarsJson(result.evaluate);
+  return json;
+}
+
+void PrintJobResult(const JobProgress& result) {
+  std::cout << absl::StrFormat("%s %d steps, at %.0f samples a second\n",
+                               result.stopped ? "stopped after" : "trained for",
+                               result.steps, result.samples_per_second);
+  if (!result.train.empty())
+    std::cout << "last step:" << ScalarsText(result.train) << "\n";
+  if (!result.evaluate.empty())
+    std::cout << "evaluation:" << ScalarsText(result.evaluate) << "\n";
+}
+
+}  // namespace troupe

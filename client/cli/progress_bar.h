@@ -1,0 +1,36 @@
+#ifndef TROUPE_CLIENT_CLI_PROGRESS_BAR_H_
+#define TROUPE_CLIENT_CLI_PROGRESS_BAR_H_
+
+#include <json/value.h>
+
+#include <string>
+
+#include "cluster/training/run_job.h"
+
+namespace troupe {
+
+// A job's progress on standard error: one line that is redrawn on a terminal,
+// and elsewhere a plain line now and then.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ~ProgressBar();  // Leaves the cursor on a new line.
+
+  void Update(const JobProgress& progress);
+  void Log(const std::string& line);  // Above the bar.
+
+ private:
+  const bool is_terminal_;
+  std::string bar_;  // What is on the terminal's last line.
+  Clock::time_point next_plain_line_;
+};
+
+// What `--json` prints of a job's result.
+Json::Value ToJson(const JobProgress& result);
+
+// The same for people, on standard output.
+void PrintJobResult(const JobProgress& result);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLIENT_CLI_PROGRESS_BAR_H_

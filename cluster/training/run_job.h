@@ -1,0 +1,54 @@
+#ifndef TROUPE_CLUSTER_TRAINING_RUN_JOB_H_
+#define TROUPE_CLUSTER_TRAINING_RUN_JOB_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/job.pb.h"
+#include "runtime/core/cancellation.h"
+#include "runtime/core/transport.h"
+
+namespace troupe {
+
+class Client;
+
+// How far a job has come.
+struct JobProgress {
+  int64_t steps = 0;  // Done, with those before it was resumed.
+  int64_t total_steps = 0;
+  int64_t resumed_from_step = 0;
+  double samples_per_second = 0;  // In the training loop.
+  double seconds_left = 0;
+  std::map<std::string, double> train;  // Each scalar output at the last step.
+  // These two are set only at the end.
+  std::map<std::string, double> evaluate;
+  bool stopped = false;  // It was asked to stop, and has not finished.
+};
+
+struct RunJobOptions {
+  // Empty: the cluster's first workers.
+  std::vector<Endpoint> workers;
+  // Cancelling it saves a checkpoint, if the job has a folder for them, and
+  // ends the run with `stopped` set.
+  CancellationToken* stop = nullptr;
+  // Either may be null. Calls come one at a time but on any thread, and none
+  // after RunJob returns. Progress comes about ten times a second.
+  std::function<void(const JobProgress&)> on_progress;
+  std::function<void(const std::string& line)> on_log;
+};
+
+// Checks a job, resumes it from its newest good checkpoint if there is one,
+// trains, writes the output and evaluates. Workers read the data by its path.
+// This process reads the model and writes the checkpoints, events and output.
+absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
+                                   std::shared_ptr<Client> client,
+                                   const RunJobOptions& options);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_TRAINING_RUN_JOB_H_
