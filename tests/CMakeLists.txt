@@ -3,7 +3,6 @@ find_package(GTest REQUIRED)
 # Tests are many and run briefly, so they are compiled for speed of building.
 add_compile_options(-O0)
 
-
 # troupe_test(NAME SOURCES glob... USES target...): one GoogleTest program.
 function(troupe_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
@@ -14,8 +13,10 @@ function(troupe_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
-
 troupe_proto_library(recorded_cases_proto ${CMAKE_CURRENT_SOURCE_DIR}/support/recorded_cases.proto)
 target_link_libraries(recorded_cases_proto PUBLIC troupe_proto)
-troupe_test(client_test SOURCES client/*.cc USES troupe_client recorded_cases_proto)
+troupe_library(test_support SOURCES support/*.cc USES troupe_partition recorded_cases_proto)
+
+troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
+troupe_test(cluster_test SOURCES partition/*.cc actors/*.cc cluster/*.cc USES troupe_cluster test_support)
+troupe_test(client_test SOURCES client/*.cc USES troupe_client test_support)

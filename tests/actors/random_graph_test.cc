@@ -1,0 +1,180 @@
+// A random graph under a random placement, with its messages delayed and errors
+// injected, gives what it gives on one device without optimisation.
+
+#include "tests/actors/random_graph.h"
+
+#include <cstring>
+#include <thread>
+
+#include "actors/client.h"
+#include "actors/client_session.h"
+#include "actors/master.h"
+#include "cluster/worker_group.h"
+#include "runtime/core/wire_format.h"
+#include "tests/support/status_matchers.h"
+
+namespace troupe {
+namespace {
+
+constexpr int kTasks = 3;
+constexpr unsigned kSeeds = 40;
+
+class FaultPoint final : public Kernel {
+ public:
+  explicit FaultPoint(KernelSetup& setup) : id_(setup.attrs.Int("id")) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    if (context.input(1).scalar<float>() == static_cast<float>(id_))
+      return DataLoss("injected fault ", id_);
+    context.ForwardInput(0, 0);
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t id_;
+};
+
+// Holds messages back and delivers them in a random order, half of them by way
+// of their wire form.
+class ShufflingTransport final : public Transport {
+ public:
+  explicit ShufflingTransport(Router& router) : router_(router) {
+    router.AddRoute(router.host(), this);
+  }
+
+  TransportKind kind() const override { return TransportKind::kInProcess; }
+
+  void Send(Message message) override {
+    std::lock_guard lock(mutex_);
+    held_.push_back(std::move(message));
+    arrived_.notify_one();
+  }
+
+ private:
+  void DeliverAll(const std::stop_token& stop) {
+    std::mt19937 random(1);
+    std::unique_lock lock(mutex_);
+    while (arrived_.wait(lock, stop, [this] { return !held_.empty(); })) {
+      std::swap(held_[random() % held_.size()], held_.back());
+      Message message = std::move(held_.back());
+      held_.pop_back();
+      lock.unlock();
+      if (random() % 8 == 0)
+        std::this_thread::sleep_for(std::chrono::microseconds(random() % 100));
+      if (random() % 2 == 0) {
+        router_.Send(std::move(message));
+      } else {
+        SendAsBytes(message);
+      }
+      lock.lock();
+    }
+  }
+
+  void SendAsBytes(const Message& message) {
+    std::string head;
+    const std::vector<Tensor> bulk =
+        EncodeMessage(message, /*inline_bytes=*/8, head);
+    std::optional<IncomingMessage> incoming =
+        IncomingMessage::Decode(head, router_);
+    if (!incoming) return;
+    for (size_t i = 0; i < bulk.size(); ++i)
+      std::memcpy(incoming->bulk().at(i).raw(), bulk[i].raw(), bulk[i].bytes());
+    std::move(*incoming).Deliver();
+  }
+
+  Router& router_;
+  std::mutex mutex_;
+  std::condition_variable_any arrived_;
+  std::vector<Message> held_;
+  std::jthread thread_{
+      [this](const std::stop_token& stop) { DeliverAll(stop); }};
+};
+
+class RandomGraphs : public testing::Test {
+ protected:
+  void SetUp() override {
+    const auto ops = std::make_shared<CustomOps>();
+    ASSERT_OK(ops->Add(RandomGraph::kFaultPoint, KernelOf<FaultPoint>()));
+    const Endpoint master =
+        host_.Spawn<Master>(Master::Options{ops}).endpoint();
+    client_ = {std::shared_ptr<void>(), &host_.Spawn<Client>(master)};
+    for (int task = 0; task < kTasks; ++task)
+      ASSERT_OK(StartWorkers(host_, master, {}, {.custom_ops = ops}));
+  }
+  void TearDown() override { host_.Stop(); }
+
+  absl::StatusOr<std::shared_ptr<ClientSession>> Open(const pb::GraphDef& graph,
+                                                      bool optimize) {
+    pb::SessionConfig config;
+    config.set_skip_optimization(!optimize);
+    TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<ClientSession> session,
+                            ClientSession::Create(client_, config));
+    TROUPE_RETURN_IF_ERROR(session->Extend(graph));
+    return session;
+  }
+
+  static absl::StatusOr<std::vector<float>> Run(ClientSession& session,
+                                                const RandomGraph& drawn,
+                                                float x, int fault) {
+    std::vector<Tensor> results;
+    TROUPE_RETURN_IF_ERROR(session.Run(
+        {{"x", Tensor::Vector<float>({x, 0.5F, -x, 2})},
+         {"fault", Tensor::Scalar(static_cast<float>(fault))}},
+        drawn.fetches(), {}, &results, {.timeout = std::chrono::seconds(60)}));
+    std::vector<float> values;
+    for (const Tensor& result : results)
+      values.insert(values.end(), result.data<float>(),
+                    result.data<float>() + result.size());
+    return values;
+  }
+
+  Host host_{{}};
+  ShufflingTransport transport_{host_.router()};
+  std::shared_ptr<Client> client_;
+};
+
+TEST_F(RandomGraphs, GiveTheOneDeviceResultOrTheInjectedError) {
+  int faults_seen = 0;
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    SCOPED_TRACE(absl::StrCat("seed ", seed));
+    const RandomGraph drawn(seed, kTasks);
+    ASSERT_OK_AND_ASSIGN(const auto reference,
+                         Open(drawn.Unplaced(), /*optimize=*/false));
+    ASSERT_OK_AND_ASSIGN(const auto optimized,
+                         Open(drawn.Unplaced(), /*optimize=*/true));
+    ASSERT_OK_AND_ASSIGN(const auto spread,
+                         Open(drawn.graph(), /*optimize=*/seed % 2 == 0));
+    std::mt19937 random(seed);
+    for (int step = 0; step < 6; ++step) {
+      const float x = std::uniform_real_distribution<float>(-2, 2)(random);
+      ASSERT_OK_AND_ASSIGN(const std::vector<float> expected,
+                           Run(*reference, drawn, x, 0));
+      const int fault =
+          step % 2 == 0
+              ? 1 + static_cast<int>(random() % (drawn.fault_points() + 1))
+              : 0;
+      for (ClientSession* session : {optimized.get(), spread.get()}) {
+        const absl::StatusOr<std::vector<float>> result =
+            Run(*session, drawn, x, fault);
+        if (result.ok() || fault == 0) {
+          ASSERT_OK(result);
+          ASSERT_EQ(*result, expected);
+        } else {
+          ASSERT_TRUE(FailsWith(result, absl::StatusCode::kDataLoss,
+                                absl::StrCat("injected fault ", fault)));
+          ++faults_seen;
+        }
+      }
+    }
+  }
+  EXPECT_GT(faults_seen, 20);
+  const ClusterStatus status = client_->GetStatus().value();
+  for (const WorkerStatus& worker : status.workers) {
+    EXPECT_GT(worker.in_process_bytes_sent, 0);
+    EXPECT_EQ(worker.plans, 0);
+    EXPECT_EQ(worker.bytes_in_use, 0);
+  }
+}
+
+}  // namespace
+}  // namespace troupe
