@@ -108,7 +108,7 @@ struct EagerContext::Environment {
   explicit Environment(const Options& options)
       : custom_ops(options.custom_ops),
         ops(custom_ops ? custom_ops->ops() : BuiltinOps()),
-        device(kDeviceName, custom_ops ? custom_ops->kernels() : CpuKernels(),
+        device(custom_ops ? custom_ops->kernels() : CpuKernels(),
                {options.threads > 0 ? options.threads : AvailableCores(),
                 options.memory_limit}) {}
 
