@@ -9,6 +9,7 @@
 
 #include "client/c/status.h"
 #include "runtime/graph/graph.h"
+#include "runtime/graph/shapes/shape_inference.h"
 
 struct TF_Operation {
   struct Edge {
@@ -25,7 +26,10 @@ struct TF_Operation {
 };
 
 struct TF_Graph {
-  // These four need the mutex.
+  // INVALID_ARGUMENT for null, or an operation of another graph.
+  absl::StatusOr<troupe::Node*> NodeOf(const TF_Operation* oper) const;
+
+  // The other functions need the mutex.
   TF_Operation* OperationOf(const troupe::Node* node) {
     return &operations[node->id];
   }
@@ -33,16 +37,34 @@ struct TF_Graph {
     return {OperationOf(output.node), output.index};
   }
   absl::StatusOr<troupe::Output> FromC(TF_Output output) const;
+  absl::StatusOr<std::vector<troupe::Output>> FromC(
+      absl::Span<const TF_Output> outputs) const;
+
   // Call it after adding nodes or functions to `graph`.
   void Publish();
 
-  // These need no lock. INVALID_ARGUMENT for null, or an operation of another
-  // graph.
-  absl::StatusOr<troupe::Node*> NodeOf(const TF_Operation* oper) const;
+  // Enter and remove, in the operations at their far ends, the edges into
+  // `oper`.
+  void Link(TF_Operation* oper);
+  void Unlink(TF_Operation* oper);
+
+  // Shapes are worked out when first needed. An imported node that contradicts
+  // its inputs is left to fail when it runs.
+  troupe::ShapeInference& UpdatedShapes() {
+    shapes.Update().IgnoreError();
+    return shapes;
+  }
 
   mutable std::mutex mutex;
   troupe::Graph graph;
   std::deque<TF_Operation> operations;  // By node id.
+
+  troupe::ShapeInference shapes{graph, {.trust_hints = true}};
+
+  // For the body of a loop in the making: where the loop goes, and its first
+  // values.
+  TF_Graph* loop_parent = nullptr;
+  std::vector<troupe::Output> loop_inputs;
 
   // Rises when the graph grows, so that a run can tell without the mutex.
   std::atomic<int64_t> version = 0;

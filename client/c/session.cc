@@ -14,14 +14,6 @@ namespace {
 
 constexpr size_t kMaxCachedCallables = 256;
 
-// Zero, which means no deadline, for a count that is negative or beyond any
-// clock.
-std::chrono::nanoseconds Timeout(int64_t milliseconds) {
-  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600 * 1000;
-  return std::chrono::milliseconds(
-      milliseconds > 0 && milliseconds < kCentury ? milliseconds : 0);
-}
-
 absl::StatusOr<std::vector<std::string>> NamesOf(
     absl::Span<const TF_Output> outputs, const TF_Graph& graph) {
   std::vector<std::string> names;
@@ -64,8 +56,6 @@ absl::StatusOr<TF_Session*> LoadSession(const TF_SessionOptions& options,
   return new TF_Session(graph, std::move(session), options.timeout);
 }
 
-}  // namespace
-
 absl::Status SerializeTrace(const RunMetadata& trace, TF_Buffer* buffer) {
   pb::RunMetadata proto;
   std::map<std::string, pb::RunMetadata::DeviceStats*> devices;
@@ -88,9 +78,17 @@ absl::Status SerializeTrace(const RunMetadata& trace, TF_Buffer* buffer) {
   return Serialize(proto, buffer);
 }
 
+}  // namespace
+
+std::chrono::nanoseconds Timeout(int64_t milliseconds) {
+  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600 * 1000;
+  return std::chrono::milliseconds(
+      milliseconds > 0 && milliseconds < kCentury ? milliseconds : 0);
+}
+
 absl::Status RunFromC(const RunArguments& arguments, RunFunction run) {
   std::fill(arguments.fetches.begin(), arguments.fetches.end(), nullptr);
-  RunOptions options = {.timeout = arguments.default_timeout};
+  RunOptions options = arguments.defaults;
   RunMetadata trace;
   if (arguments.run_metadata != nullptr)
     TROUPE_RETURN_IF_ERROR(CheckEmpty(arguments.run_metadata));

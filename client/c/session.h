@@ -40,7 +40,7 @@ using RunFunction = absl::FunctionRef<absl::Status(absl::Span<Tensor> feeds,
 
 // The C arguments of a run, but for what it is to compute.
 struct RunArguments {
-  std::chrono::nanoseconds default_timeout{0};
+  RunOptions defaults;
   const TF_Buffer* run_options = nullptr;
   absl::Span<TF_Tensor* const> feeds;
   absl::Span<TF_Tensor*> fetches;
@@ -50,7 +50,9 @@ struct RunArguments {
 // Converts the arguments, calls `run` and converts what it gives.
 absl::Status RunFromC(const RunArguments& arguments, RunFunction run);
 
-absl::Status SerializeTrace(const RunMetadata& trace, TF_Buffer* buffer);
+// Zero, which means no deadline, for a count that is negative or beyond any
+// clock.
+std::chrono::nanoseconds Timeout(int64_t milliseconds);
 
 }  // namespace troupe::c
 

@@ -3,15 +3,19 @@
 #ifndef TENSORFLOW_C_C_API_H_
 #define TENSORFLOW_C_C_API_H_
 
+#include "tensorflow/c/tf_attributes.h"
 #include "tensorflow/c/tf_attrtype.h"
 #include "tensorflow/c/tf_buffer.h"
+#include "tensorflow/c/tf_builder.h"
 #include "tensorflow/c/tf_datatype.h"
+#include "tensorflow/c/tf_function.h"
 #include "tensorflow/c/tf_graph.h"
 #include "tensorflow/c/tf_import.h"
 #include "tensorflow/c/tf_session.h"
 #include "tensorflow/c/tf_status.h"
 #include "tensorflow/c/tf_tensor.h"
 #include "tensorflow/c/tf_tstring.h"
+#include "tensorflow/c/tf_unsupported.h"
 
 #ifdef __cplusplus
 extern "C" {

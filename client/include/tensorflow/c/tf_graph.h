@@ -51,8 +51,12 @@ TF_CAPI_EXPORT void TF_OperationToNodeDef(TF_Operation* oper,
                                           TF_Buffer* node_def,
                                           TF_Status* status);
 
-// A serialized OpList of the built-in ops, for the caller to delete.
+// A serialized OpList of the built-in ops, and KernelLists of those that can
+// run, for the caller to delete.
 TF_CAPI_EXPORT TF_Buffer* TF_GetAllOpList(void);
+TF_CAPI_EXPORT TF_Buffer* TF_GetAllRegisteredKernels(TF_Status* status);
+TF_CAPI_EXPORT TF_Buffer* TF_GetRegisteredKernelsForOp(const char* op_type,
+                                                       TF_Status* status);
 
 TF_CAPI_EXPORT const char* TF_OperationName(TF_Operation* oper);
 TF_CAPI_EXPORT const char* TF_OperationOpType(TF_Operation* oper);

@@ -1,0 +1,203 @@
+#include "client/c/eager.h"
+
+#include <utility>
+
+#include "client/c/function.h"
+#include "client/c/session.h"
+#include "partition/device_name.h"
+
+struct TFE_ContextOptions {
+  TF_SessionOptions config;
+  TFE_ContextDevicePlacementPolicy policy = TFE_DEVICE_PLACEMENT_SILENT;
+};
+
+struct TFE_TensorDebugInfo {
+  troupe::Shape shape;
+};
+
+namespace troupe::c {
+
+absl::Status CheckDevice(const TFE_Context& context, const char* device) {
+  TROUPE_ASSIGN_OR_RETURN(const DeviceName request,
+                          DeviceName::Parse(absl::NullSafeStringView(device)));
+  if (context.allow_soft_placement ||
+      request.IsCompatibleWith(*DeviceName::Parse(EagerContext::kDeviceName)))
+    return absl::OkStatus();
+  return InvalidArgument("there is no device '", device, "'; eager ops run on ",
+                         EagerContext::kDeviceName);
+}
+
+absl::Status CheckHandle(const TFE_TensorHandle* handle) {
+  return handle != nullptr ? absl::OkStatus()
+                           : InvalidArgument("the tensor handle is null");
+}
+
+extern "C" {
+
+TFE_ContextOptions* TFE_NewContextOptions() { return new TFE_ContextOptions; }
+
+void TFE_DeleteContextOptions(TFE_ContextOptions* options) { delete options; }
+
+void TFE_ContextOptionsSetConfig(TFE_ContextOptions* options,
+                                 const void* config, size_t length,
+                                 TF_Status* status) {
+  TF_SetConfig(&options->config, config, length, status);
+}
+
+void TFE_ContextOptionsSetDevicePlacementPolicy(
+    TFE_ContextOptions* options, TFE_ContextDevicePlacementPolicy policy) {
+  options->policy = policy;
+}
+
+void TFE_ContextOptionsSetAsync(TFE_ContextOptions* /*options*/,
+                                unsigned char /*enable*/) {}
+
+TFE_Context* TFE_NewContext(const TFE_ContextOptions* options,
+                            TF_Status* status) {
+  const TF_SessionOptions& config = options->config;
+  Report(absl::OkStatus(), status);
+  return new TFE_Context{EagerContext({.threads = config.session.threads}),
+                         config.timeout, config.session.allow_soft_placement,
+                         options->policy};
+}
+
+void TFE_DeleteContext(TFE_Context* context) { delete context; }
+
+TF_DeviceList* TFE_ContextListDevices(TFE_Context* /*context*/,
+                                      TF_Status* status) {
+  Report(absl::OkStatus(), status);
+  return new TF_DeviceList{{EagerContext::kDeviceName}};
+}
+
+void TFE_ContextClearCaches(TFE_Context* context) {
+  context->engine.ClearCache();
+}
+
+void TFE_ContextSetThreadLocalDevicePlacementPolicy(
+    TFE_Context* context, TFE_ContextDevicePlacementPolicy policy) {
+  const std::lock_guard lock(context->mutex);
+  context->thread_policies[std::this_thread::get_id()] = policy;
+}
+
+TFE_ContextDevicePlacementPolicy TFE_ContextGetDevicePlacementPolicy(
+    TFE_Context* context) {
+  const std::lock_guard lock(context->mutex);
+  const auto found = context->thread_policies.find(std::this_thread::get_id());
+  return found != context->thread_policies.end() ? found->second
+                                                 : context->policy;
+}
+
+void TFE_ContextStartStep(TFE_Context* /*context*/) {}
+
+void TFE_ContextEndStep(TFE_Context* /*context*/) {}
+
+void TFE_ContextAddFunction(TFE_Context* context, TF_Function* function,
+                            TF_Status* status) {
+  Report(context->engine.AddFunction(function->definition), status);
+}
+
+void TFE_ContextAddFunctionDef(TFE_Context* context, const char* function_def,
+                               size_t length, TF_Status* status) {
+  TF_Function* function =
+      TF_FunctionImportFunctionDef(function_def, length, status);
+  if (function != nullptr) TFE_ContextAddFunction(context, function, status);
+  TF_DeleteFunction(function);
+}
+
+void TFE_ContextRemoveFunction(TFE_Context* context, const char* name,
+                               TF_Status* status) {
+  Report(context->engine.RemoveFunction(name), status);
+}
+
+unsigned char TFE_ContextHasFunction(TFE_Context* context, const char* name) {
+  return context->engine.HasFunction(name) ? 1 : 0;
+}
+
+TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* tensor,
+                                      TF_Status* status) {
+  absl::StatusOr<Tensor> value = FromC(tensor);
+  return Report(value.status(), status)
+             ? new TFE_TensorHandle{*std::move(value)}
+             : nullptr;
+}
+
+void TFE_DeleteTensorHandle(TFE_TensorHandle* handle) {
+  if (handle != nullptr && --handle->holders == 0) delete handle;
+}
+
+TF_Tensor* TFE_TensorHandleResolve(TFE_TensorHandle* handle,
+                                   TF_Status* status) {
+  return Report(CheckHandle(handle), status)
+             ? ValueOr(ViewToC(handle->tensor), status)
+             : nullptr;
+}
+
+TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* handle,
+                                                    TF_Status* status) {
+  if (Report(CheckHandle(handle), status)) ++handle->holders;
+  return handle;
+}
+
+TFE_TensorHandle* TFE_TensorHandleCopyToDevice(TFE_TensorHandle* handle,
+                                               TFE_Context* context,
+                                               const char* device,
+                                               TF_Status* status) {
+  return Report(CheckDevice(*context, device), status)
+             ? TFE_TensorHandleCopySharingTensor(handle, status)
+             : nullptr;
+}
+
+TF_DataType TFE_TensorHandleDataType(TFE_TensorHandle* handle) {
+  return static_cast<TF_DataType>(handle->tensor.dtype());
+}
+
+int TFE_TensorHandleNumDims(TFE_TensorHandle* handle, TF_Status* status) {
+  return Report(CheckHandle(handle), status) ? handle->tensor.rank() : -1;
+}
+
+int64_t TFE_TensorHandleDim(TFE_TensorHandle* handle, int axis,
+                            TF_Status* status) {
+  if (!Report(CheckHandle(handle), status)) return -1;
+  if (axis >= 0 && axis < handle->tensor.rank())
+    return handle->tensor.dim(axis);
+  Report(InvalidArgument("a tensor of shape ", handle->tensor.shape(),
+                         " has no axis ", axis),
+         status);
+  return -1;
+}
+
+int64_t TFE_TensorHandleNumElements(TFE_TensorHandle* handle,
+                                    TF_Status* status) {
+  return Report(CheckHandle(handle), status) ? handle->tensor.size() : -1;
+}
+
+const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* handle,
+                                       TF_Status* status) {
+  return Report(CheckHandle(handle), status) ? EagerContext::kDeviceName
+                                             : nullptr;
+}
+
+const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* handle,
+                                              TF_Status* status) {
+  return TFE_TensorHandleDeviceName(handle, status);
+}
+
+TFE_TensorDebugInfo* TFE_TensorHandleTensorDebugInfo(TFE_TensorHandle* handle,
+                                                     TF_Status* status) {
+  return Report(CheckHandle(handle), status)
+             ? new TFE_TensorDebugInfo{handle->tensor.shape()}
+             : nullptr;
+}
+
+void TFE_DeleteTensorDebugInfo(TFE_TensorDebugInfo* info) { delete info; }
+
+int TFE_TensorDebugInfoOnDeviceNumDims(TFE_TensorDebugInfo* info) {
+  return Count(info->shape);
+}
+
+int64_t TFE_TensorDebugInfoOnDeviceDim(TFE_TensorDebugInfo* info, int axis) {
+  return axis >= 0 && axis < Count(info->shape) ? info->shape[axis] : -1;
+}
+
+}  // extern "C"
+}  // namespace troupe::c

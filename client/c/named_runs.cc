@@ -1,0 +1,244 @@
+// The runs that name their tensors on each call: partial runs, and those of the
+// deprecated session.
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "client/c/session.h"
+
+struct TF_DeprecatedSession {
+  std::shared_ptr<troupe::Session> session;
+  std::chrono::nanoseconds timeout;
+};
+
+namespace troupe::c {
+namespace {
+
+// What the handle of a partial run points at.
+struct PartialRun {
+  char text[24] = {};  // The handle in decimal, so that a copy of it works too.
+  PartialRunHandle handle;
+  std::weak_ptr<Session> session;
+};
+static_assert(std::is_standard_layout_v<PartialRun>);
+
+std::vector<std::string> Strings(const char** texts, int count) {
+  const auto items = Array(texts, count);
+  return {items.begin(), items.end()};
+}
+
+NamedTensors Pair(const std::vector<std::string>& names,
+                  absl::Span<Tensor> tensors) {
+  NamedTensors pairs;
+  for (size_t i = 0; i < names.size(); ++i)
+    pairs.emplace_back(names[i], std::move(tensors[i]));
+  return pairs;
+}
+
+absl::StatusOr<const char*> StartPartialRun(
+    const std::shared_ptr<Session>& session,
+    const absl::StatusOr<CallableOptions>& names) {
+  TROUPE_RETURN_IF_ERROR(names.status());
+  TROUPE_ASSIGN_OR_RETURN(const PartialRunHandle handle,
+                          session->PRunSetup(*names));
+  auto* run = new PartialRun{.handle = handle, .session = session};
+  std::ranges::copy(absl::StrCat(handle), run->text);
+  return run->text;
+}
+
+// Targets run as soon as they can, so a step need not name them.
+absl::Status StepPartialRun(Session& session, const char* text,
+                            const absl::StatusOr<CallableOptions>& names,
+                            const RunArguments& arguments) {
+  return RunFromC(
+      arguments, [&](absl::Span<Tensor> feeds, std::vector<Tensor>* fetches,
+                     const RunOptions& options) {
+        TROUPE_RETURN_IF_ERROR(names.status());
+        PartialRunHandle handle = 0;
+        if (!absl::SimpleAtoi(absl::NullSafeStringView(text), &handle))
+          return InvalidArgument(
+              "that is not the handle of a partial run; set one up first");
+        return session.PRun(handle, Pair(names->feed, feeds), names->fetch,
+                            fetches, options);
+      });
+}
+
+absl::Status Reset(const SessionOptions& options,
+                   std::vector<std::string> containers) {
+  if (containers.empty()) containers.emplace_back();
+  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
+                          Cluster::Connect({.cluster = options.cluster,
+                                            .threads = options.threads}));
+  return cluster.Reset(containers);
+}
+
+TF_DeviceList* ListDevices(const Session& session, TF_Status* status) {
+  Report(absl::OkStatus(), status);
+  return new TF_DeviceList{session.devices()};
+}
+
+bool CheckIndex(const TF_DeviceList* list, int index, TF_Status* status) {
+  const bool exists =
+      list != nullptr && index >= 0 && index < Count(list->names);
+  return Report(exists
+                    ? absl::OkStatus()
+                    : InvalidArgument("the list has no device number ", index),
+                status);
+}
+
+}  // namespace
+
+extern "C" {
+
+void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs,
+                         int num_inputs, const TF_Output* outputs,
+                         int num_outputs, const TF_Operation* const* targets,
+                         int num_targets, const char** handle,
+                         TF_Status* status) {
+  const Endpoints endpoints = {Array(inputs, num_inputs),
+                               Array(outputs, num_outputs),
+                               Array(targets, num_targets)};
+  *handle = ValueOr(
+      StartPartialRun(session->session(), session->Name(endpoints)), status);
+}
+
+void TF_SessionPRun(TF_Session* session, const char* handle,
+                    const TF_Output* inputs, TF_Tensor* const* input_values,
+                    int num_inputs, const TF_Output* outputs,
+                    TF_Tensor** output_values, int num_outputs,
+                    const TF_Operation* const* /*targets*/, int /*num_targets*/,
+                    TF_Status* status) {
+  const RunArguments arguments = {{session->timeout()},
+                                  nullptr,
+                                  Array(input_values, num_inputs),
+                                  Array(output_values, num_outputs)};
+  Report(StepPartialRun(*session->session(), handle,
+                        session->Name({Array(inputs, num_inputs),
+                                       Array(outputs, num_outputs)}),
+                        arguments),
+         status);
+}
+
+void TF_DeletePRunHandle(const char* handle) {
+  const std::unique_ptr<const PartialRun> run(
+      reinterpret_cast<const PartialRun*>(handle));
+  if (run == nullptr) return;
+  if (const std::shared_ptr<Session> session = run->session.lock())
+    session->AbandonPRun(run->handle);
+}
+
+void TF_Reset(const TF_SessionOptions* options, const char** containers,
+              int num_containers, TF_Status* status) {
+  Report(Reset(options->session, Strings(containers, num_containers)), status);
+}
+
+TF_DeprecatedSession* TF_NewDeprecatedSession(const TF_SessionOptions* options,
+                                              TF_Status* status) {
+  absl::StatusOr<std::unique_ptr<Session>> session =
+      Session::Create("", options->session);
+  return Report(session.status(), status)
+             ? new TF_DeprecatedSession{*std::move(session), options->timeout}
+             : nullptr;
+}
+
+void TF_CloseDeprecatedSession(TF_DeprecatedSession* session,
+                               TF_Status* status) {
+  Report(session->session->Close(), status);
+}
+
+void TF_DeleteDeprecatedSession(TF_DeprecatedSession* session,
+                                TF_Status* status) {
+  delete session;
+  Report(absl::OkStatus(), status);
+}
+
+void TF_ExtendGraph(TF_DeprecatedSession* session, const void* graph_def,
+                    size_t length, TF_Status* status) {
+  Report(session->session->Extend(Bytes(graph_def, length)), status);
+}
+
+void TF_Run(TF_DeprecatedSession* session, const TF_Buffer* run_options,
+            const char** input_names, TF_Tensor** inputs, int num_inputs,
+            const char** output_names, TF_Tensor** outputs, int num_outputs,
+            const char** target_names, int num_targets, TF_Buffer* run_metadata,
+            TF_Status* status) {
+  const auto run = [&](absl::Span<Tensor> feeds, std::vector<Tensor>* fetches,
+                       const RunOptions& options) {
+    return session->session->Run(Pair(Strings(input_names, num_inputs), feeds),
+                                 Strings(output_names, num_outputs),
+                                 Strings(target_names, num_targets), fetches,
+                                 options);
+  };
+  Report(RunFromC({{session->timeout},
+                   run_options,
+                   Array(inputs, num_inputs),
+                   Array(outputs, num_outputs),
+                   run_metadata},
+                  run),
+         status);
+}
+
+void TF_PRunSetup(TF_DeprecatedSession* session, const char** input_names,
+                  int num_inputs, const char** output_names, int num_outputs,
+                  const char** target_names, int num_targets,
+                  const char** handle, TF_Status* status) {
+  const CallableOptions names = {Strings(input_names, num_inputs),
+                                 Strings(output_names, num_outputs),
+                                 Strings(target_names, num_targets)};
+  *handle = ValueOr(StartPartialRun(session->session, names), status);
+}
+
+void TF_PRun(TF_DeprecatedSession* session, const char* handle,
+             const char** input_names, TF_Tensor** inputs, int num_inputs,
+             const char** output_names, TF_Tensor** outputs, int num_outputs,
+             const char** /*target_names*/, int /*num_targets*/,
+             TF_Status* status) {
+  const CallableOptions names = {Strings(input_names, num_inputs),
+                                 Strings(output_names, num_outputs)};
+  Report(StepPartialRun(*session->session, handle, names,
+                        {{session->timeout},
+                         nullptr,
+                         Array(inputs, num_inputs),
+                         Array(outputs, num_outputs)}),
+         status);
+}
+
+TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
+  return ListDevices(*session->session(), status);
+}
+
+TF_DeviceList* TF_DeprecatedSessionListDevices(TF_DeprecatedSession* session,
+                                               TF_Status* status) {
+  return ListDevices(*session->session, status);
+}
+
+void TF_DeleteDeviceList(TF_DeviceList* list) { delete list; }
+
+int TF_DeviceListCount(const TF_DeviceList* list) { return Count(list->names); }
+
+const char* TF_DeviceListName(const TF_DeviceList* list, int index,
+                              TF_Status* status) {
+  return CheckIndex(list, index, status) ? list->names[index].c_str() : nullptr;
+}
+
+const char* TF_DeviceListType(const TF_DeviceList* list, int index,
+                              TF_Status* status) {
+  return CheckIndex(list, index, status) ? "CPU" : nullptr;
+}
+
+int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index,
+                                 TF_Status* status) {
+  return CheckIndex(list, index, status) ? 0 : -1;
+}
+
+uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index,
+                                  TF_Status* status) {
+  CheckIndex(list, index, status);
+  return 0;
+}
+
+}  // extern "C"
+}  // namespace troupe::c
