@@ -175,10 +175,12 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
     return callable.ok() ? (*callable)->Run(feeds, fetches, options)
                          : callable.status();
   };
-  Report(RunFromC(
-             {session->timeout(), run_options, Array(input_values, num_inputs),
-              Array(output_values, num_outputs), run_metadata},
-             run),
+  Report(RunFromC({{session->timeout()},
+                   run_options,
+                   Array(input_values, num_inputs),
+                   Array(output_values, num_outputs),
+                   run_metadata},
+                  run),
          status);
 }
 
