@@ -9,7 +9,6 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "runtime/core/wire_format.h"
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(std::vector<troupe::Tensor>)
@@ -63,22 +62,6 @@ class BulkCursor {
 };
 
 }  // namespace
-
-absl::StatusOr<NetworkAddress> NetworkAddress::Parse(absl::string_view text) {
-  const size_t colon = text.rfind(':');
-  uint32_t port = 0;
-  if (colon == absl::string_view::npos || colon == 0 ||
-      !absl::SimpleAtoi(text.substr(colon + 1), &port) || port > UINT16_MAX) {
-    return InvalidArgument("'", text,
-                           "' is not an address such as 127.0.0.1:7400");
-  }
-  return NetworkAddress{std::string(text.substr(0, colon)),
-                        static_cast<uint16_t>(port)};
-}
-
-std::string NetworkAddress::ToString() const {
-  return absl::StrCat(host, ":", port);
-}
 
 struct ActorTransport::Shared {
   caf::actor Find(HostId host) {
@@ -291,9 +274,9 @@ absl::StatusOr<NetworkAddress> ActorTransport::Listen(
   const caf::expected<uint16_t> port = system_.middleman().publish(
       shared_->gateway, address.port, address.host.c_str(), /*reuse=*/true);
   if (!port) {
-    return Unavailable("cannot listen on ", address.ToString(), " (",
-                       system_.render(port.error()),
-                       "); choose another port, or 0 for any free one");
+    return FailedPrecondition("cannot listen on ", address.ToString(), " (",
+                              system_.render(port.error()),
+                              "); choose another port, or 0 for any free one");
   }
   return NetworkAddress{address.host, *port};
 }

@@ -6,18 +6,10 @@
 #include <string>
 
 #include "actors/actor_runtime.h"
+#include "actors/network_address.h"
 #include "runtime/core/router.h"
 
 namespace troupe {
-
-// "HOST:PORT".
-struct NetworkAddress {
-  static absl::StatusOr<NetworkAddress> Parse(absl::string_view text);
-  std::string ToString() const;
-
-  std::string host;
-  uint16_t port = 0;
-};
 
 // Carries messages between processes as CAF actor messages over TCP. A host is
 // lost when its connection closes, or when it is silent for `failure_timeout`.

@@ -33,12 +33,19 @@ void Host::Start(std::shared_ptr<Actor> actor) {
   actors_.push_back(std::move(actor));
 }
 
+absl::StatusOr<HostId> Host::Dial(const NetworkAddress& master) {
+  master_machine_ = master.host;
+  return network_->Connect(master);
+}
+
 absl::Status Host::Reach(Endpoint endpoint, const std::string& address) {
   if (router_.HasRoute(HostOf(endpoint))) return absl::OkStatus();
   if (network_ == nullptr || address.empty())
     return Unavailable("it cannot be reached");
-  TROUPE_ASSIGN_OR_RETURN(const NetworkAddress parsed,
+  TROUPE_ASSIGN_OR_RETURN(NetworkAddress parsed,
                           NetworkAddress::Parse(address));
+  // Only a worker on the master's machine leaves its interface open.
+  if (parsed.IsWildcard()) parsed.host = master_machine_;
   TROUPE_ASSIGN_OR_RETURN(const HostId found, network_->Connect(parsed));
   return found == HostOf(endpoint)
              ? absl::OkStatus()

@@ -34,6 +34,9 @@ class Host {
     return *actor;
   }
 
+  // Connects to the master, and returns its host. Call it before Reach.
+  absl::StatusOr<HostId> Dial(const NetworkAddress& master);
+
   // Makes sure of a route to the host of `endpoint`, which listens on
   // `address`. May block, for at most the failure timeout.
   absl::Status Reach(Endpoint endpoint, const std::string& address);
@@ -54,6 +57,7 @@ class Host {
   ActorRuntime runtime_;
   std::unique_ptr<ActorTransport> network_;
   std::vector<std::shared_ptr<Actor>> actors_;
+  std::string master_machine_ = "127.0.0.1";
   Scheduler steps_;
   Scheduler background_;
 };

@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_CLUSTER_CLUSTER_OPTIONS_H_
+#define TROUPE_CLUSTER_CLUSTER_OPTIONS_H_
 
 #include <chrono>
 #include <cstdint>
@@ -25,9 +26,16 @@ struct ClusterOptions {
   // For "mpi://": the address of an MPI_Comm to use in place of MPI_COMM_WORLD.
   const void* mpi_communicator = nullptr;
 
-  // A process that is silent for this long counts as lost.
+  // For "troupe://": do without TLS, which is allowed only on loopback.
+  // TROUPE_INSECURE=1 says the same.
+  bool insecure = false;
+
+  // A process that is silent for this long counts as lost. In a standing
+  // cluster the master's value holds for all who have connected to it.
   std::chrono::milliseconds failure_timeout{10'000};
   TransferLimits transfer_limits;
 };
 
 }  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_CLUSTER_OPTIONS_H_

@@ -88,7 +88,7 @@ absl::Status Connection::Dial(const ClusterName& name,
                           NetworkAddress::Parse(name.location));
   host_ =
       std::make_unique<Host>(HostOptions(options, /*with_network=*/true, 1));
-  const absl::StatusOr<HostId> master = host_->network()->Connect(address);
+  const absl::StatusOr<HostId> master = host_->Dial(address);
   if (!master.ok())
     return Annotate(master.status(),
                     "is the cluster up? 'troupe up' starts one");

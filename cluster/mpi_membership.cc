@@ -1,6 +1,7 @@
 #include "cluster/mpi_membership.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <thread>
 #include <utility>
@@ -88,13 +89,22 @@ MpiMembership::MpiMembership(const void* communicator, Host& host,
   cores_ =
       std::clamp(node_cores / RanksOnThisNode(CommunicatorAt(communicator)), 1,
                  AvailableCores());
+  // Not sooner, so that the program can first report what went wrong.
+  AtFinalize([abandoned = abandoned_] {
+    if (!*abandoned) return;
+    std::fflush(nullptr);
+    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+  });
   if (transport_->size() > 1)
     host.steps().SetPoller([this] { return transport_->Poll(); });
 }
 
 MpiMembership::~MpiMembership() {
   host_.Stop();
-  transport_->Close(timeout_);
+  if (!*abandoned_ && transport_->Close(timeout_)) return;
+  Abandon();
+  // MPI may still use the memory of transfers, which cannot be cancelled.
+  [[maybe_unused]] const MpiTransport* const leaked = transport_.release();
 }
 
 int MpiMembership::rank() const { return transport_->rank(); }

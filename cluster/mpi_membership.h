@@ -39,11 +39,16 @@ class MpiMembership {
   // Collective.
   absl::Status Barrier();
 
+  // This rank will leave without waiting for the others, and the MPI job will
+  // be aborted when it exits.
+  void Abandon() { *abandoned_ = true; }
+
  private:
   Host& host_;
   const Clock::duration timeout_;
   std::unique_ptr<MpiTransport> transport_;
   int cores_ = 1;
+  const std::shared_ptr<bool> abandoned_ = std::make_shared<bool>(false);
 };
 
 }  // namespace troupe

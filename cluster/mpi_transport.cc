@@ -187,18 +187,19 @@ bool MpiTransport::Barrier(Clock::time_point deadline) {
   return true;
 }
 
-void MpiTransport::Close(Clock::duration timeout) {
+bool MpiTransport::Close(Clock::duration timeout) {
   const Clock::time_point deadline = Clock::now() + timeout;
   const auto drain = [&] {
     while (Poll() && Clock::now() < deadline) std::this_thread::yield();
   };
   drain();
-  if (!Barrier(deadline)) MPI_Abort(heads_, EXIT_FAILURE);
+  if (!Barrier(deadline)) return false;
   drain();
   std::lock_guard lock(mutex_);
   closed_ = true;
   MPI_Comm_free(&heads_);
   MPI_Comm_free(&bulk_);
+  return true;
 }
 
 }  // namespace troupe

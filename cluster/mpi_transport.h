@@ -43,9 +43,9 @@ class MpiTransport final : public Transport {
   // deadline. Messages keep moving meanwhile.
   bool Barrier(Clock::time_point deadline);
 
-  // Collective: finishes what is under way and frees the communicators. If a
-  // rank does not come in time, the MPI job is aborted.
-  void Close(Clock::duration timeout);
+  // Collective: finishes what is under way and frees the communicators.
+  // Returns false if a rank does not come in time.
+  bool Close(Clock::duration timeout);
 
  private:
   enum Tag : int { kWhole, kOffer, kAnswer };

@@ -14,39 +14,49 @@
 
 namespace troupe {
 
-struct MasterProcessOptions {
+struct ProcessOptions {
   ClusterOptions common;
-  std::string listen = "127.0.0.1:7400";
+  // "HOST:PORT". Empty: for a master 127.0.0.1:7400; for a worker any port of
+  // the interface by which it reaches its master.
+  std::string listen;
+  // The folders whose files graphs and jobs may touch. Empty: the working one.
+  std::vector<std::string> allowed_folders;
+  // Takes a line for the operator about each change. Not null.
+  std::function<void(const std::string&)> log;
 };
 
-// `on_listening` is given the "troupe://" address.
-absl::Status RunMaster(
-    const MasterProcessOptions& options, CancellationToken& stop,
-    const std::function<absl::Status(const std::string&)>& on_listening);
+struct MasterProcessOptions : ProcessOptions {
+  std::string state_folder;  // For what must outlast the process.
+  // Is given the "troupe://" address once the cluster can be used. Not null.
+  std::function<void(const std::string&)> on_ready;
+};
 
-struct WorkerProcessOptions {
-  ClusterOptions common;
-  std::string master;  // A "troupe://" address.
-  std::string listen = "127.0.0.1:0";
+absl::Status RunMaster(const MasterProcessOptions& options,
+                       CancellationToken& stop);
+
+struct WorkerProcessOptions : ProcessOptions {
+  std::string master;  // "troupe://HOST:PORT" or "HOST:PORT".
   std::string job = "worker";
   std::optional<int> task;  // Unset: the first that is free, or the MPI rank.
   int devices = 1;
-  bool use_mpi = false;  // Tensors between workers go by MPI.
+  bool use_mpi = false;  // This is a rank, and reaches the others by MPI.
 };
 
+// Waits for the master to appear. On losing it, drops all plans and variables
+// and joins again; MPI ranks cannot do that one by one, so they fail instead.
 absl::Status RunWorker(const WorkerProcessOptions& options,
                        CancellationToken& stop);
 
-struct UpOptions {
-  MasterProcessOptions master;
+struct UpOptions : MasterProcessOptions {
   int workers = 1;
   bool use_mpi = false;
+  // Starts a worker, once --join, --listen and --task or --mpi are added.
+  std::vector<std::string> worker_command;
 };
 
-// A master in this process and workers in its children. `on_ready` is given the
-// address once all have joined.
-absl::Status RunUp(const UpOptions& options, CancellationToken& stop,
-                   const std::function<void(const std::string&)>& on_ready);
+// A master in this process and workers in its children, which are started again
+// if they end. It is ready when all have joined.
+absl::Status RunUp(const UpOptions& options, CancellationToken& stop);
 
 }  // namespace troupe
 

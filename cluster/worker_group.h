@@ -27,6 +27,23 @@ class Dismissal {
   std::optional<absl::Status> reason_;
 };
 
+// While it exists, cancelling `token` gives `dismissal` with OK.
+class DismissOnCancel {
+ public:
+  DismissOnCancel(CancellationToken& token,
+                  const std::shared_ptr<Dismissal>& dismissal)
+      : token_(token), subscription_(token.Subscribe([dismissal] {
+          dismissal->Give(absl::OkStatus());
+        })) {}
+  ~DismissOnCancel() { token_.Unsubscribe(subscription_); }
+  DismissOnCancel(const DismissOnCancel&) = delete;
+  DismissOnCancel& operator=(const DismissOnCancel&) = delete;
+
+ private:
+  CancellationToken& token_;
+  const uint64_t subscription_;
+};
+
 // The workers of one task.
 struct WorkerGroup {
   std::string job = "worker";

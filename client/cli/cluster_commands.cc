@@ -2,6 +2,7 @@
 
 #include "client/cli/command.h"
 #include "client/cluster.h"
+#include "cluster/cluster_name.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
@@ -24,6 +25,16 @@ Json::Value ToJson(const ClusterStatus& status) {
     entry["mpi_bytes_sent"] = worker.mpi_bytes_sent;
   }
   return json;
+}
+
+absl::StatusOr<Cluster> ConnectToStanding(const CommonFlags& flags) {
+  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
+                          ClusterName::Parse(flags.cluster.cluster));
+  if (name.kind == ClusterName::Kind::kStanding)
+    return Cluster::Connect(flags.cluster);
+  return InvalidArgument(
+      "this command needs a standing cluster: give --cluster "
+      "troupe://HOST:PORT, or set TROUPE_CLUSTER");
 }
 
 absl::Status ShowStatus(const CommonFlags& flags) {
@@ -49,12 +60,21 @@ absl::Status ShowStatus(const CommonFlags& flags) {
   return absl::OkStatus();
 }
 
+absl::Status ShutDown(const CommonFlags& flags) {
+  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster, ConnectToStanding(flags));
+  TROUPE_RETURN_IF_ERROR(cluster.ShutDown());
+  if (flags.json) PrintJson(Json::objectValue);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void AddClusterCommands(CommandLine& command_line) {
   command_line.Add("status", "Show a cluster's workers, sessions and plans",
                    "troupe status --cluster troupe://127.0.0.1:7400",
                    ShowStatus);
+  command_line.Add("down", "Stop a standing cluster's master and workers",
+                   "troupe down --cluster troupe://127.0.0.1:7400", ShutDown);
 }
 
 }  // namespace troupe

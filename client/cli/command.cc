@@ -51,6 +51,14 @@ template Command& Command::Flag(const std::string&, std::optional<std::string>&,
 template Command& Command::Flag(const std::string&, std::vector<std::string>&,
                                 const std::string&);
 
+Command& Command::Size(const std::string& name, int64_t& value,
+                       const std::string& help) {
+  app_.add_option(name, value, help)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE");
+  return *this;
+}
+
 struct CommandLine::State {
   CLI::App app{
       "Runs and trains TensorFlow graphs on one machine or many, without "
@@ -75,12 +83,24 @@ Command CommandLine::Add(const std::string& name, const std::string& summary,
   app->footer("Example:\n  " + example);
   state_->commands[app] = std::move(run);
   CommonFlags& flags = state_->flags;
+  app->add_option_function<double>(
+         "--failure-timeout",
+         [&flags](double seconds) {
+           flags.cluster.failure_timeout =
+               std::chrono::round<std::chrono::milliseconds>(
+                   std::chrono::duration<double>(seconds));
+         },
+         "Seconds of silence after which a process counts as lost; by default "
+         "10")
+      ->check(CLI::Range(0.1, 86400.0).description(""));
   return Command(*app)
       .Flag("--cluster", flags.cluster.cluster,
             "local://N, troupe://HOST:PORT, mpi:// or slurm://PARTITION; by "
             "default $TROUPE_CLUSTER")
       .Flag("--threads", flags.cluster.threads,
             "Threads for each device; by default its share of the cores")
+      .Flag("--insecure", flags.cluster.insecure,
+            "Do without TLS; allowed only on loopback")
       .Flag("--json", flags.json, "Print one JSON object");
 }
 

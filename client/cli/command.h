@@ -39,6 +39,10 @@ class Command {
   template <typename T>
   Command& Flag(const std::string& name, T& value, const std::string& help);
 
+  // A number of bytes, which may have a unit, as in "512MiB".
+  Command& Size(const std::string& name, int64_t& value,
+                const std::string& help);
+
  private:
   CLI::App& app_;
 };
@@ -72,6 +76,7 @@ std::string ByteCount(int64_t bytes);
 // Each of these is in the file of its name.
 void AddModelCommands(CommandLine& command_line);
 void AddClusterCommands(CommandLine& command_line);
+void AddStandingCommands(CommandLine& command_line);
 
 }  // namespace troupe
 

@@ -1,0 +1,170 @@
+// The commands that run a standing cluster's processes.
+
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+#include <memory>
+
+#include "client/cli/command.h"
+#include "client/cli/interruption.h"
+#include "cluster/child_process.h"
+#include "cluster/standing.h"
+#include "runtime/core/device.h"
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+// What `up` passes on to its workers.
+struct WorkerFlags {
+  int64_t memory_limit = 0;
+  int64_t chunk_bytes = 0;
+};
+
+template <typename Options>
+struct Flags {
+  Options options;
+  WorkerFlags worker;
+};
+
+void AddProcessFlags(Command& command, ProcessOptions& options,
+                     const std::string& default_listen) {
+  command
+      .Flag("--listen", options.listen,
+            "HOST:PORT, where port 0 is any free one; by default " +
+                default_listen)
+      .Flag("--allow-path", options.allowed_folders,
+            "A folder whose files graphs and jobs may touch; by default the "
+            "working folder");
+}
+
+void AddMasterFlags(Command& command, MasterProcessOptions& options) {
+  AddProcessFlags(command, options, "127.0.0.1:7400");
+  command.Flag("--state", options.state_folder,
+               "The folder in which the master keeps its jobs");
+}
+
+void AddWorkerFlags(Command& command, WorkerFlags& flags) {
+  command
+      .Size("--memory-limit", flags.memory_limit,
+            "Bytes of tensors for each device, such as 4GiB; by default the "
+            "machine's memory")
+      .Size("--chunk-bytes", flags.chunk_bytes,
+            "Send larger tensors in chunks of this size; by default each "
+            "transport has its own");
+}
+
+void Complete(const CommonFlags& common, const WorkerFlags& flags,
+              ProcessOptions& options) {
+  // Whoever reads the log may go away, and the cluster must not go with them.
+  std::signal(SIGPIPE, SIG_IGN);
+  options.log = [](const std::string& line) {
+    std::cerr << "troupe: " + line + "\n";
+  };
+  options.common = common.cluster;
+  options.common.memory_limit = flags.memory_limit;
+  if (flags.chunk_bytes == 0) return;
+  TransferLimits& limits = options.common.transfer_limits;
+  limits.actor_chunk_bytes = limits.mpi_chunk_bytes = flags.chunk_bytes;
+  limits.inline_bytes = std::min(limits.inline_bytes, flags.chunk_bytes);
+}
+
+void CompleteMaster(const CommonFlags& common, const WorkerFlags& flags,
+                    MasterProcessOptions& options) {
+  Complete(common, flags, options);
+  options.on_ready = [&common](const std::string& address) {
+    Json::Value json;
+    json["address"] = address;
+    if (common.json) return PrintJson(json);
+    std::cout << address << std::endl;
+  };
+}
+
+absl::StatusOr<std::vector<std::string>> WorkerCommand(
+    const UpOptions& options, const WorkerFlags& flags) {
+  TROUPE_ASSIGN_OR_RETURN(const std::string program, OwnProgram());
+  const ClusterOptions& common = options.common;
+  const int share =
+      std::max(AvailableCores() / std::max(options.workers, 1), 1);
+  std::vector<std::string> command = {
+      program,
+      "worker",
+      absl::StrCat("--threads=", common.threads != 0 ? common.threads : share),
+      absl::StrCat(
+          "--failure-timeout=",
+          std::chrono::duration<double>(common.failure_timeout).count()),
+      absl::StrCat("--memory-limit=", flags.memory_limit),
+      absl::StrCat("--chunk-bytes=", flags.chunk_bytes)};
+  if (common.insecure) command.emplace_back("--insecure");
+  for (const std::string& folder : options.allowed_folders)
+    command.push_back("--allow-path=" + folder);
+  return command;
+}
+
+void AddUp(CommandLine& command_line) {
+  const auto flags = std::make_shared<Flags<UpOptions>>();
+  Command command = command_line.Add(
+      "up", "Run a master and worker processes on this machine",
+      "troupe up --workers 2",
+      [flags](const CommonFlags& common) -> absl::Status {
+        CompleteMaster(common, flags->worker, flags->options);
+        TROUPE_ASSIGN_OR_RETURN(flags->options.worker_command,
+                                WorkerCommand(flags->options, flags->worker));
+        return RunUp(flags->options, Interruption().token());
+      });
+  command.Flag("--workers", flags->options.workers, "How many; by default one")
+      .Flag("--mpi", flags->options.use_mpi,
+            "Start them with mpirun, and send tensors between them by MPI");
+  AddMasterFlags(command, flags->options);
+  AddWorkerFlags(command, flags->worker);
+}
+
+void AddMaster(CommandLine& command_line) {
+  const auto options = std::make_shared<MasterProcessOptions>();
+  Command command =
+      command_line.Add("master", "Run a master, for workers to join",
+                       "troupe master --listen 10.0.0.1:7400",
+                       [options](const CommonFlags& common) {
+                         CompleteMaster(common, {}, *options);
+                         return RunMaster(*options, Interruption().token());
+                       });
+  AddMasterFlags(command, *options);
+}
+
+void AddWorker(CommandLine& command_line) {
+  const auto flags = std::make_shared<Flags<WorkerProcessOptions>>();
+  WorkerProcessOptions& options = flags->options;
+  Command command = command_line.Add(
+      "worker", "Run a worker for a master",
+      "troupe worker --join troupe://10.0.0.1:7400",
+      [flags](const CommonFlags& common) {
+        if (flags->options.master.empty())
+          return InvalidArgument(
+              "a worker needs its master's address: --join troupe://HOST:PORT");
+        Complete(common, flags->worker, flags->options);
+        return RunWorker(flags->options, Interruption().token());
+      });
+  command.Flag("--join", options.master, "The master's address")
+      .Flag("--devices", options.devices,
+            "How many devices it holds; by default one")
+      .Flag("--job", options.job,
+            "The job in its devices' names; by default worker")
+      .Flag("--task", options.task,
+            "The task in their names; by default the first that is free")
+      .Flag("--mpi", options.use_mpi,
+            "It is one of the ranks that mpirun or srun started, and reaches "
+            "the others by MPI");
+  AddProcessFlags(command, options,
+                  "any port of the interface that reaches the master");
+  AddWorkerFlags(command, flags->worker);
+}
+
+}  // namespace
+
+void AddStandingCommands(CommandLine& command_line) {
+  AddUp(command_line);
+  AddMaster(command_line);
+  AddWorker(command_line);
+}
+
+}  // namespace troupe

@@ -1,0 +1,103 @@
+#include "cluster/child_process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <thread>
+
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::chrono::seconds kTimeToEnd{3};
+constexpr std::chrono::milliseconds kWaitInterval{2};
+
+// Runs between fork and exec, where only async-signal-safe calls are allowed.
+// If exec fails, its errno goes to `error_pipe`.
+[[noreturn]] void BecomeChild(char* const* arguments, pid_t parent,
+                              int end_signal, int error_pipe) {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  prctl(PR_SET_PDEATHSIG, end_signal);
+  if (getppid() != parent) _exit(EXIT_FAILURE);
+  setpgid(0, 0);
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  execvp(arguments[0], arguments);
+  const int error = errno;
+  [[maybe_unused]] const ssize_t written =
+      write(error_pipe, &error, sizeof(error));
+  _exit(EXIT_FAILURE);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(
+    const std::vector<std::string>& command, int end_signal) {
+  const auto failure = [&](int error) {
+    return Unavailable("cannot start ", command[0], ": ", std::strerror(error));
+  };
+  std::vector<char*> arguments(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i)
+    arguments[i] = const_cast<char*>(command[i].c_str());
+  std::array<int, 2> error_pipe{};
+  if (pipe2(error_pipe.data(), O_CLOEXEC) != 0) return failure(errno);
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid == 0)
+    BecomeChild(arguments.data(), parent, end_signal, error_pipe[1]);
+  int error = errno;
+  close(error_pipe[1]);
+  std::unique_ptr<ChildProcess> child(
+      pid > 0 ? new ChildProcess(pid, end_signal) : nullptr);
+  const bool started =
+      child != nullptr && read(error_pipe[0], &error, sizeof(error)) <= 0;
+  close(error_pipe[0]);
+  if (!started) return failure(error);
+  return child;
+}
+
+ChildProcess::~ChildProcess() {
+  for (int number : {end_signal_, SIGKILL}) {
+    if (Ending()) return;
+    kill(pid_, number);
+    WaitUntil(Clock::now() + kTimeToEnd);
+  }
+}
+
+const std::optional<std::string>& ChildProcess::Ending() {
+  if (ending_) return ending_;
+  int status = 0;
+  if (waitpid(pid_, &status, WNOHANG) != 0) {
+    ending_ = WIFSIGNALED(status)
+                  ? absl::StrCat("was ended by signal ", WTERMSIG(status))
+                  : absl::StrCat("exited with status ", WEXITSTATUS(status));
+  }
+  return ending_;
+}
+
+bool ChildProcess::WaitUntil(Clock::time_point deadline) {
+  while (!Ending() && Clock::now() < deadline)
+    std::this_thread::sleep_for(kWaitInterval);
+  return ending_.has_value();
+}
+
+absl::StatusOr<std::string> OwnProgram() {
+  std::error_code error;
+  const std::filesystem::path path =
+      std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error)
+    return Unavailable("cannot find this program's path: ", error.message());
+  return path.string();
+}
+
+}  // namespace troupe

@@ -1,0 +1,50 @@
+#ifndef TROUPE_CLUSTER_CHILD_PROCESS_H_
+#define TROUPE_CLUSTER_CHILD_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/core/cancellation.h"
+
+namespace troupe {
+
+// A process that does not outlive the thread that started it. It reads nothing,
+// writes to standard error only, and does not get the terminal's Ctrl-C.
+class ChildProcess {
+ public:
+  // Looks for `command[0]` on the PATH. `end_signal` is what ends the child.
+  static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(
+      const std::vector<std::string>& command, int end_signal);
+
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+
+  // Sends the end signal, and SIGKILL if that does not do it soon.
+  ~ChildProcess();
+
+  // If it has ended, how: "exited with status 1".
+  const std::optional<std::string>& Ending();
+
+  // Returns whether it has ended by `deadline`.
+  bool WaitUntil(Clock::time_point deadline);
+
+ private:
+  ChildProcess(pid_t pid, int end_signal)
+      : pid_(pid), end_signal_(end_signal) {}
+
+  const pid_t pid_;
+  const int end_signal_;
+  std::optional<std::string> ending_;
+};
+
+// The path of the program that this process runs.
+absl::StatusOr<std::string> OwnProgram();
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_CHILD_PROCESS_H_

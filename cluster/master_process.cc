@@ -1,0 +1,94 @@
+#include "cluster/master_process.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <thread>
+#include <utility>
+
+#include "actors/master.h"
+
+namespace troupe {
+namespace {
+
+constexpr char kDefaultListen[] = "127.0.0.1:7400";
+constexpr std::chrono::seconds kTimeToLeave{2};
+constexpr std::chrono::milliseconds kLeavingInterval{5};
+
+Client& SpawnMasterAndClient(Host& host, const MasterProcessOptions& options,
+                             const std::shared_ptr<Dismissal>& dismissal) {
+  const Master& master = host.Spawn<Master>(Master::Options{
+      .ops = OpsOf(options.common),
+      .on_shut_down = [dismissal] { dismissal->Give(absl::OkStatus()); }});
+  return host.Spawn<Client>(master.endpoint());
+}
+
+}  // namespace
+
+MasterProcess::MasterProcess(const MasterProcessOptions& options,
+                             Host::Options host_options,
+                             CancellationToken& stop)
+    : dismiss_on_cancel_(stop, dismissal_),
+      host_(std::move(host_options)),
+      client_(SpawnMasterAndClient(host_, options, dismissal_)) {}
+
+absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
+    const MasterProcessOptions& options, CancellationToken& stop) {
+  TROUPE_RETURN_IF_ERROR(CheckProcessor());
+  TROUPE_ASSIGN_OR_RETURN(
+      const NetworkAddress wanted,
+      NetworkAddress::Parse(options.listen.empty() ? kDefaultListen
+                                                   : options.listen));
+  std::unique_ptr<MasterProcess> process(new MasterProcess(
+      options, HostOptions(options.common, /*with_network=*/true, 1), stop));
+  // Services start here, before the first request can arrive.
+  TROUPE_ASSIGN_OR_RETURN(process->listening_,
+                          process->host_.network()->Listen(wanted));
+  return process;
+}
+
+std::string MasterProcess::address() const {
+  NetworkAddress address = listening_;
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  if (address.IsWildcard() && gethostname(name.data(), HOST_NAME_MAX) == 0)
+    address.host = name.data();
+  return "troupe://" + address.ToString();
+}
+
+int MasterProcess::ReadyWorkers() {
+  pb::Request request;
+  request.mutable_get_status()->set_skip_workers(true);
+  const pb::Reply reply = client_.CallMaster(request).value_or(pb::Reply());
+  const auto& workers = reply.status().worker();
+  return static_cast<int>(
+      std::count_if(workers.begin(), workers.end(),
+                    [](const auto& worker) { return !worker.lost(); }));
+}
+
+void MasterProcess::DismissWorkers() {
+  pb::Request request;
+  request.mutable_shut_down();
+  client_.CallMaster(request, kTimeToLeave).IgnoreError();
+  AwaitWorkersLeaving();
+}
+
+void MasterProcess::AwaitWorkersLeaving() {
+  const Clock::time_point deadline = Clock::now() + kTimeToLeave;
+  while (ReadyWorkers() > 0 && Clock::now() < deadline)
+    std::this_thread::sleep_for(kLeavingInterval);
+}
+
+// A master that is merely stopped leaves its workers waiting for the next one.
+absl::Status RunMaster(const MasterProcessOptions& options,
+                       CancellationToken& stop) {
+  TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<MasterProcess> master,
+                          MasterProcess::Start(options, stop));
+  options.on_ready(master->address());
+  TROUPE_RETURN_IF_ERROR(master->dismissal().Wait());
+  if (!stop.cancelled()) master->AwaitWorkersLeaving();
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

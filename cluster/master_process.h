@@ -1,0 +1,48 @@
+#ifndef TROUPE_CLUSTER_MASTER_PROCESS_H_
+#define TROUPE_CLUSTER_MASTER_PROCESS_H_
+
+#include <memory>
+#include <string>
+
+#include "actors/client.h"
+#include "cluster/standing.h"
+#include "cluster/worker_group.h"
+
+namespace troupe {
+
+// What the process of a standing cluster's master holds: the master, listening,
+// and the services that run beside it.
+class MasterProcess {
+ public:
+  static absl::StatusOr<std::unique_ptr<MasterProcess>> Start(
+      const MasterProcessOptions& options, CancellationToken& stop);
+
+  const NetworkAddress& listening() const { return listening_; }
+  std::string address() const;  // "troupe://HOST:PORT", for users.
+
+  // Is given when a client shuts the cluster down, or `stop` is cancelled.
+  Dismissal& dismissal() { return *dismissal_; }
+
+  int ReadyWorkers();
+
+  // Tells the workers to exit, and waits a short time for them to do so.
+  void DismissWorkers();
+
+  // Waits a short time for workers that have been told to exit.
+  void AwaitWorkersLeaving();
+
+ private:
+  MasterProcess(const MasterProcessOptions& options, Host::Options host_options,
+                CancellationToken& stop);
+
+  const std::shared_ptr<Dismissal> dismissal_ = std::make_shared<Dismissal>();
+  const DismissOnCancel dismiss_on_cancel_;
+  Host host_;
+  Client& client_;  // This process's own way to the master and the workers.
+  NetworkAddress listening_;
+  // Services go here, so that they end before the host does.
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_MASTER_PROCESS_H_

@@ -1,0 +1,45 @@
+"""Fixtures for tests that start the built program; processes.py has their types."""
+
+import os
+
+import pytest
+from processes import Troupe, mpirun
+
+
+@pytest.fixture(scope="session", autouse=True)
+def credentials(tmp_path_factory):
+    """Keeps the user's own settings and credentials out of every test."""
+    folder = tmp_path_factory.mktemp("credentials")
+    os.environ["TROUPE_CREDENTIALS"] = str(folder)
+    for name in ("TROUPE_CLUSTER", "TROUPE_INSECURE"):
+        os.environ.pop(name, None)
+    return folder
+
+
+@pytest.fixture
+def troupe(tmp_path):
+    """The program, which runs in `tmp_path`."""
+    program = Troupe(tmp_path)
+    yield program
+    program.close()
+
+
+@pytest.fixture(params=["actors", "mpi"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def cluster(troupe, transport):
+    """A standing cluster of two workers, once for each transport between them."""
+    return troupe.up(*["--mpi"] * (transport == "mpi"))
+
+
+@pytest.fixture(params=["local", "actors", "standing_mpi", "mpi"])
+def two_workers(request, troupe):
+    """Each kind of cluster, as the --cluster string and the `prefix` that it needs."""
+    if request.param == "local":
+        return "local://2", []
+    if request.param == "mpi":
+        return "mpi://", mpirun(2)
+    return troupe.up(*["--mpi"] * (request.param == "standing_mpi")).address, []
