@@ -271,6 +271,17 @@ bool IsOrdinary(const Convolution& convolution,
              });
 }
 
+// oneDNN 2.6 overruns its buffers in strided 1 x 1 convolutions whose channels
+// do not fill its registers. It is given only the plainest 1 x 1 cases.
+bool IsRiskyOneByOne(const Convolution& convolution) {
+  if (convolution.windows.Taps() > 1) return false;
+  return convolution.GroupInputs() % 8 != 0 ||
+         convolution.GroupOutputs() % 8 != 0 ||
+         std::ranges::any_of(
+             convolution.windows.axes,
+             [](const WindowAxis& axis) { return axis.stride > 1; });
+}
+
 int ThreadsFor(const Device& device, const Convolution& convolution,
                const Tensor& filter) {
   // A depthwise convolution is limited by memory, not by arithmetic.
@@ -315,7 +326,8 @@ absl::StatusOr<bool> OneDnnConvolver::TryRun(const KernelContext& context,
                                              const Convolution& convolution,
                                              const ConvolutionTensors& tensors,
                                              const Epilogue& epilogue) {
-  if (!IsOrdinary(convolution, tensors)) return false;
+  if (!IsOrdinary(convolution, tensors) || IsRiskyOneByOne(convolution))
+    return false;
   const Key key{convolution, epilogue.bias != nullptr,
                 epilogue.addend != nullptr, epilogue.activation,
                 ThreadsFor(context.device(), convolution, tensors.filter)};

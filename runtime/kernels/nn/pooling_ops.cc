@@ -13,6 +13,8 @@
 namespace troupe {
 namespace {
 
+using MaxTypes = TypeList<float, double, int32_t>;
+
 // What a pooling op works on, with channels last.
 struct Pooling {
   KernelContext& context;
@@ -37,16 +39,14 @@ T* ReduceWindow(const Pooling& pooling, const Window& window, T initial,
 }
 
 absl::Status MaxPool(const Pooling& pooling) {
-  return Dispatch(TypeList<float, double, int32_t>(), pooling.input.dtype(),
-                  [&]<typename T>() {
-                    pooling.windows.ForEachInParallel(
-                        pooling.context.device(), [&](const Window& window) {
-                          ReduceWindow(pooling, window,
-                                       std::numeric_limits<T>::lowest(),
-                                       [](T a, T b) { return b > a ? b : a; });
-                        });
-                    return absl::OkStatus();
-                  });
+  return Dispatch(MaxTypes(), pooling.input.dtype(), [&]<typename T>() {
+    pooling.windows.ForEachInParallel(
+        pooling.context.device(), [&](const Window& window) {
+          ReduceWindow(pooling, window, std::numeric_limits<T>::lowest(),
+                       [](T a, T b) { return b > a ? b : a; });
+        });
+    return absl::OkStatus();
+  });
 }
 
 absl::Status AvgPool(const Pooling& pooling) {
@@ -135,9 +135,9 @@ template <typename T>
 }
 
 // Calls `visit<T>(pooled element, input element)` for each window's maximum.
-template <typename Visitor>
+template <typename Types = FloatTypes, typename Visitor>
 absl::Status ForEachMaximum(const Pooling& pooling, const Visitor& visit) {
-  return Dispatch(FloatTypes(), pooling.input.dtype(), [&]<typename T>() {
+  return Dispatch(Types(), pooling.input.dtype(), [&]<typename T>() {
     const int64_t channels = pooling.windows.channels;
     pooling.windows.ForEachByImage(
         pooling.context.device(), [&](const Window& window) {
@@ -179,8 +179,8 @@ absl::Status MaxPoolWithArgmax(const Pooling& pooling) {
       pooling.windows.InputPixels() * pooling.windows.channels;
   TROUPE_ASSIGN_OR_RETURN(
       Tensor indices, context.Allocate(DType::kInt64, pooling.result.shape()));
-  TROUPE_RETURN_IF_ERROR(
-      ForEachMaximum(pooling, [&]<typename T>(int64_t pooled, int64_t source) {
+  TROUPE_RETURN_IF_ERROR(ForEachMaximum<MaxTypes>(
+      pooling, [&]<typename T>(int64_t pooled, int64_t source) {
         pooling.result.data<T>()[pooled] = pooling.input.data<T>()[source];
         indices.data<int64_t>()[pooled] =
             kIndexCoversBatch ? source : source % image_size;
