@@ -46,9 +46,14 @@ absl::Status MapPixels(KernelContext& context, int least_rank,
                        absl::FunctionRef<Triple(Triple)> map) {
   const Tensor& images = context.input(0);
   TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(images, least_rank, "images"));
-  if (images.shape().back() != 3)
-    return InvalidArgument("images must have 3 channels, but have shape ",
-                           images.shape());
+  if (images.shape().back() != 3) {
+    const std::string problem =
+        absl::StrCat("images must have 3 channels, but have shape ",
+                     ShapeText(images.shape()));
+    // TensorFlow's conversions and its adjustments differ in the code.
+    return context.num_inputs() == 1 ? FailedPrecondition(problem)
+                                     : InvalidArgument(problem);
+  }
   TROUPE_ASSIGN_OR_RETURN(Tensor * result, context.AllocateOutputOver(0, 0));
   return Dispatch(FloatTypes(), images.dtype(), [&]<typename T>() {
     context.device().ParallelFor(

@@ -48,6 +48,13 @@ inline absl::StatusOr<float> ReadFloat(const Tensor& tensor,
   return tensor.scalar<float>();
 }
 
+// a * b, rounded even if a sum follows. Positions are computed as TensorFlow
+// computes them, since the last bit can decide which pixels are read.
+inline float RoundedProduct(float a, float b) {
+  const volatile float product = a * b;
+  return product;
+}
+
 // Between two pixels of an axis, `fraction` of the way from `low` to `high`.
 struct Between {
   int64_t low;

@@ -73,8 +73,8 @@ struct Axis {
   }
   float SourceOf(int64_t i) const {
     const auto position = static_cast<float>(i);
-    return half_pixel_centers ? (position + 0.5F) * step - 0.5F
-                              : position * step;
+    return half_pixel_centers ? RoundedProduct(position + 0.5F, step) - 0.5F
+                              : RoundedProduct(position, step);
   }
   int64_t NearestTo(int64_t i) const {
     const float position =
@@ -134,7 +134,8 @@ void VisitAreaTaps(const Axis& axis, int64_t i, TapVisitor visit) {
 
 void VisitKernelTaps(const Axis& axis, int64_t i, const SamplingKernel& kernel,
                      bool antialias, TapVisitor visit) {
-  const float centre = (static_cast<float>(i) + 0.5F) * axis.step + axis.shift;
+  const float centre =
+      RoundedProduct(static_cast<float>(i) + 0.5F, axis.step) + axis.shift;
   if (!(centre >= 0 && centre <= static_cast<float>(axis.source_size))) return;
   const float spread = antialias ? std::max(axis.step, 1.0F) : 1;
   const int64_t first =

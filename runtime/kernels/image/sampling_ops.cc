@@ -15,13 +15,12 @@ namespace {
 std::optional<Between> CropPosition(float from, float to, int64_t i,
                                     int64_t count, int64_t size, bool nearest) {
   const auto last = static_cast<float>(size - 1);
-  // Rounding each step as TensorFlow does decides whether an edge is inside.
-  const volatile float start = from * last;
-  const volatile float advance =
-      count > 1 ? static_cast<float>(i) *
-                      ((to - from) * last / static_cast<float>(count - 1))
-                : 0;
-  float position = count > 1 ? start + advance : 0.5F * (from + to) * last;
+  float position = 0.5F * (from + to) * last;
+  if (count > 1) {
+    const float step = (to - from) * last / static_cast<float>(count - 1);
+    position = RoundedProduct(from, last) +
+               RoundedProduct(static_cast<float>(i), step);
+  }
   if (!(position >= 0 && position <= last)) return std::nullopt;
   if (nearest) position = std::round(position);
   const auto pixel = [&](float value) {
