@@ -48,8 +48,9 @@ absl::Status DynamicPartition(KernelContext& context) {
   for (int i = 0; i < context.num_outputs(); ++i) {
     const int64_t begin = i == 0 ? 0 : next[i - 1];
     shape[0] = next[i] - begin;
-    TROUPE_RETURN_IF_ERROR(SetOutputToRows(
-        context, i, shape, data, rows.flat<int64_t>().subspan(begin, shape[0])));
+    TROUPE_RETURN_IF_ERROR(
+        SetOutputToRows(context, i, shape, data,
+                        rows.flat<int64_t>().subspan(begin, shape[0])));
   }
   return absl::OkStatus();
 }
@@ -77,7 +78,8 @@ absl::Status DynamicStitch(KernelContext& context) {
   for (int i = 0; i < count; ++i) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor indices,
                             AsIndices(context, context.input(i)));
-    TROUPE_RETURN_IF_ERROR(CheckIndices(indices.flat<int64_t>(), rows, "indices"));
+    TROUPE_RETURN_IF_ERROR(
+        CheckIndices(indices.flat<int64_t>(), rows, "indices"));
     TROUPE_RETURN_IF_ERROR(ScatterRows(context, ScatterMode::kUpdate,
                                        context.input(count + i),
                                        indices.flat<int64_t>(), *merged));
@@ -86,6 +88,7 @@ absl::Status DynamicStitch(KernelContext& context) {
 }
 
 absl::Status Where(KernelContext& context) {
+  TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(context.input(0), 1, "input"));
   TROUPE_ASSIGN_OR_RETURN(Tensor mask,
                           AsType(context, context.input(0), DType::kBool));
   if (mask.IsAliased()) {  // It is read twice.
@@ -102,7 +105,8 @@ absl::Status Where(KernelContext& context) {
   const int64_t* dims = mask.shape().data();
   for (uint8_t flag : flags) {
     for (int axis = 0; flag != 0 && axis < rank; ++axis) *next++ = index[axis];
-    for (int axis = rank - 1; axis >= 0 && ++index[axis] == dims[axis]; --axis) {
+    for (int axis = rank - 1; axis >= 0 && ++index[axis] == dims[axis];
+         --axis) {
       index[axis] = 0;
     }
   }
@@ -156,7 +160,8 @@ absl::Status UnravelIndex(KernelContext& context) {
       CheckIndices(indices.flat<int64_t>(), NumElements(dims), "indices"));
   Shape shape = {std::ssize(dims)};
   AppendDims(indices.shape(), 0, indices.rank(), shape);
-  TROUPE_ASSIGN_OR_RETURN(Tensor result, context.Allocate(DType::kInt64, shape));
+  TROUPE_ASSIGN_OR_RETURN(Tensor result,
+                          context.Allocate(DType::kInt64, shape));
   for (int64_t i = 0; i < indices.size(); ++i) {
     int64_t rest = indices.data<int64_t>()[i];
     for (size_t axis = dims.size(); axis-- > 0; rest /= dims[axis]) {
@@ -201,7 +206,8 @@ absl::StatusOr<Tensor> FirstEqualRows(const KernelContext& context,
   if (IsInteger(dtype) || dtype == DType::kBool) dtype = DType::kInt64;
   TROUPE_ASSIGN_OR_RETURN(const Tensor keys, AsType(context, rows, dtype));
   TROUPE_ASSIGN_OR_RETURN(Tensor first, IndexVector(context, count));
-  const auto slots = static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * count + 2));
+  const auto slots =
+      static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * count + 2));
   TROUPE_ASSIGN_OR_RETURN(Tensor table, IndexVector(context, slots, kNoRow));
   using Types = TypeList<int64_t, double, std::string>;
   TROUPE_RETURN_IF_ERROR(Dispatch(Types(), dtype, [&]<typename T>() {
@@ -219,7 +225,8 @@ absl::StatusOr<int> UniqueAxis(const KernelContext& context) {
     return 0;
   }
   TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(1), {1}, "axis"));
-  TROUPE_ASSIGN_OR_RETURN(const int64_t axis, ReadInt(context.input(1), "axis"));
+  TROUPE_ASSIGN_OR_RETURN(const int64_t axis,
+                          ReadInt(context.input(1), "axis"));
   return NormalizeAxis(axis, context.input(0).rank());
 }
 
@@ -233,8 +240,8 @@ absl::Status Unique(KernelContext& context) {
   if (outer > 1) {
     const Shape extents = {count, outer, inner};
     TROUPE_ASSIGN_OR_RETURN(slices, context.Allocate(x.dtype(), extents));
-    CopyStrided(context.device(), extents, x, {{inner, count * inner, 1}}, slices,
-                DenseLayout(extents));
+    CopyStrided(context.device(), extents, x, {{inner, count * inner, 1}},
+                slices, DenseLayout(extents));
   }
   TROUPE_ASSIGN_OR_RETURN(Tensor ids, FirstEqualRows(context, slices, count));
   TROUPE_ASSIGN_OR_RETURN(Tensor kept, IndexVector(context, count));
@@ -261,7 +268,8 @@ absl::Status ListDiff(KernelContext& context) {
                           context.Allocate(x.dtype(), {y.size() + x.size()}));
   CopyElements(y.dtype(), y.raw(), both.raw(), y.size());
   CopyElements(x.dtype(), x.raw(), both.raw() + y.bytes(), x.size());
-  TROUPE_ASSIGN_OR_RETURN(Tensor first, FirstEqualRows(context, both, both.size()));
+  TROUPE_ASSIGN_OR_RETURN(Tensor first,
+                          FirstEqualRows(context, both, both.size()));
   int64_t* rows = first.data<int64_t>();
   int64_t count = 0;
   for (int64_t i = 0; i < x.size(); ++i) {

@@ -226,7 +226,8 @@ absl::Status BroadcastArgs(KernelContext& context) {
 absl::Status BroadcastGradientArgs(KernelContext& context) {
   Shape shapes[2];
   TROUPE_RETURN_IF_ERROR(BroadcastInputs(context, shapes).status());
-  const bool same = shapes[0] == shapes[1];
+  const bool same = context.input(0).size() == context.input(1).size() &&
+                    shapes[0] == shapes[1];
   for (int side = 0; side < 2; ++side) {
     Shape axes;
     for (size_t axis = 0; !same && axis < shapes[side].size(); ++axis) {

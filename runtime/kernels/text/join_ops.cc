@@ -54,8 +54,10 @@ class ReduceJoinKernel : public Kernel {
     const Tensor& input = context.input(0);
     Shape reduced;
     for (int32_t given : context.input(1).flat<int32_t>()) {
-      TROUPE_ASSIGN_OR_RETURN(const int axis,
-                              NormalizeAxis(given, input.rank()));
+      const absl::StatusOr<int> normalized = NormalizeAxis(given, input.rank());
+      if (!normalized.ok())
+        return absl::OutOfRangeError(normalized.status().message());
+      const int axis = *normalized;
       if (std::count(reduced.begin(), reduced.end(), axis) > 0) {
         return InvalidArgument("axis ", axis, " is given more than once");
       }
