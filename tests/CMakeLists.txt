@@ -20,3 +20,4 @@ troupe_library(test_support SOURCES support/*.cc USES troupe_partition recorded_
 troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
 troupe_test(cluster_test SOURCES partition/*.cc actors/*.cc cluster/*.cc USES troupe_cluster test_support)
 troupe_test(client_test SOURCES client/*.cc USES troupe_client test_support)
+add_subdirectory(client/c)

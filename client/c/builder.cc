@@ -66,8 +66,9 @@ absl::StatusOr<TF_Operation*> Finish(TF_OperationDescription& description) {
                                ? &function->signature
                                : graph.graph.ops().Find(spec.op);
   if (schema == nullptr)
-    return NotFound("node '", spec.name,
-                    "': there is no op or function named '", spec.op, "'");
+    return InvalidArgument("node '", spec.name,
+                           "': there is no op or function named '", spec.op,
+                           "'");
   TROUPE_RETURN_IF_ERROR(
       Annotate(ConnectArguments(description, *schema),
                absl::StrCat("node '", spec.name, "' (", spec.op, ")")));
