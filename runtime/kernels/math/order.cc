@@ -41,37 +41,50 @@ struct Candidate {
   int64_t index;
 };
 
-// `heap` has the worst candidate on top.
-[[gnu::noinline]] void ReplaceWorst(absl::Span<Candidate> heap,
-                                    Candidate better) {
+// Moves the worst candidate to the last place, leaving a heap of the others.
+[[gnu::noinline]] void DropWorst(absl::Span<Candidate> heap) {
   std::pop_heap(heap.begin(), heap.end());
-  heap.back() = better;
-  std::push_heap(heap.begin(), heap.end());
 }
 
-// Fills `best`, which is not empty, with a row's best elements in order.
+// Which elements of each row are wanted: those with ranks in [first, count).
+struct Ranks {
+  int64_t first;
+  int64_t count;
+  bool largest = true;
+  bool sorted = true;  // If not, they may stay in a heap, as in TensorFlow.
+};
+
+// Puts a row's best elements in `best`, which has one spare place after them.
 template <typename T>
-void RankRow(const char* elements, int64_t length, bool largest,
+void RankRow(const char* elements, int64_t length, const Ranks& ranks,
              absl::Span<Candidate> best) {
   const T* row = reinterpret_cast<const T*>(elements);
-  const int64_t flip = largest ? 0 : -1;
+  const int64_t flip = ranks.largest ? 0 : -1;
   int64_t next = 0;
-  for (; next < std::ssize(best); ++next)
+  for (; next < std::min(length, ranks.count + 1); ++next)
     best[next] = {SortKey(row[next]) ^ flip, next};
-  if (next < length) std::make_heap(best.begin(), best.end());
+  if (ranks.count < length) {
+    std::make_heap(best.begin(), best.end());
+    DropWorst(best);
+  }
   for (; next < length; ++next) {
     const int64_t key = SortKey(row[next]) ^ flip;
-    if (key > best.front().key) ReplaceWorst(best, {key, next});
+    if (key <= best.front().key) continue;
+    const absl::Span<Candidate> heap = best.first(ranks.count);
+    DropWorst(heap);
+    heap.back() = {key, next};
+    std::push_heap(heap.begin(), heap.end());
   }
-  std::sort(best.begin(), best.end());
+  if (ranks.sorted || ranks.count == length)
+    std::sort(best.begin(), best.end() - 1);
 }
 
-// Ranks each row of `input`, which is not empty, and writes the elements with
-// ranks [first, count) to `values` and their positions to `positions`, if
-// given.
+// Ranks each row of `input`, which is not empty, and writes the wanted elements
+// to `values` and their positions to `positions`, if given.
 absl::Status Rank(const KernelContext& context, const Tensor& input,
-                  bool largest, int64_t first, int64_t count, Tensor& values,
-                  int64_t* positions) {
+                  const Ranks& ranks, Tensor& values, int64_t* positions) {
+  const int64_t count = ranks.count;
+  const int64_t wanted = count - ranks.first;
   using RankFunction = decltype(&RankRow<float>);
   TROUPE_ASSIGN_OR_RETURN(
       const RankFunction rank_row,
@@ -81,18 +94,18 @@ absl::Status Rank(const KernelContext& context, const Tensor& input,
                }));
   const int64_t length = input.shape().back();
   const int64_t rows = input.size() / length;
-  TROUPE_ASSIGN_OR_RETURN(Tensor scratch,
-                          context.Allocate(DType::kInt64, {rows, count, 2}));
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor scratch, context.Allocate(DType::kInt64, {rows, count + 1, 2}));
   const size_t element_size = ElementSize(input.dtype());
   context.device().ParallelFor(
       rows, 3 * length + 50 * count, [&](int64_t begin, int64_t end) {
         const absl::Span<Candidate> best(
-            scratch.data<Candidate>() + begin * count, count);
-        int64_t next = begin * (count - first);
+            scratch.data<Candidate>() + begin * (count + 1), count + 1);
+        int64_t next = begin * wanted;
         for (int64_t row = begin; row < end; ++row) {
           const char* elements = input.raw() + row * length * element_size;
-          rank_row(elements, length, largest, best);
-          for (const Candidate& candidate : best.subspan(first)) {
+          rank_row(elements, length, ranks, best);
+          for (const Candidate& candidate : best.subspan(ranks.first, wanted)) {
             std::memcpy(values.raw() + next * element_size,
                         elements + candidate.index * element_size,
                         element_size);
@@ -121,10 +134,10 @@ class KernelWithK : public Kernel {
   const int64_t k_;
 };
 
-// Always sorts, which is one of the orders that `sorted = false` allows.
 class TopK final : public KernelWithK {
  public:
-  using KernelWithK::KernelWithK;
+  explicit TopK(KernelSetup& setup)
+      : KernelWithK(setup), sorted_(setup.attrs.Bool("sorted")) {}
 
   absl::Status Compute(KernelContext& context) override {
     const Tensor& input = context.input(0);
@@ -139,10 +152,14 @@ class TopK final : public KernelWithK {
     TROUPE_ASSIGN_OR_RETURN(Tensor positions,
                             context.Allocate(DType::kInt64, shape));
     if (values->size() > 0)
-      TROUPE_RETURN_IF_ERROR(
-          Rank(context, input, true, 0, k, *values, positions.data<int64_t>()));
+      TROUPE_RETURN_IF_ERROR(Rank(context, input,
+                                  {.first = 0, .count = k, .sorted = sorted_},
+                                  *values, positions.data<int64_t>()));
     return SetIntOutput(context, 1, shape, positions.flat<int64_t>());
   }
+
+ private:
+  const bool sorted_;
 };
 
 class NthElement final : public Kernel {
@@ -162,7 +179,9 @@ class NthElement final : public Kernel {
     shape.pop_back();
     TROUPE_ASSIGN_OR_RETURN(Tensor * values, context.AllocateOutput(0, shape));
     if (values->size() == 0) return absl::OkStatus();
-    return Rank(context, input, reverse_, n, n + 1, *values, nullptr);
+    return Rank(context, input,
+                {.first = n, .count = n + 1, .largest = reverse_}, *values,
+                nullptr);
   }
 
  private:

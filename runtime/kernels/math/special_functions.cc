@@ -33,9 +33,13 @@ double Polygamma(double order, double x) {
              : special::polygamma(order, x);
 }
 
-double Erfinv(double x) {
-  return special::ndtri(0.5 * x + 0.5) / std::numbers::sqrt2;
+double Ndtri(double probability) {
+  return probability >= 0 && probability <= 1
+             ? special::ndtri(probability)
+             : std::numeric_limits<double>::quiet_NaN();
 }
+
+double Erfinv(double x) { return Ndtri(0.5 * x + 0.5) / std::numbers::sqrt2; }
 
 double RandomGammaGrad(double alpha, double sample) {
   return special::gamma_sample_der_alpha(alpha, sample);
@@ -65,7 +69,7 @@ void AddBesselKernels(KernelRegistry& kernels) {
 void AddSpecialFunctionKernels(KernelRegistry& kernels) {
   kernels.Add("Lgamma", InDouble<1, special::lgamma<double>>());
   kernels.Add("Digamma", InDouble<1, special::digamma<double>>());
-  kernels.Add("Ndtri", InDouble<1, special::ndtri<double>>());
+  kernels.Add("Ndtri", InDouble<1, Ndtri>());
   kernels.Add("Erfinv", InDouble<1, Erfinv>());
   kernels.Add("Igamma", InDouble<2, special::igamma<double>>());
   kernels.Add("Igammac", InDouble<2, special::igammac<double>>());

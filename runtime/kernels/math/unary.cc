@@ -53,11 +53,16 @@ void AddAlgebraicKernels(KernelRegistry& kernels) {
     kernels.Add(op,
                 Unary<FieldTypes>([]<typename T>(T x) { return T{1} / x; }));
 
-  kernels.Add("SqrtGrad", Gradient([](auto y, auto dy) { return dy / 2 / y; }));
-  kernels.Add("RsqrtGrad",
-              Gradient([](auto y, auto dy) { return dy * y / -2 * (y * y); }));
+  kernels.Add("SqrtGrad", Gradient([](auto y, auto dy) {
+                return dy == 0 ? 0 : dy / 2 / y;
+              }));
+  kernels.Add("RsqrtGrad", Gradient([](auto y, auto dy) {
+                return dy == 0 ? 0 : dy * y / -2 * (y * y);
+              }));
   for (const char* op : {"ReciprocalGrad", "InvGrad"})
-    kernels.Add(op, Gradient([](auto y, auto dy) { return -dy * y * y; }));
+    kernels.Add(op, Gradient([](auto y, auto dy) {
+                  return dy == 0 ? 0 : -dy * y * y;
+                }));
   kernels.Add("TanhGrad",
               Gradient([](auto y, auto dy) { return dy * (1 - y * y); }));
   kernels.Add("SigmoidGrad",

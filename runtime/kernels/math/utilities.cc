@@ -50,9 +50,9 @@ absl::Status Range(KernelContext& context) {
             RangeLength(start, context.input(1).scalar<T>(), delta));
         TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                                 context.AllocateOutput(0, {length}));
-        T next = start;
-        for (T& value : output->flat<T>())
-          value = std::exchange(next, Plus()(next, delta));
+        for (int64_t i = 0; i < length; ++i)
+          output->data<T>()[i] =
+              Plus()(start, Times()(static_cast<T>(i), delta));
         return absl::OkStatus();
       });
 }
@@ -83,8 +83,8 @@ absl::Status Cross(KernelContext& context) {
   TROUPE_RETURN_IF_ERROR(ExpectSameShapes(context));
   const Shape& shape = context.input(0).shape();
   if (shape.empty() || shape.back() != 3)
-    return InvalidArgument("the last axis must have size 3, but the shape is ",
-                           shape);
+    return FailedPrecondition(
+        "the last axis must have size 3, but the shape is ", shape);
   TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
   return Dispatch(NumberTypes(), output->dtype(), [&]<typename T>() {
     const T* a = context.input(0).data<T>();
