@@ -5,13 +5,18 @@
 #include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
 #include <cstring>
+#include <future>
 #include <map>
 #include <mutex>
 #include <utility>
 
+#include "actors/caf_streams.h"
+#include "actors/heartbeats.h"
 #include "runtime/core/wire_format.h"
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(std::vector<troupe::Tensor>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(
+    std::shared_ptr<std::promise<absl::StatusOr<troupe::HostId>>>)
 
 namespace troupe {
 namespace {
@@ -29,12 +34,11 @@ using PingAtom = caf::atom_constant<caf::atom("ping")>;    // Whether to answer.
 using GoodbyeAtom = caf::atom_constant<caf::atom("goodbye")>;
 // Within the process.
 using StartAtom = caf::atom_constant<caf::atom("start")>;  // Host, head, bulk.
-using TickAtom = caf::atom_constant<caf::atom("tick")>;
+using DialAtom = caf::atom_constant<caf::atom("dial")>;  // Request, whether to
+                                                         // a master, outcome.
+using TickAtom = caf::atom_constant<caf::atom("tick")>;  // Its number.
 
-// Silence is counted in ticks and not by the clock, so that a process that was
-// itself frozen does not blame the others.
-constexpr int kTicksPerTimeout = 20;
-constexpr int kTicksBetweenPings = 4;
+using DialOutcome = std::shared_ptr<std::promise<absl::StatusOr<HostId>>>;
 
 // A place in a list of tensors' bytes.
 class BulkCursor {
@@ -73,7 +77,7 @@ struct ActorTransport::Shared {
   Transport& transport;
   Router& router;
   const TransferLimits limits;
-  const Clock::duration failure_timeout;
+  std::atomic<Clock::duration> failure_timeout;
   caf::actor gateway;
   std::mutex mutex;  // Guards `remote_gateways`.
   std::map<HostId, caf::actor> remote_gateways;
@@ -100,7 +104,13 @@ class ActorTransport::Gateway final : public caf::io::broker {
         [this](HelloAtom, uint32_t version, HostId host,
                const caf::actor& gateway) {
           if (version == kProtocolVersion) Adopt(host, gateway);
-          return caf::make_message(kProtocolVersion, self());
+          return caf::make_message(
+              kProtocolVersion, self(),
+              int64_t{shared_.failure_timeout.load().count()});
+        },
+        [this](DialAtom, caf::message& connect, bool to_master,
+               const DialOutcome& outcome) {
+          Dial(std::move(connect), to_master, outcome);
         },
         [this](MessageAtom, HostId host, const std::string& head) {
           if (Hear(host) == nullptr) return;
@@ -133,11 +143,10 @@ class ActorTransport::Gateway final : public caf::io::broker {
           if (peer != nullptr && answer)
             caf::anon_send(peer->gateway, PingAtom::value, self(), false);
         },
-        [this](GoodbyeAtom, HostId host) {
-          Lose(host,
-               "it gave up on this process, which had been silent too long");
+        [this](GoodbyeAtom, HostId host) { Lose(host, kGaveUp); },
+        [this](TickAtom, uint64_t number) {
+          if (number == ticks_) Tick();
         },
-        [this](TickAtom) { Tick(); },
     };
   }
 
@@ -158,6 +167,43 @@ class ActorTransport::Gateway final : public caf::io::broker {
   };
 
   HostId self() const { return shared_.router.host(); }
+
+  // The caller has the deadline.
+  void Dial(caf::message connect, bool to_master, const DialOutcome& outcome) {
+    const auto fail = [outcome](const caf::error&) {
+      outcome->set_value(Unavailable("it closed the connection"));
+    };
+    request(ProtocolBroker(system()), caf::infinite, std::move(connect))
+        .then(
+            [this, to_master, outcome, fail](
+                const caf::node_id&, const caf::strong_actor_ptr& published,
+                const std::set<std::string>&) {
+              const auto gateway = caf::actor_cast<caf::actor>(published);
+              if (!gateway)
+                return outcome->set_value(Unavailable("it is not Troupe"));
+              request(gateway, caf::infinite, HelloAtom::value,
+                      kProtocolVersion, self(),
+                      caf::actor_cast<caf::actor>(this))
+                  .then(
+                      [this, gateway, to_master, outcome](
+                          uint32_t version, HostId host, int64_t timeout) {
+                        if (version != kProtocolVersion)
+                          return outcome->set_value(FailedPrecondition(
+                              "it runs another version of Troupe"));
+                        if (to_master)
+                          SetFailureTimeout(Clock::duration(timeout));
+                        Adopt(host, gateway);
+                        outcome->set_value(host);
+                      },
+                      fail);
+            },
+            fail);
+  }
+
+  void SetFailureTimeout(Clock::duration timeout) {
+    shared_.failure_timeout = timeout;
+    Tick();  // It replaces the one that is due.
+  }
 
   void Adopt(HostId host, const caf::actor& gateway) {
     if (!gateway || host == self() ||
@@ -193,20 +239,16 @@ class ActorTransport::Gateway final : public caf::io::broker {
   void Tick() {
     std::vector<HostId> silent;
     for (auto& [host, peer] : peers_) {
-      if (++peer.silent_ticks >= kTicksPerTimeout - 1) {
+      if (++peer.silent_ticks >= kTicksUntilLost) {
         silent.push_back(host);
         caf::anon_send(peer.gateway, GoodbyeAtom::value, self());
       } else if (peer.silent_ticks % kTicksBetweenPings == 0) {
         caf::anon_send(peer.gateway, PingAtom::value, self(), true);
       }
     }
-    const double seconds =
-        std::chrono::duration<double>(shared_.failure_timeout).count();
-    for (HostId host : silent)
-      Lose(host, absl::StrCat("it was silent for ", seconds,
-                              " s, so it is frozen or cut off"));
-    delayed_send(this, shared_.failure_timeout / kTicksPerTimeout,
-                 TickAtom::value);
+    const Clock::duration timeout = shared_.failure_timeout;
+    for (HostId host : silent) Lose(host, WasSilentFor(timeout));
+    delayed_send(this, timeout / kTicksPerTimeout, TickAtom::value, ++ticks_);
   }
 
   void AcceptOffer(Peer& peer, uint64_t transfer, const std::string& head) {
@@ -251,19 +293,23 @@ class ActorTransport::Gateway final : public caf::io::broker {
   Shared& shared_;
   std::map<HostId, Peer> peers_;
   uint64_t last_transfer_ = 0;
+  uint64_t ticks_ = 0;
 };
 
 ActorTransport::ActorTransport(ActorRuntime& runtime, Router& router,
                                const TransferLimits& limits,
-                               Clock::duration failure_timeout)
+                               Clock::duration failure_timeout,
+                               std::shared_ptr<const TlsContext> tls)
     : system_(runtime.system()),
-      shared_(new Shared{*this, router, limits, failure_timeout}) {
+      shared_(new Shared{*this, router, limits, failure_timeout}),
+      tls_(std::move(tls)) {
   caf::actor_config config(&system_.middleman().backend());
   shared_->gateway = system_.spawn_class<Gateway, caf::no_spawn_options>(
       config, shared_.get());
 }
 
 ActorTransport::~ActorTransport() {
+  listener_.reset();
   const caf::scoped_actor waiter(system_);
   caf::anon_send_exit(shared_->gateway, caf::exit_reason::user_shutdown);
   waiter->wait_for(shared_->gateway);
@@ -271,63 +317,37 @@ ActorTransport::~ActorTransport() {
 
 absl::StatusOr<NetworkAddress> ActorTransport::Listen(
     const NetworkAddress& address) {
-  const caf::expected<uint16_t> port = system_.middleman().publish(
-      shared_->gateway, address.port, address.host.c_str(), /*reuse=*/true);
-  if (!port) {
-    return FailedPrecondition("cannot listen on ", address.ToString(), " (",
-                              system_.render(port.error()),
-                              "); choose another port, or 0 for any free one");
-  }
-  return NetworkAddress{address.host, *port};
+  TROUPE_ASSIGN_OR_RETURN(
+      listener_, Listener::Open(address, tls_, shared_->failure_timeout));
+  Publish(shared_->gateway, *listener_);
+  return NetworkAddress{address.host, listener_->port()};
 }
 
-absl::StatusOr<HostId> ActorTransport::Connect(const NetworkAddress& address) {
-  const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(
-      shared_->failure_timeout);
-  const caf::scoped_actor caller(system_);
-  absl::Status status;
-  const auto fail = [&](const caf::error& error) {
-    status = Unavailable(
-        "cannot connect to ", address.ToString(), ": ",
-        error == caf::sec::request_timeout          ? "it does not answer"
-        : error == caf::sec::cannot_connect_to_node ? "nothing listens there"
-                                                    : system_.render(error));
+absl::StatusOr<HostId> ActorTransport::Connect(const NetworkAddress& address,
+                                               Role role) {
+  const StopSignal stop = {
+      .aborted = &stopped_connecting_,
+      .deadline = Clock::now() + shared_->failure_timeout.load()};
+  const auto connect = [&]() -> absl::StatusOr<HostId> {
+    TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream,
+                            Stream::Connect(address, tls_, stop));
+    const auto outcome = std::make_shared<DialOutcome::element_type>();
+    auto future = outcome->get_future();
+    caf::anon_send(shared_->gateway, DialAtom::value,
+                   ConnectRequest(system_, std::move(stream), address.port),
+                   role == Role::kMaster, outcome);
+    while (future.wait_for(kConnectCheckInterval) != std::future_status::ready)
+      TROUPE_RETURN_IF_ERROR(CheckConnecting(stop));
+    absl::StatusOr<HostId> host = future.get();
+    if (tls_ != nullptr || !absl::IsUnavailable(host.status())) return host;
+    return Unavailable(
+        host.status().message(),
+        ", as a cluster does that was started without --insecure");
   };
-  caf::actor remote;
-  caller
-      ->request(system_.middleman().actor_handle(), timeout,
-                caf::connect_atom::value, address.host, address.port)
-      .receive(
-          [&](const caf::node_id&, const caf::strong_actor_ptr& published,
-              const std::set<std::string>&) {
-            remote = caf::actor_cast<caf::actor>(published);
-          },
-          fail);
-  TROUPE_RETURN_IF_ERROR(status);
-  if (!remote)
-    return Unavailable("what listens on ", address.ToString(),
-                       " is not Troupe");
-
-  HostId host = 0;
-  const auto greet = [&](const caf::actor& receiver, HostId introduced,
-                         const caf::actor& gateway, HostId& answer) {
-    caller
-        ->request(receiver, timeout, HelloAtom::value, kProtocolVersion,
-                  introduced, gateway)
-        .receive(
-            [&](uint32_t version, HostId answering) {
-              answer = answering;
-              if (version != kProtocolVersion)
-                status = FailedPrecondition(address.ToString(),
-                                            " runs another version of Troupe");
-            },
-            fail);
-  };
-  greet(remote, shared_->router.host(), shared_->gateway, host);
-  HostId own_host = 0;
-  if (status.ok()) greet(shared_->gateway, host, remote, own_host);
-  TROUPE_RETURN_IF_ERROR(status);
-  return host;
+  const absl::StatusOr<HostId> host = connect();
+  return host.ok() ? host
+                   : Annotate(host.status(),
+                              "cannot connect to " + address.ToString());
 }
 
 void ActorTransport::Send(Message message) {

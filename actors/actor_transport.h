@@ -1,12 +1,13 @@
 #ifndef TROUPE_ACTORS_ACTOR_TRANSPORT_H_
 #define TROUPE_ACTORS_ACTOR_TRANSPORT_H_
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
 
 #include "actors/actor_runtime.h"
-#include "actors/network_address.h"
+#include "actors/listener.h"
 #include "runtime/core/router.h"
 
 namespace troupe {
@@ -16,16 +17,24 @@ namespace troupe {
 // Thread-safe.
 class ActorTransport final : public Transport {
  public:
-  // `runtime` must have a network.
+  // `runtime` must have a network. Without `tls`, only loopback is allowed.
   ActorTransport(ActorRuntime& runtime, Router& router,
-                 const TransferLimits& limits, Clock::duration failure_timeout);
+                 const TransferLimits& limits, Clock::duration failure_timeout,
+                 std::shared_ptr<const TlsContext> tls);
   ~ActorTransport() override;
 
   // Accepts connections, and returns the address with its port: 0 means any.
+  // Call it at most once.
   absl::StatusOr<NetworkAddress> Listen(const NetworkAddress& address);
 
-  // Adds routes in both directions. Waits at most the failure timeout.
-  absl::StatusOr<HostId> Connect(const NetworkAddress& address);
+  // Adds routes in both directions. Waits at most the failure timeout. From a
+  // master it takes over that timeout, so one setting serves a whole cluster.
+  // Two calls for one process must not overlap, or CAF may close both.
+  enum class Role { kMaster, kWorker };
+  absl::StatusOr<HostId> Connect(const NetworkAddress& address, Role role);
+
+  // Makes Connect fail, now and from now on.
+  void StopConnecting() { stopped_connecting_ = true; }
 
   TransportKind kind() const override { return TransportKind::kActors; }
   void Send(Message message) override;
@@ -36,6 +45,9 @@ class ActorTransport final : public Transport {
 
   caf::actor_system& system_;
   std::shared_ptr<Shared> shared_;
+  const std::shared_ptr<const TlsContext> tls_;
+  std::unique_ptr<Listener> listener_;
+  std::atomic<bool> stopped_connecting_{false};
 };
 
 }  // namespace troupe

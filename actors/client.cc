@@ -1,10 +1,18 @@
 #include "actors/client.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "actors/host.h"
 
 namespace troupe {
+
+namespace {
+
+constexpr std::chrono::minutes kTimeToShutDown{2};
+constexpr std::chrono::milliseconds kShutDownCheckInterval{2};
+
+}  // namespace
 
 Client::Client(Host& host, Endpoint master)
     : Actor(host),
@@ -25,6 +33,7 @@ absl::StatusOr<ClusterStatus> Client::GetStatus() {
   TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, CallMaster(request));
   const pb::ClusterStatus& proto = reply.status();
   ClusterStatus status = {
+      .master_pid = proto.master_pid(),
       .sessions = proto.sessions(),
       .plans = proto.plans(),
       .published = {proto.published().begin(), proto.published().end()}};
@@ -43,6 +52,21 @@ absl::StatusOr<ClusterStatus> Client::GetStatus() {
          {worker.waiting().begin(), worker.waiting().end()}});
   }
   return status;
+}
+
+absl::Status Client::ShutDownCluster() {
+  pb::Request request;
+  request.mutable_shut_down();
+  TROUPE_RETURN_IF_ERROR(CallMaster(request).status());
+  const Router& router = host().router();
+  const Clock::time_point deadline = Clock::now() + kTimeToShutDown;
+  while (HostOf(master_) != router.host() && router.HasRoute(HostOf(master_))) {
+    if (Clock::now() >= deadline)
+      return DeadlineExceeded(
+          "the master agreed to shut down, but is still running");
+    std::this_thread::sleep_for(kShutDownCheckInterval);
+  }
+  return absl::OkStatus();
 }
 
 bool Client::WasReplaced(const StepPeer& worker) {

@@ -18,6 +18,9 @@ class Client final : public Actor {
 
   absl::StatusOr<ClusterStatus> GetStatus();
 
+  // Returns when the master has closed its port and connections.
+  absl::Status ShutDownCluster();
+
   // Whether the master says that the worker's place has gone to another.
   bool WasReplaced(const StepPeer& worker);
 

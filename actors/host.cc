@@ -23,7 +23,8 @@ Host::Host(const Options& options)
       background_({.max_spinning = 0, .max_threads = kMaxBackgroundThreads}) {
   if (options.with_network) {
     network_ = std::make_unique<ActorTransport>(
-        runtime_, router_, options.transfer_limits, options.failure_timeout);
+        runtime_, router_, options.transfer_limits, options.failure_timeout,
+        options.tls);
   }
 }
 
@@ -35,24 +36,45 @@ void Host::Start(std::shared_ptr<Actor> actor) {
 
 absl::StatusOr<HostId> Host::Dial(const NetworkAddress& master) {
   master_machine_ = master.host;
-  return network_->Connect(master);
+  return network_->Connect(master, ActorTransport::Role::kMaster);
 }
 
 absl::Status Host::Reach(Endpoint endpoint, const std::string& address) {
-  if (router_.HasRoute(HostOf(endpoint))) return absl::OkStatus();
+  const HostId host = HostOf(endpoint);
+  if (router_.HasRoute(host)) return absl::OkStatus();
   if (network_ == nullptr || address.empty())
     return Unavailable("it cannot be reached");
+  // Callers that come meanwhile share one attempt.
+  std::promise<absl::Status> attempt;
+  std::unique_lock lock(reaching_mutex_);
+  const auto [entry, is_first] =
+      reaching_.try_emplace(host, attempt.get_future());
+  const std::shared_future<absl::Status> outcome = entry->second;
+  lock.unlock();
+  if (is_first) {
+    attempt.set_value(router_.HasRoute(host) ? absl::OkStatus()
+                                             : Connect(host, address));
+    lock.lock();
+    reaching_.erase(host);
+  }
+  return outcome.get();
+}
+
+absl::Status Host::Connect(HostId host, const std::string& address) {
   TROUPE_ASSIGN_OR_RETURN(NetworkAddress parsed,
                           NetworkAddress::Parse(address));
   // Only a worker on the master's machine leaves its interface open.
   if (parsed.IsWildcard()) parsed.host = master_machine_;
-  TROUPE_ASSIGN_OR_RETURN(const HostId found, network_->Connect(parsed));
-  return found == HostOf(endpoint)
+  TROUPE_ASSIGN_OR_RETURN(
+      const HostId found,
+      network_->Connect(parsed, ActorTransport::Role::kWorker));
+  return found == host
              ? absl::OkStatus()
              : Unavailable("another process now listens on ", address);
 }
 
 void Host::Stop() {
+  if (network_ != nullptr) network_->StopConnecting();
   for (const auto& actor : actors_) router_.Detach(actor->endpoint());
   runtime_.StopActors();
   background_.Stop();

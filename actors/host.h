@@ -2,7 +2,10 @@
 #define TROUPE_ACTORS_HOST_H_
 
 #include <chrono>
+#include <future>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -20,6 +23,8 @@ class Host {
     int devices = 1;  // How many steps may be worth spinning for at once.
     Clock::duration failure_timeout = std::chrono::seconds(10);
     TransferLimits transfer_limits;
+    std::shared_ptr<const TlsContext>
+        tls;  // Null: plain TCP, on loopback only.
   };
 
   explicit Host(const Options& options);
@@ -52,12 +57,15 @@ class Host {
 
  private:
   void Start(std::shared_ptr<Actor> actor);
+  absl::Status Connect(HostId host, const std::string& address);
 
   Router router_;
   ActorRuntime runtime_;
   std::unique_ptr<ActorTransport> network_;
   std::vector<std::shared_ptr<Actor>> actors_;
   std::string master_machine_ = "127.0.0.1";
+  std::mutex reaching_mutex_;  // Guards `reaching_`.
+  std::map<HostId, std::shared_future<absl::Status>> reaching_;
   Scheduler steps_;
   Scheduler background_;
 };

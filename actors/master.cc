@@ -1,5 +1,7 @@
 #include "actors/master.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -38,13 +40,8 @@ void Master::OnRequest(Caller caller, pb::Request request) {
       return ExportCallable(caller, request.export_callable().handle());
     case pb::Request::kPublish:
       return Respond(caller, Publish(request.publish()));
-    case pb::Request::kAttach: {
-      const absl::StatusOr<uint64_t> plan =
-          FindPublished(request.attach().name());
-      return Respond(caller, plan.ok()
-                                 ? Answer(AddHold({*plan, caller.endpoint}))
-                                 : plan.status());
-    }
+    case pb::Request::kAttach:
+      return Respond(caller, Attach(caller.endpoint, request.attach().name()));
     case pb::Request::kUnpublish: {
       const absl::StatusOr<uint64_t> plan =
           FindPublished(request.unpublish().name());
@@ -168,6 +165,7 @@ void Master::CloseSession(uint64_t id, const std::function<void()>& then) {
 void Master::ReportStatus(Caller caller, const pb::Request& request) {
   pb::Reply reply;
   pb::ClusterStatus& status = *reply.mutable_status();
+  status.set_master_pid(getpid());
   status.set_sessions(std::ssize(sessions_));
   status.set_plans(std::ssize(plans_));
   for (const auto& [name, plan] : published_) status.add_published(name);

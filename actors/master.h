@@ -59,6 +59,11 @@ class Master final : public Actor {
     uint64_t session = 0;  // 0 if it came by a published name.
   };
 
+  struct Published {
+    uint64_t plan = 0;
+    pb::Request::Publish request;
+  };
+
   using Requests = std::vector<std::pair<Endpoint, pb::Request>>;
 
   void OnRequest(Caller caller, pb::Request request) override;
@@ -82,6 +87,7 @@ class Master final : public Actor {
   absl::Status BindWorker(SessionWorker& worker);
   pb::Reply AddHold(Hold hold);
   Answer Publish(const pb::Request::Publish& request);
+  Answer Attach(Endpoint client, const std::string& name);
   void ExportCallable(Caller caller, uint64_t handle);
   void Release(const std::function<bool(uint64_t handle, const Hold&)>& chosen,
                const std::function<void()>& then);
@@ -96,7 +102,7 @@ class Master final : public Actor {
   std::map<uint64_t, Session> sessions_;
   std::map<uint64_t, Plan> plans_;
   std::map<uint64_t, Hold> holds_;  // By handle.
-  std::map<std::string, uint64_t> published_;
+  std::map<std::string, Published> published_;
 };
 
 }  // namespace troupe

@@ -151,7 +151,7 @@ absl::StatusOr<uint64_t> Master::FindPlan(uint64_t handle) const {
 
 absl::StatusOr<uint64_t> Master::FindPublished(const std::string& name) const {
   if (const auto found = published_.find(name); found != published_.end())
-    return found->second;
+    return found->second.plan;
   std::vector<absl::string_view> names;
   for (const auto& [other, plan] : published_) names.emplace_back(other);
   return NotFound("no callable is published as '", name, "'",
@@ -162,12 +162,34 @@ Actor::Answer Master::Publish(const pb::Request::Publish& request) {
   TROUPE_ASSIGN_OR_RETURN(const uint64_t plan, FindPlan(request.handle()));
   if (request.name().empty())
     return InvalidArgument("a callable cannot be published without a name");
-  if (!published_.emplace(request.name(), plan).second) {
+  const pb::PlanInterface& interface = plans_[plan].interface;
+  const auto fits = [](int labels, int tensors) {
+    return labels == 0 || labels == tensors;
+  };
+  if (!fits(request.feed_label_size(), interface.feed_size()) ||
+      !fits(request.fetch_label_size(), interface.fetch_size())) {
+    return InvalidArgument("the callable needs ", interface.feed_size(),
+                           " feed labels and ", interface.fetch_size(),
+                           " fetch labels, or none");
+  }
+  if (!published_.emplace(request.name(), Published{plan, request}).second) {
     return AlreadyExists("a callable is already published as '", request.name(),
                          "'; unpublish it first");
   }
   ++plans_[plan].holders;
   return pb::Reply();
+}
+
+Actor::Answer Master::Attach(Endpoint client, const std::string& name) {
+  TROUPE_ASSIGN_OR_RETURN(const uint64_t plan, FindPublished(name));
+  pb::Reply reply = AddHold({plan, client});
+  pb::PlanInterface& interface = *reply.mutable_interface();
+  const pb::Request::Publish& labels = published_[name].request;
+  for (int i = 0; i < labels.feed_label_size(); ++i)
+    interface.mutable_feed(i)->set_name(labels.feed_label(i));
+  for (int i = 0; i < labels.fetch_label_size(); ++i)
+    interface.mutable_fetch(i)->set_name(labels.fetch_label(i));
+  return reply;
 }
 
 void Master::ExportCallable(Caller caller, uint64_t handle) {

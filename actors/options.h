@@ -73,6 +73,7 @@ struct WorkerStatus {
 };
 
 struct ClusterStatus {
+  int master_pid = 0;
   std::vector<WorkerStatus> workers;
   int64_t sessions = 0;
   int64_t plans = 0;

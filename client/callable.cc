@@ -94,12 +94,17 @@ std::future<absl::StatusOr<std::vector<Tensor>>> Callable::RunAsync(
       });
 }
 
-absl::Status Callable::Publish(const std::string& name) const {
+absl::Status Callable::Publish(
+    const std::string& name, const std::vector<std::string>& feed_labels,
+    const std::vector<std::string>& fetch_labels) const {
   if (IsNull()) return NullCallable();
   TROUPE_RETURN_IF_ERROR(PlanHandle::Use(*plan_).status());
   pb::Request request;
-  request.mutable_publish()->set_handle(plan_->handle());
-  request.mutable_publish()->set_name(name);
+  pb::Request::Publish& publish = *request.mutable_publish();
+  publish.set_handle(plan_->handle());
+  publish.set_name(name);
+  publish.mutable_feed_label()->Add(feed_labels.begin(), feed_labels.end());
+  publish.mutable_fetch_label()->Add(fetch_labels.begin(), fetch_labels.end());
   return plan_->client()->CallMaster(request).status();
 }
 

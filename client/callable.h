@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_CLIENT_CALLABLE_H_
+#define TROUPE_CLIENT_CALLABLE_H_
 
 #include <future>
 #include <memory>
@@ -33,27 +34,37 @@ class Callable {
 
   // Feeds and fetches are in the declared order. A fetched tensor may share its
   // elements with a constant or a variable: write to it only if IsSoleOwner().
-  absl::Status Run(absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches, const RunOptions& options = {}) const;
+  absl::Status Run(absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
+                   const RunOptions& options = {}) const;
 
   // Writes the results into `buffers`, which must have their types and shapes.
   // Tensor::Borrow makes a buffer of the caller's own memory.
-  absl::Status RunInto(absl::Span<const Tensor> feeds, absl::Span<Tensor> buffers, const RunOptions& options = {}) const;
+  absl::Status RunInto(absl::Span<const Tensor> feeds,
+                       absl::Span<Tensor> buffers,
+                       const RunOptions& options = {}) const;
 
   // Starts a run and returns. What `options` points to must last until the
   // result is ready. The run survives a Reset.
-  std::future<absl::StatusOr<std::vector<Tensor>>> RunAsync(std::vector<Tensor> feeds, const RunOptions& options = {}) const;
+  std::future<absl::StatusOr<std::vector<Tensor>>> RunAsync(
+      std::vector<Tensor> feeds, const RunOptions& options = {}) const;
 
   // Lets other clients of the cluster Attach to this callable by `name`, also
   // after this process has gone, until it is unpublished.
-  absl::Status Publish(const std::string& name) const;
+  // Labels, if given, replace the tensors' names in the shape that they see.
+  absl::Status Publish(const std::string& name,
+                       const std::vector<std::string>& feed_labels = {},
+                       const std::vector<std::string>& fetch_labels = {}) const;
 
  private:
   friend class Cluster;
   friend class Session;
 
-  explicit Callable(std::shared_ptr<PlanHandle> plan) : plan_(std::move(plan)) {}
+  explicit Callable(std::shared_ptr<PlanHandle> plan)
+      : plan_(std::move(plan)) {}
 
   std::shared_ptr<PlanHandle> plan_;
 };
 
 }  // namespace troupe
+
+#endif  // TROUPE_CLIENT_CALLABLE_H_

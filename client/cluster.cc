@@ -56,9 +56,9 @@ absl::Status Cluster::Unpublish(const std::string& name) const {
 }
 
 absl::Status Cluster::ShutDown() const {
-  pb::Request request;
-  request.mutable_shut_down();
-  return CallMaster(*connection_, request).status();
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Client> client,
+                          connection_->client());
+  return client->ShutDownCluster();
 }
 
 }  // namespace troupe

@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_CLIENT_CLUSTER_H_
+#define TROUPE_CLIENT_CLUSTER_H_
 
 #include <memory>
 #include <string>
@@ -39,15 +40,18 @@ class Cluster {
   // Frees the name. The callable lives on until its last holder lets go.
   absl::Status Unpublish(const std::string& name) const;
 
-  // Stops a standing cluster.
+  // Stops a standing cluster, and returns when its master has closed its port.
   absl::Status ShutDown() const;
 
  private:
   friend class Session;
 
-  explicit Cluster(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+  explicit Cluster(std::shared_ptr<Connection> connection)
+      : connection_(std::move(connection)) {}
 
   std::shared_ptr<Connection> connection_;
 };
 
 }  // namespace troupe
+
+#endif  // TROUPE_CLIENT_CLUSTER_H_

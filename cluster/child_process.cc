@@ -1,7 +1,9 @@
 #include "cluster/child_process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,6 +91,15 @@ bool ChildProcess::WaitUntil(Clock::time_point deadline) {
   while (!Ending() && Clock::now() < deadline)
     std::this_thread::sleep_for(kWaitInterval);
   return ending_.has_value();
+}
+
+void AwaitEnd(pid_t pid, Clock::time_point deadline) {
+  pollfd ended = {static_cast<int>(syscall(SYS_pidfd_open, pid, 0)), POLLIN, 0};
+  if (ended.fd < 0) return;
+  while (Clock::now() < deadline &&
+         poll(&ended, 1, kWaitInterval.count()) <= 0) {
+  }
+  close(ended.fd);
 }
 
 absl::StatusOr<std::string> OwnProgram() {

@@ -42,6 +42,10 @@ class ChildProcess {
   std::optional<std::string> ending_;
 };
 
+// Waits until a process, which need not be a child, has ended or `deadline`
+// passes.
+void AwaitEnd(pid_t pid, Clock::time_point deadline);
+
 // The path of the program that this process runs.
 absl::StatusOr<std::string> OwnProgram();
 

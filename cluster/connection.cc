@@ -6,10 +6,21 @@
 #include "actors/client.h"
 #include "actors/master.h"
 #include "cluster/cluster_name.h"
+#include "cluster/credentials.h"
 #include "cluster/mpi_membership.h"
 #include "cluster/worker_group.h"
 
 namespace troupe {
+
+namespace {
+
+absl::Status WithRemedy(const absl::Status& failure) {
+  if (!absl::IsUnavailable(failure)) return failure;
+  return Unavailable(failure.message(),
+                     "; is the cluster up? 'troupe up' starts one");
+}
+
+}  // namespace
 
 Connection::Connection() = default;
 
@@ -86,12 +97,24 @@ absl::Status Connection::Dial(const ClusterName& name,
   }
   TROUPE_ASSIGN_OR_RETURN(const NetworkAddress address,
                           NetworkAddress::Parse(name.location));
-  host_ =
-      std::make_unique<Host>(HostOptions(options, /*with_network=*/true, 1));
+  const absl::StatusOr<std::shared_ptr<const TlsContext>> tls =
+      LoadCredentials(options, IfMissing::kFail);
+  if (!tls.ok()) {
+    // Credentials are also missing before a user's first cluster has started.
+    const absl::Status listening =
+        Stream::Connect(address, nullptr,
+                        {.deadline = Clock::now() + options.failure_timeout})
+            .status();
+    return absl::IsUnavailable(listening)
+               ? WithRemedy(Annotate(listening,
+                                     "cannot connect to " + address.ToString()))
+               : tls.status();
+  }
+  Host::Options host_options = HostOptions(options, /*with_network=*/true, 1);
+  host_options.tls = *tls;
+  host_ = std::make_unique<Host>(host_options);
   const absl::StatusOr<HostId> master = host_->Dial(address);
-  if (!master.ok())
-    return Annotate(master.status(),
-                    "is the cluster up? 'troupe up' starts one");
+  if (!master.ok()) return WithRemedy(master.status());
   client_ = &host_->Spawn<Client>(*master);
   return absl::OkStatus();
 }

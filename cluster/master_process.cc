@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "actors/master.h"
+#include "cluster/credentials.h"
 
 namespace troupe {
 namespace {
@@ -28,10 +29,10 @@ Client& SpawnMasterAndClient(Host& host, const MasterProcessOptions& options,
 }  // namespace
 
 MasterProcess::MasterProcess(const MasterProcessOptions& options,
-                             Host::Options host_options,
+                             const Host::Options& host_options,
                              CancellationToken& stop)
     : dismiss_on_cancel_(stop, dismissal_),
-      host_(std::move(host_options)),
+      host_(host_options),
       client_(SpawnMasterAndClient(host_, options, dismissal_)) {}
 
 absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
@@ -41,8 +42,12 @@ absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
       const NetworkAddress wanted,
       NetworkAddress::Parse(options.listen.empty() ? kDefaultListen
                                                    : options.listen));
-  std::unique_ptr<MasterProcess> process(new MasterProcess(
-      options, HostOptions(options.common, /*with_network=*/true, 1), stop));
+  Host::Options host_options =
+      HostOptions(options.common, /*with_network=*/true, 1);
+  TROUPE_ASSIGN_OR_RETURN(host_options.tls,
+                          LoadCredentials(options.common, IfMissing::kMake));
+  std::unique_ptr<MasterProcess> process(
+      new MasterProcess(options, host_options, stop));
   // Services start here, before the first request can arrive.
   TROUPE_ASSIGN_OR_RETURN(process->listening_,
                           process->host_.network()->Listen(wanted));

@@ -32,8 +32,8 @@ class MasterProcess {
   void AwaitWorkersLeaving();
 
  private:
-  MasterProcess(const MasterProcessOptions& options, Host::Options host_options,
-                CancellationToken& stop);
+  MasterProcess(const MasterProcessOptions& options,
+                const Host::Options& host_options, CancellationToken& stop);
 
   const std::shared_ptr<Dismissal> dismissal_ = std::make_shared<Dismissal>();
   const DismissOnCancel dismiss_on_cancel_;

@@ -83,8 +83,8 @@ MpiMembership::MpiMembership(const void* communicator, Host& host,
                              Clock::duration timeout)
     : host_(host),
       timeout_(timeout),
-      transport_(std::make_unique<MpiTransport>(CommunicatorAt(communicator),
-                                                host.router(), limits)) {
+      transport_(std::make_unique<MpiTransport>(
+          CommunicatorAt(communicator), host.router(), limits, timeout)) {
   const int node_cores = static_cast<int>(std::thread::hardware_concurrency());
   cores_ =
       std::clamp(node_cores / RanksOnThisNode(CommunicatorAt(communicator)), 1,
@@ -101,7 +101,7 @@ MpiMembership::MpiMembership(const void* communicator, Host& host,
 
 MpiMembership::~MpiMembership() {
   host_.Stop();
-  if (!*abandoned_ && transport_->Close(timeout_)) return;
+  if (!*abandoned_ && transport_->Close()) return;
   Abandon();
   // MPI may still use the memory of transfers, which cannot be cancelled.
   [[maybe_unused]] const MpiTransport* const leaked = transport_.release();

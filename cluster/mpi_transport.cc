@@ -5,6 +5,8 @@
 #include <cstring>
 #include <thread>
 
+#include "actors/heartbeats.h"
+
 namespace troupe {
 namespace {
 
@@ -33,11 +35,20 @@ T& Recycle(std::list<T>& spare, std::list<T>& list) {
   return list.back();
 }
 
+template <typename T>
+void MoveThoseOfRank(int rank, std::list<T>& from, std::list<T>& to) {
+  for (auto next = from.begin(); next != from.end();) {
+    if (const auto entry = next++; entry->rank == rank)
+      to.splice(to.end(), from, entry);
+  }
+}
+
 }  // namespace
 
 MpiTransport::MpiTransport(MPI_Comm communicator, Router& router,
-                           const TransferLimits& limits)
-    : router_(router), limits_(limits) {
+                           const TransferLimits& limits,
+                           Clock::duration failure_timeout)
+    : router_(router), limits_(limits), failure_timeout_(failure_timeout) {
   // Copies keep these messages apart from the host program's own.
   MPI_Comm_dup(communicator, &heads_);
   MPI_Comm_dup(communicator, &bulk_);
@@ -47,8 +58,7 @@ MpiTransport::MpiTransport(MPI_Comm communicator, Router& router,
   MPI_Comm_size(heads_, &size);
   MPI_Comm_rank(heads_, &rank_);
   hosts_.resize(size);
-  offers_sent_.resize(size);
-  offers_received_.resize(size);
+  peers_.resize(size);
   const HostId host = router.host();
   MPI_Allgather(&host, 1, MPI_UINT64_T, hosts_.data(), 1, MPI_UINT64_T, heads_);
   for (int rank = 0; rank < size; ++rank) ranks_[hosts_[rank]] = rank;
@@ -57,38 +67,82 @@ MpiTransport::MpiTransport(MPI_Comm communicator, Router& router,
   }
 }
 
-MpiTransport::Sending& MpiTransport::NewSending() {
+MpiTransport::Sending& MpiTransport::NewSending(int rank) {
   Sending& sending = Recycle(spare_sending_, sending_);
   sending.bytes.clear();
+  sending.rank = rank;
   return sending;
 }
 
-void MpiTransport::SendLast(int rank, Tag tag) {
+void MpiTransport::SendLast(Tag tag) {
   Sending& sending = sending_.back();
   MPI_Isend(sending.bytes.data(), static_cast<int>(sending.bytes.size()),
-            MPI_BYTE, rank, tag, heads_, &sending.request);
+            MPI_BYTE, sending.rank, tag, heads_, &sending.request);
   if (Completed(sending.request))
     spare_sending_.splice(spare_sending_.begin(), sending_,
                           std::prev(sending_.end()));
 }
 
+void MpiTransport::Signal(int rank, Tag tag) {
+  NewSending(rank);
+  SendLast(tag);
+}
+
+void MpiTransport::Tick() {
+  const bool beats = ++ticks_ % kTicksBetweenPings == 0;
+  for (int rank = 0; rank < size(); ++rank) {
+    Peer& peer = peers_[rank];
+    if (!peer.watched || peer.lost) continue;
+    if (++peer.silent_ticks >= kTicksUntilLost) {
+      Signal(rank, kGoodbye);
+      Lose(rank, WasSilentFor(failure_timeout_));
+    } else if (beats) {
+      Signal(rank, kHeartbeat);
+    }
+  }
+}
+
+void MpiTransport::Lose(int rank, const std::string& why) {
+  if (std::exchange(peers_[rank].lost, true)) return;
+  MoveThoseOfRank(rank, sending_, stuck_sending_);
+  MoveThoseOfRank(rank, arriving_, stuck_arriving_);
+  MoveThoseOfRank(rank, filling_, stuck_filling_);
+  std::erase_if(offered_,
+                [&](const auto& offer) { return offer.first.first == rank; });
+  unreported_losses_.emplace_back(hosts_[rank], Unavailable(why));
+}
+
 void MpiTransport::Send(Message message) {
   const int rank = ranks_.at(HostOf(message.destination));
   std::lock_guard lock(mutex_);
-  if (closed_) return;
+  Peer& peer = peers_[rank];
+  if (closed_ || peer.lost) return;
+  peer.watched = true;
   std::vector<Tensor> bulk =
-      EncodeMessage(message, limits_.inline_bytes, NewSending().bytes);
-  if (bulk.empty()) return SendLast(rank, kWhole);
-  offered_[{rank, ++offers_sent_[rank]}] = std::move(bulk);
-  SendLast(rank, kOffer);
+      EncodeMessage(message, limits_.inline_bytes, NewSending(rank).bytes);
+  if (bulk.empty()) return SendLast(kWhole);
+  offered_[{rank, ++peer.offers_sent}] = std::move(bulk);
+  SendLast(kOffer);
 }
 
+// Returns whether there was work, which a heartbeat is not.
 bool MpiTransport::Probe() {
   int found = 0;
   MPI_Message handle = MPI_MESSAGE_NULL;
   MPI_Status status;
-  MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, heads_, &found, &handle, &status);
-  if (found == 0) return false;
+  do {
+    MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, heads_, &found, &handle, &status);
+    if (found == 0) return false;
+    peers_[status.MPI_SOURCE].watched = true;
+    peers_[status.MPI_SOURCE].silent_ticks = 0;
+    if (status.MPI_TAG >= kHeartbeat)
+      MPI_Mrecv(nullptr, 0, MPI_BYTE, &handle, MPI_STATUS_IGNORE);
+  } while (status.MPI_TAG == kHeartbeat);
+  Peer& peer = peers_[status.MPI_SOURCE];
+  if (status.MPI_TAG == kGoodbye) {
+    Lose(status.MPI_SOURCE, kGaveUp);
+    return true;
+  }
   if (status.MPI_TAG == kAnswer) {
     Answer answer{};
     MPI_Mrecv(&answer, sizeof(answer), MPI_BYTE, &handle, MPI_STATUS_IGNORE);
@@ -100,7 +154,7 @@ bool MpiTransport::Probe() {
   Arriving& head = Recycle(spare_arriving_, arriving_);
   head.bytes.resize(size);
   head.rank = status.MPI_SOURCE;
-  head.offer = status.MPI_TAG == kOffer ? ++offers_received_[head.rank] : 0;
+  head.offer = status.MPI_TAG == kOffer ? ++peer.offers_received : 0;
   MPI_Imrecv(head.bytes.data(), size, MPI_BYTE, &handle, &head.request);
   return true;
 }
@@ -112,7 +166,7 @@ void MpiTransport::TakeAnswer(int rank, const Answer& answer) {
   if (offer.empty() || answer.chunk_bytes == 0) return;
   for (Tensor& tensor : offer.mapped()) {
     ForEachChunk(tensor, answer.chunk_bytes, [&](char* bytes, int size) {
-      Sending& sending = NewSending();
+      Sending& sending = NewSending(rank);
       sending.tensor = tensor;
       MPI_Isend(bytes, size, MPI_BYTE, rank, 0, bulk_, &sending.request);
     });
@@ -120,6 +174,7 @@ void MpiTransport::TakeAnswer(int rank, const Answer& answer) {
 }
 
 void MpiTransport::TakeHead(const Arriving& head, Arrived& arrived) {
+  if (peers_[head.rank].lost) return;
   std::optional<IncomingMessage> message =
       IncomingMessage::Decode(head.bytes, router_);
   const bool wants_bulk = message && !message->bulk().empty();
@@ -130,8 +185,8 @@ void MpiTransport::TakeHead(const Arriving& head, Arrived& arrived) {
                                           limits_.mpi_chunk_bytes, 1, INT_MAX))
                                     : 0};
   if (wants_bulk) {
-    Filling& filling =
-        filling_.emplace_back(Filling{.message = *std::move(message)});
+    Filling& filling = filling_.emplace_back(
+        Filling{.message = *std::move(message), .rank = head.rank});
     for (Tensor& tensor : filling.message.bulk()) {
       ForEachChunk(tensor, answer.chunk_bytes, [&](char* bytes, int size) {
         MPI_Irecv(bytes, size, MPI_BYTE, head.rank, 0, bulk_,
@@ -139,9 +194,9 @@ void MpiTransport::TakeHead(const Arriving& head, Arrived& arrived) {
       });
     }
   }
-  NewSending().bytes.assign(reinterpret_cast<const char*>(&answer),
-                            sizeof(answer));
-  SendLast(head.rank, kAnswer);
+  NewSending(head.rank).bytes.assign(reinterpret_cast<const char*>(&answer),
+                                     sizeof(answer));
+  SendLast(kAnswer);
 }
 
 void MpiTransport::Collect(Arrived& arrived) {
@@ -169,11 +224,18 @@ void MpiTransport::Collect(Arrived& arrived) {
 bool MpiTransport::Poll() {
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock() || closed_) return false;
-  if (!Probe() && Idle()) return false;
+  const bool probed = Probe();
+  if (const Clock::time_point now = Clock::now(); now >= next_tick_) {
+    next_tick_ = now + failure_timeout_ / kTicksPerTimeout;
+    Tick();
+  }
+  if (!probed && Idle() && unreported_losses_.empty()) return false;
   Arrived arrived;
   Collect(arrived);
+  const auto losses = std::exchange(unreported_losses_, {});
   lock.unlock();  // A sink may send.
   for (IncomingMessage& message : arrived) std::move(message).Deliver();
+  for (const auto& [host, reason] : losses) router_.LoseHost(host, reason);
   return true;
 }
 
@@ -187,8 +249,15 @@ bool MpiTransport::Barrier(Clock::time_point deadline) {
   return true;
 }
 
-bool MpiTransport::Close(Clock::duration timeout) {
-  const Clock::time_point deadline = Clock::now() + timeout;
+bool MpiTransport::Close() {
+  {
+    std::lock_guard lock(mutex_);
+    next_tick_ = kNoDeadline;
+    if (std::any_of(peers_.begin(), peers_.end(),
+                    [](const Peer& peer) { return peer.lost; }))
+      return false;
+  }
+  const Clock::time_point deadline = Clock::now() + failure_timeout_;
   const auto drain = [&] {
     while (Poll() && Clock::now() < deadline) std::this_thread::yield();
   };

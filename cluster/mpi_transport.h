@@ -25,9 +25,11 @@ namespace troupe {
 // posted receives into them; and the bytes, straight from the sender's tensors.
 class MpiTransport final : public Transport {
  public:
-  // Collective. Adds a route to each other rank's host.
+  // Collective. Adds a route to each other rank's host. Once two ranks have
+  // exchanged a message, each is lost to the other if it is silent for
+  // `failure_timeout`.
   MpiTransport(MPI_Comm communicator, Router& router,
-               const TransferLimits& limits);
+               const TransferLimits& limits, Clock::duration failure_timeout);
 
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(hosts_.size()); }
@@ -44,17 +46,27 @@ class MpiTransport final : public Transport {
   bool Barrier(Clock::time_point deadline);
 
   // Collective: finishes what is under way and frees the communicators.
-  // Returns false if a rank does not come in time.
-  bool Close(Clock::duration timeout);
+  // Returns false if a rank is lost or does not come in time.
+  bool Close();
 
  private:
-  enum Tag : int { kWhole, kOffer, kAnswer };
+  enum Tag : int { kWhole, kOffer, kAnswer, kHeartbeat, kGoodbye };
+
+  struct Peer {
+    // Both ends number offers in the order in which MPI delivers them.
+    uint64_t offers_sent = 0;
+    uint64_t offers_received = 0;
+    int silent_ticks = 0;
+    bool watched = false;
+    bool lost = false;
+  };
 
   // An MPI message that is under way, and the memory that it needs.
   struct Sending {
     MPI_Request request = MPI_REQUEST_NULL;
     std::string bytes;
     Tensor tensor;
+    int rank = 0;
   };
   struct Arriving {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -65,6 +77,7 @@ class MpiTransport final : public Transport {
   struct Filling {
     std::vector<MPI_Request> requests;
     IncomingMessage message;
+    int rank = 0;
   };
   struct Answer {
     uint64_t offer;
@@ -74,8 +87,11 @@ class MpiTransport final : public Transport {
   using Arrived = absl::InlinedVector<IncomingMessage, 1>;
 
   // These need the mutex.
-  Sending& NewSending();
-  void SendLast(int rank, Tag tag);
+  Sending& NewSending(int rank);
+  void SendLast(Tag tag);
+  void Signal(int rank, Tag tag);
+  void Tick();
+  void Lose(int rank, const std::string& why);
   bool Probe();
   void TakeAnswer(int rank, const Answer& answer);
   void TakeHead(const Arriving& head, Arrived& arrived);
@@ -87,6 +103,7 @@ class MpiTransport final : public Transport {
 
   Router& router_;
   const TransferLimits limits_;
+  const Clock::duration failure_timeout_;
   MPI_Comm heads_ = MPI_COMM_NULL;
   MPI_Comm bulk_ = MPI_COMM_NULL;
   int rank_ = 0;
@@ -100,9 +117,14 @@ class MpiTransport final : public Transport {
   std::list<Arriving> arriving_;
   std::list<Arriving> spare_arriving_;
   std::list<Filling> filling_;
-  // Both ends number a rank's offers in the order in which MPI delivers them.
-  std::vector<uint64_t> offers_sent_;
-  std::vector<uint64_t> offers_received_;
+  // Transfers with lost ranks, which MPI can neither finish nor cancel.
+  std::list<Sending> stuck_sending_;
+  std::list<Arriving> stuck_arriving_;
+  std::list<Filling> stuck_filling_;
+  std::vector<Peer> peers_;  // By rank.
+  Clock::time_point next_tick_;
+  uint64_t ticks_ = 0;
+  std::vector<std::pair<HostId, absl::Status>> unreported_losses_;
   std::map<std::pair<int, uint64_t>, std::vector<Tensor>> offered_;
 };
 

@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "cluster/credentials.h"
 #include "cluster/mpi_membership.h"
 #include "cluster/standing.h"
 #include "cluster/worker_group.h"
@@ -48,6 +50,8 @@ class WorkerProcess {
                             ResolveFolders(options_.allowed_folders));
     host_options_ =
         HostOptions(options_.common, /*with_network=*/true, options_.devices);
+    TROUPE_ASSIGN_OR_RETURN(host_options_.tls,
+                            LoadCredentials(options_.common, IfMissing::kMake));
     return options_.use_mpi ? RunAsRank() : RunAlone();
   }
 
@@ -78,10 +82,13 @@ class WorkerProcess {
   absl::Status Live(Host& host) {
     group_.dismissal = std::make_shared<Dismissal>();
     const DismissOnCancel dismiss_on_cancel(stop_, group_.dismissal);
+    const uint64_t subscription =
+        stop_.Subscribe([&host] { host.network()->StopConnecting(); });
+    const absl::Cleanup unsubscribe = [&] { stop_.Unsubscribe(subscription); };
     absl::StatusOr<HostId> master;
     while (absl::IsUnavailable((master = host.Dial(master_)).status())) {
-      Pause(master.status());
       if (stop_.cancelled()) return absl::OkStatus();
+      Pause(master.status());
     }
     TROUPE_RETURN_IF_ERROR(master.status());
     TROUPE_ASSIGN_OR_RETURN(group_.address, Listen(host));

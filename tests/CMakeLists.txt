@@ -21,3 +21,7 @@ troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
 troupe_test(cluster_test SOURCES partition/*.cc actors/*.cc cluster/*.cc USES troupe_cluster test_support)
 troupe_test(client_test SOURCES client/*.cc USES troupe_client test_support)
 add_subdirectory(client/c)
+
+# A client for the tests in system/.
+add_executable(system_driver system/driver.cc)
+target_link_libraries(system_driver PRIVATE troupe_client)

@@ -1,17 +1,31 @@
-#include <iostream>
+#include "client/cli/cluster_commands.h"
 
-#include "client/cli/command.h"
-#include "client/cluster.h"
+#include <iostream>
+#include <memory>
+
+#include "absl/strings/str_join.h"
+#include "actors/network_address.h"
+#include "cluster/child_process.h"
 #include "cluster/cluster_name.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
 namespace {
 
+constexpr std::chrono::seconds kTimeToExit{2};
+
+Json::Value ToJson(const std::vector<std::string>& texts) {
+  Json::Value json = Json::arrayValue;
+  for (const std::string& text : texts) json.append(text);
+  return json;
+}
+
 Json::Value ToJson(const ClusterStatus& status) {
   Json::Value json;
   json["sessions"] = status.sessions;
   json["plans"] = status.plans;
+  json["master_pid"] = status.master_pid;
+  json["published"] = ToJson(status.published);
   Json::Value& workers = json["workers"] = Json::arrayValue;
   for (const WorkerStatus& worker : status.workers) {
     Json::Value& entry = workers.append({});
@@ -23,18 +37,13 @@ Json::Value ToJson(const ClusterStatus& status) {
     entry["in_process_bytes_sent"] = worker.in_process_bytes_sent;
     entry["actor_bytes_sent"] = worker.actor_bytes_sent;
     entry["mpi_bytes_sent"] = worker.mpi_bytes_sent;
+    entry["waiting"] = ToJson(worker.waiting);
   }
   return json;
 }
 
-absl::StatusOr<Cluster> ConnectToStanding(const CommonFlags& flags) {
-  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
-                          ClusterName::Parse(flags.cluster.cluster));
-  if (name.kind == ClusterName::Kind::kStanding)
-    return Cluster::Connect(flags.cluster);
-  return InvalidArgument(
-      "this command needs a standing cluster: give --cluster "
-      "troupe://HOST:PORT, or set TROUPE_CLUSTER");
+std::string Count(int64_t number, const std::string& noun) {
+  return absl::StrCat(number, " ", noun, number == 1 ? "" : "s");
 }
 
 absl::Status ShowStatus(const CommonFlags& flags) {
@@ -56,18 +65,61 @@ absl::Status ShowStatus(const CommonFlags& flags) {
                     ByteCount(worker.mpi_bytes_sent)});
   }
   PrintTable(rows);
-  std::cout << status.sessions << " sessions, " << status.plans << " plans\n";
+  std::cout << "\n"
+            << Count(status.sessions, "session") << ", "
+            << Count(status.plans, "plan") << "\n";
+  if (!status.published.empty())
+    std::cout << "published: " << absl::StrJoin(status.published, ", ") << "\n";
+  for (const WorkerStatus& worker : status.workers) {
+    for (const std::string& wait : worker.waiting)
+      std::cout << worker.device << ": " << wait << "\n";
+  }
   return absl::OkStatus();
+}
+
+bool IsOnThisMachine(const CommonFlags& flags) {
+  const absl::StatusOr<NetworkAddress> address = NetworkAddress::Parse(
+      ClusterName::Parse(flags.cluster.cluster)->location);
+  return address->IsLoopback() || address->IsWildcard();
 }
 
 absl::Status ShutDown(const CommonFlags& flags) {
   TROUPE_ASSIGN_OR_RETURN(const Cluster cluster, ConnectToStanding(flags));
+  TROUPE_ASSIGN_OR_RETURN(const ClusterStatus status, cluster.GetStatus());
   TROUPE_RETURN_IF_ERROR(cluster.ShutDown());
-  if (flags.json) PrintJson(Json::objectValue);
-  return absl::OkStatus();
+  // A process closes its connections a moment before it ends.
+  if (IsOnThisMachine(flags)) {
+    const Clock::time_point deadline = Clock::now() + kTimeToExit;
+    AwaitEnd(status.master_pid, deadline);
+    for (const WorkerStatus& worker : status.workers) {
+      if (worker.state == "READY") AwaitEnd(worker.pid, deadline);
+    }
+  }
+  return ReportDone(flags);
+}
+
+absl::Status Unpublish(const CommonFlags& flags, const std::string& name) {
+  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster, ConnectToStanding(flags));
+  TROUPE_RETURN_IF_ERROR(cluster.Unpublish(name));
+  return ReportDone(flags);
 }
 
 }  // namespace
+
+absl::StatusOr<Cluster> ConnectToStanding(const CommonFlags& flags) {
+  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
+                          ClusterName::Parse(flags.cluster.cluster));
+  if (name.kind == ClusterName::Kind::kStanding)
+    return Cluster::Connect(flags.cluster);
+  return InvalidArgument(
+      "this command needs a standing cluster: give --cluster "
+      "troupe://HOST:PORT, or set TROUPE_CLUSTER");
+}
+
+absl::Status ReportDone(const CommonFlags& flags) {
+  if (flags.json) PrintJson(Json::objectValue);
+  return absl::OkStatus();
+}
 
 void AddClusterCommands(CommandLine& command_line) {
   command_line.Add("status", "Show a cluster's workers, sessions and plans",
@@ -75,6 +127,13 @@ void AddClusterCommands(CommandLine& command_line) {
                    ShowStatus);
   command_line.Add("down", "Stop a standing cluster's master and workers",
                    "troupe down --cluster troupe://127.0.0.1:7400", ShutDown);
+  const auto name = std::make_shared<std::string>();
+  command_line
+      .Add("unpublish", "Free a published callable's name",
+           "troupe unpublish classifier --cluster troupe://127.0.0.1:7400",
+           [name](const CommonFlags& flags) { return Unpublish(flags, *name); })
+      .Flag("NAME", *name,
+            "The callable lives on until its last holder lets go");
 }
 
 }  // namespace troupe

@@ -4,16 +4,21 @@
 
 namespace troupe {
 
-void AddCallableFlags(Command& command, CallableFlags& flags) {
+namespace {
+
+constexpr char kModelHelp[] =
+    "A SavedModel folder, or a GraphDef file, binary or text";
+constexpr char kInitHelp[] =
+    "A node to run once beforehand, such as a GraphDef's initializer";
+
+void AddTensorFlags(Command& command, CallableFlags& flags) {
   command
-      .Flag("MODEL", flags.model,
-            "A SavedModel folder, or a GraphDef file, binary or text")
       .Flag("--signature", flags.signature,
             "A SavedModel's signature; by default serving_default, if nothing "
             "is fetched")
       .Flag("--feed", flags.feeds,
             "NAME=FILE: a tensor or a signature's input, and a .npy, .npz or "
-            "IDX file")
+            "IDX file; for publish, only NAME")
       .Flag("--fetch", flags.fetches,
             "A tensor, or one of a signature's outputs")
       .Flag("--target", flags.targets, "A node to run for its effect")
@@ -23,20 +28,43 @@ void AddCallableFlags(Command& command, CallableFlags& flags) {
             "Run the graph as it is written");
 }
 
+void AddPublish(CommandLine& command_line) {
+  const auto flags = std::make_shared<PublishFlags>();
+  Command command = command_line.Add(
+      "publish",
+      "Leave a callable on a standing cluster, for any client to run",
+      "troupe publish classifier model --cluster troupe://127.0.0.1:7400",
+      [flags](const CommonFlags& common) {
+        return PublishModel(common, *flags);
+      });
+  command.Flag("NAME", flags->name, "The name that clients attach to");
+  AddCallableFlags(command, flags->callable);
+  command.Flag("--init", flags->init, kInitHelp);
+}
+
+}  // namespace
+
+void AddCallableFlags(Command& command, CallableFlags& flags) {
+  command.Flag("MODEL", flags.model, kModelHelp);
+  AddTensorFlags(command, flags);
+}
+
 void AddModelCommands(CommandLine& command_line) {
   const auto run = std::make_shared<RunFlags>();
   Command command = command_line.Add(
       "run", "Run a model once, or time it",
       "troupe run model --feed x=x.npy --out y.npz",
       [run](const CommonFlags& common) { return RunModel(common, *run); });
-  AddCallableFlags(command, run->callable);
-  command
-      .Flag("--init", run->init,
-            "A node to run once beforehand, such as a GraphDef's initializer")
+  command.Flag("MODEL", run->model, kModelHelp)
+      .Flag("--attach", run->attach,
+            "Run the callable published under this name, in place of a model");
+  AddTensorFlags(command, run->callable);
+  command.Flag("--init", run->init, kInitHelp)
       .Flag("--out", run->out, "Write the results to this .npz file")
       .Flag("--repeat", run->repeat,
             "Run this many more times, and report the time a step")
       .Flag("--timeout", run->timeout, "Seconds that a step may take");
+  AddPublish(command_line);
 }
 
 }  // namespace troupe

@@ -29,6 +29,10 @@ struct RequestedCallable {
       const CallableFlags& flags,
       const std::map<std::string, Signature>& signatures);
 
+  // For a published callable, whose feeds and fetches are fixed.
+  static absl::StatusOr<RequestedCallable> From(const CallableFlags& flags,
+                                                const ProgramShape& shape);
+
   CallableOptions options;
   std::vector<std::string> feed_files;  // Empty for a feed that was given none.
   std::vector<std::string> feed_labels;  // These two: as the user knows them.
@@ -36,6 +40,8 @@ struct RequestedCallable {
 };
 
 struct RunFlags {
+  std::optional<std::string> model;  // Or else `attach`.
+  std::string attach;
   CallableFlags callable;
   std::vector<std::string> init;
   std::string out;
@@ -44,6 +50,14 @@ struct RunFlags {
 };
 
 absl::Status RunModel(const CommonFlags& common, const RunFlags& flags);
+
+struct PublishFlags {
+  std::string name;
+  CallableFlags callable;
+  std::vector<std::string> init;
+};
+
+absl::Status PublishModel(const CommonFlags& common, const PublishFlags& flags);
 
 }  // namespace troupe
 

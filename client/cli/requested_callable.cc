@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/cli/model_commands.h"
 #include "cluster/load_model.h"
 
@@ -9,6 +11,10 @@ namespace troupe {
 namespace {
 
 constexpr char kDefaultSignature[] = "serving_default";
+
+std::pair<std::string, std::string> SplitFeed(const std::string& feed) {
+  return absl::StrSplit(feed, absl::MaxSplits('=', 1));
+}
 
 // A signature's key, or else a tensor's own name.
 std::string TensorNamed(const std::string& name,
@@ -40,11 +46,10 @@ absl::StatusOr<RequestedCallable> RequestedCallable::From(
   RequestedCallable callable = {.options = {.target = flags.targets},
                                 .fetch_labels = flags.fetches};
   for (const std::string& feed : flags.feeds) {
-    const std::pair<std::string, std::string> parts =
-        absl::StrSplit(feed, absl::MaxSplits('=', 1));
-    callable.feed_labels.push_back(parts.first);
-    callable.options.feed.push_back(TensorNamed(parts.first, signature.inputs));
-    callable.feed_files.push_back(parts.second);
+    const auto [label, file] = SplitFeed(feed);
+    callable.feed_labels.push_back(label);
+    callable.options.feed.push_back(TensorNamed(label, signature.inputs));
+    callable.feed_files.push_back(file);
   }
   for (const SignatureTensor& input : signature.inputs) {
     const std::vector<std::string>& fed = callable.options.feed;
@@ -60,6 +65,33 @@ absl::StatusOr<RequestedCallable> RequestedCallable::From(
   }
   for (const std::string& label : callable.fetch_labels)
     callable.options.fetch.push_back(TensorNamed(label, signature.outputs));
+  return callable;
+}
+
+absl::StatusOr<RequestedCallable> RequestedCallable::From(
+    const CallableFlags& flags, const ProgramShape& shape) {
+  if (!flags.signature.empty() || !flags.fetches.empty() ||
+      !flags.targets.empty()) {
+    return InvalidArgument(
+        "a published callable's fetches and targets were chosen when it was "
+        "published");
+  }
+  RequestedCallable callable;
+  std::vector<std::string>& labels = callable.feed_labels;
+  for (const TensorSpec& spec : shape.parameters)
+    labels.emplace_back(absl::StripSuffix(spec.name, ":0"));
+  for (const TensorSpec& spec : shape.results)
+    callable.fetch_labels.push_back(spec.name);
+  callable.feed_files.resize(labels.size());
+  for (const std::string& feed : flags.feeds) {
+    const auto [label, file] = SplitFeed(feed);
+    const auto found =
+        std::find(labels.begin(), labels.end(), absl::StripSuffix(label, ":0"));
+    if (found == labels.end())
+      return NotFound("the callable takes no '", label,
+                      "'; its feeds are: ", absl::StrJoin(labels, ", "));
+    callable.feed_files[found - labels.begin()] = file;
+  }
   return callable;
 }
 

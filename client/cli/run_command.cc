@@ -3,6 +3,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "client/cli/cluster_commands.h"
 #include "client/cli/model_commands.h"
 #include "runtime/io/array_file.h"
 #include "runtime/kernels/common/convert.h"
@@ -117,32 +118,59 @@ absl::Status Report(const CommonFlags& common, const RunFlags& flags,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
-  if (flags.repeat < 0 || !(flags.timeout >= 0 && flags.timeout < 1e9))
-    return InvalidArgument("--repeat and --timeout cannot be negative");
-  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
-                          Cluster::Connect(common.cluster));
-  if (!cluster.is_client()) return cluster.Serve();
-  TROUPE_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Session> session,
-      Session::Load(flags.callable.model,
-                    {.on = cluster,
-                     .allow_soft_placement = true,
-                     .optimize = !flags.callable.no_optimize,
-                     .tags = flags.callable.tags}));
-  TROUPE_ASSIGN_OR_RETURN(
-      const RequestedCallable requested,
-      RequestedCallable::From(flags.callable, session->signatures()));
+absl::Status CheckFeedFiles(const RequestedCallable& requested) {
   for (size_t i = 0; i < requested.feed_files.size(); ++i) {
     const std::string& label = requested.feed_labels[i];
     if (requested.feed_files[i].empty())
       return InvalidArgument("'", label, "' needs a file: --feed ", label,
                              "=FILE.npy");
   }
-  TROUPE_ASSIGN_OR_RETURN(const Callable callable,
-                          session->Compile(requested.options));
+  return absl::OkStatus();
+}
+
+struct ReadyCallable {
+  std::unique_ptr<Session> session;  // Null if it was attached to.
+  RequestedCallable requested;
+  Callable callable;
+};
+
+absl::StatusOr<ReadyCallable> Load(const Cluster& cluster,
+                                   const std::string& model,
+                                   const CallableFlags& flags,
+                                   const std::vector<std::string>& init) {
+  ReadyCallable ready;
+  TROUPE_ASSIGN_OR_RETURN(ready.session,
+                          Session::Load(model, {.on = cluster,
+                                                .allow_soft_placement = true,
+                                                .optimize = !flags.no_optimize,
+                                                .tags = flags.tags}));
+  TROUPE_ASSIGN_OR_RETURN(
+      ready.requested,
+      RequestedCallable::From(flags, ready.session->signatures()));
+  TROUPE_ASSIGN_OR_RETURN(ready.callable,
+                          ready.session->Compile(ready.requested.options));
+  if (!init.empty())
+    TROUPE_RETURN_IF_ERROR(ready.session->Run({}, {}, init, nullptr));
+  return ready;
+}
+
+absl::StatusOr<ReadyCallable> Attach(const Cluster& cluster,
+                                     const RunFlags& flags) {
+  if (!flags.init.empty())
+    return InvalidArgument(
+        "--init belongs to 'troupe publish', not to --attach");
+  ReadyCallable ready;
+  TROUPE_ASSIGN_OR_RETURN(ready.callable, cluster.Attach(flags.attach));
+  TROUPE_ASSIGN_OR_RETURN(
+      ready.requested, RequestedCallable::From(
+                           flags.callable, ready.callable.GetProgramShape()));
+  return ready;
+}
+
+absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
+                          const RequestedCallable& requested,
+                          const Callable& callable) {
+  TROUPE_RETURN_IF_ERROR(CheckFeedFiles(requested));
   std::vector<Tensor> feeds;
   for (const TensorSpec& spec : callable.GetProgramShape().parameters) {
     TROUPE_ASSIGN_OR_RETURN(Tensor feed,
@@ -150,8 +178,6 @@ absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
                                      requested.feed_files[feeds.size()], spec));
     feeds.push_back(std::move(feed));
   }
-  if (!flags.init.empty())
-    TROUPE_RETURN_IF_ERROR(session->Run({}, {}, flags.init, nullptr));
 
   const RunOptions options = {
       .timeout = std::chrono::duration_cast<Clock::duration>(
@@ -168,6 +194,35 @@ absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
         MicrosecondsAStep(callable, feeds, options, flags.repeat));
   }
   return Report(common, flags, results, microseconds);
+}
+
+}  // namespace
+
+absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
+  if (flags.repeat < 0 || !(flags.timeout >= 0 && flags.timeout < 1e9))
+    return InvalidArgument("--repeat and --timeout cannot be negative");
+  if (flags.model.has_value() != flags.attach.empty())
+    return InvalidArgument("give either a MODEL or --attach NAME");
+  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
+                          flags.model ? Cluster::Connect(common.cluster)
+                                      : ConnectToStanding(common));
+  if (!cluster.is_client()) return cluster.Serve();
+  TROUPE_ASSIGN_OR_RETURN(
+      const ReadyCallable ready,
+      flags.model ? Load(cluster, *flags.model, flags.callable, flags.init)
+                  : Attach(cluster, flags));
+  return RunAndReport(common, flags, ready.requested, ready.callable);
+}
+
+absl::Status PublishModel(const CommonFlags& common,
+                          const PublishFlags& flags) {
+  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster, ConnectToStanding(common));
+  TROUPE_ASSIGN_OR_RETURN(
+      const ReadyCallable ready,
+      Load(cluster, flags.callable.model, flags.callable, flags.init));
+  TROUPE_RETURN_IF_ERROR(ready.callable.Publish(
+      flags.name, ready.requested.feed_labels, ready.requested.fetch_labels));
+  return ReportDone(common);
 }
 
 }  // namespace troupe
