@@ -6,7 +6,7 @@
 
 #include "runtime/graph/attr_proto.h"
 #include "runtime/graph/export.h"
-#include "runtime/graph/transfer_attrs.h"
+#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
 namespace {

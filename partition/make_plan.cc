@@ -7,11 +7,13 @@
 #include "partition/cut.h"
 #include "partition/encode_plan.h"
 #include "partition/localize.h"
+#include "partition/optimize/optimize.h"
 #include "partition/read_references.h"
 #include "partition/spread_loops.h"
 #include "partition/support.h"
 #include "partition/verify.h"
 #include "runtime/graph/frames.h"
+#include "runtime/graph/shapes/shape_inference.h"
 #include "runtime/graph/tensor_proto.h"
 #include "runtime/graph/traversal.h"
 
@@ -105,7 +107,6 @@ absl::Status Rewrite(CallableGraph& callable, const pb::CallableOptions& asked,
     pb::PlanInterface::Fetch& fetch = *interface.add_fetch();
     fetch.set_name(asked.fetch(i));
     fetch.set_dtype(EncodeType(metadata.fetch_types[i]));
-    EncodeShape(PartialShape(), *fetch.mutable_shape());
     metadata.fetch_nodes[i]->attrs.Set(kClientIndexAttr, AttrValue::Int(i));
     if (!asked.partial()) continue;
     const std::vector<bool> needed =
@@ -117,6 +118,18 @@ absl::Status Rewrite(CallableGraph& callable, const pb::CallableOptions& asked,
     }
   }
   return absl::OkStatus();
+}
+
+void DescribeFetches(const Graph& graph, pb::PlanInterface& interface) {
+  ShapeInference shapes(graph, {.trust_hints = true});
+  shapes.Update().IgnoreError();  // A run will say what is wrong.
+  for (const auto& node : graph.nodes()) {
+    if (node->role != NodeRole::kRetval && node->role != NodeRole::kSend)
+      continue;
+    pb::PlanInterface::Fetch& fetch = *interface.mutable_fetch(
+        static_cast<int>(node->attrs.Int(kClientIndexAttr)));
+    EncodeShape(shapes.ShapeOf(node->inputs[0]), *fetch.mutable_shape());
+  }
 }
 
 absl::Status CheckAllFed(const Graph& graph) {
@@ -166,12 +179,19 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
   TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, *settings.kernels));
   TROUPE_RETURN_IF_ERROR(ReadReferences(graph));
-
+  DescribeFetches(graph, *plan.mutable_interface());
   if (leased) {
     if (graph.size() == 0)
       TROUPE_RETURN_IF_ERROR(graph.AddNode({"nothing", "NoOp"}).status());
     for (const auto& node : graph.nodes()) node->device = *sole_device;
-  } else {
+  }
+  if (settings.optimize) {
+    TROUPE_RETURN_IF_ERROR(Optimize(graph, *settings.kernels));
+    for (auto& [name, body] : functions.bodies())
+      TROUPE_RETURN_IF_ERROR(Optimize(body.graph, *settings.kernels));
+  }
+
+  if (!leased) {
     TROUPE_RETURN_IF_ERROR(Localize(graph));
     TROUPE_RETURN_IF_ERROR(SpreadLoops(graph));
     TROUPE_RETURN_IF_ERROR(CutAtDevices(graph, devices));

@@ -16,8 +16,8 @@ struct PlanSettings {
   bool optimize = true;
 };
 
-// Rewrites, prunes, cuts and verifies. The plan's workers have only their
-// device names.
+// Rewrites, prunes, optimises, cuts and verifies. The plan's workers have only
+// their device names.
 absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
                                   const pb::CallableOptions& options,
                                   const PlanSettings& settings);

@@ -7,8 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/core/status.h"
+#include "runtime/graph/plan_attrs.h"
 #include "runtime/graph/tensor_name.h"
-#include "runtime/graph/transfer_attrs.h"
 
 namespace troupe {
 namespace {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "runtime/core/flush_denormals.h"
+
 namespace troupe {
 
 Device::Device(const KernelRegistry& kernels, Options options)
@@ -20,8 +22,10 @@ void Device::RunSplit(int64_t count, int threads,
     return count / parts * part + std::min<int64_t>(part, count % parts);
   };
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
-  for (int part = 0; part < parts; ++part)
+  for (int part = 0; part < parts; ++part) {
+    const FlushDenormals flush;
     body(start_of(part), start_of(part + 1));
+  }
 }
 
 int AvailableCores() {

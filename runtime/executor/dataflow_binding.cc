@@ -4,7 +4,7 @@
 
 #include "runtime/executor/dataflow.h"
 #include "runtime/graph/frames.h"
-#include "runtime/graph/transfer_attrs.h"
+#include "runtime/graph/plan_attrs.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {

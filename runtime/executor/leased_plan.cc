@@ -3,6 +3,8 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/core/flush_denormals.h"
+
 namespace troupe {
 
 absl::StatusOr<std::shared_ptr<LeasedPlan>> LeasedPlan::Create(
@@ -31,6 +33,7 @@ absl::Status LeasedPlan::Run(absl::Span<const Tensor> feeds,
   if (instance == nullptr) {
     TROUPE_ASSIGN_OR_RETURN(instance, NewInstance());
   }
+  const FlushDenormals flush;
   instance->source.stop = stop;
   instance->source.trace = trace;
   instance->args.assign(feeds.begin(), feeds.end());

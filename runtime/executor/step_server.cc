@@ -4,8 +4,9 @@
 #include <set>
 #include <utility>
 
+#include "runtime/core/flush_denormals.h"
 #include "runtime/executor/dataflow.h"
-#include "runtime/graph/transfer_attrs.h"
+#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
 namespace {
@@ -95,6 +96,7 @@ class StepServer::Step final : public Scheduler::Task, public Outbox {
   }
 
   void Run() override {
+    const FlushDenormals flush;
     absl::Status status;
     if (!std::exchange(begun_, true)) {
       if (flow_ == nullptr) status = Bind();

@@ -1,0 +1,31 @@
+#ifndef TROUPE_PARTITION_OPTIMIZE_FOLD_H_
+#define TROUPE_PARTITION_OPTIMIZE_FOLD_H_
+
+#include <optional>
+#include <vector>
+
+#include "runtime/core/file_access.h"
+#include "runtime/core/kernel_registry.h"
+#include "runtime/core/resource.h"
+#include "runtime/graph/graph.h"
+
+namespace troupe {
+
+// Computes nodes whose inputs are all constants.
+class ConstantFolder {
+ public:
+  explicit ConstantFolder(const KernelRegistry& kernels);
+
+  // The node's outputs; nothing if an input is not constant, if they would make
+  // the plan much larger, or if the node fails, which is for its run to report.
+  std::optional<std::vector<Tensor>> Fold(const Node& node);
+
+ private:
+  Device device_;
+  ResourceStore resources_;
+  FileAccess no_files_{std::vector<std::string>()};
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_OPTIMIZE_FOLD_H_

@@ -1,0 +1,326 @@
+#include "partition/optimize/fuse.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "partition/node_builder.h"
+#include "partition/optimize/stable_values.h"
+#include "runtime/graph/shapes/shape_inference.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+bool IsChannelsLast(const Node& node) {
+  return node.attrs.String("data_format") == "NHWC";
+}
+
+bool IsConvolution(const Node& node) {
+  return (node.op == "Conv2D" || node.op == "DepthwiseConv2dNative") &&
+         IsChannelsLast(node);
+}
+
+bool IsAdd(const Node& node) { return node.op == "AddV2" || node.op == "Add"; }
+
+// What is known of the graph as it was before any fusion.
+struct Analysis {
+  std::vector<std::vector<Consumer>> consumers;
+  std::vector<Stability> stability;
+  // Declared shapes are believed: were one false, a Reshape or the fused kernel
+  // would refuse it.
+  ShapeInference shapes;
+  std::vector<bool> absorbed;
+};
+
+// One product, and the nodes after it that it has taken in so far.
+class Fusion {
+ public:
+  Fusion(Graph& graph, Analysis& known, Node& product)
+      : graph_(graph),
+        known_(known),
+        product_(product),
+        build_(graph, product.name),
+        last_(&product),
+        input_(product.inputs[0]),
+        weights_(product.inputs[1]),
+        weights_shape_(known.shapes.ShapeOf(weights_)),
+        attrs_(product.attrs),
+        after_(product.control_inputs) {}
+
+  absl::StatusOr<bool> Run() {
+    if (weights_shape_.rank() != rank() || !weights_shape_.IsFullyKnown())
+      return false;
+    const Shape& dims = weights_shape_.dims();
+    channels_ = is_depthwise()                       ? dims[2] * dims[3]
+                : product_.attrs.Bool("transpose_b") ? dims[0]
+                                                     : dims.back();
+    while (Absorb(&Fusion::TakeShift) || Absorb(&Fusion::TakeScale) ||
+           Absorb(&Fusion::TakeBatchNorm)) {
+    }
+    Absorb(&Fusion::TakeAddend);
+    if (!Absorb(&Fusion::TakeActivation)) TakeSwish();
+    if (last_ == &product_) return false;
+    if (IsConvolution(product_)) TakePadding();
+    if (!bias_) bias_ = Constant(Tensor::Vector<float>({}));  // It means none.
+    TROUPE_RETURN_IF_ERROR(build_.status());
+    TROUPE_RETURN_IF_ERROR(Emit());
+    return true;
+  }
+
+ private:
+  int rank() const { return product_.op == "MatMul" ? 2 : 4; }
+  bool is_depthwise() const { return product_.op == "DepthwiseConv2dNative"; }
+  // Nodes that a fusion has added are not in the analysis.
+  bool IsKnown(const Node& node) const {
+    return node.id < std::ssize(known_.absorbed);
+  }
+  bool IsStable(Output tensor) const {
+    return IsKnown(*tensor.node) &&
+           known_.stability[tensor.node->id] != Stability::kChanging;
+  }
+  bool IsFree(const Node& node) const {
+    return !known_.absorbed[node.id] && node.device == product_.device;
+  }
+
+  // Offers `take` the sole consumer of the result so far, and its other input.
+  bool Absorb(bool (Fusion::*take)(const Node& node, int position,
+                                   Output other)) {
+    const std::vector<Consumer>& consumers = known_.consumers[last_->id];
+    if (consumers.size() != 1 || consumers[0].input == Consumer::kControl ||
+        !IsFree(*consumers[0].node))
+      return false;
+    const auto [node, position] = consumers[0];
+    if (node->inputs[position].index != 0 ||
+        !(this->*take)(
+            *node, position,
+            node->inputs[position == 0 ? node->inputs.size() - 1 : 0]))
+      return false;
+    MoveTo(*node);
+    return true;
+  }
+
+  void MoveTo(Node& node) {
+    known_.absorbed[node.id] = true;
+    after_.insert(after_.end(), node.control_inputs.begin(),
+                  node.control_inputs.end());
+    last_ = &node;
+  }
+
+  bool IsPerChannel(Output tensor) const {
+    const PartialShape& shape = known_.shapes.ShapeOf(tensor);
+    return shape.IsFullyKnown() && shape.rank() >= 1 &&
+           shape.rank() <= rank() && shape.dims().back() == channels_ &&
+           NumElements(shape.dims()) == channels_;
+  }
+
+  // Constants wait for the weights, so as to be in their loop and branch.
+  Output Constant(const Tensor& value) {
+    const Node& source = *product_.inputs[1].node;
+    if (source.role == NodeRole::kConst)
+      return build_.Constant(value, source.control_inputs, product_.device);
+    Node* anchor = source.role == NodeRole::kSwitch
+                       ? Op("Identity", {product_.inputs[1]}).node
+                       : product_.inputs[1].node;
+    return build_.Constant(value, {anchor}, product_.device);
+  }
+
+  Output Op(const char* op, std::vector<Output> inputs) {
+    return build_.Value(
+        {.op = op, .inputs = std::move(inputs), .device = product_.device});
+  }
+
+  Output Reshaped(Output tensor, const std::vector<int64_t>& dims) {
+    return Op("Reshape", {tensor, Constant(Tensor::Vector(dims))});
+  }
+
+  Output AsVector(Output tensor) {
+    return known_.shapes.ShapeOf(tensor).rank() == 1
+               ? tensor
+               : Reshaped(tensor, {channels_});
+  }
+
+  void Shift(Output vector) {
+    bias_ = bias_ ? Op("AddV2", {*bias_, vector}) : vector;
+  }
+
+  void Scale(Output vector) {
+    if (bias_) bias_ = Op("Mul", {*bias_, vector});
+    if (is_depthwise())
+      vector = Reshaped(vector,
+                        {weights_shape_.dims()[2], weights_shape_.dims()[3]});
+    if (product_.attrs.Bool("transpose_b"))
+      vector = Reshaped(vector, {channels_, 1});
+    weights_ = Op("Mul", {weights_, vector});
+  }
+
+  bool TakeShift(const Node& node, int position, Output other) {
+    const bool subtracts = node.op == "Sub" && position == 0;
+    const bool adds = IsAdd(node) || (node.op == "BiasAdd" && position == 0 &&
+                                      IsChannelsLast(node));
+    if ((!adds && !subtracts) || !IsPerChannel(other)) return false;
+    Shift(subtracts ? Op("Neg", {AsVector(other)}) : AsVector(other));
+    return true;
+  }
+
+  bool TakeScale(const Node& node, int /*position*/, Output other) {
+    if (node.op != "Mul" || !IsPerChannel(other) || !IsStable(other) ||
+        !IsStable(product_.inputs[1]))
+      return false;
+    Scale(AsVector(other));
+    return true;
+  }
+
+  bool TakeBatchNorm(const Node& node, int position, Output /*other*/) {
+    if (!node.op.starts_with("FusedBatchNorm") || node.inputs.size() != 5 ||
+        node.op.find("Grad") != std::string::npos || position != 0 ||
+        rank() != 4 || node.attrs.Bool("is_training") ||
+        !IsChannelsLast(node) || !IsStable(product_.inputs[1])) {
+      return false;
+    }
+    const auto is_fit = [&](const Output& input) {
+      return IsStable(input) && IsPerChannel(input) &&
+             known_.shapes.ShapeOf(input).rank() == 1;
+    };
+    const auto reads_result = [](const Consumer& use) {
+      return use.input == Consumer::kControl ||
+             use.node->inputs[use.input].index == 0;
+    };
+    const std::vector<Consumer>& uses = known_.consumers[node.id];
+    if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fit) ||
+        !std::all_of(uses.begin(), uses.end(), reads_result))
+      return false;
+    const Output variance =
+        Op("AddV2", {node.inputs[4],
+                     Constant(Tensor::Scalar(node.attrs.Float("epsilon")))});
+    const Output factor = Op("Mul", {node.inputs[1], Op("Rsqrt", {variance})});
+    Scale(factor);
+    Shift(Op("Sub", {node.inputs[2], Op("Mul", {node.inputs[3], factor})}));
+    return true;
+  }
+
+  // The fused kernel can broadcast, but slowly, so the shapes should be alike.
+  bool TakeAddend(const Node& node, int position, Output other) {
+    const PartialShape& shape = known_.shapes.ShapeOf(node.inputs[position]);
+    if (!IsAdd(node) || shape.rank() != rank() ||
+        shape != known_.shapes.ShapeOf(other))
+      return false;
+    addend_ = other;
+    return true;
+  }
+
+  bool TakeActivation(const Node& node, int /*position*/, Output /*other*/) {
+    if (node.op != "Relu" && node.op != "Relu6" && node.op != "Sigmoid" &&
+        node.op != "Tanh")
+      return false;
+    activation_ = node.op;
+    return true;
+  }
+
+  // x * sigmoid(x).
+  void TakeSwish() {
+    const std::vector<Consumer>& uses = known_.consumers[last_->id];
+    if (uses.size() != 2) return;
+    Node* sigmoid = uses[0].node;
+    Node* product = uses[1].node;
+    if (sigmoid->op == "Mul") std::swap(sigmoid, product);
+    const std::vector<Output> factors = {{last_, 0}, {sigmoid, 0}};
+    if (sigmoid->op != "Sigmoid" || product->op != "Mul" || !IsFree(*sigmoid) ||
+        !IsFree(*product) || sigmoid->inputs[0] != factors[0] ||
+        known_.consumers[sigmoid->id].size() != 1 ||
+        !std::is_permutation(factors.begin(), factors.end(),
+                             product->inputs.begin())) {
+      return;
+    }
+    MoveTo(*sigmoid);
+    MoveTo(*product);
+    activation_ = "Swish";
+  }
+
+  void TakePadding() {
+    const Node& pad = *input_.node;
+    if (pad.op != "Pad" || attrs_.String("padding") != "VALID" ||
+        !pad.control_inputs.empty() || pad.device != product_.device)
+      return;
+    const Node& source = *pad.inputs[1].node;
+    const Tensor amounts =
+        source.role == NodeRole::kConst && source.control_inputs.empty()
+            ? source.attrs.TensorValue("value")
+            : Tensor();
+    if (!amounts.has_value() || amounts.dtype() != DType::kInt32 ||
+        amounts.shape() != Shape{4, 2})
+      return;
+    const std::vector<int64_t> sides(amounts.data<int32_t>(),
+                                     amounts.data<int32_t>() + amounts.size());
+    const bool spatial =
+        sides[0] == 0 && sides[1] == 0 && sides[6] == 0 && sides[7] == 0;
+    if (!spatial || *std::min_element(sides.begin(), sides.end()) < 0) return;
+    attrs_.Set("padding", AttrValue::String("EXPLICIT"));
+    attrs_.Set("explicit_paddings", AttrValue::Ints(sides));
+    input_ = pad.inputs[0];
+  }
+
+  // The last node that was taken in becomes the fused one.
+  absl::Status Emit() {
+    const std::string op =
+        product_.op == "MatMul" ? "_FusedMatMul" : "_FusedConv";
+    Attributes attrs;
+    for (const AttrSchema& attr : graph_.ops().Find(op)->attrs) {
+      if (const AttrValue* value = attrs_.Find(attr.name))
+        attrs.Set(attr.name, *value);
+    }
+    if (is_depthwise()) attrs.Set("depthwise", AttrValue::Bool(true));
+    attrs.Set("activation", AttrValue::String(activation_));
+    std::vector<Output> inputs = {input_, weights_, *bias_};
+    if (addend_) inputs.push_back(*addend_);
+    last_->control_inputs = after_;
+    return graph_.Replace(last_, op, std::move(inputs), std::move(attrs));
+  }
+
+  Graph& graph_;
+  Analysis& known_;
+  const Node& product_;
+  NodeBuilder build_;
+  Node* last_;
+  Output input_;
+  Output weights_;
+  const PartialShape weights_shape_;
+  Attributes attrs_;
+  std::vector<Node*> after_;
+  int64_t channels_ = 0;
+  std::optional<Output> bias_;
+  std::optional<Output> addend_;
+  std::string activation_ = "none";
+};
+
+}  // namespace
+
+absl::StatusOr<bool> FuseProducts(Graph& graph) {
+  const auto is_product = [](const Node* node) {
+    return (node->op == "MatMul" || IsConvolution(*node)) &&
+           node->attrs.Type("T") == DType::kFloat;
+  };
+  if (std::none_of(graph.nodes().begin(), graph.nodes().end(),
+                   [&](const auto& node) { return is_product(node.get()); }))
+    return false;
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
+                          TopologicalOrder(graph));
+  Analysis known = {ConsumersOf(graph),
+                    {},
+                    ShapeInference(graph, {.trust_hints = true}),
+                    std::vector<bool>(graph.size())};
+  TROUPE_ASSIGN_OR_RETURN(known.stability, StabilityOf(graph));
+  known.shapes.Update().IgnoreError();
+  bool changed = false;
+  for (Node* node : order) {
+    if (!is_product(node)) continue;
+    TROUPE_ASSIGN_OR_RETURN(const bool fused,
+                            Fusion(graph, known, *node).Run());
+    changed |= fused;
+  }
+  return changed;
+}
+
+}  // namespace troupe

@@ -1,0 +1,44 @@
+#include "partition/optimize/optimize.h"
+
+#include <vector>
+
+#include "partition/optimize/fuse.h"
+#include "partition/optimize/simplify.h"
+#include "partition/optimize/stable_values.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+// What must run whether or not anything reads it.
+std::vector<Node*> RootsOf(const Graph& graph) {
+  std::vector<bool> is_used(graph.size());
+  for (const auto& node : graph.nodes())
+    ForEachSource(*node,
+                  [&](const Node* source) { is_used[source->id] = true; });
+  std::vector<Node*> roots;
+  for (const auto& node : graph.nodes()) {
+    if (!is_used[node->id] || node->schema->is_stateful ||
+        node->op == "LoopCond")
+      roots.push_back(node.get());
+  }
+  return roots;
+}
+
+}  // namespace
+
+absl::Status Optimize(Graph& graph, const KernelRegistry& kernels) {
+  const std::vector<Node*> roots = RootsOf(graph);
+  const auto drop_unused = [&] { graph.Retain(ReachableFrom(graph, roots)); };
+  TROUPE_RETURN_IF_ERROR(Simplify(graph, kernels));
+  drop_unused();
+  TROUPE_ASSIGN_OR_RETURN(const bool fused, FuseProducts(graph));
+  if (fused) {
+    drop_unused();
+    TROUPE_RETURN_IF_ERROR(Simplify(graph, kernels));
+    drop_unused();
+  }
+  return MarkStableValues(graph);
+}
+
+}  // namespace troupe

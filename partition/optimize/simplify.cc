@@ -1,0 +1,202 @@
+#include "partition/optimize/simplify.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "partition/calls.h"
+#include "partition/node_builder.h"
+#include "partition/optimize/fold.h"
+#include "runtime/graph/shapes/shape_inference.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+// Larger constants are not worth comparing.
+constexpr size_t kMaxComparedBytes = 256;
+
+// Every constant that is folded from a node inherits its control edges.
+constexpr size_t kMaxInheritedEdges = 16;
+
+bool IsIdentity(const Node& node) {
+  return node.op == "Identity" || node.op == "IdentityN" ||
+         node.op == "StopGradient" || node.op == "PreventGradient" ||
+         node.op == "PlaceholderWithDefault" ||
+         (node.op == "Cast" && node.input_types == node.output_types);
+}
+
+// Whether its outputs are values that depend on its inputs alone.
+bool IsPure(const Node& node) {
+  const auto is_value = [](const PortType& type) {
+    return !type.is_ref && type.dtype != DType::kResource &&
+           type.dtype != DType::kVariant;
+  };
+  return node.role <= NodeRole::kConst && !node.schema->is_stateful &&
+         !node.output_types.empty() && node.op != "LoopCond" &&
+         !IsFunctionalControlFlow(node) &&
+         std::all_of(node.input_types.begin(), node.input_types.end(),
+                     is_value) &&
+         std::all_of(node.output_types.begin(), node.output_types.end(),
+                     is_value);
+}
+
+template <typename T>
+void AppendBytes(absl::Span<const T> values, std::string& key) {
+  absl::StrAppend(
+      &key, values.size(), ":",
+      absl::string_view(reinterpret_cast<const char*>(values.data()),
+                        values.size() * sizeof(T)));
+}
+
+// Equal for nodes that are sure to give the same.
+std::optional<std::string> KeyOf(const Node& node) {
+  std::string key = absl::StrCat(node.op, "@", node.device);
+  for (const Output& input : node.inputs)
+    absl::StrAppend(&key, ",", input.node->id, ":", input.index);
+  for (const Node* source : node.control_inputs)
+    absl::StrAppend(&key, "^", source->id);
+  for (const auto& [name, value] : node.attrs.entries()) {
+    if (name.starts_with('_')) continue;
+    if (!value.functions.empty()) return std::nullopt;
+    key += ';';
+    AppendBytes<int64_t>(value.ints, key);
+    AppendBytes<float>(value.floats, key);
+    for (const std::string& text : value.strings) AppendBytes<char>(text, key);
+    for (const PartialShape& shape : value.shapes) key += shape.ToString();
+    for (const Tensor& tensor : value.tensors) {
+      if (!IsPlain(tensor.dtype()) || tensor.bytes() > kMaxComparedBytes)
+        return std::nullopt;
+      AppendBytes<int64_t>(tensor.shape(), key);
+      AppendBytes(absl::MakeConstSpan(tensor.raw(), tensor.bytes()), key);
+    }
+  }
+  return key;
+}
+
+class Simplifier {
+ public:
+  Simplifier(Graph& graph, const KernelRegistry& kernels)
+      : graph_(graph), folder_(kernels), shapes_(graph) {}
+
+  absl::Status Run() {
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
+                            TopologicalOrder(graph_));
+    for (Node* node : order) {
+      Redirect(*node);
+      shapes_.Infer(*node)
+          .IgnoreError();  // The node's run will say what is wrong.
+      if (IsIdentity(*node) && Bypass(*node)) continue;
+      if (!IsPure(*node)) continue;
+      TROUPE_ASSIGN_OR_RETURN(const bool folded, Fold(*node));
+      if (!folded) Deduplicate(*node);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void Redirect(Node& node) const {
+    for (Output& input : node.inputs) {
+      if (const auto found = outputs_.find(input); found != outputs_.end())
+        input = found->second;
+    }
+    for (Node*& source : node.control_inputs) {
+      if (const auto found = controls_.find(source); found != controls_.end())
+        source = found->second;
+    }
+    // A constant that waits for nothing orders nothing.
+    std::erase_if(node.control_inputs, [](const Node* source) {
+      return source->role == NodeRole::kConst && source->control_inputs.empty();
+    });
+    SortAndUnique(node.control_inputs);
+  }
+
+  static void SortAndUnique(std::vector<Node*>& nodes) {
+    std::sort(nodes.begin(), nodes.end(),
+              [](const Node* a, const Node* b) { return a->id < b->id; });
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  }
+
+  bool Bypass(Node& identity) {
+    // One that changes device is a hop that the graph asks for. One with
+    // several inputs also joins their order and deadness.
+    const Output input = identity.inputs[0];
+    const bool is_hop = input.node->device != identity.device &&
+                        input.node->role != NodeRole::kRecv;
+    if (identity.inputs.size() > 1 || !identity.control_inputs.empty() ||
+        is_hop || input.node->role == NodeRole::kNextIteration)
+      return false;
+    outputs_[{&identity, 0}] = input;
+    // A control edge from a Switch would be live on both branches.
+    if (input.node->role != NodeRole::kSwitch)
+      controls_[&identity] = input.node;
+    return true;
+  }
+
+  std::optional<std::vector<Tensor>> KnownOutputs(Node& node) {
+    if (node.inputs.empty()) return std::nullopt;
+    if (std::optional<std::vector<Tensor>> outputs = folder_.Fold(node))
+      return outputs;
+    if (node.output_types.size() > 1) return std::nullopt;
+    const std::optional<Tensor> value = shapes_.ConstantValue({&node, 0});
+    return value ? std::optional(std::vector{*value}) : std::nullopt;
+  }
+
+  absl::StatusOr<bool> Fold(Node& node) {
+    // The constants must be as late, as dead and in the same loop as the node.
+    std::vector<Node*> after = node.control_inputs;
+    for (const Output& input : node.inputs) {
+      if (input.node->role == NodeRole::kSwitch) return false;
+      if (input.node->role == NodeRole::kConst) {
+        after.insert(after.end(), input.node->control_inputs.begin(),
+                     input.node->control_inputs.end());
+      } else if (input.node->role != NodeRole::kArg) {
+        after.push_back(input.node);
+      }
+      if (after.size() > kMaxInheritedEdges + node.inputs.size()) return false;
+    }
+    const std::optional<std::vector<Tensor>> values = KnownOutputs(node);
+    if (!values) return false;
+    SortAndUnique(after);
+    NodeBuilder build(graph_, node.name);
+    for (int index = 0; index < std::ssize(*values); ++index) {
+      Node* constant =
+          build.Constant((*values)[index], after, node.device).node;
+      TROUPE_RETURN_IF_ERROR(build.status());
+      shapes_.Infer(*constant).IgnoreError();
+      controls_[&node] = constant = Deduplicate(*constant);
+      outputs_[{&node, index}] = {constant, 0};
+    }
+    return true;
+  }
+
+  // Returns the node that stands for this one.
+  Node* Deduplicate(Node& node) {
+    std::optional<std::string> key = KeyOf(node);
+    Node* first =
+        key ? first_by_key_.try_emplace(*std::move(key), &node).first->second
+            : &node;
+    if (first == &node) return first;
+    for (int index = 0; index < std::ssize(node.output_types); ++index)
+      outputs_[{&node, index}] = {first, index};
+    return controls_[&node] = first;
+  }
+
+  Graph& graph_;
+  ConstantFolder folder_;
+  ShapeInference shapes_;
+  absl::flat_hash_map<Output, Output> outputs_;  // What stands for each tensor,
+  absl::flat_hash_map<Node*, Node*>
+      controls_;  // and for each control edge's source.
+  absl::flat_hash_map<std::string, Node*> first_by_key_;
+};
+
+}  // namespace
+
+absl::Status Simplify(Graph& graph, const KernelRegistry& kernels) {
+  return Simplifier(graph, kernels).Run();
+}
+
+}  // namespace troupe

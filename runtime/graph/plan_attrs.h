@@ -1,0 +1,24 @@
+// The attributes by which passes tell the executor what they have worked out.
+#ifndef TROUPE_RUNTIME_GRAPH_PLAN_ATTRS_H_
+#define TROUPE_RUNTIME_GRAPH_PLAN_ATTRS_H_
+
+namespace troupe {
+
+// On `_Send` and `_Recv`: the edge's number among those that end at the
+// receiver, so that a step never looks at names.
+inline constexpr char kEdgeAttr[] = "_edge";
+
+// On `_Send`: the receiving partition's index in the plan, or kClientPeer.
+inline constexpr char kPeerAttr[] = "_peer";
+inline constexpr int kClientPeer = -1;
+
+// On a pure node whose inputs seldom change: keep its outputs until they do.
+inline constexpr char kMemoizeAttr[] = "_memoize";
+
+// The index of an input that seldom changes, and that the kernel may take for a
+// constant until it does.
+inline constexpr char kStableInputAttr[] = "_stable_input";
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_GRAPH_PLAN_ATTRS_H_
