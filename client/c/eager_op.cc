@@ -57,7 +57,7 @@ absl::Status AddInputs(TFE_Op& op, absl::Span<TFE_TensorHandle* const> handles,
 }
 
 // The caller's attributes, and the lengths of the lists that it gave whole.
-Attributes AttributesOf(const TFE_Op& op) {
+Attributes AttributesOfOp(const TFE_Op& op) {
   Attributes attrs = op.attrs;
   for (const auto& [arg, types] : op.lists) InferListLength(*arg, types, attrs);
   return attrs;
@@ -66,7 +66,7 @@ Attributes AttributesOf(const TFE_Op& op) {
 absl::StatusOr<int> LengthOf(const TFE_Op& op,
                              const std::vector<ArgSchema>& args,
                              const char* argument) {
-  Attributes attrs = AttributesOf(op);
+  Attributes attrs = AttributesOfOp(op);
   InferAttributes(*op.schema, op.types, attrs);
   for (const AttrSchema& attr : op.schema->attrs) {
     if (attr.default_value && attrs.Find(attr.name) == nullptr)
@@ -95,7 +95,7 @@ absl::StatusOr<int> Execute(TFE_Op& op, absl::Span<TFE_TensorHandle*> results) {
     TROUPE_RETURN_IF_ERROR(CheckDevice(context, op.device.c_str()));
   TROUPE_ASSIGN_OR_RETURN(
       const auto prepared,
-      context.engine.Prepare(op.schema->name, op.types, AttributesOf(op)));
+      context.engine.Prepare(op.schema->name, op.types, AttributesOfOp(op)));
   if (prepared->output_types().size() > results.size())
     return InvalidArgument(op.schema->name, " has ",
                            prepared->output_types().size(),

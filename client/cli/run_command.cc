@@ -76,7 +76,7 @@ void PrintResult(const std::string& label, const Tensor& tensor) {
   std::cout << (tensor.size() > kMaxPrintedElements ? " ...\n" : "\n");
 }
 
-Json::Value ToJson(const Tensor& tensor) {
+Json::Value TensorJson(const Tensor& tensor) {
   Json::Value json;
   json["dtype"] = DTypeName(tensor.dtype());
   Json::Value& shape = json["shape"] = Json::arrayValue;
@@ -106,7 +106,8 @@ absl::Status Report(const CommonFlags& common, const RunFlags& flags,
   if (common.json) {
     Json::Value json;
     Json::Value& outputs = json["outputs"] = Json::objectValue;
-    for (const auto& [label, tensor] : results) outputs[label] = ToJson(tensor);
+    for (const auto& [label, tensor] : results)
+      outputs[label] = TensorJson(tensor);
     if (microseconds) json["us_per_step"] = *microseconds;
     PrintJson(json);
     return absl::OkStatus();

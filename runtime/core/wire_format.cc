@@ -174,6 +174,7 @@ class IncomingMessage::Reader {
 
   absl::Status ReadRest(const Header& header) {
     Message& message = incoming_.message_;
+    allocator_ = &incoming_.sink_->allocator();
     if (header.code != 0)
       message.status = {static_cast<absl::StatusCode>(header.code),
                         Take(Get<uint64_t>())};
@@ -183,6 +184,8 @@ class IncomingMessage::Reader {
       parcel.iteration = Get<uint64_t>();
       parcel.tensor = GetTensor(0);
     }
+    // A request or a reply does not count against a device's memory.
+    allocator_ = nullptr;
     message.body = GetTensor(0);
     if (message.body.has_value() && message.body.dtype() != DType::kUint8)
       status_.Update(Damaged());
@@ -212,10 +215,13 @@ class IncomingMessage::Reader {
     const Shape dims = GetDims();
     if (dtype == DType::kResource || depth > kMaxVariantDepth + 1)
       status_.Update(Damaged());
-    Tensor tensor;
-    if (status_.ok())
-      status_ = incoming_.sink_->allocator().AllocateInto(tensor, dtype, dims);
     if (!status_.ok()) return {};
+    absl::StatusOr<Tensor> made = allocator_ != nullptr
+                                      ? allocator_->Allocate(dtype, dims)
+                                      : Tensor::Allocate(dtype, dims);
+    status_ = made.status();
+    if (!made.ok()) return {};
+    Tensor tensor = *std::move(made);
     if (dtype == DType::kString) {
       Tensor packed = GetTensor(depth + 1);
       if (!packed.has_value() || packed.dtype() != DType::kUint8)
@@ -251,6 +257,7 @@ class IncomingMessage::Reader {
 
   absl::string_view rest_;
   IncomingMessage& incoming_;
+  Allocator* allocator_ = nullptr;
   absl::Status status_;
 };
 

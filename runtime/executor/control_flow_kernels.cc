@@ -79,7 +79,7 @@ absl::Span<Tensor> OutputsOf(KernelContext& context) {
              : absl::Span<Tensor>();
 }
 
-void ResetAll(std::vector<Tensor>& tensors) {
+void ResetArguments(std::vector<Tensor>& tensors) {
   for (Tensor& tensor : tensors) tensor.Reset();
 }
 
@@ -98,7 +98,7 @@ class Branch final : public Kernel {
       args_[i - 1] = context.TakeInput(i);
     absl::Status status =
         branches_[chosen].Call(absl::MakeSpan(args_), OutputsOf(context));
-    ResetAll(args_);
+    ResetArguments(args_);
     return status;
   }
 
@@ -130,7 +130,7 @@ class While final : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     for (int i = 0; i < context.num_inputs(); ++i) context.ForwardInput(i, i);
     absl::Status status = Iterate(context, OutputsOf(context));
-    ResetAll(args_);
+    ResetArguments(args_);
     return status;
   }
 

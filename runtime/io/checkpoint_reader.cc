@@ -33,8 +33,8 @@ bool ConsumeVarint(absl::string_view& bytes, uint64_t& value) {
 }
 
 // Whether the bytes are intact. If so, fills `strings` unless it is null.
-bool DecodeStrings(const pb::BundleEntry& entry, absl::string_view bytes,
-                   std::string* strings) {
+bool DecodeStoredStrings(const pb::BundleEntry& entry, absl::string_view bytes,
+                         std::string* strings) {
   const int64_t count = NumElements(ShapeOf(entry));
   absl::string_view text = bytes;
   Crc32c checksum;
@@ -182,7 +182,7 @@ absl::Status CheckpointReader::ReadEntry(const std::string& key,
   bool is_intact = true;
   if (dtype == DType::kString) {
     is_intact =
-        DecodeStrings(entry, bytes, static_cast<std::string*>(elements));
+        DecodeStoredStrings(entry, bytes, static_cast<std::string*>(elements));
   } else if (IsPlain(dtype)) {
     is_intact = Crc32c().Add(bytes).Masked() == entry.crc32c();
     if (elements != nullptr) std::memcpy(elements, bytes.data(), bytes.size());

@@ -15,7 +15,7 @@ namespace troupe {
 namespace {
 
 using enum absl::StatusCode;
-using Strings = std::vector<std::string>;
+using StringsOf = std::vector<std::string>;
 using ArrayFileTest = FileTest;
 using ModelFileTest = FileTest;
 using EventFileTest = FileTest;
@@ -45,9 +45,9 @@ TEST_F(ArrayFileTest, ReadsEachFormatAndLayout) {
   EXPECT_EQ(Kind("scalar")->rank(), 0);
   EXPECT_EQ(Kind("empty")->shape(), Shape({0, 3}));
   EXPECT_EQ(Values<std::string>(*Kind("bytes")),
-            Strings({std::string("a\0b", 3), "", "long"}));
+            StringsOf({std::string("a\0b", 3), "", "long"}));
   EXPECT_EQ(Values<std::string>(*Kind("unicode")),
-            Strings({"é", "日本", "a😀"}));
+            StringsOf({"é", "日本", "a😀"}));
 }
 
 TEST_F(ArrayFileTest, MapsAFileLargerThanMemory) {
@@ -104,13 +104,13 @@ TEST_F(ArrayFileTest, ReadsBackAnArchive) {
   ASSERT_OK(WriteNpz(path, {{"a/b:0", *Kind("unicode")},
                             {"empty", *Kind("empty")},
                             {"narrow", Tensor::Scalar(Bfloat16{0x3fc0})}}));
-  EXPECT_EQ(*ListArrays(path), Strings({"a/b:0", "empty", "narrow"}));
+  EXPECT_EQ(*ListArrays(path), StringsOf({"a/b:0", "empty", "narrow"}));
   EXPECT_EQ(Values<std::string>(*ReadArray(path, "a/b:0")),
-            Strings({"é", "日本", "a😀"}));
+            StringsOf({"é", "日本", "a😀"}));
   EXPECT_EQ(ReadArray(path, "empty")->shape(), Shape({0, 3}));
   EXPECT_EQ(Values<float>(*ReadArray(path, "narrow")), std::vector{1.5F});
   ASSERT_OK(WriteNpz(path, {}));
-  EXPECT_EQ(*ListArrays(path), Strings());
+  EXPECT_EQ(*ListArrays(path), StringsOf());
 }
 
 template <typename T>
