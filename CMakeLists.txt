@@ -16,7 +16,14 @@ add_subdirectory(actors)
 add_subdirectory(cluster)
 add_subdirectory(client)
 
+# What scripts/build makes, and `cmake --install` needs.
+add_custom_target(product DEPENDS troupe troupe_cli $<TARGET_NAME_IF_EXISTS:troupe_python>)
+
 if(TROUPE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples/cpp)
+  add_subdirectory(examples/mpi)
 endif()
+
+include(cmake/Install.cmake)

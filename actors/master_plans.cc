@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "actors/master.h"
+#include "partition/list_state.h"
 #include "partition/make_plan.h"
 #include "runtime/core/near_names.h"
 #include "runtime/executor/step_protocol.h"
@@ -196,12 +197,16 @@ void Master::ExportCallable(Caller caller, uint64_t handle) {
   const absl::StatusOr<uint64_t> id = FindPlan(handle);
   if (!id.ok()) return Respond(caller, id.status());
   const auto extract = [graph = plans_[*id].graph,
+                        session = plans_[*id].session,
                         options = plans_[*id].options]() -> Answer {
-    TROUPE_ASSIGN_OR_RETURN(const CallableGraph callable,
-                            graph->Extract(options));
+    TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, graph->Extract(options));
     pb::Reply reply;
     *reply.mutable_graph() = ExportGraphDef(callable.graph);
     *reply.mutable_options() = callable.options;
+    reply.set_session(session);
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<pb::NodeDef> state,
+                            ListState(std::move(callable)));
+    reply.mutable_state()->Add(state.begin(), state.end());
     return reply;
   };
   Offload(extract,

@@ -54,6 +54,8 @@ class PlanHandle {
 
   CallableHandle handle() const { return route_.handle; }
   const ProgramShape& shape() const { return shape_; }
+  // To rename feeds and fetches, before another thread has the handle.
+  ProgramShape& mutable_shape() { return shape_; }
   const std::shared_ptr<Client>& client() const { return client_; }
   // The devices that read files and are in another process.
   const std::vector<std::string>& remote_file_readers() const {

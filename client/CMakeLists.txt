@@ -8,6 +8,7 @@ add_library(Troupe::troupe ALIAS troupe)
 target_link_libraries(troupe
   PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_client>
   PUBLIC absl::inlined_vector absl::statusor absl::strings)
+target_compile_features(troupe INTERFACE cxx_std_20)
 target_include_directories(troupe PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_options(troupe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
@@ -19,3 +20,5 @@ add_executable(troupe_cli ${cli_sources})
 target_link_libraries(troupe_cli PRIVATE troupe_client JsonCpp::JsonCpp)
 set_source_files_properties(cli/command.cc PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
+
+add_subdirectory(python)

@@ -4,6 +4,7 @@
 
 #include "actors/client.h"
 #include "actors/plan_handle.h"
+#include "client/snapshot.h"
 
 namespace troupe {
 namespace {
@@ -106,6 +107,12 @@ absl::Status Callable::Publish(
   publish.mutable_feed_label()->Add(feed_labels.begin(), feed_labels.end());
   publish.mutable_fetch_label()->Add(fetch_labels.begin(), fetch_labels.end());
   return plan_->client()->CallMaster(request).status();
+}
+
+absl::StatusOr<std::string> Callable::Snapshot(
+    const SnapshotOptions& options) const {
+  if (IsNull()) return NullCallable();
+  return TakeSnapshot(*plan_, options.variables);
 }
 
 }  // namespace troupe

@@ -13,6 +13,13 @@ namespace troupe {
 
 class PlanHandle;
 
+struct SnapshotOptions {
+  // Also its variables, tables and random streams, as they are now. Runs in
+  // flight may change them while they are read. The session that made the
+  // callable must be open.
+  bool variables = false;
+};
+
 // Owns a plan that workers hold ready, and releases it on all of them when it
 // goes. It may outlive its session, whose end makes its runs
 // FAILED_PRECONDITION. Many threads may run it at once.
@@ -54,6 +61,11 @@ class Callable {
   absl::Status Publish(const std::string& name,
                        const std::vector<std::string>& feed_labels = {},
                        const std::vector<std::string>& fetch_labels = {}) const;
+
+  // Bytes from which Session::CompileSnapshot makes the same callable, in any
+  // process and on a cluster of any size.
+  absl::StatusOr<std::string> Snapshot(
+      const SnapshotOptions& options = {}) const;
 
  private:
   friend class Cluster;

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "actors/client_session.h"
+#include "client/snapshot.h"
 #include "cluster/connection.h"
 #include "cluster/load_model.h"
 #include "proto/control.pb.h"
@@ -81,6 +82,12 @@ absl::StatusOr<Callable> Session::CompileSignature(const std::string& name) {
   TROUPE_ASSIGN_OR_RETURN(const Signature* signature,
                           FindSignature(signatures_, name));
   return Compile(OptionsOf(*signature));
+}
+
+absl::StatusOr<Callable> Session::CompileSnapshot(absl::string_view snapshot) {
+  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
+                          RestoreSnapshot(snapshot, *session_));
+  return Callable(std::move(plan));
 }
 
 absl::StatusOr<CallableHandle> Session::MakeCallable(

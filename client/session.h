@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_CLIENT_SESSION_H_
+#define TROUPE_CLIENT_SESSION_H_
 
 #include <map>
 #include <memory>
@@ -49,11 +50,14 @@ class Session {
  public:
   // From a SavedModel folder, with its variables restored and its tables
   // filled, or from a GraphDef file, binary or text.
-  static absl::StatusOr<std::unique_ptr<Session>> Load(const std::string& path, const SessionOptions& options = {});
-  static absl::StatusOr<std::unique_ptr<Session>> Load(const Model& model, const SessionOptions& options);
+  static absl::StatusOr<std::unique_ptr<Session>> Load(
+      const std::string& path, const SessionOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Session>> Load(
+      const Model& model, const SessionOptions& options);
 
   // From a serialized GraphDef, which may be empty.
-  static absl::StatusOr<std::unique_ptr<Session>> Create(absl::string_view graph_def, const SessionOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Session>> Create(
+      absl::string_view graph_def, const SessionOptions& options = {});
 
   ~Session();  // Closes.
 
@@ -62,7 +66,9 @@ class Session {
   absl::Status Extend(absl::string_view graph_def);
 
   const std::vector<std::string>& devices() const;
-  const std::map<std::string, Signature>& signatures() const { return signatures_; }
+  const std::map<std::string, Signature>& signatures() const {
+    return signatures_;
+  }
   const Cluster& cluster() const { return cluster_; }
 
   absl::StatusOr<Callable> Compile(const CallableOptions& options);
@@ -70,28 +76,43 @@ class Session {
   // Feeds and fetches are in the order of the signature's keys.
   absl::StatusOr<Callable> CompileSignature(const std::string& name);
 
-  // The same on a plain handle. Running one that was released or never issued
+  // Adds the graph and the state that Callable::Snapshot saved, and makes that
+  // callable. The session must have no nodes of the same names, so it is
+  // usually a new, empty one. Work for devices that it lacks goes to those it
+  // has.
+  absl::StatusOr<Callable> CompileSnapshot(absl::string_view snapshot);
+
+  // Compile, on a plain handle. Running one that was released or never issued
   // is INVALID_ARGUMENT; releasing one is fine. Release waits for runs in
   // flight, and returns when every worker has freed its part.
   absl::StatusOr<CallableHandle> MakeCallable(const CallableOptions& options);
-  absl::Status RunCallable(CallableHandle handle, absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
+  absl::Status RunCallable(CallableHandle handle,
+                           absl::Span<const Tensor> feeds,
+                           std::vector<Tensor>* fetches,
                            const RunOptions& options = {});
-  absl::Status RunCallable(CallableHandle handle, absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
+  absl::Status RunCallable(CallableHandle handle,
+                           absl::Span<const Tensor> feeds,
+                           std::vector<Tensor>* fetches,
                            RunMetadata* metadata) {
     return RunCallable(handle, feeds, fetches, {.metadata = metadata});
   }
   absl::Status ReleaseCallable(CallableHandle handle);
 
   // Runs a callable from a cache of those used lately.
-  absl::Status Run(const NamedTensors& feeds, const std::vector<std::string>& fetch, const std::vector<std::string>& target,
-                   std::vector<Tensor>* fetches, const RunOptions& options = {});
+  absl::Status Run(const NamedTensors& feeds,
+                   const std::vector<std::string>& fetch,
+                   const std::vector<std::string>& target,
+                   std::vector<Tensor>* fetches,
+                   const RunOptions& options = {});
 
   // Starts one run whose feeds are given, and whose fetches are taken, over
   // several calls of PRun. Each is given or taken once. The run ends when all
   // have been, at an error in the graph, at AbandonPRun, or with the session.
   absl::StatusOr<PartialRunHandle> PRunSetup(const CallableOptions& options);
-  absl::Status PRun(PartialRunHandle handle, const NamedTensors& feeds, const std::vector<std::string>& fetch,
-                    std::vector<Tensor>* fetches, const RunOptions& options = {});
+  absl::Status PRun(PartialRunHandle handle, const NamedTensors& feeds,
+                    const std::vector<std::string>& fetch,
+                    std::vector<Tensor>* fetches,
+                    const RunOptions& options = {});
   void AbandonPRun(PartialRunHandle handle);
 
   // Cancels runs in flight, and frees callables and variables on every worker.
@@ -108,3 +129,5 @@ class Session {
 };
 
 }  // namespace troupe
+
+#endif  // TROUPE_CLIENT_SESSION_H_

@@ -25,3 +25,6 @@ add_subdirectory(client/c)
 # A client for the tests in system/.
 add_executable(system_driver system/driver.cc)
 target_link_libraries(system_driver PRIVATE troupe_client)
+
+# These see only what the shared library exports.
+troupe_test(library_test SOURCES library/*.cc USES Troupe::troupe)

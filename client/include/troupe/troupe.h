@@ -4,8 +4,10 @@
 
 #include "client/callable.h"
 #include "client/cluster.h"
+#include "client/delegate.h"
 #include "client/graph.h"
 #include "client/session.h"
+#include "runtime/core/resource.h"
 #include "runtime/core/tensor.h"
 #include "runtime/executor/custom_ops.h"
 

@@ -1,0 +1,27 @@
+"""Runs and trains TensorFlow graphs on one machine or many, without TensorFlow.
+
+with troupe.Session("model", cluster="local://2") as session:
+    outputs = session.signature("serving_default")(x=x)
+"""
+
+from troupe._callable import Callable, Signature, SignatureSpec, TensorSpec
+from troupe._cluster import Cluster, ClusterStatus, WorkerStatus
+from troupe._error import Error
+from troupe._native import CancellationToken, version
+from troupe._session import PartialRun, Session
+
+__version__ = version
+
+__all__ = [
+    "Callable",
+    "CancellationToken",
+    "Cluster",
+    "ClusterStatus",
+    "Error",
+    "PartialRun",
+    "Session",
+    "Signature",
+    "SignatureSpec",
+    "TensorSpec",
+    "WorkerStatus",
+]

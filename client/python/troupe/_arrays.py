@@ -1,0 +1,95 @@
+"""The conversions that the extension leaves to NumPy: all but an array of the right type and layout."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from troupe._error import Error
+
+Array = NDArray[Any]
+
+_QUANTIZED = {"qint8": "int8", "quint8": "uint8", "qint16": "int16", "quint16": "uint16", "qint32": "int32"}
+
+
+def convert(value: object, dtype: str, name: str) -> Array:
+    """`value` as a dense array that has the bytes of `dtype`, or, for strings, as one of bytes objects."""
+    try:
+        if dtype == "string":
+            return _to_strings(value)
+        if dtype in ("resource", "variant", "unknown"):
+            raise ValueError("NumPy has no such type")
+        array = _to_numbers(value)
+        if dtype == "bfloat16":
+            converted = _to_bfloat16(_cast(array, np.dtype("float32")))
+        else:
+            converted = _cast(array, np.dtype(_QUANTIZED.get(dtype, dtype)))
+        return np.require(converted, requirements=["C", "A"])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Error("INVALID_ARGUMENT", f"'{name}' must be fed {dtype}, but {error}") from None
+
+
+def from_strings(elements: list[bytes], shape: list[int]) -> Array:
+    return np.array(elements, dtype=object).reshape(shape)
+
+
+def from_bits(bits: Array, dtype: str) -> Array:
+    """The values of a type that NumPy lacks. bfloat16 widens to float32 unless ml_dtypes is installed."""
+    if dtype in _QUANTIZED:
+        return bits.view(_QUANTIZED[dtype])
+    try:
+        bfloat16: np.dtype[Any] = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+    return bits.view(bfloat16)
+
+
+def _to_strings(value: object) -> Array:
+    # Going by way of NumPy's own string types would drop trailing zero bytes.
+    given = np.asarray(value, dtype=object)
+    strings = []
+    for element in given.flat:
+        if not isinstance(element, str | bytes):
+            raise TypeError(f"was given {type(element).__name__}")
+        strings.append(element.encode() if isinstance(element, str) else element)
+    return from_strings(strings, list(given.shape))
+
+
+def _to_numbers(value: object) -> Array:
+    array = np.asarray(value)
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    if array.dtype.names is not None and len(array.dtype.names) == 1:  # TensorFlow's quantized types.
+        return np.asarray(array[array.dtype.names[0]])
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"was given {array.dtype.name if array.ndim else type(value).__name__}")
+    if array.dtype.kind == "f" and isinstance(value, list | tuple) and np.any(np.abs(array) >= 2.0**63):
+        # NumPy rounds a list of integers if only some of them fit int64.
+        exact = np.array(value, dtype=object)
+        if all(isinstance(number, int) and number >= 0 for number in exact.flat):
+            return exact.astype(np.uint64)
+    return array
+
+
+def _cast(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Floating types may round. No other change of value is allowed."""
+    if array.dtype == dtype:
+        return array
+    if array.dtype.kind == "c" and dtype.kind != "c":
+        raise TypeError(f"was given {array.dtype.name}")
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+        if dtype.kind in "fc":
+            changed = np.isfinite(array) & ~np.isfinite(cast)
+        else:
+            changed = (cast.astype(array.dtype) != array) | ((cast < 0) != (array < 0))
+    if np.any(changed):
+        raise ValueError(f"that cannot hold {array[changed].flat[0]}")
+    return cast
+
+
+def _to_bfloat16(array: Array) -> Array:
+    bits = array.view(np.uint32).astype(np.int64)
+    nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return np.where(np.isnan(array), 0x7FC0, nearest_even).astype(np.uint16)

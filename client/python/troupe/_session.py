@@ -1,0 +1,155 @@
+import functools
+import os
+from collections.abc import Mapping
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from troupe import _native
+from troupe._arrays import Array
+from troupe._callable import Callable, Signature, SignatureSpec, TensorSpec
+from troupe._cluster import Cluster, Names, name_tuple
+from troupe._error import Error
+from troupe._native import CancellationToken
+
+Feeds = Mapping[str, ArrayLike]
+
+_CACHED_CALLABLES = 64
+
+
+class PartialRun:
+    """One run whose feeds are given, and whose fetches are taken, in stages. Nothing is computed twice."""
+
+    def __init__(self, session: _native.Session, handle: int, parameters: list[TensorSpec]) -> None:
+        self._session = session
+        self._handle = handle
+        self._dtypes = {spec.name.removesuffix(":0"): spec.dtype for spec in parameters}
+
+    def run(
+        self,
+        fetch: Names = (),
+        feed: Feeds | None = None,
+        *,
+        timeout: float | None = None,
+        cancellation: CancellationToken | None = None,
+    ) -> tuple[Array, ...]:
+        """The next stage. Each tensor that was named at the start is fed or fetched once."""
+        feeds = [(name, self._dtype_of(name), value) for name, value in (feed or {}).items()]
+        return self._session.run_stage(self._handle, feeds, name_tuple(fetch), timeout, cancellation)
+
+    def abandon(self) -> None:
+        """Frees the run, if it has not ended."""
+        self._session.abandon_partial_run(self._handle)
+
+    def _dtype_of(self, name: str) -> str:
+        if dtype := self._dtypes.get(name.removesuffix(":0")):
+            return dtype
+        raise Error("INVALID_ARGUMENT", f"'{name}' cannot be fed: it was not named when the run was set up")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.abandon()
+
+    def __del__(self) -> None:
+        self.abandon()
+
+
+class Session:
+    """A graph and its variables on a cluster. Thread-safe."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | bytes = b"",
+        cluster: str | Cluster = "",
+        *,
+        threads: int = 0,
+        tags: Names = (),
+        allow_soft_placement: bool = False,
+        shared_containers: Names = (),
+        optimize: bool = True,
+        force_actors: bool = False,
+    ) -> None:
+        """`model` is the path of a SavedModel or a GraphDef file, or the bytes of a GraphDef."""
+        settings = {
+            "threads": int(threads),
+            "tags": name_tuple(tags),
+            "allow_soft_placement": bool(allow_soft_placement),
+            "shared_containers": name_tuple(shared_containers),
+            "optimize": bool(optimize),
+            "force_actors": bool(force_actors),
+        }
+        if not isinstance(cluster, str | Cluster):
+            raise TypeError(f"cluster must be a string such as 'local://2' or a Cluster, not {cluster!r}")
+        where = cluster._native if isinstance(cluster, Cluster) else cluster
+        self._native = _native.Session.open(os.fsencode(model), not isinstance(model, bytes), where, settings)
+        self._cached_callable = functools.lru_cache(_CACHED_CALLABLES)(self._native.compile)
+        self._compiled_signatures: dict[str, Signature] = {}
+
+    @property
+    def devices(self) -> list[str]:
+        return self._native.devices()
+
+    @property
+    def cluster(self) -> Cluster:
+        return Cluster._wrap(self._native.cluster())
+
+    @property
+    def signatures(self) -> dict[str, SignatureSpec]:
+        return {
+            name: SignatureSpec(*([TensorSpec(*spec) for spec in specs] for specs in sides))
+            for name, sides in self._native.signatures().items()
+        }
+
+    def extend(self, graph_def: bytes) -> None:
+        """Adds nodes and functions, whose inputs may name nodes that it has. A failure changes nothing."""
+        self._native.extend(graph_def)
+
+    def make_callable(self, feed: Names = (), fetch: Names = (), target: Names = ()) -> Callable:
+        """Tensors are named "node" or "node:1". Targets are nodes that run for their effects."""
+        return Callable(
+            self._native.compile(name_tuple(feed), name_tuple(fetch), name_tuple(target)), self._native
+        )
+
+    def signature(self, name: str = "serving_default") -> Signature:
+        """Compiles a SavedModel's signature. Until that is released, later calls give the same object."""
+        signature = self._compiled_signatures.get(name)
+        if signature is None or signature.handle == 0:
+            signature = Signature(self._native.compile_signature(name), self._native, self.signatures[name])
+            self._compiled_signatures[name] = signature
+        return signature
+
+    def restore(self, snapshot: bytes) -> Callable:
+        """Adds the graph and the state of `Callable.snapshot` to this session, and makes its callable."""
+        return Callable(self._native.compile_snapshot(snapshot), self._native)
+
+    def run(
+        self,
+        fetch: Names = (),
+        feed: Feeds | None = None,
+        target: Names = (),
+        *,
+        timeout: float | None = None,
+        cancellation: CancellationToken | None = None,
+    ) -> tuple[Array, ...]:
+        """Runs a callable from a cache of those used lately."""
+        feed = feed or {}
+        cached = self._cached_callable(tuple(feed), name_tuple(fetch), name_tuple(target))
+        return cached.run(tuple(feed.values()), timeout, cancellation)
+
+    def partial_run(self, feed: Names = (), fetch: Names = (), target: Names = ()) -> PartialRun:
+        """Starts a run in stages. Its targets run with the last."""
+        names = name_tuple(feed), name_tuple(fetch), name_tuple(target)
+        parameters = Callable(self._cached_callable(*names)).parameters
+        return PartialRun(self._native, self._native.start_partial_run(*names), parameters)
+
+    def close(self) -> None:
+        """Cancels runs in flight, and frees callables and variables on every worker."""
+        self._native.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

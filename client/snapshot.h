@@ -1,0 +1,20 @@
+// Callables to and from bytes. Callable::Snapshot and Session::CompileSnapshot
+// have the contracts.
+#ifndef TROUPE_CLIENT_SNAPSHOT_H_
+#define TROUPE_CLIENT_SNAPSHOT_H_
+
+#include <memory>
+#include <string>
+
+#include "actors/client_session.h"
+
+namespace troupe {
+
+absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state);
+
+absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
+    absl::string_view bytes, ClientSession& session);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLIENT_SNAPSHOT_H_

@@ -1,0 +1,76 @@
+"""The C++, MPI and Python examples, and the snippets of their pages."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+from built_package import LINE, SAVED_MODEL, output_of
+from processes import BUILD, ROOT, mpirun
+
+EXAMPLES = ROOT / "examples"
+PROGRAMS = BUILD / "bin"
+
+
+def snippets(page, language):
+    found = re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
+def test_training_in_cpp(two_workers):
+    address, prefix = two_workers
+    assert output_of(*prefix, PROGRAMS / "example_train", LINE, address).splitlines() == [
+        "converged: 1",
+        "in own memory: 30 60",
+        "in the background: 15",
+        "in stages: 3 4",
+        "attached: 21",
+        "from a snapshot: 21",
+    ]
+
+
+def test_training_in_python_and_predicting_in_another_process(two_workers, tmp_path):
+    address, prefix = two_workers
+    snapshot = tmp_path / "line.snapshot"
+    assert (
+        output_of(*prefix, sys.executable, EXAMPLES / "python" / "train.py", snapshot, address)
+        == "loss: 0.000000\n"
+    )
+    assert output_of(sys.executable, EXAMPLES / "python" / "predict.py", snapshot, 1, -2) == "3.000 -6.000\n"
+
+
+@pytest.mark.parametrize("address, prefix", [("local://2", []), ("mpi://", mpirun(2))])
+def test_custom_op(address, prefix):
+    assert (
+        output_of(*prefix, PROGRAMS / "example_custom_op", EXAMPLES / "models" / "clip.pbtxt", address)
+        == "-2\n0\n2\n"
+    )
+
+
+def test_interpreter():
+    assert output_of(PROGRAMS / "example_interpreter") == "7\n2\n6\n12\nhalving 5\nhalving 2\nhalving 1\n"
+
+
+def test_simulation_on_its_own_communicator():
+    u = np.zeros(32)
+    u[0] = 1
+    for _ in range(50):
+        u += 0.1 * (np.roll(u, 1) - 2 * u + np.roll(u, -1) + u - u * u)
+    printed = output_of(*mpirun(3), PROGRAMS / "example_simulation", EXAMPLES / "models" / "reaction.pbtxt")
+    assert float(printed.removeprefix("mass:")) == pytest.approx(u.sum(), rel=1e-5)
+
+
+def test_python_snippets_run(tmp_path):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    (tmp_path / "model").symlink_to(SAVED_MODEL)
+    script = "\n".join(snippets("python.md", "python"))
+    promised = re.findall(r"print\(.*\)  # (.*)", script)
+    assert output_of(sys.executable, "-c", script, cwd=tmp_path).splitlines() == promised
+
+
+@pytest.mark.parametrize("page", ["cpp.md", "embedding.md"])
+def test_cpp_snippets_are_parts_of_the_examples(page):
+    sources = "".join("".join(path.read_text().split()) for path in EXAMPLES.glob("*/*.cc"))
+    for snippet in snippets(page, "cpp"):
+        assert "".join(snippet.split()) in sources, snippet
