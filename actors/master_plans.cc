@@ -55,6 +55,9 @@ void Master::MakeCallable(Caller caller,
   }
   PlanSettings settings = {.kernels = &options_.ops->kernels(),
                            .optimize = !session.config.skip_optimization()};
+  settings.replication = {std::max(session.config.replicas(), 1),
+                          std::max(session.config.devices_each(), 1)};
+  if (session.config.has_seed()) settings.seed = session.config.seed();
   for (const auto& [name, worker] : session.workers) {
     if (!session.config.force_actors() &&
         HostOf(worker.ref.endpoint()) == HostOf(caller.endpoint))

@@ -24,6 +24,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(
   pb::SessionConfig config;
   config.set_allow_soft_placement(options.allow_soft_placement);
   config.set_force_actors(options.force_actors);
+  config.set_replicas(options.replicas);
   config.set_skip_optimization(!options.optimize);
   config.mutable_shared_container()->Add(options.shared_containers.begin(),
                                          options.shared_containers.end());

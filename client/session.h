@@ -32,6 +32,11 @@ struct SessionOptions {
   bool force_actors = false;
   bool optimize = true;
 
+  // Copies of the model, each on a worker of its own, that share out the rows
+  // of each training step's feeds and average their gradients. docs/training.md
+  // has the rules.
+  int replicas = 1;
+
   // Resources in these containers are shared with the cluster's other sessions
   // that name them. "" is the container of a variable that names none.
   std::vector<std::string> shared_containers;

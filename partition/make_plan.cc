@@ -9,6 +9,7 @@
 #include "partition/localize.h"
 #include "partition/optimize/optimize.h"
 #include "partition/read_references.h"
+#include "partition/repeat_steps.h"
 #include "partition/spread_loops.h"
 #include "partition/support.h"
 #include "partition/verify.h"
@@ -164,8 +165,10 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   const DeviceSet& devices = session.devices();
   TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, session.Extract(options));
   Graph& graph = callable.graph;
+  TROUPE_RETURN_IF_ERROR(SupplyTensors(graph));
+  const bool replicated = settings.replication.replicas > 1;
   std::optional<std::string> sole_device;
-  if (!settings.leasable_devices.empty() && !options.partial()) {
+  if (!settings.leasable_devices.empty() && !options.partial() && !replicated) {
     TROUPE_ASSIGN_OR_RETURN(sole_device, SoleDevice(callable, devices));
   }
   pb::Plan plan;
@@ -175,8 +178,17 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(
       Rewrite(callable, options, devices, *plan.mutable_interface()));
 
+  bool trains_replicas = false;
+  if (replicated) {
+    TROUPE_RETURN_IF_ERROR(CheckAllFed(graph));
+    TROUPE_ASSIGN_OR_RETURN(trains_replicas,
+                            Replicate(graph, devices, settings.replication));
+  }
   NestedFunctions functions;
   TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
+  SeedRandomOps(graph, settings.seed, trains_replicas);
+  for (auto& [name, body] : functions.bodies())
+    SeedRandomOps(body.graph, settings.seed, trains_replicas);
   TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, *settings.kernels));
   TROUPE_RETURN_IF_ERROR(ReadReferences(graph));
   DescribeFetches(graph, *plan.mutable_interface());
@@ -190,6 +202,8 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
     for (auto& [name, body] : functions.bodies())
       TROUPE_RETURN_IF_ERROR(Optimize(body.graph, *settings.kernels));
   }
+
+  TROUPE_RETURN_IF_ERROR(RepeatSteps(graph));
 
   if (!leased) {
     TROUPE_RETURN_IF_ERROR(Localize(graph));

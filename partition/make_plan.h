@@ -1,9 +1,11 @@
 #ifndef TROUPE_PARTITION_MAKE_PLAN_H_
 #define TROUPE_PARTITION_MAKE_PLAN_H_
 
+#include <optional>
 #include <set>
 #include <string>
 
+#include "partition/replicate.h"
 #include "partition/session_graph.h"
 #include "runtime/core/kernel_registry.h"
 
@@ -14,6 +16,8 @@ struct PlanSettings {
   // A plan that lies wholly on one of these devices is leased.
   std::set<std::string> leasable_devices;
   bool optimize = true;
+  Replication replication;
+  std::optional<int64_t> seed;  // For random ops that have none.
 };
 
 // Rewrites, prunes, optimises, cuts and verifies. The plan's workers have only

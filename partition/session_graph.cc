@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "partition/calls.h"
+#include "partition/collectives.h"
 #include "partition/node_builder.h"
 #include "partition/place.h"
 #include "partition/prune_rewrite.h"
@@ -52,6 +53,7 @@ absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {
   }
   TROUPE_RETURN_IF_ERROR(
       PlaceNodes(graph_, first_id, devices_, allow_soft_placement_));
+  TROUPE_RETURN_IF_ERROR(LowerCollectives(graph_, first_id, devices_));
   call_results_.merge(results);
   return absl::OkStatus();
 }

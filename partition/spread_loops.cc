@@ -3,6 +3,7 @@
 #include <set>
 
 #include "partition/node_builder.h"
+#include "partition/repeat_steps.h"
 #include "runtime/graph/frames.h"
 
 namespace troupe {
@@ -48,7 +49,8 @@ absl::Status SpreadLoops(Graph& graph) {
     loop.devices.insert(node->device);
     loops[frames.of_outputs[node->id]].devices.insert(node->device);
     if (node->op == "LoopCond") loop.predicates.push_back(node.get());
-    loop.repeats |= node->role == NodeRole::kNextIteration;
+    loop.repeats |= node->role == NodeRole::kNextIteration &&
+                    !node->attrs.Bool(kSelfPacedAttr);
   }
   // Inner loops first: a device that is in a loop is in those around it.
   for (size_t index = loops.size() - 1; index > Frames::kRoot; --index) {

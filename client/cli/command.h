@@ -75,6 +75,7 @@ std::string ByteCount(int64_t bytes);
 
 // Each of these is in the file of its name.
 void AddModelCommands(CommandLine& command_line);
+void AddTrainCommand(CommandLine& command_line);
 void AddClusterCommands(CommandLine& command_line);
 void AddStandingCommands(CommandLine& command_line);
 

@@ -3,6 +3,7 @@
 int main(int argc, char** argv) {
   troupe::CommandLine command_line;
   troupe::AddModelCommands(command_line);
+  troupe::AddTrainCommand(command_line);
   troupe::AddStandingCommands(command_line);
   troupe::AddClusterCommands(command_line);
   return command_line.Run(argc, argv);

@@ -31,8 +31,10 @@ absl::Status CheckFitsInMemory(uint64_t bytes) {
       "which may be of any size");
 }
 
-// Fills as much of `target` as it can, and returns the whole unpacked size.
-absl::StatusOr<int64_t> Inflate(absl::string_view file, Tensor& target) {
+// Fills as much of `target` as it can, and returns the whole unpacked size, or
+// with `stop_when_full` at most the target's.
+absl::StatusOr<int64_t> Inflate(absl::string_view file, Tensor& target,
+                                bool stop_when_full = false) {
   z_stream stream{};
   if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK)
     return ResourceExhausted("out of memory for gzip");
@@ -41,6 +43,7 @@ absl::StatusOr<int64_t> Inflate(absl::string_view file, Tensor& target) {
   int64_t total = 0;
   while (true) {
     const bool has_room = total < target.size();
+    if (!has_room && stop_when_full) return total;
     const size_t room =
         has_room ? std::min<size_t>(target.size() - total, kMaxZlibChunk)
                  : overflow.size();
@@ -132,6 +135,26 @@ absl::StatusOr<Tensor> Gunzip(absl::string_view file) {
     TROUPE_ASSIGN_OR_RETURN(size, Inflate(file, bytes));
     if (size <= bytes.size()) return bytes.Rows(0, size);
   }
+}
+
+absl::StatusOr<Tensor> GunzipStart(absl::string_view file, int64_t bytes) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor start,
+                          Tensor::Allocate(DType::kUint8, {bytes}));
+  TROUPE_ASSIGN_OR_RETURN(bytes, Inflate(file, start, /*stop_when_full=*/true));
+  return start.Rows(0, bytes);
+}
+
+absl::StatusOr<Tensor> UnzipStart(absl::string_view file,
+                                  const std::string& member, int64_t bytes) {
+  TROUPE_ASSIGN_OR_RETURN(const Zip zip, OpenZip(file));
+  TROUPE_ASSIGN_OR_RETURN(Tensor start,
+                          Tensor::Allocate(DType::kUint8, {bytes}));
+  zip_file_t* stream = zip_fopen(zip.get(), member.c_str(), 0);
+  if (stream == nullptr) return DamagedZip(zip_strerror(zip.get()));
+  bytes = zip_fread(stream, start.raw(), bytes);
+  zip_fclose(stream);
+  if (bytes < 0) return DamagedZip("a member cannot be unpacked");
+  return start.Rows(0, bytes);
 }
 
 absl::StatusOr<std::vector<std::string>> ListZip(absl::string_view file) {

@@ -60,9 +60,19 @@ absl::StatusOr<ArrayLayout> ParseHeader(absl::string_view file) {
       "this is not a .npy, .npz or IDX file; save the array with np.save");
 }
 
-absl::StatusOr<Tensor> GunzipIfNeeded(const Tensor& file) {
-  if (IsGzip(BytesOf(file))) return Gunzip(BytesOf(file));
-  return file;
+// How much of an array's file to unpack.
+enum class Extent { kHeader, kWhole };
+constexpr int64_t kMaxHeaderBytes = int64_t{128} << 10;
+
+absl::StatusOr<Tensor> GunzipIfNeeded(const Tensor& file, Extent extent) {
+  if (!IsGzip(BytesOf(file))) return file;
+  if (extent == Extent::kHeader) {
+    // A zip archive's directory is at its end.
+    TROUPE_ASSIGN_OR_RETURN(Tensor start,
+                            GunzipStart(BytesOf(file), kMaxHeaderBytes));
+    if (!IsZip(BytesOf(start))) return start;
+  }
+  return Gunzip(BytesOf(file));
 }
 
 absl::StatusOr<std::vector<std::string>> ArrayNames(const Tensor& file) {
@@ -75,7 +85,8 @@ absl::StatusOr<std::vector<std::string>> ArrayNames(const Tensor& file) {
   return names;
 }
 
-absl::StatusOr<Tensor> PickMember(const Tensor& file, std::string member) {
+absl::StatusOr<Tensor> PickMember(const Tensor& file, std::string member,
+                                  Extent extent) {
   TROUPE_ASSIGN_OR_RETURN(const auto names, ArrayNames(file));
   if (names.empty()) return InvalidArgument("this zip archive holds no arrays");
   if (member.empty() && names.size() > 1) {
@@ -87,18 +98,28 @@ absl::StatusOr<Tensor> PickMember(const Tensor& file, std::string member) {
     return NotFound("it has no array '", member, "'; it has ",
                     absl::StrJoin(names, ", "));
   }
-  return Unzip(BytesOf(file), member + kMemberSuffix);
+  member += kMemberSuffix;
+  return extent == Extent::kWhole
+             ? Unzip(BytesOf(file), member)
+             : UnzipStart(BytesOf(file), member, kMaxHeaderBytes);
 }
 
-absl::StatusOr<Tensor> DecodeFile(const Tensor& stored,
-                                  const std::string& member) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor file, GunzipIfNeeded(stored));
+absl::StatusOr<Tensor> Unpack(const Tensor& stored, const std::string& member,
+                              Extent extent) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor file, GunzipIfNeeded(stored, extent));
   if (IsZip(BytesOf(file))) {
-    TROUPE_ASSIGN_OR_RETURN(file, PickMember(file, member));
+    TROUPE_ASSIGN_OR_RETURN(file, PickMember(file, member, extent));
   } else if (!member.empty()) {
     return InvalidArgument("it is not a .npz, so it has no array '", member,
                            "'");
   }
+  return file;
+}
+
+absl::StatusOr<Tensor> DecodeFile(const Tensor& stored,
+                                  const std::string& member) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file,
+                          Unpack(stored, member, Extent::kWhole));
   TROUPE_ASSIGN_OR_RETURN(const ArrayLayout layout, ParseHeader(BytesOf(file)));
   return DecodeArray(file, layout);
 }
@@ -117,10 +138,19 @@ absl::StatusOr<Tensor> ReadArray(const std::string& path,
   return Naming(path, DecodeFile(stored, member));
 }
 
+absl::StatusOr<ArrayLayout> DescribeArray(const std::string& path,
+                                          const std::string& member) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor stored, MapFile(path));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Tensor start,
+      Naming(path, Unpack(stored, member, Extent::kHeader)));
+  return Naming(path, ParseHeader(BytesOf(start)));
+}
+
 absl::StatusOr<std::vector<std::string>> ListArrays(const std::string& path) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor stored, MapFile(path));
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file,
-                          Naming(path, GunzipIfNeeded(stored)));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Tensor file, Naming(path, GunzipIfNeeded(stored, Extent::kHeader)));
   return Naming(path, ArrayNames(file));
 }
 

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/core/tensor.h"
+#include "runtime/io/array_layout.h"
 
 namespace troupe {
 
@@ -19,6 +20,10 @@ namespace troupe {
 // may be larger than memory. Unicode strings become UTF-8.
 absl::StatusOr<Tensor> ReadArray(const std::string& path,
                                  const std::string& member = "");
+
+// What ReadArray would find, from the header alone.
+absl::StatusOr<ArrayLayout> DescribeArray(const std::string& path,
+                                          const std::string& member = "");
 
 // The names of the arrays in a .npz; none for a file of another format.
 absl::StatusOr<std::vector<std::string>> ListArrays(const std::string& path);

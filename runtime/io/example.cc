@@ -9,7 +9,7 @@
 namespace troupe {
 namespace {
 
-FeatureValues FeatureValues(const pb::Example::Feature& feature) {
+FeatureValues ValuesOfFeature(const pb::Example::Feature& feature) {
   if (feature.has_float_list()) {
     const auto& values = feature.float_list().value();
     return {DType::kFloat, values.size(),
@@ -61,7 +61,7 @@ absl::StatusOr<ExampleBatch> ExampleBatch::Parse(
     for (const auto& entry : example->features().feature()) {
       for (auto [match, end] = wanted.equal_range(entry.key()); match != end;
            ++match) {
-        batch.features_[match->second][record] = FeatureValues(entry.value());
+        batch.features_[match->second][record] = ValuesOfFeature(entry.value());
       }
     }
   }

@@ -6,6 +6,7 @@
 #include "runtime/kernels/nn/nn_kernels.h"
 #include "runtime/kernels/state/state_kernels.h"
 #include "runtime/kernels/text/text_kernels.h"
+#include "runtime/kernels/training/training_kernels.h"
 
 namespace troupe {
 
@@ -18,6 +19,8 @@ const KernelRegistry& BuiltinKernels() {
     AddNnKernels(*kernels);
     AddStateKernels(*kernels);
     AddTextKernels(*kernels);
+    AddBatchKernels(*kernels);
+    AddExchangeKernels(*kernels);
     return kernels;
   }();
   return *kKernels;

@@ -209,6 +209,7 @@ SessionHolder OpenSession(const nb::bytes& model, bool is_path,
       .allow_soft_placement = nb::cast<bool>(settings["allow_soft_placement"]),
       .force_actors = nb::cast<bool>(settings["force_actors"]),
       .optimize = nb::cast<bool>(settings["optimize"]),
+      .replicas = nb::cast<int>(settings["replicas"]),
       .shared_containers = nb::cast<Names>(settings["shared_containers"]),
       .tags = nb::cast<Names>(settings["tags"]),
   };

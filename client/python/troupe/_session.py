@@ -70,6 +70,7 @@ class Session:
         shared_containers: Names = (),
         optimize: bool = True,
         force_actors: bool = False,
+        replicas: int = 1,
     ) -> None:
         """`model` is the path of a SavedModel or a GraphDef file, or the bytes of a GraphDef."""
         settings = {
@@ -79,6 +80,7 @@ class Session:
             "shared_containers": name_tuple(shared_containers),
             "optimize": bool(optimize),
             "force_actors": bool(force_actors),
+            "replicas": int(replicas),
         }
         if not isinstance(cluster, str | Cluster):
             raise TypeError(f"cluster must be a string such as 'local://2' or a Cluster, not {cluster!r}")

@@ -139,6 +139,7 @@ void AddFlowRules(ShapeRules& rules) {
   rules.Add("Const HostConst", Constant);
   // Variables give references, whose shapes are kept only as hints.
   rules.Add("Placeholder PlaceholderV2 TemporaryVariable VariableV2", Declared);
+  rules.Add("_ReadBatch", Declared);
   rules.Add("_Arg _Recv", Boundary);
   rules.Add("PlaceholderWithDefault", PlaceholderWithDefault);
   rules.Add("EnsureShape", EnsureShape);

@@ -1,9 +1,12 @@
 // The state of random ops, and the ops that read or move it.
 #include "runtime/kernels/state/random_source.h"
 
+#include <cstring>
+#include <map>
 #include <optional>
 #include <random>
 
+#include "runtime/io/crc32c.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/state_kernels.h"
 #include "runtime/kernels/state/variable.h"
@@ -53,24 +56,70 @@ namespace {
 
 enum Algorithm { kPhilox = 1, kThreefry = 2, kAutomatic = 3 };
 
-// TensorFlow's containers cannot start with an underscore.
-constexpr char kStreamContainer[] = "_random_streams";
+// A session's streams on one device, by the names of their nodes.
+class RandomStreams final : public Resource {
+ public:
+  using Resource::Resource;
 
-std::shared_ptr<RandomStream> FindStream(KernelSetup& setup,
-                                         const std::string& node) {
-  auto stream = setup.environment.resources->FindOrCreate<RandomStream>(
-      kStreamContainer, node);
-  setup.Fail(stream.status());
-  return stream.value_or(nullptr);
-}
+  static std::shared_ptr<RandomStreams> Of(KernelSetup& setup) {
+    // TensorFlow's containers cannot start with an underscore.
+    auto streams = setup.environment.resources->FindOrCreate<RandomStreams>(
+        "_random", "streams");
+    setup.Fail(streams.status());
+    return streams.value_or(nullptr);
+  }
 
-Philox StartFromAttributes(const Attributes& attrs) {
+  std::shared_ptr<RandomStream> Find(const std::string& node) {
+    const std::lock_guard hold(mutex_);
+    std::shared_ptr<RandomStream>& stream = streams_[node];
+    if (stream == nullptr) stream = std::make_shared<RandomStream>(node);
+    return stream;
+  }
+
+  // For each stream that has been seeded: its key, its counter and its name.
+  std::vector<std::string> Save() {
+    const std::lock_guard hold(mutex_);
+    std::vector<std::string> saved;
+    for (const auto& [node, stream] : streams_) {
+      if (const std::optional<Philox> place = stream->place())
+        saved.push_back(absl::StrCat(BytesOfValue(place->key),
+                                     BytesOfValue(place->counter), node));
+    }
+    return saved;
+  }
+
+  absl::Status Restore(absl::Span<const std::string> saved) {
+    Clear();
+    for (const std::string& entry : saved) {
+      uint64_t words[3];
+      if (entry.size() < sizeof(words))
+        return InvalidArgument("a random stream's state is cut short");
+      std::memcpy(words, entry.data(), sizeof(words));
+      Find(entry.substr(sizeof(words)))
+          ->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
+    }
+    return absl::OkStatus();
+  }
+
+  void Clear() override {
+    const std::lock_guard hold(mutex_);
+    for (const auto& [node, stream] : streams_) stream->Clear();
+  }
+
+ private:
+  std::mutex mutex_;  // Guards `streams_`.
+  std::map<std::string, std::shared_ptr<RandomStream>> streams_;
+};
+
+Philox StartFromAttributes(const Attributes& attrs, const std::string& node) {
   uint64_t seeds[] = {static_cast<uint64_t>(attrs.Int("seed")),
                       static_cast<uint64_t>(attrs.Int("seed2"))};
   if (seeds[0] == 0 && seeds[1] == 0) {
     std::random_device entropy;
     for (uint64_t& seed : seeds) seed = uint64_t{entropy()} << 32 | entropy();
   }
+  if (attrs.Bool("_seed_by_name"))
+    seeds[1] ^= uint64_t{Crc32c().Add(node).Masked()} << 32;
   return Philox::FromParts(seeds[0], 0, seeds[1]);
 }
 
@@ -142,37 +191,22 @@ absl::Status SkipGenerator(KernelContext& context) {
   return absl::OkStatus();
 }
 
-// A state is {key, low counter, high counter}. An empty one stands for a stream
-// that has not been seeded, so setting it goes back to the node's seeds.
+// Gets or sets all of a device's streams. One that is not named goes back to
+// its node's seeds.
 class RandomState final : public Kernel {
  public:
   explicit RandomState(KernelSetup& setup)
-      : stream_(FindStream(setup, setup.attrs.String("stream"))) {}
+      : streams_(RandomStreams::Of(setup)) {}
 
   absl::Status Compute(KernelContext& context) override {
-    return context.num_inputs() == 0 ? Get(context) : Set(context.input(0));
-  }
-
- private:
-  absl::Status Get(KernelContext& context) {
-    const std::optional<Philox> place = stream_->place();
-    if (!place) return SetWordsOutput(context, 0, {});
-    return SetWordsOutput(
-        context, 0, {place->key, place->counter_low(), place->counter_high()});
-  }
-
-  absl::Status Set(const Tensor& state) {
-    if (state.size() == 0) {
-      stream_->Clear();
-      return absl::OkStatus();
-    }
-    TROUPE_RETURN_IF_ERROR(ExpectShape(state, {3}, "a random stream's state"));
-    const uint64_t* words = state.data<uint64_t>();
-    stream_->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
+    if (context.num_inputs() > 0)
+      return streams_->Restore(context.input(0).flat<std::string>());
+    context.SetOutput(0, Tensor::Vector(streams_->Save()));
     return absl::OkStatus();
   }
 
-  const std::shared_ptr<RandomStream> stream_;
+ private:
+  const std::shared_ptr<RandomStreams> streams_;
 };
 
 }  // namespace
@@ -180,8 +214,10 @@ class RandomState final : public Kernel {
 RandomSource::RandomSource(KernelSetup& setup, Kind kind, int first_input)
     : kind_(kind), first_input_(first_input) {
   if (kind != Kind::kStateful) return;
-  stream_ = FindStream(setup, setup.name);
-  if (stream_ != nullptr) stream_->Seed(StartFromAttributes(setup.attrs));
+  const std::shared_ptr<RandomStreams> streams = RandomStreams::Of(setup);
+  if (streams == nullptr) return;
+  stream_ = streams->Find(setup.name);
+  stream_->Seed(StartFromAttributes(setup.attrs, setup.name));
 }
 
 absl::StatusOr<Philox> RandomSource::Reserve(const KernelContext& context,

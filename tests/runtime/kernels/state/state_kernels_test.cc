@@ -164,14 +164,13 @@ TEST_F(StateKernelsTest, HugeListIsRefused) {
 }
 
 TEST_F(StateKernelsTest, SavedRandomStateWinsOverSeedsInANewSession) {
-  attrs_.Set("stream", AttrValue::String("node"));
-  EXPECT_EQ(Run("_GetRandomState", DType::kInt64).value().size(), 0);
+  EXPECT_EQ(Run("_GetRandomState", DType::kString).value().size(), 0);
   const std::vector<float> first = Draw();
   ASSERT_OK_AND_ASSIGN(const Tensor state,
-                       Run("_GetRandomState", DType::kInt64));
+                       Run("_GetRandomState", DType::kString));
   const std::vector<float> second = Draw();
   EXPECT_NE(first, second);
-  ASSERT_OK(Run("_SetRandomState", kNoOutput, Tensor::Vector<int64_t>({})));
+  ASSERT_OK(Run("_SetRandomState", kNoOutput, Tensor::Vector<std::string>({})));
   EXPECT_EQ(Draw(), first);
 
   resources_ = std::make_unique<ResourceStore>();

@@ -1,0 +1,68 @@
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+
+#include "client/cli/command.h"
+#include "client/cli/interruption.h"
+#include "client/cli/progress_bar.h"
+#include "cluster/connection.h"
+#include "cluster/training/job.h"
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+absl::StatusOr<JobProgress> RunWithBar(const pb::Job& job,
+                                       Connection& connection,
+                                       CancellationToken& stop) {
+  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<Client> client, connection.client());
+  ProgressBar bar;
+  return RunJob(job, std::move(client),
+                {.stop = &stop,
+                 .on_progress =
+                     [&](const JobProgress& progress) { bar.Update(progress); },
+                 .on_log = [&](const std::string& line) { bar.Log(line); }});
+}
+
+absl::Status Train(const CommonFlags& flags, const std::string& path) {
+  // Every MPI rank gets the signal, and must live until rank 0 has saved.
+  Interruption interruption;
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes becomes an error.
+  const absl::StatusOr<pb::Job> job = ReadJob(path);
+  ClusterOptions options = flags.cluster;
+  if (const char* named = std::getenv("TROUPE_CLUSTER");
+      options.cluster.empty() && (named == nullptr || *named == '\0')) {
+    TROUPE_RETURN_IF_ERROR(job.status());
+    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(*job));
+    options.cluster = size.local_cluster;
+  }
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,
+                          Connection::Open(options));
+  if (!connection->client().ok()) return connection->Serve();
+  TROUPE_RETURN_IF_ERROR(job.status());
+  TROUPE_ASSIGN_OR_RETURN(const JobProgress result,
+                          RunWithBar(*job, *connection, interruption.token()));
+  if (flags.json) {
+    PrintJson(ToJson(result));
+  } else {
+    PrintJobResult(result);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddTrainCommand(CommandLine& command_line) {
+  const auto path = std::make_shared<std::string>();
+  command_line
+      .Add("train", "Run a training job in the foreground",
+           "mpirun -np 2 troupe train job.textproto --cluster mpi://",
+           [path](const CommonFlags& flags) {
+             return LocateInJobFile(*path, Train(flags, *path));
+           })
+      .Flag("JOB", *path,
+            "The job, as protobuf text. With no cluster named, it gets as many "
+            "local workers as it needs");
+}
+
+}  // namespace troupe

@@ -1,0 +1,73 @@
+#ifndef TROUPE_CLUSTER_TRAINING_CHECKPOINT_FOLDER_H_
+#define TROUPE_CLUSTER_TRAINING_CHECKPOINT_FOLDER_H_
+
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "proto/job.pb.h"
+#include "runtime/core/tensor.h"
+#include "runtime/io/model.h"
+
+namespace troupe {
+
+// All that a job needs to go on from a step.
+struct Snapshot {
+  int64_t step = 0;
+  std::map<std::string, Tensor> tensors;
+};
+
+// A job's checkpoints, which docs/training.md describes. Only one run at a time
+// can have a folder open.
+class CheckpointFolder {
+ public:
+  using Log = std::function<void(const std::string&)>;
+
+  // `rows` is the size of the training data.
+  static absl::StatusOr<std::unique_ptr<CheckpointFolder>> Open(
+      const pb::Job& job, const Model& model, int64_t rows, Log log);
+  ~CheckpointFolder();  // Waits for a write.
+
+  // The newest that is undamaged; nothing if there are none at all. One of
+  // another model, or of another order of the data, is FAILED_PRECONDITION.
+  absl::StatusOr<std::optional<Snapshot>> ReadNewest();
+
+  // Waits for the write before, and returns its error if it failed. Then, on
+  // another thread, writes `snapshot` if `check` passes it, and removes old
+  // checkpoints.
+  absl::Status StartWriting(Snapshot snapshot,
+                            std::function<absl::Status(const Snapshot&)> check);
+
+  // The error of a write that has failed, without and with waiting for it.
+  absl::Status Poll();
+  absl::Status Finish();
+
+  // The step of the newest good checkpoint, or 0. Call Finish first.
+  int64_t saved_step() const { return saved_step_; }
+  std::string PrefixOf(int64_t step) const;
+
+ private:
+  CheckpointFolder() = default;
+
+  absl::Status Lock();
+  absl::StatusOr<Snapshot> Read(int64_t step) const;
+  absl::Status Write(const Snapshot& snapshot);
+  void Prune() const;
+
+  std::string folder_;
+  int keep_ = 0;
+  int64_t model_checksum_ = 0;
+  std::vector<int64_t> data_order_;
+  Log log_;
+  int lock_ = -1;
+  int64_t saved_step_ = 0;
+  std::future<absl::Status> writing_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_TRAINING_CHECKPOINT_FOLDER_H_

@@ -1,0 +1,152 @@
+#include "cluster/training/job.h"
+
+#include <google/protobuf/text_format.h>
+
+#include <filesystem>
+#include <set>
+#include <vector>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "cluster/cluster_name.h"
+#include "runtime/core/file_access.h"
+#include "runtime/core/status.h"
+#include "runtime/io/proto_file.h"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+using google::protobuf::TextFormat;
+
+constexpr char kFieldPayload[] = "troupe/job_field";
+
+template <typename... Args>
+absl::Status Mistake(const std::string& field, const Args&... args) {
+  return BlameField(field, InvalidArgument(args...));
+}
+
+absl::Status CheckStep(const pb::Job::Step& step, const std::string& field) {
+  if (step.signature().empty() ==
+      (step.fetch().empty() && step.target().empty()))
+    return Mistake(field,
+                   "give either a signature, or else fetches and targets");
+  if (step.input().empty())
+    return Mistake(
+        field, "it needs data, such as input { name: \"x\" file: \"x.npy\" }");
+  std::set<std::string> names;
+  for (int i = 0; i < step.input_size(); ++i) {
+    const pb::Job::Input& input = step.input(i);
+    const std::string input_field = absl::StrCat(field, ".input[", i, "]");
+    if (input.name().empty() || input.file().empty())
+      return Mistake(input_field, "it needs a name and a file");
+    if (!names.insert(input.name()).second)
+      return Mistake(input_field, "'", input.name(), "' is given twice");
+  }
+  return absl::OkStatus();
+}
+
+// The line, from 1, of the field or else of the nearest one around it; 0 if
+// there is none.
+int LineOf(const std::string& text, absl::string_view field_path) {
+  pb::Job job;
+  TextFormat::ParseInfoTree root;
+  TextFormat::Parser parser;
+  parser.WriteLocationsTo(&root);
+  if (!parser.ParseFromString(text, &job)) return 0;
+  int line = 0;
+  const TextFormat::ParseInfoTree* tree = &root;
+  const google::protobuf::Descriptor* type = pb::Job::descriptor();
+  for (absl::string_view part : absl::StrSplit(field_path, '.')) {
+    const std::vector<std::string> pieces =
+        absl::StrSplit(part, absl::ByAnyChar("[]"));
+    const auto* field = tree != nullptr && type != nullptr
+                            ? type->FindFieldByName(pieces[0])
+                            : nullptr;
+    int index = -1;
+    if (field == nullptr ||
+        (field->is_repeated() &&
+         (pieces.size() < 2 || !absl::SimpleAtoi(pieces[1], &index))))
+      break;
+    line = std::max(line, tree->GetLocation(field, index).line + 1);
+    tree = tree->GetTreeForNested(field, index);
+    type = field->message_type();
+  }
+  return line;
+}
+
+}  // namespace
+
+absl::Status BlameField(const std::string& field, const absl::Status& error) {
+  absl::Status blamed = Annotate(error, field);
+  blamed.SetPayload(kFieldPayload, absl::Cord(field));
+  return blamed;
+}
+
+absl::Status LocateInJobFile(const std::string& path,
+                             const absl::Status& error) {
+  const absl::optional<absl::Cord> field = error.GetPayload(kFieldPayload);
+  if (!field) return error;
+  const absl::StatusOr<Tensor> file = MapFile(path);
+  const int line = file.ok() ? LineOf(std::string(file->raw(), file->bytes()),
+                                      std::string(*field))
+                             : 0;
+  return absl::Status(
+      error.code(), absl::StrCat(path, line > 0 ? absl::StrCat(":", line) : "",
+                                 ": ", error.message()));
+}
+
+absl::Status CheckJobFields(const pb::Job& job) {
+  if (job.model().empty())
+    return Mistake("model", "name a SavedModel folder or a GraphDef file");
+  TROUPE_RETURN_IF_ERROR(CheckStep(job.train(), "train"));
+  if (job.has_evaluate())
+    TROUPE_RETURN_IF_ERROR(CheckStep(job.evaluate(), "evaluate"));
+  if (job.batch_size() < 1)
+    return Mistake("batch_size", "it must be 1 or more");
+  if (job.epochs() < 0 || job.steps() < 0 ||
+      (job.epochs() > 0) == (job.steps() > 0))
+    return Mistake(job.steps() != 0 ? "steps" : "epochs",
+                   "give either epochs or steps, as 1 or more");
+  if (job.has_replicas() &&
+      (job.replicas() < 1 || job.replicas() > ClusterName::kMaxLocalWorkers))
+    return Mistake("replicas", "it must be from 1 to ",
+                   ClusterName::kMaxLocalWorkers);
+  if (job.replicas() > job.batch_size())
+    return Mistake("batch_size", "it counts the rows of all ", job.replicas(),
+                   " replicas, so it cannot be less than that");
+  if (job.has_checkpoint() && job.checkpoint().dir().empty())
+    return Mistake("checkpoint", "it needs a dir");
+  if (job.checkpoint().every_steps() < 0)
+    return Mistake("checkpoint.every_steps", "it cannot be negative");
+  if (job.checkpoint().keep() < 0)
+    return Mistake("checkpoint.keep", "it cannot be negative");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
+  pb::Job job;
+  TROUPE_RETURN_IF_ERROR(ReadTextProto(path, job));
+  TROUPE_RETURN_IF_ERROR(LocateInJobFile(path, CheckJobFields(job)));
+  std::error_code error;
+  const fs::path folder =
+      fs::weakly_canonical(fs::absolute(path, error).parent_path(), error);
+  if (error)
+    return InvalidArgument("cannot find the folder of ", path, ": ",
+                           error.message());
+  const auto anchor = [&](std::string* relative) {
+    if (!relative->empty()) *relative = (folder / *relative).string();
+  };
+  for (std::string* relative :
+       {job.mutable_model(), job.mutable_output(), job.mutable_tensorboard()})
+    anchor(relative);
+  if (job.has_checkpoint()) anchor(job.mutable_checkpoint()->mutable_dir());
+  for (pb::Job::Input& input : *job.mutable_train()->mutable_input())
+    anchor(input.mutable_file());
+  for (int i = 0; i < job.evaluate().input_size(); ++i)
+    anchor(job.mutable_evaluate()->mutable_input(i)->mutable_file());
+  return job;
+}
+
+}  // namespace troupe

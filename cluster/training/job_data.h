@@ -1,0 +1,31 @@
+#ifndef TROUPE_CLUSTER_TRAINING_JOB_DATA_H_
+#define TROUPE_CLUSTER_TRAINING_JOB_DATA_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/job.pb.h"
+#include "runtime/core/dtype.h"
+#include "runtime/core/shape.h"
+
+namespace troupe {
+
+// The arrays that one input of a job takes its rows from.
+struct InputData {
+  std::vector<std::string> files;
+  std::vector<std::string>
+      arrays;  // For each file, a member of a .npz or nothing.
+  int64_t rows = 0;
+  Shape row_shape;  // As the model is to see it.
+};
+
+// Finds an input's files, and checks that their rows suit a tensor of `dtype`
+// whose batches have `shape`. Of a large file only the header is read. Errors
+// name the file.
+absl::StatusOr<InputData> FindInputData(const pb::Job::Input& input,
+                                        DType dtype, const PartialShape& shape);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_TRAINING_JOB_DATA_H_

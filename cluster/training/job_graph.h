@@ -1,0 +1,88 @@
+// The nodes and callables that a job adds to its model.
+#ifndef TROUPE_CLUSTER_TRAINING_JOB_GRAPH_H_
+#define TROUPE_CLUSTER_TRAINING_JOB_GRAPH_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "actors/options.h"
+#include "cluster/training/job.h"
+#include "partition/replicate.h"
+#include "partition/session_graph.h"
+#include "proto/plan.pb.h"
+#include "runtime/io/model.h"
+
+namespace troupe {
+
+// Training or evaluation. Its callable is fed two int64 scalars, runs the steps
+// from the first to before the second, and fetches the outputs of the last.
+struct JobPhase {
+  CallableOptions callable;
+  std::vector<std::string> labels;  // For each fetch.
+  Signature signature;              // The same step, with its batch fed.
+  int64_t rows = 0;
+  int64_t batch_size = 0;
+};
+
+// The nodes that reach one of the model's variables.
+struct JobVariable {
+  std::string name;
+  DType dtype = DType::kInvalid;
+  std::string is_initialized;
+  std::string read;
+  std::string new_value;  // To be fed for `assign`.
+  std::string assign;
+  bool is_resource = false;
+};
+
+// The same for all the random streams of one device.
+struct JobStreams {
+  std::string read;
+  std::string new_value;
+  std::string assign;
+};
+
+struct JobGraph {
+  // `devices` are those of the session that will run it. If there are none, it
+  // is checked against a cluster of the right size.
+  static absl::StatusOr<JobGraph> Build(const pb::Job& job, Model model,
+                                        std::vector<std::string> devices);
+
+  Model model;
+  pb::GraphDef additions;
+  std::unique_ptr<SessionGraph> local;  // The model and the additions, with the
+                                        // names that they have at the master.
+  JobSize size;
+  Replication replication;
+  JobPhase train;
+  JobPhase evaluate;  // It has no rows if the job has none.
+  std::vector<JobVariable> variables;
+  std::vector<JobStreams> streams;  // For each device that trains.
+};
+
+// Checks the job's fields first.
+absl::StatusOr<Model> ReadJobModel(const pb::Job& job);
+
+// How the model's graph and the job's replicas lie on a cluster. `steps` is
+// left unset.
+absl::StatusOr<JobSize> SizeOfJob(const pb::Job& job, const Model& model);
+Replication ReplicationOf(const pb::Job& job, const JobSize& size);
+
+// Adds a node to `graph`, and returns its name.
+std::string AddNodeDef(pb::GraphDef& graph, const std::string& name,
+                       const std::string& op,
+                       const std::vector<std::string>& inputs,
+                       const std::vector<Attributes::Entry>& attrs,
+                       const std::string& device = "");
+
+// Adds the node that gives `variable` the value of the tensor `value`.
+std::string AddAssignment(pb::GraphDef& graph, const std::string& name,
+                          const JobVariable& variable,
+                          const std::string& value);
+
+pb::CallableOptions ToProto(const CallableOptions& options);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_TRAINING_JOB_GRAPH_H_

@@ -1,0 +1,58 @@
+#ifndef TROUPE_CLUSTER_TRAINING_JOB_STATE_H_
+#define TROUPE_CLUSTER_TRAINING_JOB_STATE_H_
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "actors/client_session.h"
+#include "cluster/training/checkpoint_folder.h"
+#include "cluster/training/job_graph.h"
+
+namespace troupe {
+
+// Moves a job's variables and random streams between its workers and its files.
+// All replicas' variables are equal between steps, so replica 0's stand for
+// all.
+class JobState {
+ public:
+  using Scalars = std::map<std::string, double>;
+
+  // Both must outlive this.
+  JobState(const JobGraph& graph, ClientSession& session)
+      : graph_(graph), session_(session) {}
+
+  // Finds the variables that have values. Call it once the model is
+  // initialised.
+  absl::Status Prepare();
+
+  // `outputs` are the step's, which Restore gives back.
+  absl::StatusOr<Snapshot> Take(int64_t step, const Scalars& outputs) const;
+  absl::StatusOr<Scalars> Restore(const Snapshot& snapshot) const;
+
+  // Fails if a variable that started finite no longer is. Thread-safe.
+  absl::Status CheckFinite(const Snapshot& snapshot) const;
+
+  // Writes a SavedModel with the variables as they are now.
+  absl::Status WriteModel(const std::string& folder) const;
+
+ private:
+  absl::Status WriteWithOwnSaver(const std::string& folder) const;
+  absl::Status WriteWithNewSaver(const std::string& folder) const;
+
+  const JobGraph& graph_;
+  ClientSession& session_;
+  std::vector<const JobVariable*> variables_;
+  std::vector<std::string> fetches_;  // With the key of each in a snapshot.
+  std::vector<std::string> keys_;
+  std::set<std::string> started_finite_;
+};
+
+// The elements of a tensor of numbers or bools as doubles; else no value.
+Tensor AsDoubles(const Tensor& tensor);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_TRAINING_JOB_STATE_H_

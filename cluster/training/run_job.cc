@@ -1,0 +1,286 @@
+#include "cluster/training/run_job.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "actors/client.h"
+#include "cluster/load_model.h"
+#include "cluster/training/job_state.h"
+#include "cluster/training/stall_watch.h"
+#include "runtime/io/event_file.h"
+#include "runtime/io/output_file.h"
+
+namespace troupe {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+// Workers run about this long for one message, which so is also how long a stop
+// waits. Results do not depend on it.
+constexpr Seconds kStretch(0.1);
+
+std::string EventFolder(const pb::Job& job) {
+  if (!job.tensorboard().empty()) return job.tensorboard();
+  const std::string& parent =
+      job.output().empty() ? job.checkpoint().dir() : job.output();
+  return parent.empty() ? "" : parent + "/logs";
+}
+
+// The outputs of the last of the steps from `first` to before `end` that are
+// single numbers.
+absl::StatusOr<JobState::Scalars> RunSteps(PlanHandle& plan,
+                                           const JobPhase& phase, int64_t first,
+                                           int64_t end,
+                                           CancellationToken* cancellation) {
+  std::vector<Tensor> outputs;
+  TROUPE_RETURN_IF_ERROR(plan.Run({Tensor::Scalar(first), Tensor::Scalar(end)},
+                                  &outputs, {.cancellation = cancellation}));
+  JobState::Scalars scalars;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].rank() != 0) continue;
+    if (const Tensor value = AsDoubles(outputs[i]); value.has_value())
+      scalars[phase.labels[i]] = value.scalar<double>();
+  }
+  return scalars;
+}
+
+class Runner {
+ public:
+  Runner(const pb::Job& job, const JobGraph& graph, ClientSession& session,
+         const RunJobOptions& options)
+      : job_(job),
+        graph_(graph),
+        session_(session),
+        options_(options),
+        state_(graph, session),
+        progress_{.total_steps = graph.size.steps} {}
+
+  absl::StatusOr<JobProgress> Run() {
+    TROUPE_RETURN_IF_ERROR(Load());
+    TROUPE_RETURN_IF_ERROR(Resume());
+    TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Train()));
+    progress_.stopped = progress_.steps < progress_.total_steps;
+    if (!progress_.stopped && !job_.output().empty()) {
+      TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(
+          BlameField("output", state_.WriteModel(job_.output()))));
+      Log("wrote the trained model to " + job_.output());
+    }
+    if (!progress_.stopped && job_.has_evaluate())
+      TROUPE_RETURN_IF_ERROR(Evaluate());
+    if (progress_.stopped) {
+      Log(absl::StrCat(
+          "stopped at step ", progress_.steps,
+          checkpoints_ != nullptr
+              ? " and saved; run the job again to resume"
+              : "; the job has no checkpoint dir, so nothing was saved"));
+    }
+    return progress_;
+  }
+
+ private:
+  bool ShouldStop() const {
+    return options_.stop != nullptr && options_.stop->cancelled();
+  }
+
+  void Log(const std::string& line) {
+    const std::lock_guard lock(callback_mutex_);
+    if (options_.on_log) options_.on_log(line);
+  }
+
+  std::function<void(const std::string&)> Logger() {
+    return [this](const std::string& line) { Log(line); };
+  }
+
+  absl::Status Load() {
+    TROUPE_RETURN_IF_ERROR(
+        BlameField("model", LoadModel(graph_.model, session_)));
+    TROUPE_RETURN_IF_ERROR(session_.Extend(graph_.additions));
+    for (int i = 0; i < job_.init_size(); ++i)
+      TROUPE_RETURN_IF_ERROR(
+          BlameField(absl::StrCat("init[", i, "]"),
+                     session_.Run({}, {}, {job_.init(i)}, nullptr)));
+    TROUPE_RETURN_IF_ERROR(BlameField("train", Compile(graph_.train, train_)));
+    if (job_.has_evaluate())
+      TROUPE_RETURN_IF_ERROR(
+          BlameField("evaluate", Compile(graph_.evaluate, evaluate_)));
+    TROUPE_RETURN_IF_ERROR(state_.Prepare());
+    // A folder that cannot be written should show now, and not after the
+    // training.
+    if (!job_.output().empty())
+      TROUPE_RETURN_IF_ERROR(BlameField(
+          "output", OutputFile(job_.output() + "/saved_model.pb").status()));
+    return absl::OkStatus();
+  }
+
+  absl::Status Compile(const JobPhase& phase,
+                       std::shared_ptr<PlanHandle>& plan) {
+    TROUPE_ASSIGN_OR_RETURN(plan, session_.Compile(phase.callable));
+    return absl::OkStatus();
+  }
+
+  absl::Status Resume() {
+    std::optional<Snapshot> newest;
+    if (job_.has_checkpoint()) {
+      TROUPE_ASSIGN_OR_RETURN(
+          checkpoints_, CheckpointFolder::Open(job_, graph_.model,
+                                               graph_.train.rows, Logger()));
+      TROUPE_ASSIGN_OR_RETURN(newest, checkpoints_->ReadNewest());
+    }
+    if (newest) {
+      TROUPE_ASSIGN_OR_RETURN(progress_.train, state_.Restore(*newest));
+      progress_.steps = progress_.resumed_from_step = newest->step;
+      Log(absl::StrCat("resumed from step ", newest->step, ", from ",
+                       checkpoints_->PrefixOf(newest->step)));
+    }
+    if (const std::string folder = EventFolder(job_); !folder.empty()) {
+      TROUPE_ASSIGN_OR_RETURN(events_, EventWriter::Create(folder));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Train() {
+    const int64_t save_every = job_.checkpoint().every_steps() > 0
+                                   ? job_.checkpoint().every_steps()
+                                   : graph_.train.rows / job_.batch_size();
+    StallWatch watch(*session_.client(), options_.stop, Logger());
+    int64_t count = 1;
+    Seconds step_time(0);
+    // The first step also reads the data, so the rate counts from its end.
+    int64_t timed_from_step = progress_.steps;
+    Clock::time_point timed_from = Clock::now();
+    while (progress_.steps < progress_.total_steps && !ShouldStop()) {
+      const int64_t first = progress_.steps;
+      int64_t steps = std::min(count, progress_.total_steps - first);
+      if (checkpoints_ != nullptr)
+        steps = std::min(steps, save_every - first % save_every);
+      const Clock::time_point start = Clock::now();
+      watch.Begin(first, std::chrono::duration_cast<Clock::duration>(step_time *
+                                                                     steps));
+      TROUPE_ASSIGN_OR_RETURN(
+          progress_.train, RunSteps(*train_, graph_.train, first, first + steps,
+                                    &watch.abandon()));
+      watch.End();
+      const Clock::time_point now = Clock::now();
+      progress_.steps += steps;
+      step_time = Seconds(now - start) / steps;
+      count = static_cast<int64_t>(std::clamp(
+          kStretch / step_time, 1.0,
+          4.0 * static_cast<double>(std::max(steps, count / 4 + 1))));
+      const double steps_per_second =
+          static_cast<double>(progress_.steps - timed_from_step) /
+          Seconds(now - timed_from).count();
+      progress_.samples_per_second =
+          steps_per_second * static_cast<double>(job_.batch_size());
+      progress_.seconds_left =
+          static_cast<double>(progress_.total_steps - progress_.steps) /
+          steps_per_second;
+      if (first == progress_.resumed_from_step)
+        std::tie(timed_from_step, timed_from) = std::pair(progress_.steps, now);
+      if (checkpoints_ != nullptr)
+        TROUPE_RETURN_IF_ERROR(
+            progress_.steps % save_every == 0 ? Save() : checkpoints_->Poll());
+      TROUPE_RETURN_IF_ERROR(Report(now));
+    }
+    TROUPE_RETURN_IF_ERROR(Save());
+    return checkpoints_ != nullptr ? checkpoints_->Finish() : absl::OkStatus();
+  }
+
+  absl::Status Save() {
+    TROUPE_ASSIGN_OR_RETURN(Snapshot snapshot,
+                            state_.Take(progress_.steps, progress_.train));
+    if (checkpoints_ == nullptr) return state_.CheckFinite(snapshot);
+    return checkpoints_->StartWriting(
+        std::move(snapshot),
+        [this](const Snapshot& taken) { return state_.CheckFinite(taken); });
+  }
+
+  absl::Status Report(Clock::time_point now) {
+    if (now < next_report_ && progress_.steps < progress_.total_steps)
+      return absl::OkStatus();
+    next_report_ =
+        now + std::chrono::duration_cast<Clock::duration>(kStretch / 2);
+    if (const std::lock_guard lock(callback_mutex_); options_.on_progress)
+      options_.on_progress(progress_);
+    JobState::Scalars scalars = progress_.train;
+    scalars["samples_per_second"] = progress_.samples_per_second;
+    return WriteEvent("train/", scalars);
+  }
+
+  absl::Status WriteEvent(const std::string& scope,
+                          const JobState::Scalars& scalars) {
+    if (events_ == nullptr) return absl::OkStatus();
+    std::vector<std::pair<std::string, float>> tagged;
+    for (const auto& [name, value] : scalars)
+      tagged.emplace_back(scope + name, static_cast<float>(value));
+    return events_->WriteScalars(progress_.steps, tagged);
+  }
+
+  absl::Status Evaluate() {
+    const JobPhase& phase = graph_.evaluate;
+    JobState::Scalars sums;
+    for (int64_t step = 0, rows_left = phase.rows; rows_left > 0;
+         ++step, rows_left -= phase.batch_size) {
+      progress_.stopped = ShouldStop();
+      if (progress_.stopped) return absl::OkStatus();
+      TROUPE_ASSIGN_OR_RETURN(
+          const JobState::Scalars outputs,
+          RunSteps(*evaluate_, phase, step, step + 1, nullptr));
+      for (const auto& [name, value] : outputs)
+        sums[name] +=
+            value * static_cast<double>(std::min(rows_left, phase.batch_size));
+    }
+    for (const auto& [name, sum] : sums)
+      progress_.evaluate[name] = sum / static_cast<double>(phase.rows);
+    return WriteEvent("evaluate/", progress_.evaluate);
+  }
+
+  // Adds to an error where the job would resume.
+  absl::Status WithLastCheckpoint(const absl::Status& status) {
+    if (status.ok() || checkpoints_ == nullptr) return status;
+    checkpoints_->Finish().IgnoreError();
+    if (checkpoints_->saved_step() == 0) return status;
+    return absl::Status(
+        status.code(),
+        absl::StrCat(status.message(), ". The last good checkpoint is ",
+                     checkpoints_->PrefixOf(checkpoints_->saved_step())));
+  }
+
+  const pb::Job& job_;
+  const JobGraph& graph_;
+  ClientSession& session_;
+  const RunJobOptions& options_;
+  std::mutex callback_mutex_;
+  JobState state_;
+  JobProgress progress_;
+  Clock::time_point next_report_;
+  std::shared_ptr<PlanHandle> train_;
+  std::shared_ptr<PlanHandle> evaluate_;
+  std::unique_ptr<EventWriter> events_;
+  std::unique_ptr<CheckpointFolder>
+      checkpoints_;  // Last, since its thread uses `state_`.
+};
+
+}  // namespace
+
+absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
+                                   std::shared_ptr<Client> client,
+                                   const RunJobOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(Model model, ReadJobModel(job));
+  TROUPE_ASSIGN_OR_RETURN(const JobSize size, SizeOfJob(job, model));
+  const Replication replication = ReplicationOf(job, size);
+  pb::SessionConfig config;
+  config.set_allow_soft_placement(true);
+  config.mutable_worker()->Add(options.workers.begin(), options.workers.end());
+  config.set_replicas(replication.replicas);
+  config.set_devices_each(replication.devices_each);
+  config.set_seed(job.seed());
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<ClientSession> session,
+                          ClientSession::Create(std::move(client), config));
+  TROUPE_ASSIGN_OR_RETURN(
+      const JobGraph graph,
+      JobGraph::Build(job, std::move(model), session->devices()));
+  return Runner(job, graph, *session, options).Run();
+}
+
+}  // namespace troupe

@@ -1,0 +1,266 @@
+#include "partition/collectives.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/strip.h"
+#include "partition/calls.h"
+#include "runtime/graph/shapes/shape_inference.h"
+
+namespace troupe {
+namespace {
+
+// Below this, a ring's many hops cost more than its fewer bytes save.
+constexpr int64_t kMinRingBytes = int64_t{64} << 10;
+// Above this many members, one of them combines small values for all.
+constexpr int kMaxDirectMembers = 8;
+
+// Each chunk starts at a different member, gains a term at each hop, and then
+// goes round again complete.
+std::vector<Output> ReduceRoundRing(NodeBuilder& build,
+                                    const std::vector<std::string>& devices,
+                                    const std::vector<Output>& values,
+                                    const Combiner& combine) {
+  const int members = static_cast<int>(devices.size());
+  Attributes attrs;
+  attrs.Set("N", AttrValue::Int(members));
+  std::vector<Node*> chunks(members);
+  for (int member = 0; member < members; ++member)
+    chunks[member] = build.Add({.op = "_SplitChunks",
+                                .inputs = {values[member]},
+                                .attrs = attrs,
+                                .device = devices[member]});
+  std::vector<std::vector<Output>> complete(members);
+  for (int chunk = 0; chunk < members; ++chunk) {
+    int member = chunk;
+    Term carried = {{chunks[member], chunk}, member};
+    for (int hop = 1; hop < members; ++hop) {
+      member = (member + 1) % members;
+      carried = {combine(member, {carried, {{chunks[member], chunk}, member}})};
+    }
+    complete[member].push_back(carried.value);
+    for (int hop = 1; hop < members; ++hop) {
+      member = (member + 1) % members;
+      carried.value = build.Value({.name = "passed_on",
+                                   .op = "Identity",
+                                   .inputs = {carried.value},
+                                   .device = devices[member]});
+      complete[member].push_back(carried.value);
+    }
+  }
+  std::vector<Output> results(members);
+  for (int member = 0; member < members; ++member) {
+    complete[member].push_back(values[member]);
+    results[member] = build.Value({.op = "_JoinChunks",
+                                   .inputs = complete[member],
+                                   .device = devices[member]});
+  }
+  return results;
+}
+
+enum class Kind { kReduce, kGather, kSend, kReceive };
+
+std::optional<Kind> KindOf(const Node& node) {
+  const absl::string_view op = absl::StripSuffix(node.op, "V2");
+  if (op == "CollectiveReduce") return Kind::kReduce;
+  if (op == "CollectiveGather") return Kind::kGather;
+  if (op == "CollectiveBcastSend") return Kind::kSend;
+  if (op == "CollectiveBcastRecv") return Kind::kReceive;
+  return std::nullopt;
+}
+
+using Instance = std::array<int64_t, 3>;
+constexpr std::array<const char*, 3> kInstanceFields = {
+    "group_size", "group_key", "instance_key"};
+
+absl::StatusOr<Instance> InstanceOf(const Node& node,
+                                    const ShapeInference& shapes) {
+  Instance instance;
+  for (size_t field = 0; field < instance.size(); ++field) {
+    instance[field] = node.attrs.Int(kInstanceFields[field]);
+    if (!node.op.ends_with("V2")) continue;
+    const PartialElements& known =
+        shapes
+            .FactsOf(
+                node.inputs[field + (KindOf(node) == Kind::kReceive ? 0 : 1)])
+            .elements;
+    if (known.size() != 1 || !known[0])
+      return Unimplemented("a collective's ", kInstanceFields[field],
+                           " must be a constant scalar");
+    instance[field] = *known[0];
+  }
+  return instance;
+}
+
+absl::StatusOr<std::vector<Output>> Reduce(NodeBuilder& build,
+                                           const std::vector<Node*>& members,
+                                           const std::vector<Output>& values,
+                                           const ShapeInference& shapes) {
+  const std::map<std::string, std::string> ops = {
+      {"Add", "AddV2"}, {"Max", "Maximum"}, {"Min", "Minimum"}, {"Mul", "Mul"}};
+  const Attributes& attrs = members[0]->attrs;
+  const auto merge = ops.find(attrs.String("merge_op"));
+  const std::string finish = attrs.String("final_op");
+  if (merge == ops.end() || (finish != "Id" && finish != "Div"))
+    return InvalidArgument(
+        "merge_op must be Add, Max, Min or Mul, and final_op Id or Div");
+  std::vector<std::string> devices;
+  devices.reserve(members.size());
+  for (const Node* member : members) devices.push_back(member->device);
+  const auto combine = [&](int member, const std::vector<Term>& terms) {
+    Output result = terms[0].value;
+    for (size_t i = 1; i < terms.size(); ++i)
+      result = build.Value({.op = merge->second,
+                            .inputs = {result, terms[i].value},
+                            .device = devices[member]});
+    return result;
+  };
+  std::vector<Output> results = AllReduce(
+      build, devices, values,
+      EstimateBytes(attrs.Type("T"), shapes.ShapeOf(members[0]->inputs[0])),
+      combine);
+  Attributes cast;
+  cast.Set("DstT", *attrs.Find("T"));
+  for (size_t i = 0; finish == "Div" && i < members.size(); ++i) {
+    const Output size =
+        build.Constant(Tensor::Scalar<int64_t>(std::ssize(members)),
+                       {results[i].node}, devices[i]);
+    const Output divisor = build.Value(
+        {.op = "Cast", .inputs = {size}, .attrs = cast, .device = devices[i]});
+    results[i] = build.Value(
+        {.op = "Div", .inputs = {results[i], divisor}, .device = devices[i]});
+  }
+  return results;
+}
+
+absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
+                                              const Instance& instance,
+                                              const std::vector<Node*>& members,
+                                              const ShapeInference& shapes) {
+  if (std::ssize(members) != instance[0]) {
+    return InvalidArgument(
+        "collective ", instance[2], " of group ", instance[1], " needs ",
+        instance[0], " members, each on its own device, but the graph has ",
+        members.size(), "; add them all to the session at once");
+  }
+  const auto family = [](const Node* node) {
+    return std::min(*KindOf(*node), Kind::kSend);
+  };
+  std::vector<Output> values;
+  for (const Node* member : members) {
+    if (family(member) != family(members[0]) ||
+        member->output_types != members[0]->output_types)
+      return InvalidArgument(
+          "the members of a collective differ: ", members[0]->Describe(),
+          " and ", member->Describe());
+    if (KindOf(*member) == Kind::kReceive) continue;
+    values.push_back(build.Value({.op = "Identity",
+                                  .inputs = {member->inputs[0]},
+                                  .device = member->device,
+                                  .control_inputs = member->control_inputs}));
+  }
+  if (family(members[0]) == Kind::kSend) {
+    if (values.size() != 1)
+      return InvalidArgument("a broadcast needs one sender, but has ",
+                             values.size());
+    return std::vector<Output>(members.size(), values[0]);
+  }
+  if (family(members[0]) == Kind::kReduce)
+    return Reduce(build, members, values, shapes);
+  std::vector<Output> results;
+  results.reserve(members.size());
+  for (const Node* member : members)
+    results.push_back(Gather(build, member->device, values));
+  return results;
+}
+
+}  // namespace
+
+std::vector<Output> AllReduce(NodeBuilder& build,
+                              const std::vector<std::string>& devices,
+                              const std::vector<Output>& values, int64_t bytes,
+                              const Combiner& combine) {
+  const int members = static_cast<int>(devices.size());
+  // Between two members a ring would move the same bytes in twice the hops.
+  if (members > 2 && bytes >= kMinRingBytes)
+    return ReduceRoundRing(build, devices, values, combine);
+  std::vector<Term> terms(members);
+  for (int member = 0; member < members; ++member)
+    terms[member] = {values[member], member};
+  std::vector<Output> results(members);
+  for (int member = 0; member < members; ++member)
+    results[member] = member == 0 || members <= kMaxDirectMembers
+                          ? combine(member, terms)
+                          : results[0];
+  return results;
+}
+
+Output Gather(NodeBuilder& build, const std::string& device,
+              std::vector<Output> values) {
+  if (values.size() == 1) return values[0];
+  // The control edge keeps the axis in the values' loop.
+  const auto local = std::ranges::find(
+      values, device, [](const Output& value) { return value.node->device; });
+  values.push_back(build.Constant(
+      Tensor::Scalar<int32_t>(0),
+      {(local != values.end() ? *local : values[0]).node}, device));
+  return build.Value({.name = "gathered",
+                      .op = "ConcatV2",
+                      .inputs = std::move(values),
+                      .device = device});
+}
+
+int64_t EstimateBytes(DType dtype, const PartialShape& shape) {
+  constexpr int64_t kLargeElements = int64_t{1} << 20;
+  const int64_t elements =
+      shape.IsFullyKnown() ? NumElements(shape.dims()) : -1;
+  return (elements < 0 ? kLargeElements : std::min(elements, kLargeElements)) *
+         static_cast<int64_t>(ElementSize(dtype));
+}
+
+absl::Status LowerCollectives(Graph& graph, int first_id,
+                              const DeviceSet& devices) {
+  std::vector<Node*> nodes;
+  for (int id = first_id; id < graph.size(); ++id) {
+    if (KindOf(*graph.node(id))) nodes.push_back(graph.node(id));
+  }
+  if (nodes.empty()) return absl::OkStatus();
+  ShapeInference shapes(graph, {.trust_hints = true});
+  shapes.Update().IgnoreError();
+  // Keys may be used again: each device's first use goes with the others'
+  // first.
+  std::map<std::pair<Instance, std::string>, int> uses;
+  std::map<std::pair<Instance, int>, std::vector<Node*>> collectives;
+  for (Node* node : nodes) {
+    if (const absl::StatusOr<Instance> instance = InstanceOf(*node, shapes);
+        instance.ok()) {
+      collectives[{*instance, uses[{*instance, node->device}]++}].push_back(
+          node);
+    } else {
+      MarkRefused(*node, instance.status());
+    }
+  }
+  for (auto& [key, members] : collectives) {
+    std::ranges::sort(members, {}, [&](const Node* node) {
+      return devices.IndexOf(node->device);
+    });
+    NodeBuilder build(graph, members[0]->name);
+    const absl::StatusOr<std::vector<Output>> results =
+        ResultsOf(build, key.first, members, shapes);
+    TROUPE_RETURN_IF_ERROR(build.status());
+    for (size_t i = 0; i < members.size(); ++i) {
+      if (results.ok()) {
+        TROUPE_RETURN_IF_ERROR(
+            graph.Replace(members[i], "Identity", {(*results)[i]}));
+      } else {
+        MarkRefused(*members[i], results.status());
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

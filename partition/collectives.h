@@ -1,0 +1,53 @@
+// Collectives as ordinary nodes whose edges cross devices. They so work on
+// every transport, end with their step, and cannot be started in the wrong
+// order.
+#ifndef TROUPE_PARTITION_COLLECTIVES_H_
+#define TROUPE_PARTITION_COLLECTIVES_H_
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "partition/device_name.h"
+#include "partition/node_builder.h"
+
+namespace troupe {
+
+// An operand of a reduction: one member's value, or a partial result.
+struct Term {
+  static constexpr int kPartial = -1;
+
+  Output value;
+  int member = kPartial;
+};
+
+// Adds the nodes that combine `terms`, in order, on the device of `member`.
+using Combiner =
+    std::function<Output(int member, const std::vector<Term>& terms)>;
+
+// Gives each member, on its device, the combination of all members' `values`,
+// which are of about `bytes` each. All get the same bits, on every run. Large
+// values go round a ring, and small ones straight to every member.
+std::vector<Output> AllReduce(NodeBuilder& build,
+                              const std::vector<std::string>& devices,
+                              const std::vector<Output>& values, int64_t bytes,
+                              const Combiner& combine);
+
+// `values` joined along their first axis, on `device`.
+Output Gather(NodeBuilder& build, const std::string& device,
+              std::vector<Output> values);
+
+// The size of a tensor of this shape; a guess, on the large side, if that is
+// not fully known.
+int64_t EstimateBytes(DType dtype, const PartialShape& shape);
+
+// Rewrites TensorFlow's reduce, gather and broadcast ops among the placed nodes
+// from `first_id` on. Members are ranked by their devices. A collective that
+// lacks a member, or whose keys are not constants, fails the callables that
+// need it.
+absl::Status LowerCollectives(Graph& graph, int first_id,
+                              const DeviceSet& devices);
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_COLLECTIVES_H_

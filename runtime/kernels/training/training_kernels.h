@@ -1,0 +1,14 @@
+// The ops that only replication and training jobs put in a graph.
+#ifndef TROUPE_RUNTIME_KERNELS_TRAINING_TRAINING_KERNELS_H_
+#define TROUPE_RUNTIME_KERNELS_TRAINING_TRAINING_KERNELS_H_
+
+#include "runtime/core/kernel_registry.h"
+
+namespace troupe {
+
+void AddBatchKernels(KernelRegistry& kernels);
+void AddExchangeKernels(KernelRegistry& kernels);
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_TRAINING_TRAINING_KERNELS_H_
