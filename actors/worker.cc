@@ -77,11 +77,14 @@ void Worker::OnRequest(Caller caller, pb::Request request) {
 }
 
 void Worker::OnHostLost(HostId host, const absl::Status& reason) {
-  if (host == HostOf(master_) && options_.on_dismissed)
+  if (host != HostOf(master_)) return;
+  steps_.Leave(absl::StrCat("it has lost the master: ", reason.message()));
+  if (options_.on_dismissed)
     options_.on_dismissed(Annotate(reason, "the master is lost"));
 }
 
 void Worker::OnStop() {
+  steps_.Leave("it has left the cluster");
   while (!plans_.empty()) DropPlan(plans_.begin()->first);
   sessions_.clear();
 }

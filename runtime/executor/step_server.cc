@@ -249,6 +249,18 @@ void StepServer::RemovePlan(uint64_t id) {
   for (Step* step : runnable) scheduler_.Schedule(step);
 }
 
+void StepServer::Leave(absl::string_view why) {
+  std::vector<Step*> runnable;
+  std::unique_lock lock(lock_);
+  for (auto& [id, plan] : plans_) {
+    plan->broken.Update(WorkerLost(plan->program->device_name, why));
+    AbortSteps(
+        *plan, [](uint64_t) { return true; }, plan->broken, runnable);
+  }
+  lock.unlock();
+  for (Step* step : runnable) scheduler_.Schedule(step);
+}
+
 void StepServer::AbortSteps(Plan& plan,
                             const std::function<bool(uint64_t)>& chosen,
                             const absl::Status& reason,

@@ -39,6 +39,9 @@ class StepServer {
   // Aborts the plan's steps. The program is let go when the last has stopped.
   void RemovePlan(uint64_t id);
 
+  // Fails every step, now and later, as those of a lost worker.
+  void Leave(absl::string_view why);
+
   void Deliver(Message message);
   void HostLost(HostId host, const absl::Status& reason);
 
