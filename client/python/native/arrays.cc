@@ -49,7 +49,9 @@ bool HasKind(std::string_view format, Kind kind) {
 }
 
 nb::object Helper(const char* name) {
-  return nb::module_::import_("troupe._arrays").attr(name);
+  // An import costs more than a small run, and the package has done it already.
+  return nb::borrow<nb::dict>(PyImport_GetModuleDict())["troupe._arrays"].attr(
+      name);
 }
 
 Tensor StringTensor(nb::handle array) {

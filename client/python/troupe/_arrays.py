@@ -20,12 +20,10 @@ def convert(value: object, dtype: str, name: str) -> Array:
             return _to_strings(value)
         if dtype in ("resource", "variant", "unknown"):
             raise ValueError("NumPy has no such type")
-        array = _to_numbers(value)
+        array = _to_numbers(value, dtype)
         if dtype == "bfloat16":
-            converted = _to_bfloat16(_cast(array, np.dtype("float32")))
-        else:
-            converted = _cast(array, np.dtype(_QUANTIZED.get(dtype, dtype)))
-        return np.require(converted, requirements=["C", "A"])
+            return _to_bfloat16(_cast(array, np.dtype("float32")))
+        return _cast(array, np.dtype(_QUANTIZED.get(dtype, dtype)))
     except (TypeError, ValueError, OverflowError) as error:
         raise Error("INVALID_ARGUMENT", f"'{name}' must be fed {dtype}, but {error}") from None
 
@@ -56,35 +54,36 @@ def _to_strings(value: object) -> Array:
     return from_strings(strings, list(given.shape))
 
 
-def _to_numbers(value: object) -> Array:
+def _to_numbers(value: object, dtype: str) -> Array:
     array = np.asarray(value)
-    if array.dtype.name == "bfloat16":
-        return array.astype(np.float32)
-    if array.dtype.names is not None and len(array.dtype.names) == 1:  # TensorFlow's quantized types.
-        return np.asarray(array[array.dtype.names[0]])
-    if array.dtype.kind not in "biufc":
-        raise TypeError(f"was given {array.dtype.name if array.ndim else type(value).__name__}")
-    if array.dtype.kind == "f" and isinstance(value, list | tuple) and np.any(np.abs(array) >= 2.0**63):
+    kind = array.dtype.kind
+    if kind == "f" and dtype == "uint64" and isinstance(value, list | tuple):
         # NumPy rounds a list of integers if only some of them fit int64.
         exact = np.array(value, dtype=object)
         if all(isinstance(number, int) and number >= 0 for number in exact.flat):
             return exact.astype(np.uint64)
-    return array
+    if kind in "biufc":
+        return array
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    if array.dtype.names is not None and len(array.dtype.names) == 1:  # TensorFlow's quantized types.
+        return np.asarray(array[array.dtype.names[0]])
+    raise TypeError(f"was given {array.dtype.name if array.ndim else type(value).__name__}")
 
 
 def _cast(array: Array, dtype: np.dtype[Any]) -> Array:
-    """Floating types may round. No other change of value is allowed."""
-    if array.dtype == dtype:
-        return array
+    """A dense copy. Floating types may round, and no other change of value is allowed."""
+    if np.can_cast(array.dtype, dtype):
+        return array.astype(dtype, order="C")
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise TypeError(f"was given {array.dtype.name}")
     with np.errstate(all="ignore"):
-        cast = array.astype(dtype)
+        cast = array.astype(dtype, order="C")
         if dtype.kind in "fc":
-            changed = np.isfinite(array) & ~np.isfinite(cast)
+            changed = np.isinf(cast) & np.isfinite(array)
         else:
             changed = (cast.astype(array.dtype) != array) | ((cast < 0) != (array < 0))
-    if np.any(changed):
+    if np.count_nonzero(changed):
         raise ValueError(f"that cannot hold {array[changed].flat[0]}")
     return cast
 
