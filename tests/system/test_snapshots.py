@@ -121,6 +121,17 @@ def test_an_attached_callable_needs_its_session_only_for_variables():
     assert troupe.Session().restore(attached.snapshot()).results == attached.results
 
 
+def test_a_model_trained_by_replicas_moves_to_one_worker():
+    with troupe.Session(LINE, "local://2", replicas=2) as session:
+        session.run(target="init")
+        step = session.make_callable(["x", "y"], target="train")
+        step([1, 1], [10, 30])
+        snapshot = step.snapshot(variables=True)
+    with troupe.Session() as session:
+        session.restore(snapshot)([1, 1], [2, 22])
+        assert session.run("slope") == (3,)
+
+
 def test_two_variables_never_become_one():
     same_name = {"dtype": FLOAT, "shape": "shape {}", "shared_name": 's: "twin"'}
     twins = [node(f"v{task}", "VariableV2", device=f"/task:{task}", **same_name) for task in range(2)]

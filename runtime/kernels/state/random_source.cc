@@ -77,10 +77,11 @@ class RandomStreams final : public Resource {
   }
 
   // For each stream that has been seeded: its key, its counter and its name.
-  std::vector<std::string> Save() {
+  std::vector<std::string> Save(const std::string& only) {
     const std::lock_guard hold(mutex_);
     std::vector<std::string> saved;
     for (const auto& [node, stream] : streams_) {
+      if (!only.empty() && node != only) continue;
       if (const std::optional<Philox> place = stream->place())
         saved.push_back(absl::StrCat(BytesOfValue(place->key),
                                      BytesOfValue(place->counter), node));
@@ -88,8 +89,9 @@ class RandomStreams final : public Resource {
     return saved;
   }
 
-  absl::Status Restore(absl::Span<const std::string> saved) {
-    Clear();
+  absl::Status Restore(absl::Span<const std::string> saved,
+                       const std::string& only) {
+    only.empty() ? Clear() : Find(only)->Clear();
     for (const std::string& entry : saved) {
       uint64_t words[3];
       if (entry.size() < sizeof(words))
@@ -191,22 +193,24 @@ absl::Status SkipGenerator(KernelContext& context) {
   return absl::OkStatus();
 }
 
-// Gets or sets all of a device's streams. One that is not named goes back to
-// its node's seeds.
+// Gets or sets all of a device's streams, or only that of the node `stream`.
+// One that is set without an entry goes back to its node's seeds.
 class RandomState final : public Kernel {
  public:
   explicit RandomState(KernelSetup& setup)
-      : streams_(RandomStreams::Of(setup)) {}
+      : streams_(RandomStreams::Of(setup)),
+        only_(setup.attrs.String("stream")) {}
 
   absl::Status Compute(KernelContext& context) override {
     if (context.num_inputs() > 0)
-      return streams_->Restore(context.input(0).flat<std::string>());
-    context.SetOutput(0, Tensor::Vector(streams_->Save()));
+      return streams_->Restore(context.input(0).flat<std::string>(), only_);
+    context.SetOutput(0, Tensor::Vector(streams_->Save(only_)));
     return absl::OkStatus();
   }
 
  private:
   const std::shared_ptr<RandomStreams> streams_;
+  const std::string only_;
 };
 
 }  // namespace
