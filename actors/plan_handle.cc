@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "actors/client.h"
+#include "actors/clock_alignment.h"
 #include "actors/host.h"
 #include "actors/timings.h"
 #include "actors/worker.h"
@@ -138,17 +139,20 @@ absl::Status PlanHandle::RunOnWorkers(absl::Span<const Tensor> feeds,
   for (size_t i = 0; i < feeds.size(); ++i) {
     TROUPE_ASSIGN_OR_RETURN(sendable[i], Sendable(feeds[i]));
   }
+  const int64_t start_ns = options.metadata != nullptr ? WallTime() : 0;
   ClientStep step(client_->steps(), route_,
                   options.metadata != nullptr ? Message::kTrace : 0);
   const absl::Status status = step.Advance(
       sendable, nullptr, DeadlineOf(options), options.cancellation);
   if (!status.ok()) return Diagnose(status);
   for (int i = 0; i < std::ssize(fetches); ++i) fetches[i] = step.TakeFetch(i);
+  if (options.metadata == nullptr) return status;
+  const int64_t end_ns = WallTime();
   for (const auto& [worker, timings] : step.traces()) {
-    if (options.metadata != nullptr)
-      TROUPE_RETURN_IF_ERROR(AddTimings(timings, route_.workers[worker].device,
-                                        *options.metadata));
+    TROUPE_RETURN_IF_ERROR(
+        AddTimings(timings, route_.workers[worker].device, *options.metadata));
   }
+  AlignClocks(start_ns, end_ns, *options.metadata);
   return status;
 }
 

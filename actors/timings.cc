@@ -3,6 +3,24 @@
 #include "actors/actor.h"
 
 namespace troupe {
+namespace {
+
+std::string NameOf(const Node& node) {
+  if (node.role != NodeRole::kSend && node.role != NodeRole::kRecv)
+    return node.name;
+  const bool is_fetch =
+      node.role == NodeRole::kSend && node.attrs.Bool("client_terminated");
+  return absl::StrCat(node.attrs.String("tensor_name"), " to ",
+                      is_fetch ? "client" : node.attrs.String("recv_device"));
+}
+
+}  // namespace
+
+int64_t WallTime() {
+  return std::chrono::nanoseconds(
+             std::chrono::system_clock::now().time_since_epoch())
+      .count();
+}
 
 Tensor EncodeTimings(const std::vector<NodeTiming>& timings) {
   const std::chrono::nanoseconds epoch =
@@ -11,7 +29,7 @@ Tensor EncodeTimings(const std::vector<NodeTiming>& timings) {
   pb::StepTimings proto;
   for (const NodeTiming& timing : timings) {
     pb::StepTimings::Node& node = *proto.add_node();
-    node.set_name(timing.node->name);
+    node.set_name(NameOf(*timing.node));
     node.set_op(timing.node->op);
     node.set_start_ns((timing.start.time_since_epoch() + epoch).count());
     node.set_duration_ns((timing.end - timing.start).count());

@@ -10,7 +10,11 @@
 
 namespace troupe {
 
-// A serialized pb::StepTimings.
+// A time as timings give it: in nanoseconds since 1970.
+int64_t WallTime();
+
+// A serialized pb::StepTimings. The two ends of a transfer get the same name,
+// "TENSOR to DEVICE" or "TENSOR to client".
 Tensor EncodeTimings(const std::vector<NodeTiming>& timings);
 
 absl::Status AddTimings(const Tensor& encoded, const std::string& device,

@@ -6,9 +6,15 @@
 #include "client/snapshot.h"
 #include "cluster/connection.h"
 #include "cluster/load_model.h"
+#include "cluster/session_saver.h"
 #include "proto/control.pb.h"
 
 namespace troupe {
+
+Session::Session(Cluster cluster, std::shared_ptr<ClientSession> session)
+    : cluster_(std::move(cluster)),
+      session_(std::move(session)),
+      saver_(std::make_unique<SessionSaver>(*session_)) {}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(
     absl::string_view graph_def, const SessionOptions& options) {
@@ -41,7 +47,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(
     const Model& model, const SessionOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
                           Create("", options));
-  TROUPE_RETURN_IF_ERROR(LoadModel(model, *session->session_));
+  TROUPE_RETURN_IF_ERROR(session->saver_->Load(std::make_shared<Model>(model)));
   session->signatures_ = model.signatures;
   return session;
 }
@@ -51,9 +57,10 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(
   // The cluster comes first, so that under MPI only rank 0 needs the file.
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
                           Create("", options));
-  TROUPE_ASSIGN_OR_RETURN(const Model model, ReadModel(path, options.tags));
-  TROUPE_RETURN_IF_ERROR(Annotate(LoadModel(model, *session->session_), path));
+  TROUPE_ASSIGN_OR_RETURN(Model model, ReadModel(path, options.tags));
   session->signatures_ = model.signatures;
+  TROUPE_RETURN_IF_ERROR(Annotate(
+      session->saver_->Load(std::make_shared<Model>(std::move(model))), path));
   return session;
 }
 
@@ -66,7 +73,7 @@ absl::Status Session::Extend(absl::string_view graph_def) {
                             static_cast<int>(graph_def.size()))) {
     return InvalidArgument("the bytes are not a serialized GraphDef");
   }
-  return session_->Extend(std::move(graph));
+  return saver_->Extend(std::move(graph));
 }
 
 const std::vector<std::string>& Session::devices() const {
@@ -134,6 +141,14 @@ absl::Status Session::PRun(PartialRunHandle handle, const NamedTensors& feeds,
 
 void Session::AbandonPRun(PartialRunHandle handle) {
   session_->AbandonPartialRun(handle);
+}
+
+absl::Status Session::SaveCheckpoint(const std::string& prefix) {
+  return saver_->Save(prefix);
+}
+
+absl::Status Session::RestoreCheckpoint(const std::string& prefix) {
+  return saver_->Restore(prefix);
 }
 
 absl::Status Session::Close() { return session_->Close(); }

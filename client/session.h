@@ -14,6 +14,7 @@
 namespace troupe {
 
 class ClientSession;
+class SessionSaver;
 struct Model;
 
 struct SessionOptions {
@@ -120,16 +121,24 @@ class Session {
                     const RunOptions& options = {});
   void AbandonPRun(PartialRunHandle handle);
 
+  // Write and read a checkpoint in TensorFlow's format, which workers need not
+  // see. A model's own saver decides the keys of its variables; any other
+  // variable is kept under its node's name. Save between steps, and when every
+  // variable has a value. Damage is DATA_LOSS, and then no variable has
+  // changed.
+  absl::Status SaveCheckpoint(const std::string& prefix);
+  absl::Status RestoreCheckpoint(const std::string& prefix);
+
   // Cancels runs in flight, and frees callables and variables on every worker.
   // Anything after it, but another Close, is FAILED_PRECONDITION.
   absl::Status Close();
 
  private:
-  Session(Cluster cluster, std::shared_ptr<ClientSession> session)
-      : cluster_(std::move(cluster)), session_(std::move(session)) {}
+  Session(Cluster cluster, std::shared_ptr<ClientSession> session);
 
   Cluster cluster_;
   std::shared_ptr<ClientSession> session_;
+  std::unique_ptr<SessionSaver> saver_;
   std::map<std::string, Signature> signatures_;
 };
 

@@ -8,6 +8,7 @@ namespace {
 
 constexpr char kModelHelp[] =
     "A SavedModel folder, or a GraphDef file, binary or text";
+constexpr char kTagHelp[] = "A tag of the SavedModel's graph; by default serve";
 constexpr char kInitHelp[] =
     "A node to run once beforehand, such as a GraphDef's initializer";
 
@@ -22,8 +23,7 @@ void AddTensorFlags(Command& command, CallableFlags& flags) {
       .Flag("--fetch", flags.fetches,
             "A tensor, or one of a signature's outputs")
       .Flag("--target", flags.targets, "A node to run for its effect")
-      .Flag("--tag", flags.tags,
-            "A tag of the SavedModel's graph; by default serve")
+      .Flag("--tag", flags.tags, kTagHelp)
       .Flag("--no-optimize", flags.no_optimize,
             "Run the graph as it is written");
 }
@@ -50,6 +50,28 @@ void AddCallableFlags(Command& command, CallableFlags& flags) {
 }
 
 void AddModelCommands(CommandLine& command_line) {
+  const auto inspect = std::make_shared<ModelFlags>();
+  Command inspect_command = command_line.Add(
+      "inspect",
+      "Show a model's signatures, inputs and variables, and any ops without a "
+      "kernel",
+      "troupe inspect model", [inspect](const CommonFlags& common) {
+        return InspectModel(common, *inspect);
+      });
+  inspect_command.Flag("MODEL", inspect->model, kModelHelp)
+      .Flag("--tag", inspect->tags, kTagHelp);
+
+  const auto plan = std::make_shared<PlanFlags>();
+  Command plan_command = command_line.Add(
+      "plan", "Show the partitions and transfers of a callable",
+      "troupe plan graph.pb --feed x --fetch y --cluster local://2 --dot",
+      [plan](const CommonFlags& common) { return PlanModel(common, *plan); });
+  AddCallableFlags(plan_command, plan->callable);
+  plan_command.Flag("--dot", plan->dot, "Print a drawing for Graphviz");
+
+  command_line.Add("ops", "List the ops that Troupe runs",
+                   "troupe ops | grep Conv", ListOps);
+
   const auto run = std::make_shared<RunFlags>();
   Command command = command_line.Add(
       "run", "Run a model once, or time it",
@@ -63,7 +85,15 @@ void AddModelCommands(CommandLine& command_line) {
       .Flag("--out", run->out, "Write the results to this .npz file")
       .Flag("--repeat", run->repeat,
             "Run this many more times, and report the time a step")
-      .Flag("--timeout", run->timeout, "Seconds that a step may take");
+      .Flag("--timeout", run->timeout, "Seconds that a step may take")
+      .Flag("--restore", run->restore,
+            "Read the variables from the checkpoint with this prefix first")
+      .Flag("--save", run->save,
+            "Write the variables to a checkpoint with this prefix last")
+      .Flag("--profile", run->profile,
+            "Report the costliest ops of the last step")
+      .Flag("--trace", run->trace,
+            "Write the last step's timeline to this .json file, for Perfetto");
   AddPublish(command_line);
 }
 

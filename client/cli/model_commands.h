@@ -11,13 +11,16 @@
 
 namespace troupe {
 
-struct CallableFlags {
+struct ModelFlags {
   std::string model;
+  std::vector<std::string> tags;
+};
+
+struct CallableFlags : ModelFlags {
   std::string signature;
   std::vector<std::string> feeds;
   std::vector<std::string> fetches;
   std::vector<std::string> targets;
-  std::vector<std::string> tags;
   bool no_optimize = false;
 };
 
@@ -47,9 +50,21 @@ struct RunFlags {
   std::string out;
   int64_t repeat = 0;
   double timeout = 0;
+  std::string restore;
+  std::string save;
+  bool profile = false;
+  std::string trace;
+};
+
+struct PlanFlags {
+  CallableFlags callable;
+  bool dot = false;
 };
 
 absl::Status RunModel(const CommonFlags& common, const RunFlags& flags);
+absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags);
+absl::Status InspectModel(const CommonFlags& common, const ModelFlags& flags);
+absl::Status ListOps(const CommonFlags& common);
 
 struct PublishFlags {
   std::string name;

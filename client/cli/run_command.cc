@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/cluster_commands.h"
 #include "client/cli/model_commands.h"
+#include "client/cli/timeline.h"
 #include "runtime/io/array_file.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/lossless_convert.h"
@@ -101,7 +102,10 @@ absl::StatusOr<double> MicrosecondsAStep(const Callable& callable,
 
 absl::Status Report(const CommonFlags& common, const RunFlags& flags,
                     const NamedTensors& results,
-                    std::optional<double> microseconds) {
+                    std::optional<double> microseconds,
+                    const RunMetadata& metadata) {
+  if (!flags.trace.empty())
+    TROUPE_RETURN_IF_ERROR(WriteTrace(metadata, flags.trace));
   if (!flags.out.empty()) TROUPE_RETURN_IF_ERROR(WriteNpz(flags.out, results));
   if (common.json) {
     Json::Value json;
@@ -109,6 +113,7 @@ absl::Status Report(const CommonFlags& common, const RunFlags& flags,
     for (const auto& [label, tensor] : results)
       outputs[label] = TensorJson(tensor);
     if (microseconds) json["us_per_step"] = *microseconds;
+    if (flags.profile) json["profile"] = ProfileOf(metadata);
     PrintJson(json);
     return absl::OkStatus();
   }
@@ -116,6 +121,7 @@ absl::Status Report(const CommonFlags& common, const RunFlags& flags,
   if (microseconds)
     std::cout << absl::StrFormat("%.3f us a step, over %d steps\n",
                                  *microseconds, flags.repeat);
+  if (flags.profile) PrintProfile(ProfileOf(metadata));
   return absl::OkStatus();
 }
 
@@ -160,6 +166,8 @@ absl::StatusOr<ReadyCallable> Attach(const Cluster& cluster,
   if (!flags.init.empty())
     return InvalidArgument(
         "--init belongs to 'troupe publish', not to --attach");
+  if (!flags.restore.empty() || !flags.save.empty())
+    return InvalidArgument("--restore and --save need a MODEL, not --attach");
   ReadyCallable ready;
   TROUPE_ASSIGN_OR_RETURN(ready.callable, cluster.Attach(flags.attach));
   TROUPE_ASSIGN_OR_RETURN(
@@ -169,9 +177,11 @@ absl::StatusOr<ReadyCallable> Attach(const Cluster& cluster,
 }
 
 absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
-                          const RequestedCallable& requested,
-                          const Callable& callable) {
+                          const ReadyCallable& ready) {
+  const auto& [session, requested, callable] = ready;
   TROUPE_RETURN_IF_ERROR(CheckFeedFiles(requested));
+  if (!flags.restore.empty())
+    TROUPE_RETURN_IF_ERROR(session->RestoreCheckpoint(flags.restore));
   std::vector<Tensor> feeds;
   for (const TensorSpec& spec : callable.GetProgramShape().parameters) {
     TROUPE_ASSIGN_OR_RETURN(Tensor feed,
@@ -183,8 +193,12 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
   const RunOptions options = {
       .timeout = std::chrono::duration_cast<Clock::duration>(
           std::chrono::duration<double>(flags.timeout))};
+  RunMetadata metadata;
+  RunOptions last = options;
+  if (flags.profile || !flags.trace.empty()) last.metadata = &metadata;
   std::vector<Tensor> fetches;
-  TROUPE_RETURN_IF_ERROR(callable.Run(feeds, &fetches, options));
+  TROUPE_RETURN_IF_ERROR(
+      callable.Run(feeds, &fetches, flags.repeat == 0 ? last : options));
   NamedTensors results;
   for (size_t i = 0; i < fetches.size(); ++i)
     results.emplace_back(requested.fetch_labels[i], std::move(fetches[i]));
@@ -193,8 +207,13 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
     TROUPE_ASSIGN_OR_RETURN(
         microseconds,
         MicrosecondsAStep(callable, feeds, options, flags.repeat));
+    // Tracing takes time, so it has a step of its own.
+    if (last.metadata != nullptr)
+      TROUPE_RETURN_IF_ERROR(callable.Run(feeds, &fetches, last));
   }
-  return Report(common, flags, results, microseconds);
+  if (!flags.save.empty())
+    TROUPE_RETURN_IF_ERROR(session->SaveCheckpoint(flags.save));
+  return Report(common, flags, results, microseconds, metadata);
 }
 
 }  // namespace
@@ -212,7 +231,7 @@ absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
       const ReadyCallable ready,
       flags.model ? Load(cluster, *flags.model, flags.callable, flags.init)
                   : Attach(cluster, flags));
-  return RunAndReport(common, flags, ready.requested, ready.callable);
+  return RunAndReport(common, flags, ready);
 }
 
 absl::Status PublishModel(const CommonFlags& common,

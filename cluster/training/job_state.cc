@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/strip.h"
+#include "cluster/session_saver.h"
 #include "runtime/graph/tensor_proto.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/output_file.h"
@@ -191,43 +192,13 @@ absl::Status JobState::WriteModel(const std::string& folder) const {
              : WriteWithOwnSaver(folder);
 }
 
-// Fetches what the model's SaveV2 nodes would write, so that workers need not
-// see the folder.
 absl::Status JobState::WriteWithOwnSaver(const std::string& folder) const {
-  TROUPE_ASSIGN_OR_RETURN(
-      const CallableGraph saver,
-      graph_.local->Extract(ToProto({.fetch = {graph_.model.save_tensor}})));
   TROUPE_ASSIGN_OR_RETURN(
       const std::string prefix,
       CopyModelWithoutVariables(graph_.model.folder, folder));
   CheckpointWriter writer(prefix);
-  int64_t written = 0;
-  for (const auto& node : saver.graph.nodes()) {
-    if (node->op != "SaveV2") continue;
-    std::vector<std::string> fetches;
-    for (size_t i = 1; i < node->inputs.size(); ++i)
-      fetches.push_back(node->inputs[i].name());
-    std::vector<Tensor> values;
-    TROUPE_RETURN_IF_ERROR(session_.Run({}, fetches, {}, &values));
-    const Tensor& names = values[0];
-    const Tensor& slices = values[1];
-    if (names.size() != std::ssize(values) - 2 || slices.size() != names.size())
-      return InvalidArgument(node->Describe(),
-                             " needs a name and a slice for each tensor");
-    for (int64_t i = 0; i < names.size(); ++i, ++written) {
-      const std::string& text = slices.data<std::string>()[i];
-      TROUPE_ASSIGN_OR_RETURN(const TensorSlice slice,
-                              text.empty()
-                                  ? TensorSlice::Whole(values[i + 2].shape())
-                                  : TensorSlice::Parse(text));
-      TROUPE_RETURN_IF_ERROR(
-          writer.AddSlice(names.data<std::string>()[i], slice, values[i + 2]));
-    }
-  }
-  if (written == 0)
-    return Unimplemented(
-        "the model's saver has no SaveV2 node; export the model again with a "
-        "newer TensorFlow");
+  TROUPE_RETURN_IF_ERROR(FetchSavedTensors(
+      *graph_.local, graph_.model.save_tensor, session_, writer));
   return writer.Finish();
 }
 

@@ -1,9 +1,15 @@
 #include "client/session.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
+#include "actors/clock_alignment.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/status_matchers.h"
 
@@ -314,6 +320,49 @@ TEST_P(SessionTest, ResultsGoIntoTheCallersMemory) {
   ASSERT_OK(session_->Compile({.feed = {"x"}, .fetch = {"twice"}})
                 ->RunInto({Tensor::Scalar(2.0F)}, {&buffer, 1}));
   EXPECT_EQ(result, 6);
+}
+
+TEST_P(SessionTest, RestoresAllVariablesOrNone) {
+  const std::string prefix =
+      absl::StrCat(testing::TempDir(), "session_", getpid(), "/saved");
+  const auto set_both = [&](float x) {
+    return session_->Run({{"x", Tensor::Scalar(x)}}, {}, {"set", "assign"},
+                         nullptr);
+  };
+  const auto expect_both = [&](float x) {
+    EXPECT_EQ(Eval(*session_, "get").value(), x);
+    EXPECT_EQ(Eval(*session_, "ref_value").value(), x);
+  };
+  ASSERT_OK(set_both(3));
+  ASSERT_OK(session_->SaveCheckpoint(prefix));
+  ASSERT_OK(set_both(4));
+  ASSERT_OK(session_->RestoreCheckpoint(prefix));
+  expect_both(3);
+
+  ASSERT_OK(set_both(5));
+  std::fstream(prefix + ".data-00000-of-00001")
+      .seekp(-1, std::ios::end)
+      .put('x');
+  EXPECT_EQ(session_->RestoreCheckpoint(prefix).code(), kDataLoss);
+  expect_both(5);
+  std::filesystem::remove_all(std::filesystem::path(prefix).parent_path());
+}
+
+TEST(AlignClocksTest, PutsTimingsInTheStepAndInCausalOrder) {
+  for (const int64_t skew : {0, 30, -30, 1'000'000, -1'000'000}) {
+    RunMetadata metadata = {{{"a", "out", "_Send", 110},
+                             {"b", "out", "_Recv", 120 + skew},
+                             {"b", "work", "Neg", 120 + skew, 10},
+                             {"b", "back", "_Send", 130 + skew},
+                             {"a", "back", "_Recv", 140}}};
+    AlignClocks(100, 200, metadata);
+    EXPECT_TRUE(std::ranges::is_sorted(metadata.nodes, {},
+                                       &RunMetadata::NodeTiming::start_ns))
+        << skew;
+    EXPECT_GE(metadata.nodes.front().start_ns, 100);
+    EXPECT_LE(metadata.nodes.back().start_ns, 200);
+    EXPECT_EQ(metadata.nodes[1].start_ns == 120 + skew, skew == 0);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Clusters, SessionTest, testing::ValuesIn(Settings()),

@@ -242,6 +242,14 @@ void BindSession(nb::module_& module) {
                return self.session->Extend(bytes);
              });
            })
+      .def("save_checkpoint",
+           [](Self& self, const std::string& prefix) {
+             Call([&] { return self.session->SaveCheckpoint(prefix); });
+           })
+      .def("restore_checkpoint",
+           [](Self& self, const std::string& prefix) {
+             Call([&] { return self.session->RestoreCheckpoint(prefix); });
+           })
       .def("compile",
            [](Self& self, const Names& feed, const Names& fetch,
               const Names& target) {

@@ -1,0 +1,192 @@
+"""`troupe inspect`, `plan`, `ops` and `run`, on small models."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from processes import PROGRAM, ROOT
+from text_graphs import constant, dtype, encode, function, node, placeholder
+
+FLOAT = dtype("FLOAT")
+TASKS = [f"/job:worker/replica:0/task:{task}/device:CPU:0" for task in range(2)]
+PAIR = "shape { dim { size: 2 } }"
+
+# y = -(x * x), in which the square goes to the second worker and back.
+RELAY = (
+    placeholder("x", shape="shape { dim { size: -1 } }", device="/task:0")
+    + node("square", "Square", "x", T=FLOAT, device="/task:0")
+    + node("negative", "Neg", "square", T=FLOAT, device="/task:1")
+    + node("y", "Cumsum", "negative", "axis", T=FLOAT, device="/task:0")
+    + constant("axis", "INT32", 0, scalar=True, device="/task:0")
+)
+
+# A variable of each kind, on different workers, and no saver. "step" adds [1, 2] to both.
+COUNTERS = (
+    constant("start", "FLOAT", 1, 2)
+    + node("old", "VariableV2", dtype=FLOAT, shape=PAIR, device="/task:0")
+    + node("new", "VarHandleOp", dtype=FLOAT, shape=PAIR, shared_name='s: "new"', device="/task:1")
+    + node("init_old", "Assign", "old", "start", T=FLOAT)
+    + node("init_new", "AssignVariableOp", "new", "start", dtype=FLOAT)
+    + node("init", "NoOp", "^init_old", "^init_new")
+    + node("step_old", "AssignAdd", "old", "start", T=FLOAT)
+    + node("step_new", "AssignAddVariableOp", "new", "start", dtype=FLOAT)
+    + node("step", "NoOp", "^step_old", "^step_new")
+    + node("read", "ReadVariableOp", "new", dtype=FLOAT)
+    + node("total", "AddV2", "old", "read", T=FLOAT)
+)
+
+# Looks words up in a table that its init op fills from an asset.
+LOOKUP = f"""saved_model_schema_version: 1 meta_graphs {{
+  meta_info_def {{ tags: "serve" }}
+  graph_def {{
+    {placeholder("words", "STRING")} {placeholder("file", "STRING")}
+    {constant("unknown", "INT64", -1, scalar=True)}
+    {node("table", "HashTableV2", key_dtype=dtype("STRING"), value_dtype=dtype("INT64"))}
+    {node("fill", "InitializeTableFromTextFileV2", "table", "file", key_index="i: -2", value_index="i: -1")}
+    {node("ids", "LookupTableFindV2", "table", "words", "unknown", Tin=dtype("STRING"), Tout=dtype("INT64"))}
+  }}
+  collection_def {{ key: "saved_model_main_op" value {{ node_list {{ value: "fill" }} }} }}
+  asset_file_def {{ tensor_info {{ name: "file:0" }} filename: "words.txt" }}
+  signature_def {{ key: "look_up" value {{
+    inputs {{ key: "text" value {{
+      name: "words:0" dtype: DT_STRING tensor_shape {{ dim {{ size: -1 }} }} }} }}
+    outputs {{ key: "numbers" value {{
+      name: "ids:0" dtype: DT_INT64 tensor_shape {{ unknown_rank: true }} }} }}
+  }} }}
+}}"""
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    (tmp_path / "relay.pbtxt").write_text(RELAY)
+    (tmp_path / "counters.pbtxt").write_text(COUNTERS)
+    (tmp_path / "lookup/assets").mkdir(parents=True)
+    (tmp_path / "lookup/assets/words.txt").write_text("to\nbe\n")
+    (tmp_path / "lookup/saved_model.pbtxt").write_text(LOOKUP)
+    shutil.copytree(ROOT / "tests/fixtures/io/model", tmp_path / "scale")
+    np.save(tmp_path / "x.npy", np.float32([1, 2, 3]))
+    np.save(tmp_path / "rows.npy", np.float32([[1, 2, 3]]))
+    np.save(tmp_path / "words.npy", np.array(["be", "or", "to"]))
+
+
+def values(result):
+    return {name: output["values"] for name, output in result["outputs"].items()}
+
+
+def test_inspect_reports_a_saved_model(troupe, tmp_path):
+    report = troupe.json("inspect", "scale")
+    (x,) = report["signatures"]["serving_default"]["inputs"]
+    assert (x["name"], x["dtype"], x["shape"]) == ("x", "float32", [None, 3])
+    assert {"name": "Variable_1", "dtype": "float32", "shape": []} in report["variables"]
+    assert report["assets"] == [str(tmp_path / "scale/assets/vocabulary.txt")]
+    assert report["ops_without_kernel"] == []
+    assert "x  float32[?,3]" in troupe.run("inspect", "scale").stdout.replace(", ", ",")
+
+
+def test_inspect_reports_the_ends_of_a_graph(troupe):
+    report = troupe.json("inspect", "counters.pbtxt")
+    assert report["outputs"] == [{"name": "total:0", "dtype": "float32", "shape": [2]}]
+    assert report["targets"] == ["init", "step"]
+    assert [variable["name"] for variable in report["variables"]] == ["old", "new"]
+
+
+def test_inspect_finds_missing_ops_in_functions(troupe, tmp_path):
+    body = function("f", "FLOAT", "FLOAT", "x", node("inner", "Juggle", "x", field="node_def"))
+    (tmp_path / "odd.pbtxt").write_text(
+        placeholder("x") + node("y", "f", "x") + node("z", "Mime", "y") + body
+    )
+    assert troupe.json("inspect", "odd.pbtxt")["ops_without_kernel"] == ["Juggle", "Mime"]
+    assert "absent.pb" in troupe.error("inspect", "absent.pb")
+
+
+def test_plan_lists_partitions_and_transfers(troupe, two_workers):
+    cluster, prefix = two_workers
+    plan = troupe.json("plan", "relay.pbtxt", "--feed=x", "--fetch=y", "--cluster", cluster, prefix=prefix)
+    assert [partition["device"] for partition in plan["partitions"]] == TASKS
+    assert plan["partitions"][1]["nodes"] == {"negative": "Neg"}
+    assert {(row["tensor"], row["from"], row["to"]) for row in plan["transfers"]} == {
+        ("x:0", "client", TASKS[0]),
+        ("square:0", *TASKS),
+        ("negative:0", *reversed(TASKS)),
+        ("y:0", TASKS[0], "client"),
+    }
+
+
+def test_plan_draws_transfers_as_arrows(troupe):
+    dot = troupe.run("plan", "relay.pbtxt", "--feed=x", "--fetch=y", "--cluster=local://2", "--dot").stdout
+    assert dot.count("subgraph cluster_") == 2
+    assert '"square" -> "negative" [style=solid, color=firebrick' in dot
+    assert '"axis" -> "y" [style=solid]' in dot
+
+
+def test_plan_names_what_is_not_fed(troupe):
+    assert "must feed the placeholder 'x'" in troupe.error("plan", "relay.pbtxt", "--fetch=y", "--cluster=local://2")
+
+
+def test_trace_has_kernels_waits_and_arrows(troupe, two_workers, tmp_path):
+    cluster, prefix = two_workers
+    flags = "--feed=x=x.npy", "--fetch=y", "--trace=trace.json", "--profile", "--repeat=2"
+    result = troupe.json("run", "relay.pbtxt", *flags, "--cluster", cluster, prefix=prefix)
+    assert values(result) == {"y": [-1, -5, -14]}
+    calls = {row["op"]: row["calls"] for row in result["profile"]}
+    assert calls == {"Const": 1, "Square": 1, "Neg": 1, "Cumsum": 1}
+
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    devices = {event["pid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    kernels = sorted((e["ts"], e["name"], devices[e["pid"]]) for e in events if e.get("cat") == "kernel" and e["name"] != "Const")
+    assert [kernel[1:] for kernel in kernels] == [
+        ("Square", TASKS[0]),
+        ("Neg", TASKS[1]),
+        ("Cumsum", TASKS[0]),
+    ]
+    assert {devices[event["pid"]] for event in events if event.get("cat") == "wait"} == set(TASKS)
+    tails, heads = ({e["id"]: e for e in events if e["ph"] == phase} for phase in "sf")
+    assert len(tails) == len(heads) == 2
+    for arrow, tail in tails.items():
+        assert tail["ts"] <= heads[arrow]["ts"] and tail["pid"] != heads[arrow]["pid"]
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_table_is_filled_from_an_asset(troupe, tmp_path, binary):
+    if binary:
+        (tmp_path / "lookup/saved_model.pbtxt").unlink()
+        (tmp_path / "lookup/saved_model.pb").write_bytes(encode("SavedModel", "saved_model.proto", LOOKUP))
+    assert values(troupe.json("run", "lookup", "--feed=text=words.npy")) == {"numbers": [1, -1, 0]}
+    assert "look_up" in troupe.error("run", "lookup", "--signature=lookup")
+
+
+def test_workers_are_sent_assets_and_variables(cluster):
+    assert values(cluster.json("run", "lookup", "--feed=text=words.npy")) == {"numbers": [1, -1, 0]}
+    assert values(cluster.json("run", "scale", "--feed=x=rows.npy")) == {"y": [2, 4, 6], "text": ["a\nb\n"]}
+
+
+def test_a_graph_without_a_saver_is_saved_and_restored(troupe, two_workers):
+    cluster, prefix = two_workers
+    run = "run", "counters.pbtxt", "--cluster", cluster
+    troupe.run(*run, "--init=init", "--target=step", "--repeat=2", "--save=kept/counters", prefix=prefix)
+    result = troupe.json(*run, "--restore=kept/counters", "--fetch=total", prefix=prefix)
+    assert values(result) == {"total": [8, 16]}
+
+
+def test_a_saved_model_is_saved_under_its_own_keys(troupe, cluster, tmp_path):
+    cluster.run("run", "scale", "--feed=x=rows.npy", "--save=copy/variables")
+    shutil.rmtree(tmp_path / "scale/variables")
+    (tmp_path / "copy").rename(tmp_path / "scale/variables")
+    assert values(troupe.json("run", "scale", "--feed=x=rows.npy"))["y"] == [2, 4, 6]
+
+
+def test_checkpoints_that_do_not_fit_are_refused(troupe, tmp_path):
+    run = "run", "counters.pbtxt", "--cluster=local://2", "--fetch=start"
+    assert "FAILED_PRECONDITION" in troupe.error(*run, "--save=kept")
+    assert not list(tmp_path.glob("kept*"))
+    troupe.run(*run, "--init=init", "--save=kept")
+    assert "NOT_FOUND" in troupe.error(*run, "--restore=scale/variables/variables")
+    (tmp_path / "counters.pbtxt").write_text(COUNTERS.replace(PAIR, "shape { dim { size: 3 } }"))
+    assert "the variable 'old' is float32[3]" in troupe.error(*run, "--restore=kept")
+
+
+def test_the_ops_page_is_current():
+    subprocess.run([sys.executable, ROOT / "scripts/write_ops_page.py", "--check", PROGRAM], check=True)
