@@ -4,9 +4,9 @@
 #include <cstring>
 #include <string>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "runtime/core/status.h"
+#include "runtime/io/utf8.h"
 
 namespace troupe {
 namespace {
@@ -57,19 +57,6 @@ absl::StatusOr<Tensor> NativeBytes(const Tensor& stored,
   return bytes;
 }
 
-absl::Status AppendUtf8(uint32_t code, std::string& text) {
-  if (code < 0x80) {
-    text.push_back(static_cast<char>(code));
-    return absl::OkStatus();
-  }
-  std::string encoded;
-  if (!absl::CUnescape(absl::StrFormat("\\U%08x", code), &encoded))
-    return InvalidArgument("a string holds ", code,
-                           ", which is no Unicode character");
-  text += encoded;
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Tensor> DecodeStrings(const Tensor& bytes,
                                      const ArrayLayout& layout) {
   TROUPE_ASSIGN_OR_RETURN(Tensor strings,
@@ -82,7 +69,9 @@ absl::StatusOr<Tensor> DecodeStrings(const Tensor& bytes,
     for (size_t at = 0; layout.is_utf32 && at < length; at += 4) {
       uint32_t code = 0;
       std::memcpy(&code, item + at, sizeof(code));
-      TROUPE_RETURN_IF_ERROR(AppendUtf8(code, text));
+      if (!AppendUtf8(code, text))
+        return InvalidArgument("a string holds ", code,
+                               ", which is not a character");
     }
     item += layout.item_bytes;
   }

@@ -11,41 +11,43 @@
 namespace troupe {
 namespace {
 
+// How values are divided into rows, each of which has its own bins.
+enum class Rows { kNone, kOfMatrix, kRagged, kSparse };
+
 class Bincount final : public Kernel {
  public:
-  // With `by_row`, each row of a matrix has its own bins.
-  Bincount(KernelSetup& setup, bool by_row)
-      : by_row_(by_row), binary_(setup.attrs.Bool("binary_output")) {}
+  Bincount(KernelSetup& setup, Rows rows)
+      : rows_(rows), binary_(setup.attrs.Bool("binary_output")) {}
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(
         const Tensor values,
-        Converted(context, context.input(0), DType::kInt64));
-    TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(1), 0, "size"));
-    TROUPE_ASSIGN_OR_RETURN(const int64_t bins,
-                            ReadInt(context.input(1), "size"));
-    const Tensor& weights = context.input(2);
+        Converted(context, context.input(rows_ >= Rows::kRagged ? 1 : 0),
+                  DType::kInt64));
+    const Tensor& size = context.input(context.num_inputs() - 2);
+    const Tensor& weights = context.input(context.num_inputs() - 1);
+    TROUPE_RETURN_IF_ERROR(ExpectRank(size, 0, "size"));
+    TROUPE_ASSIGN_OR_RETURN(const int64_t bins, ReadInt(size, "size"));
     if (bins < 0)
       return InvalidArgument("size must not be negative, but is ", bins);
     if (weights.size() > 0)
       TROUPE_RETURN_IF_ERROR(ExpectShape(weights, values.shape(), "weights"));
-    if (by_row_ && values.rank() > 2)
-      return InvalidArgument("input must have rank 2 or less, but has shape ",
-                             values.shape());
-    const bool has_rows = by_row_ && values.rank() == 2;
-    TROUPE_ASSIGN_OR_RETURN(
-        Tensor * counts,
-        context.AllocateOutput(
-            0, has_rows ? Shape{values.dim(0), bins} : Shape{bins}));
+    TROUPE_ASSIGN_OR_RETURN(Shape shape, ShapeOfRows(context, values));
+    const bool has_rows = !shape.empty();
+    shape.push_back(bins);
+    TROUPE_ASSIGN_OR_RETURN(Tensor * counts, context.AllocateOutput(0, shape));
     SetZero(*counts);
     return Dispatch(NumberTypes(), counts->dtype(), [&]<typename T>() {
       for (int64_t i = 0; i < values.size(); ++i) {
         const int64_t bin = values.data<int64_t>()[i];
         if (bin < 0)
           return InvalidArgument("cannot count the negative value ", bin);
+        const int64_t row = has_rows ? RowOf(context.input(0), i) : 0;
+        if (has_rows && (row < 0 || row >= shape[0]))
+          return InvalidArgument("value ", i, " lies outside the ", shape[0],
+                                 " rows");
         if (bin >= bins) continue;
-        T& count =
-            counts->data<T>()[has_rows ? i / values.dim(1) * bins + bin : bin];
+        T& count = counts->data<T>()[row * bins + bin];
         count = binary_
                     ? T{1}
                     : Plus()(count,
@@ -56,7 +58,40 @@ class Bincount final : public Kernel {
   }
 
  private:
-  const bool by_row_;
+  // The number of rows, or no dimension at all.
+  absl::StatusOr<Shape> ShapeOfRows(const KernelContext& context,
+                                    const Tensor& values) const {
+    const Tensor& layout = context.input(0);
+    if (rows_ == Rows::kRagged) {
+      const auto splits = layout.flat<int64_t>();
+      if (splits.empty() || splits.front() != 0 ||
+          splits.back() != values.size() ||
+          !std::is_sorted(splits.begin(), splits.end()))
+        return InvalidArgument("splits must rise from 0 to ", values.size());
+      return Shape{layout.size() - 1};
+    }
+    Shape shape = rows_ == Rows::kOfMatrix ? values.shape() : Shape();
+    if (rows_ == Rows::kSparse) {
+      TROUPE_ASSIGN_OR_RETURN(shape,
+                              ReadIntVector(context.input(2), "dense_shape"));
+      TROUPE_RETURN_IF_ERROR(
+          ExpectShape(layout, {values.size(), std::ssize(shape)}, "indices"));
+    }
+    if (shape.size() > 2)
+      return InvalidArgument("input must have rank 2 or less, but has shape ",
+                             shape);
+    return shape.size() == 2 ? Shape{shape[0]} : Shape();
+  }
+
+  int64_t RowOf(const Tensor& layout, int64_t value) const {
+    if (rows_ == Rows::kOfMatrix) return value / layout.dim(1);
+    const int64_t* numbers = layout.data<int64_t>();
+    if (rows_ == Rows::kSparse) return numbers[2 * value];
+    return std::upper_bound(numbers, numbers + layout.size(), value) - numbers -
+           1;
+  }
+
+  const Rows rows_;
   const bool binary_;
 };
 
@@ -96,10 +131,14 @@ absl::Status HistogramFixedWidth(KernelContext& context) {
 }  // namespace
 
 void AddCountingKernels(KernelRegistry& kernels) {
-  kernels.Add("Bincount",
-              Widened(KernelOf<Bincount>(false), Widening::kFloatsAndInts));
-  kernels.Add("DenseBincount",
-              Widened(KernelOf<Bincount>(true), Widening::kFloatsAndInts));
+  const auto add = [&](const char* op, Rows rows) {
+    kernels.Add(op,
+                Widened(KernelOf<Bincount>(rows), Widening::kFloatsAndInts));
+  };
+  add("Bincount", Rows::kNone);
+  add("DenseBincount", Rows::kOfMatrix);
+  add("RaggedBincount", Rows::kRagged);
+  add("SparseBincount", Rows::kSparse);
   kernels.Add("HistogramFixedWidth",
               Widened(HistogramFixedWidth, Widening::kFloatsAndInts));
 }

@@ -4,6 +4,7 @@ namespace troupe {
 
 void AddNnKernels(KernelRegistry& kernels) {
   AddConvolutionKernels(kernels);
+  AddCtcKernels(kernels);
   AddEinsumKernels(kernels);
   AddMatMulKernels(kernels);
   AddNormalizationKernels(kernels);

@@ -9,6 +9,7 @@ namespace troupe {
 void AddNnKernels(KernelRegistry& kernels);
 
 void AddConvolutionKernels(KernelRegistry& kernels);
+void AddCtcKernels(KernelRegistry& kernels);
 void AddEinsumKernels(KernelRegistry& kernels);
 void AddMatMulKernels(KernelRegistry& kernels);
 void AddNormalizationKernels(KernelRegistry& kernels);

@@ -2,11 +2,15 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/state/random_source.h"
 #include "runtime/kernels/state/state_kernels.h"
 
@@ -158,6 +162,94 @@ class Multinomial final : public Kernel {
   const RandomSource source_;
 };
 
+// The random numbers of one sample. Each block gives two of a kind, of which
+// TensorFlow uses the second first.
+class GammaDraws {
+ public:
+  explicit GammaDraws(Philox start) : reader_(start) {}
+
+  // By the method of Marsaglia and Tsang.
+  double Gamma(double alpha) {
+    if (!(alpha >= 0)) return std::numeric_limits<double>::quiet_NaN();
+    if (std::abs(alpha - 1) < std::numeric_limits<double>::epsilon())
+      return -std::log(1 - Uniform());
+    const double scale = alpha + (alpha < 1 ? 2.0 : -1.0) / 3;
+    while (true) {
+      const double normal = Normal();
+      const double root = 1 + normal / 3 / std::sqrt(scale);
+      if (root <= 0) continue;
+      const double cube = root * root * root;
+      const double square = normal * normal;
+      const double uniform = Uniform();
+      if (uniform < 1 - 0.0331 * square * square ||
+          std::log(uniform) < square / 2 + scale * (1 - cube + std::log(cube)))
+        return scale * cube * (alpha < 1 ? std::pow(Uniform(), 1 / alpha) : 1);
+    }
+  }
+
+ private:
+  double Uniform() {
+    if (uniform_) return *std::exchange(uniform_, std::nullopt);
+    uniform_ = reader_.UnitDouble();
+    return reader_.UnitDouble();
+  }
+
+  double Normal() {
+    if (normal_) return *std::exchange(normal_, std::nullopt);
+    const double radius =
+        std::sqrt(-2 * std::log(std::max(reader_.UnitDouble(), 1e-7)));
+    const double angle = 2 * std::numbers::pi * reader_.UnitDouble();
+    normal_ = radius * std::sin(angle);
+    return radius * std::cos(angle);
+  }
+
+  WordReader reader_;
+  std::optional<double> uniform_;
+  std::optional<double> normal_;
+};
+
+// The result's shape ends with that of alpha, which only the stateful op adds
+// itself.
+class SampleGamma final : public Kernel {
+ public:
+  SampleGamma(KernelSetup& setup, Source source)
+      : source_(setup, source, 1),
+        extends_shape_(source == Source::kStateful) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_ASSIGN_OR_RETURN(Shape shape,
+                            ReadIntVector(context.input(0), "shape"));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Tensor alphas,
+        Converted(context, context.input(context.num_inputs() - 1),
+                  DType::kDouble));
+    const Shape& tail = alphas.shape();
+    if (extends_shape_) shape.insert(shape.end(), tail.begin(), tail.end());
+    if (shape.size() < tail.size() ||
+        !std::equal(tail.rbegin(), tail.rend(), shape.rbegin()))
+      return InvalidArgument("shape ", shape, " must end with that of alpha, ",
+                             tail);
+    TROUPE_ASSIGN_OR_RETURN(Tensor samples,
+                            context.Allocate(DType::kDouble, shape));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Philox start,
+        source_.Reserve(context, samples.size() * Philox::kBlocksPerSample));
+    for (int64_t i = 0; i < samples.size(); ++i) {
+      const int64_t alpha = i % alphas.size();
+      const int64_t turn =
+          alpha * (samples.size() / alphas.size()) + i / alphas.size();
+      samples.data<double>()[i] =
+          GammaDraws(start.Skipped(turn * Philox::kBlocksPerSample))
+              .Gamma(alphas.data<double>()[alpha]);
+    }
+    return SetConvertedOutput(context, 0, samples);
+  }
+
+ private:
+  const RandomSource source_;
+  const bool extends_shape_;
+};
+
 }  // namespace
 
 void AddRandomKernels(KernelRegistry& kernels) {
@@ -179,6 +271,10 @@ void AddRandomKernels(KernelRegistry& kernels) {
               KernelOf<SampleIntegers>(Source::kSeed));
   kernels.Add("StatelessRandomUniformIntV2",
               KernelOf<SampleIntegers>(Source::kKeyCounter));
+  kernels.Add("RandomGamma", KernelOf<SampleGamma>(Source::kStateful));
+  kernels.Add("StatelessRandomGammaV2", KernelOf<SampleGamma>(Source::kSeed));
+  kernels.Add("StatelessRandomGammaV3",
+              KernelOf<SampleGamma>(Source::kKeyCounter));
   kernels.Add("RandomShuffle", KernelOf<Shuffle>(Source::kStateful));
   kernels.Add("StatelessShuffle", KernelOf<Shuffle>(Source::kKeyCounter));
   kernels.Add("Multinomial", KernelOf<Multinomial>(Source::kStateful));

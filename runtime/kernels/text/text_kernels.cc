@@ -8,6 +8,7 @@ void AddTextKernels(KernelRegistry& kernels) {
   AddExampleKernels(kernels);
   AddHashKernels(kernels);
   AddJoinKernels(kernels);
+  AddUnicodeKernels(kernels);
 }
 
 }  // namespace troupe

@@ -14,6 +14,7 @@ void AddEditKernels(KernelRegistry& kernels);
 void AddExampleKernels(KernelRegistry& kernels);
 void AddHashKernels(KernelRegistry& kernels);
 void AddJoinKernels(KernelRegistry& kernels);
+void AddUnicodeKernels(KernelRegistry& kernels);
 
 }  // namespace troupe
 
