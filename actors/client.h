@@ -24,6 +24,7 @@ class Client final : public Actor {
   // Whether the master says that the worker's place has gone to another.
   bool WasReplaced(const StepPeer& worker);
 
+  Endpoint master() const { return master_; }
   StepClient& steps() { return steps_; }
 
  private:

@@ -58,10 +58,7 @@ void Master::OnRequest(Caller caller, pb::Request request) {
         Respond(caller, status.ok() ? Answer(pb::Reply()) : status);
       });
     case pb::Request::kShutDown:
-      return TellWorkers(request, [this, done](const absl::Status&) {
-        done();
-        if (options_.on_shut_down) options_.on_shut_down();
-      });
+      return ShutDown(caller, request);
     default:
       return Actor::OnRequest(caller, std::move(request));
   }
@@ -189,6 +186,22 @@ void Master::ReportStatus(Caller caller, const pb::Request& request) {
     Respond(caller, reply);
   };
   AskAll(requests, merge, kStatusTimeout);
+}
+
+void Master::ShutDown(Caller caller, const pb::Request& request) {
+  const auto tell = [this, caller, request](bool /*is_prepared*/) {
+    TellWorkers(request, [this, caller](const absl::Status&) {
+      Respond(caller, pb::Reply());
+      if (options_.on_shut_down) options_.on_shut_down();
+    });
+  };
+  if (!options_.before_shut_down) return tell(true);
+  Offload(
+      [this] {
+        options_.before_shut_down();
+        return true;
+      },
+      tell);
 }
 
 void Master::TellWorkers(const pb::Request& request,

@@ -23,6 +23,8 @@ class Master final : public Actor {
     std::shared_ptr<const CustomOps> ops;  // Not null.
     // Called on the actor once the workers have been told to shut down.
     std::function<void()> on_shut_down;
+    // Called in the background before they are told. It may block.
+    std::function<void()> before_shut_down;
   };
 
   Master(Host& host, Options options)
@@ -76,6 +78,7 @@ class Master final : public Actor {
               const std::shared_ptr<pb::Request::Extend>& request);
   void CloseSession(uint64_t id, const std::function<void()>& then);
   void ReportStatus(Caller caller, const pb::Request& request);
+  void ShutDown(Caller caller, const pb::Request& request);
   void TellWorkers(const pb::Request& request,
                    const std::function<void(absl::Status)>& then);
   absl::StatusOr<Session*> FindSession(uint64_t id);

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -14,6 +16,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "absl/strings/str_join.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
@@ -25,7 +28,8 @@ constexpr std::chrono::milliseconds kWaitInterval{2};
 // Runs between fork and exec, where only async-signal-safe calls are allowed.
 // If exec fails, its errno goes to `error_pipe`.
 [[noreturn]] void BecomeChild(char* const* arguments, pid_t parent,
-                              int end_signal, int error_pipe) {
+                              int end_signal, int output, int errors,
+                              int error_pipe) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -33,7 +37,8 @@ constexpr std::chrono::milliseconds kWaitInterval{2};
   if (getppid() != parent) _exit(EXIT_FAILURE);
   setpgid(0, 0);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  dup2(STDERR_FILENO, STDOUT_FILENO);
+  dup2(output, STDOUT_FILENO);
+  dup2(errors, STDERR_FILENO);
   execvp(arguments[0], arguments);
   const int error = errno;
   [[maybe_unused]] const ssize_t written =
@@ -41,10 +46,27 @@ constexpr std::chrono::milliseconds kWaitInterval{2};
   _exit(EXIT_FAILURE);
 }
 
+// A file in memory. Unlike a pipe, it never makes its writer wait.
+struct Capture {
+  Capture() = default;
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture() { close(file); }
+
+  std::string Text() const {
+    std::string text(std::max<off_t>(lseek(file, 0, SEEK_END), 0), '\0');
+    text.resize(std::max<ssize_t>(pread(file, text.data(), text.size(), 0), 0));
+    return text;
+  }
+
+  const int file = memfd_create("output", MFD_CLOEXEC);
+};
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(
-    const std::vector<std::string>& command, int end_signal) {
+    const std::vector<std::string>& command, int end_signal, int output,
+    int errors) {
   const auto failure = [&](int error) {
     return Unavailable("cannot start ", command[0], ": ", std::strerror(error));
   };
@@ -56,7 +78,8 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(
   const pid_t parent = getpid();
   const pid_t pid = fork();
   if (pid == 0)
-    BecomeChild(arguments.data(), parent, end_signal, error_pipe[1]);
+    BecomeChild(arguments.data(), parent, end_signal, output, errors,
+                error_pipe[1]);
   int error = errno;
   close(error_pipe[1]);
   std::unique_ptr<ChildProcess> child(
@@ -80,6 +103,7 @@ const std::optional<std::string>& ChildProcess::Ending() {
   if (ending_) return ending_;
   int status = 0;
   if (waitpid(pid_, &status, WNOHANG) != 0) {
+    succeeded_ = status == 0;
     ending_ = WIFSIGNALED(status)
                   ? absl::StrCat("was ended by signal ", WTERMSIG(status))
                   : absl::StrCat("exited with status ", WEXITSTATUS(status));
@@ -91,6 +115,24 @@ bool ChildProcess::WaitUntil(Clock::time_point deadline) {
   while (!Ending() && Clock::now() < deadline)
     std::this_thread::sleep_for(kWaitInterval);
   return ending_.has_value();
+}
+
+absl::StatusOr<CommandOutput> RunCommand(
+    const std::vector<std::string>& command, Clock::time_point deadline) {
+  const Capture output;
+  const Capture errors;
+  if (output.file < 0 || errors.file < 0)
+    return absl::ErrnoToStatus(errno, "cannot start " + command[0]);
+  TROUPE_ASSIGN_OR_RETURN(
+      const std::unique_ptr<ChildProcess> child,
+      ChildProcess::Start(command, SIGKILL, output.file, errors.file));
+  if (!child->WaitUntil(deadline))
+    return DeadlineExceeded("'", absl::StrJoin(command, " "),
+                            "' did not end in time");
+  CommandOutput result = {child->succeeded(), output.Text(), errors.Text()};
+  if (result.errors.empty())
+    result.errors = command[0] + " " + *child->Ending();
+  return result;
 }
 
 void AwaitEnd(pid_t pid, Clock::time_point deadline) {

@@ -2,6 +2,7 @@
 #define TROUPE_CLUSTER_CHILD_PROCESS_H_
 
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <memory>
 #include <optional>
@@ -14,12 +15,13 @@
 namespace troupe {
 
 // A process that does not outlive the thread that started it. It reads nothing,
-// writes to standard error only, and does not get the terminal's Ctrl-C.
+// and does not get the terminal's Ctrl-C.
 class ChildProcess {
  public:
   // Looks for `command[0]` on the PATH. `end_signal` is what ends the child.
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(
-      const std::vector<std::string>& command, int end_signal);
+      const std::vector<std::string>& command, int end_signal,
+      int output = STDERR_FILENO, int errors = STDERR_FILENO);
 
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
@@ -29,6 +31,8 @@ class ChildProcess {
 
   // If it has ended, how: "exited with status 1".
   const std::optional<std::string>& Ending();
+
+  bool succeeded() const { return succeeded_; }  // Once it has ended.
 
   // Returns whether it has ended by `deadline`.
   bool WaitUntil(Clock::time_point deadline);
@@ -40,7 +44,18 @@ class ChildProcess {
   const pid_t pid_;
   const int end_signal_;
   std::optional<std::string> ending_;
+  bool succeeded_ = false;
 };
+
+struct CommandOutput {
+  bool succeeded = false;
+  std::string text;    // Its standard output.
+  std::string errors;  // Its standard error, or else how it ended.
+};
+
+// Runs a command to its end, or kills it at `deadline`.
+absl::StatusOr<CommandOutput> RunCommand(
+    const std::vector<std::string>& command, Clock::time_point deadline);
 
 // Waits until a process, which need not be a child, has ended or `deadline`
 // passes.

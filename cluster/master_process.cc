@@ -10,6 +10,8 @@
 
 #include "actors/master.h"
 #include "cluster/credentials.h"
+#include "cluster/jobs/job_queue.h"
+#include "cluster/jobs/queue_protocol.h"
 
 namespace troupe {
 namespace {
@@ -19,10 +21,12 @@ constexpr std::chrono::seconds kTimeToLeave{2};
 constexpr std::chrono::milliseconds kLeavingInterval{5};
 
 Client& SpawnMasterAndClient(Host& host, const MasterProcessOptions& options,
-                             const std::shared_ptr<Dismissal>& dismissal) {
+                             const std::shared_ptr<Dismissal>& dismissal,
+                             const std::shared_ptr<JobQueue>& jobs) {
   const Master& master = host.Spawn<Master>(Master::Options{
       .ops = OpsOf(options.common),
-      .on_shut_down = [dismissal] { dismissal->Give(absl::OkStatus()); }});
+      .on_shut_down = [dismissal] { dismissal->Give(absl::OkStatus()); },
+      .before_shut_down = [jobs] { jobs->Stop(); }});
   return host.Spawn<Client>(master.endpoint());
 }
 
@@ -30,13 +34,18 @@ Client& SpawnMasterAndClient(Host& host, const MasterProcessOptions& options,
 
 MasterProcess::MasterProcess(const MasterProcessOptions& options,
                              const Host::Options& host_options,
+                             std::shared_ptr<JobQueue> jobs,
                              CancellationToken& stop)
     : dismiss_on_cancel_(stop, dismissal_),
+      jobs_(std::move(jobs)),
       host_(host_options),
-      client_(SpawnMasterAndClient(host_, options, dismissal_)) {}
+      client_(SpawnMasterAndClient(host_, options, dismissal_, jobs_)) {}
+
+MasterProcess::~MasterProcess() { jobs_->Stop(); }
 
 absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
-    const MasterProcessOptions& options, CancellationToken& stop) {
+    const MasterProcessOptions& options, CancellationToken& stop,
+    int fixed_workers) {
   TROUPE_RETURN_IF_ERROR(CheckProcessor());
   TROUPE_ASSIGN_OR_RETURN(
       const NetworkAddress wanted,
@@ -46,9 +55,16 @@ absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
       HostOptions(options.common, /*with_network=*/true, 1);
   TROUPE_ASSIGN_OR_RETURN(host_options.tls,
                           LoadCredentials(options.common, IfMissing::kMake));
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> allowed_folders,
+                          ResolveFolders(options.allowed_folders));
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<JobQueue> jobs,
+                          JobQueue::Open({.state_folder = options.state_folder,
+                                          .allowed_folders = allowed_folders,
+                                          .fixed_workers = fixed_workers}));
   std::unique_ptr<MasterProcess> process(
-      new MasterProcess(options, host_options, stop));
-  // Services start here, before the first request can arrive.
+      new MasterProcess(options, host_options, jobs, stop));
+  jobs->Start(process->client_);
+  TROUPE_RETURN_IF_ERROR(ServeJobQueue(process->host_, jobs));
   TROUPE_ASSIGN_OR_RETURN(process->listening_,
                           process->host_.network()->Listen(wanted));
   return process;
@@ -73,6 +89,7 @@ int MasterProcess::ReadyWorkers() {
 }
 
 void MasterProcess::DismissWorkers() {
+  jobs_->Stop();
   pb::Request request;
   request.mutable_shut_down();
   client_.CallMaster(request, kTimeToLeave).IgnoreError();

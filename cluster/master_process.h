@@ -10,12 +10,17 @@
 
 namespace troupe {
 
+class JobQueue;
+
 // What the process of a standing cluster's master holds: the master, listening,
-// and the services that run beside it.
+// and the job queue that runs beside it.
 class MasterProcess {
  public:
+  // `fixed_workers` is the cluster's size, if that is set.
   static absl::StatusOr<std::unique_ptr<MasterProcess>> Start(
-      const MasterProcessOptions& options, CancellationToken& stop);
+      const MasterProcessOptions& options, CancellationToken& stop,
+      int fixed_workers = 0);
+  ~MasterProcess();  // Running jobs save first.
 
   const NetworkAddress& listening() const { return listening_; }
   std::string address() const;  // "troupe://HOST:PORT", for users.
@@ -33,14 +38,15 @@ class MasterProcess {
 
  private:
   MasterProcess(const MasterProcessOptions& options,
-                const Host::Options& host_options, CancellationToken& stop);
+                const Host::Options& host_options,
+                std::shared_ptr<JobQueue> jobs, CancellationToken& stop);
 
   const std::shared_ptr<Dismissal> dismissal_ = std::make_shared<Dismissal>();
   const DismissOnCancel dismiss_on_cancel_;
+  const std::shared_ptr<JobQueue> jobs_;
   Host host_;
   Client& client_;  // This process's own way to the master and the workers.
   NetworkAddress listening_;
-  // Services go here, so that they end before the host does.
 };
 
 }  // namespace troupe

@@ -104,7 +104,7 @@ absl::Status RunUp(const UpOptions& options, CancellationToken& stop) {
                            ClusterName::kMaxLocalWorkers);
   }
   TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<MasterProcess> master,
-                          MasterProcess::Start(options, stop));
+                          MasterProcess::Start(options, stop, options.workers));
   std::vector<Child> children = PlanChildren(options, master->listening());
   for (Child& child : children) TROUPE_RETURN_IF_ERROR(child.Start());
   TROUPE_ASSIGN_OR_RETURN(const bool ready,

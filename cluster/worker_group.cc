@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "actors/worker.h"
 
@@ -66,6 +67,20 @@ Host::Options HostOptions(const ClusterOptions& options, bool with_network,
 std::shared_ptr<const CustomOps> OpsOf(const ClusterOptions& options) {
   return options.custom_ops != nullptr ? options.custom_ops
                                        : std::make_shared<CustomOps>();
+}
+
+absl::StatusOr<std::vector<std::string>> ResolveFolders(
+    std::vector<std::string> folders) {
+  if (folders.empty()) folders = {"."};
+  for (std::string& folder : folders) {
+    std::error_code error;
+    const std::filesystem::path path =
+        std::filesystem::canonical(folder, error);
+    if (error || !std::filesystem::is_directory(path, error))
+      return InvalidArgument("--allow-path: '", folder, "' is not a folder");
+    folder = path.string();
+  }
+  return folders;
 }
 
 absl::Status CheckProcessor() {

@@ -66,6 +66,10 @@ Host::Options HostOptions(const ClusterOptions& options, bool with_network,
 // The options' custom ops, or else only the built-in ones.
 std::shared_ptr<const CustomOps> OpsOf(const ClusterOptions& options);
 
+// The real paths of --allow-path's folders, or else of the working one.
+absl::StatusOr<std::vector<std::string>> ResolveFolders(
+    std::vector<std::string> folders);
+
 // UNIMPLEMENTED, with the remedy, if the kernels need instructions that this
 // processor lacks.
 absl::Status CheckProcessor();

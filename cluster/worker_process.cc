@@ -1,6 +1,5 @@
 // The process of a standing cluster's worker.
 
-#include <filesystem>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -17,20 +16,6 @@ namespace troupe {
 namespace {
 
 constexpr std::chrono::milliseconds kRetryInterval{250};
-
-absl::StatusOr<std::vector<std::string>> ResolveFolders(
-    std::vector<std::string> folders) {
-  if (folders.empty()) folders = {"."};
-  for (std::string& folder : folders) {
-    std::error_code error;
-    const std::filesystem::path path =
-        std::filesystem::canonical(folder, error);
-    if (error || !std::filesystem::is_directory(path, error))
-      return InvalidArgument("--allow-path: '", folder, "' is not a folder");
-    folder = path.string();
-  }
-  return folders;
-}
 
 class WorkerProcess {
  public:

@@ -5,6 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "actors/network_address.h"
+#include "client/cli/job_commands.h"
+#include "client/jobs.h"
 #include "cluster/child_process.h"
 #include "cluster/cluster_name.h"
 #include "runtime/core/status.h"
@@ -46,13 +48,27 @@ std::string Count(int64_t number, const std::string& noun) {
   return absl::StrCat(number, " ", noun, number == 1 ? "" : "s");
 }
 
+absl::StatusOr<std::vector<JobInfo>> UnfinishedJobs(const CommonFlags& flags) {
+  if (ClusterName::Parse(flags.cluster.cluster)->kind !=
+      ClusterName::Kind::kStanding)
+    return std::vector<JobInfo>();
+  TROUPE_ASSIGN_OR_RETURN(const Jobs jobs, Jobs::Connect(flags.cluster));
+  TROUPE_ASSIGN_OR_RETURN(std::vector<JobInfo> listed, jobs.List());
+  std::erase_if(listed, [](const JobInfo& job) { return job.finished(); });
+  return listed;
+}
+
 absl::Status ShowStatus(const CommonFlags& flags) {
   TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
                           Cluster::Connect(flags.cluster));
   if (!cluster.is_client()) return cluster.Serve();
   TROUPE_ASSIGN_OR_RETURN(const ClusterStatus status, cluster.GetStatus());
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<JobInfo> jobs,
+                          UnfinishedJobs(flags));
   if (flags.json) {
-    PrintJson(ToJson(status));
+    Json::Value json = ToJson(status);
+    json["jobs"] = ToJson(jobs);
+    PrintJson(json);
     return absl::OkStatus();
   }
   std::vector<std::vector<std::string>> rows = {
@@ -65,6 +81,10 @@ absl::Status ShowStatus(const CommonFlags& flags) {
                     ByteCount(worker.mpi_bytes_sent)});
   }
   PrintTable(rows);
+  if (!jobs.empty()) {
+    std::cout << "\n";
+    PrintJobs(jobs);
+  }
   std::cout << "\n"
             << Count(status.sessions, "session") << ", "
             << Count(status.plans, "plan") << "\n";
@@ -122,9 +142,9 @@ absl::Status ReportDone(const CommonFlags& flags) {
 }
 
 void AddClusterCommands(CommandLine& command_line) {
-  command_line.Add("status", "Show a cluster's workers, sessions and plans",
-                   "troupe status --cluster troupe://127.0.0.1:7400",
-                   ShowStatus);
+  command_line.Add(
+      "status", "Show a cluster's workers, sessions, plans and jobs",
+      "troupe status --cluster troupe://127.0.0.1:7400", ShowStatus);
   command_line.Add("down", "Stop a standing cluster's master and workers",
                    "troupe down --cluster troupe://127.0.0.1:7400", ShutDown);
   const auto name = std::make_shared<std::string>();

@@ -77,6 +77,7 @@ std::string ByteCount(int64_t bytes);
 void AddModelCommands(CommandLine& command_line);
 void AddTrainCommand(CommandLine& command_line);
 void AddClusterCommands(CommandLine& command_line);
+void AddJobCommands(CommandLine& command_line);
 void AddStandingCommands(CommandLine& command_line);
 
 }  // namespace troupe

@@ -7,15 +7,16 @@
 
 namespace troupe {
 
-Interruption::Interruption() {
+Interruption::Interruption(From from) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  if (from == From::kScheduler) sigaddset(&signals, SIGUSR1);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  watcher_ = std::thread([this, signals] {
+  watcher_ = std::thread([this, signals, from] {
     for (int number = 0; sigwait(&signals, &number) == 0 && !finished_;) {
-      if (token_.cancelled()) std::_Exit(128 + number);
+      if (token_.cancelled() && from == From::kUser) std::_Exit(128 + number);
       token_.Cancel();
     }
   });

@@ -12,7 +12,11 @@ namespace troupe {
 // blocking of these signals. So do child processes, unless it is undone.
 class Interruption {
  public:
-  Interruption();
+  // A scheduler may also send SIGUSR1, and repeats itself before it kills, so
+  // none of its signals ends the process.
+  enum class From { kUser, kScheduler };
+
+  explicit Interruption(From from = From::kUser);
   ~Interruption();
 
   CancellationToken& token() { return token_; }

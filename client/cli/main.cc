@@ -6,5 +6,6 @@ int main(int argc, char** argv) {
   troupe::AddTrainCommand(command_line);
   troupe::AddStandingCommands(command_line);
   troupe::AddClusterCommands(command_line);
+  troupe::AddJobCommands(command_line);
   return command_line.Run(argc, argv);
 }

@@ -5,7 +5,8 @@
 
 #include <string>
 
-#include "cluster/training/run_job.h"
+#include "cluster/training/job_progress.h"
+#include "runtime/core/cancellation.h"
 
 namespace troupe {
 

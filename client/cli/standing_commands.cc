@@ -41,7 +41,8 @@ void AddProcessFlags(Command& command, ProcessOptions& options,
 void AddMasterFlags(Command& command, MasterProcessOptions& options) {
   AddProcessFlags(command, options, "127.0.0.1:7400");
   command.Flag("--state", options.state_folder,
-               "The folder in which the master keeps its jobs");
+               "The folder in which the master keeps its jobs; without one "
+               "they end with it");
 }
 
 void AddWorkerFlags(Command& command, WorkerFlags& flags) {

@@ -7,6 +7,7 @@
 #include "client/cli/progress_bar.h"
 #include "cluster/connection.h"
 #include "cluster/training/job.h"
+#include "cluster/training/run_job.h"
 #include "runtime/core/status.h"
 
 namespace troupe {

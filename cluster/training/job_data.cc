@@ -17,21 +17,6 @@ namespace {
 // before the job starts.
 constexpr int64_t kMaxCheckedElements = int64_t{1} << 20;
 
-absl::StatusOr<std::vector<std::string>> FilesMatching(
-    const std::string& pattern) {
-  if (std::error_code unused; std::filesystem::exists(pattern, unused) ||
-                              pattern.find_first_of("*?[") == std::string::npos)
-    return std::vector<std::string>{pattern};
-  glob_t found = {};
-  const absl::Cleanup free_found = [&found] { globfree(&found); };
-  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0)
-    return NotFound("no file matches ", pattern);
-  std::vector<std::string> files(found.gl_pathv,
-                                 found.gl_pathv + found.gl_pathc);
-  std::ranges::sort(files);
-  return files;
-}
-
 Shape WithoutOnes(Shape shape) {
   shape.erase(std::remove(shape.begin(), shape.end(), 1), shape.end());
   return shape;
@@ -50,6 +35,21 @@ std::optional<Shape> FitRow(const Shape& row, const PartialShape& batch) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> FilesMatching(
+    const std::string& pattern) {
+  if (std::error_code unused; std::filesystem::exists(pattern, unused) ||
+                              pattern.find_first_of("*?[") == std::string::npos)
+    return std::vector<std::string>{pattern};
+  glob_t found = {};
+  const absl::Cleanup free_found = [&found] { globfree(&found); };
+  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0)
+    return NotFound("no file matches ", pattern);
+  std::vector<std::string> files(found.gl_pathv,
+                                 found.gl_pathv + found.gl_pathc);
+  std::ranges::sort(files);
+  return files;
+}
 
 absl::StatusOr<InputData> FindInputData(const pb::Job::Input& input,
                                         DType dtype,

@@ -20,6 +20,10 @@ struct InputData {
   Shape row_shape;  // As the model is to see it.
 };
 
+// The file of that name, or else those that match it, sorted.
+absl::StatusOr<std::vector<std::string>> FilesMatching(
+    const std::string& pattern);
+
 // Finds an input's files, and checks that their rows suit a tensor of `dtype`
 // whose batches have `shape`. Of a large file only the header is read. Errors
 // name the file.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cluster/training/job_progress.h"
 #include "proto/job.pb.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/core/transport.h"
@@ -16,19 +17,6 @@
 namespace troupe {
 
 class Client;
-
-// How far a job has come.
-struct JobProgress {
-  int64_t steps = 0;  // Done, with those before it was resumed.
-  int64_t total_steps = 0;
-  int64_t resumed_from_step = 0;
-  double samples_per_second = 0;  // In the training loop.
-  double seconds_left = 0;
-  std::map<std::string, double> train;  // Each scalar output at the last step.
-  // These two are set only at the end.
-  std::map<std::string, double> evaluate;
-  bool stopped = false;  // It was asked to stop, and has not finished.
-};
 
 struct RunJobOptions {
   // Empty: the cluster's first workers.

@@ -6,6 +6,7 @@
 #include "client/cluster.h"
 #include "client/delegate.h"
 #include "client/graph.h"
+#include "client/jobs.h"
 #include "client/session.h"
 #include "runtime/core/resource.h"
 #include "runtime/core/tensor.h"

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "client/python/native/arrays.h"
+#include "client/python/native/jobs.h"
 
 namespace troupe::python {
 namespace {
@@ -301,6 +302,7 @@ NB_MODULE(_native, module) {
   BindCallable(module);
   BindCluster(module);
   BindSession(module);
+  BindJobs(module);
 }
 
 }  // namespace troupe::python

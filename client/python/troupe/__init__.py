@@ -9,6 +9,7 @@ from troupe._cluster import Cluster, ClusterStatus, WorkerStatus
 from troupe._error import Error
 from troupe._native import CancellationToken, version
 from troupe._session import PartialRun, Session
+from troupe.jobs import JobInfo, Jobs
 
 __version__ = version
 
@@ -18,6 +19,8 @@ __all__ = [
     "Cluster",
     "ClusterStatus",
     "Error",
+    "JobInfo",
+    "Jobs",
     "PartialRun",
     "Session",
     "Signature",

@@ -1,0 +1,73 @@
+#include "cluster/jobs/job_paths.h"
+
+#include <filesystem>
+
+#include "cluster/training/job.h"
+#include "cluster/training/job_data.h"
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status CheckInput(const std::string& pattern, const FileAccess& files) {
+  TROUPE_RETURN_IF_ERROR(files.Resolve(pattern).status());
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> matches,
+                          FilesMatching(pattern));
+  for (const std::string& match : matches)
+    TROUPE_RETURN_IF_ERROR(files.Resolve(match).status());
+  return absl::OkStatus();
+}
+
+absl::Status CheckInputs(const std::string& field, const pb::Job::Step& step,
+                         const FileAccess& files) {
+  for (int i = 0; i < step.input_size(); ++i) {
+    TROUPE_RETURN_IF_ERROR(
+        BlameField(absl::StrCat(field, ".input[", i, "].file"),
+                   CheckInput(step.input(i).file(), files)));
+  }
+  return absl::OkStatus();
+}
+
+// A folder that a job writes below this one may already be there, as a link
+// that leads out.
+absl::Status CheckFolder(const std::string& folder, const FileAccess& files) {
+  if (folder.empty()) return absl::OkStatus();
+  TROUPE_RETURN_IF_ERROR(files.Resolve(folder).status());
+  for (const char* name : {"logs", "variables", "assets", "assets.extra"}) {
+    const fs::path below = fs::path(folder) / name;
+    TROUPE_RETURN_IF_ERROR(files.Resolve(below).status());
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(below, error), end;
+         !error && entry != end; entry.increment(error)) {
+      if (std::error_code unused; entry->is_symlink(unused))
+        TROUPE_RETURN_IF_ERROR(files.Resolve(entry->path()).status());
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool IsSameFolder(const std::string& a, const std::string& b) {
+  return !a.empty() && (fs::path(a) / "").lexically_normal() ==
+                           (fs::path(b) / "").lexically_normal();
+}
+
+}  // namespace
+
+absl::Status CheckJobPaths(const pb::Job& job, const FileAccess& files) {
+  TROUPE_RETURN_IF_ERROR(CheckInputs("train", job.train(), files));
+  TROUPE_RETURN_IF_ERROR(CheckInputs("evaluate", job.evaluate(), files));
+  TROUPE_RETURN_IF_ERROR(
+      BlameField("checkpoint.dir", CheckFolder(job.checkpoint().dir(), files)));
+  TROUPE_RETURN_IF_ERROR(
+      BlameField("output", CheckFolder(job.output(), files)));
+  return BlameField("tensorboard", CheckFolder(job.tensorboard(), files));
+}
+
+bool WriteToSameFolder(const pb::Job& a, const pb::Job& b) {
+  return IsSameFolder(a.checkpoint().dir(), b.checkpoint().dir()) ||
+         IsSameFolder(a.output(), b.output());
+}
+
+}  // namespace troupe

@@ -1,0 +1,65 @@
+// What the queue and Slurm do alike with a job's record and its log.
+#ifndef TROUPE_CLUSTER_JOBS_JOB_RECORD_H_
+#define TROUPE_CLUSTER_JOBS_JOB_RECORD_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cluster/jobs/job_info.h"
+#include "cluster/training/job.h"
+#include "proto/job_control.pb.h"
+#include "runtime/core/cancellation.h"
+
+namespace troupe {
+
+// The record of a job that is submitted now. It has no id yet.
+pb::JobRecord NewRecord(const pb::Job& job, const JobSize& size,
+                        int max_restarts);
+
+// For a job whose model is relative to the folder of its copy.
+pb::Job WithModelIn(const std::string& model_folder, pb::Job job);
+
+inline bool IsFinished(const pb::JobRecord& record) {
+  return record.state() > pb::JobRecord::RUNNING;
+}
+
+void SetProgress(const JobProgress& progress, pb::JobRecord& record);
+
+// `note` says why the job waits.
+void SetState(pb::JobRecord::State state, const std::string& note,
+              pb::JobRecord& record);
+void SetFailed(const absl::Status& error, pb::JobRecord& record);
+
+// Whether the error comes from the loss of a worker, and so is no fault of the
+// job's.
+bool IsWorkerLoss(const absl::Status& error);
+
+// Queues the job again, or fails it if it has no restarts left.
+void RestartOrFail(const absl::Status& loss, pb::JobRecord& record);
+
+// Refuses a job that has already succeeded or failed.
+absl::Status CheckCancellable(const pb::JobRecord& record);
+
+JobInfo ToInfo(const pb::JobRecord& record);
+
+// A text file of dated lines. A line that cannot be written is dropped, since
+// the job matters more. Not thread-safe.
+class JobLog {
+ public:
+  explicit JobLog(std::string path) : path_(std::move(path)) {}
+
+  void Add(const std::string& line) const;
+  void AddState(const pb::JobRecord& record) const;
+  void AddProgress(const JobProgress& progress);  // Only now and then.
+
+  // Up to a megabyte from `offset`. A log that does not exist yet is empty.
+  absl::StatusOr<std::string> Read(int64_t offset) const;
+
+ private:
+  std::string path_;
+  Clock::time_point next_progress_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_JOBS_JOB_RECORD_H_

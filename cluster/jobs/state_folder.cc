@@ -1,0 +1,164 @@
+#include "cluster/jobs/state_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A master that has been killed takes a moment to let go.
+constexpr std::chrono::seconds kLockWait{2};
+constexpr std::chrono::milliseconds kLockInterval{20};
+
+absl::Status UnknownUpload() {
+  return FailedPrecondition(
+      "the master has no such upload of a model; submit the job again");
+}
+
+}  // namespace
+
+bool StaysWithin(const std::string& path) {
+  const fs::path parts(path);
+  return !path.empty() && path.find('\0') == std::string::npos &&
+         parts.is_relative() &&
+         std::count(parts.begin(), parts.end(), "..") == 0;
+}
+
+uint64_t RandomName() {
+  std::random_device random;
+  return std::uniform_int_distribution<uint64_t>(1)(random);
+}
+
+absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(
+    const std::string& path) {
+  std::unique_ptr<StateFolder> folder(new StateFolder);
+  std::error_code error;
+  if (path.empty()) {
+    const fs::path parent = fs::temp_directory_path(error);
+    folder->path_ = (error ? fs::path(P_tmpdir) : parent) /
+                    absl::StrCat("troupe-jobs-", RandomName());
+    folder->is_temporary_ = true;
+    return folder;
+  }
+  fs::create_directories(path, error);
+  if (!error) folder->path_ = fs::canonical(path, error);
+  if (error)
+    return absl::ErrnoToStatus(error.value(),
+                               "--state: cannot make the folder " + path);
+  folder->exists_ = true;
+  TROUPE_RETURN_IF_ERROR(folder->Lock());
+  return folder;
+}
+
+StateFolder::~StateFolder() {
+  while (!uploads_.empty()) AbandonUploadsOf(uploads_.begin()->second.sender);
+  if (std::error_code unused; is_temporary_ && exists_)
+    fs::remove_all(path_, unused);
+  if (lock_ >= 0) close(lock_);
+}
+
+absl::Status StateFolder::Lock() {
+  const std::string path = path_ + "/master.lock";
+  lock_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (lock_ < 0) return absl::ErrnoToStatus(errno, "cannot open " + path);
+  for (const Clock::time_point deadline = Clock::now() + kLockWait;
+       Clock::now() < deadline; std::this_thread::sleep_for(kLockInterval)) {
+    if (flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+      return absl::OkStatus();
+  }
+  return FailedPrecondition("another master keeps its jobs in ", path_,
+                            "; stop it, or choose another --state");
+}
+
+std::string StateFolder::store_path() const {
+  return is_temporary_ ? "" : path_ + "/jobs.sqlite";
+}
+
+JobLog StateFolder::LogOf(JobId id) const {
+  return JobLog(absl::StrCat(path_, "/job-logs/", id, ".log"));
+}
+
+std::string StateFolder::ModelFolder(uint64_t upload) const {
+  return absl::StrCat(path_, "/job-models/", upload);
+}
+
+absl::StatusOr<uint64_t> StateFolder::Receive(
+    HostId sender, const pb::JobRequest::Upload& part) {
+  const std::lock_guard lock(mutex_);
+  if (!exists_ && mkdir(path_.c_str(), S_IRWXU) != 0)
+    return absl::ErrnoToStatus(errno, "cannot make the folder " + path_);
+  exists_ = true;
+  uint64_t number = part.upload();
+  if (number == 0) uploads_[number = RandomName()].sender = sender;
+  if (!uploads_.contains(number) || uploads_[number].sender != sender)
+    return UnknownUpload();
+  const absl::Status status = Write(number, part);
+  if (status.ok()) return number;
+  uploads_.erase(number);
+  RemoveModel(number);
+  return status;
+}
+
+absl::Status StateFolder::Write(uint64_t number,
+                                const pb::JobRequest::Upload& part) {
+  if (!StaysWithin(part.path()))
+    return InvalidArgument("'", part.path(), "' is not a file within a model");
+  std::unique_ptr<OutputFile>& file = uploads_[number].file;
+  if (file == nullptr)
+    file =
+        std::make_unique<OutputFile>(ModelFolder(number) + "/" + part.path());
+  file->Append(part.contents());
+  return part.ends_file() ? std::exchange(file, nullptr)->Commit()
+                          : file->status();
+}
+
+absl::Status StateFolder::Claim(HostId sender, uint64_t upload) {
+  const std::lock_guard lock(mutex_);
+  const auto found = uploads_.find(upload);
+  if (found == uploads_.end() || found->second.sender != sender)
+    return UnknownUpload();
+  uploads_.erase(found);
+  return absl::OkStatus();
+}
+
+void StateFolder::AbandonUploadsOf(HostId sender) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(uploads_, [&](const auto& entry) {
+    if (entry.second.sender != sender) return false;
+    RemoveModel(entry.first);
+    return true;
+  });
+}
+
+void StateFolder::RemoveModel(uint64_t upload) const {
+  std::error_code unused;
+  fs::remove_all(ModelFolder(upload), unused);
+}
+
+void StateFolder::RemoveModelsExcept(const std::set<uint64_t>& kept) const {
+  std::error_code error;
+  for (fs::directory_iterator
+           entry(fs::path(ModelFolder(0)).parent_path(), error),
+       end;
+       !error && entry != end; entry.increment(error)) {
+    if (uint64_t upload = 0;
+        absl::SimpleAtoi(entry->path().filename().string(), &upload) &&
+        !kept.contains(upload))
+      RemoveModel(upload);
+  }
+}
+
+}  // namespace troupe

@@ -1,0 +1,68 @@
+#ifndef TROUPE_CLUSTER_JOBS_STATE_FOLDER_H_
+#define TROUPE_CLUSTER_JOBS_STATE_FOLDER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "cluster/jobs/job_record.h"
+#include "runtime/core/transport.h"
+#include "runtime/io/output_file.h"
+
+namespace troupe {
+
+// A master's files: the job store, logs, and models as they are uploaded. Only
+// one master at a time can have a folder open. Thread-safe.
+class StateFolder {
+ public:
+  // An empty path means a temporary folder, which is made when it is first
+  // needed and goes with this object.
+  static absl::StatusOr<std::unique_ptr<StateFolder>> Open(
+      const std::string& path);
+  ~StateFolder();
+
+  std::string store_path() const;  // Empty for a temporary folder.
+  JobLog LogOf(JobId id) const;
+  std::string ModelFolder(uint64_t upload) const;
+
+  // Returns the upload's number. An error abandons the upload.
+  absl::StatusOr<uint64_t> Receive(HostId sender,
+                                   const pb::JobRequest::Upload& part);
+  // From now on the model stays until it is removed.
+  absl::Status Claim(HostId sender, uint64_t upload);
+  void AbandonUploadsOf(HostId sender);
+
+  void RemoveModel(uint64_t upload) const;
+  void RemoveModelsExcept(const std::set<uint64_t>& kept) const;
+
+ private:
+  struct Upload {
+    HostId sender = 0;
+    std::unique_ptr<OutputFile> file;  // The one that is on its way.
+  };
+
+  StateFolder() = default;
+
+  absl::Status Lock();
+  absl::Status Write(uint64_t number, const pb::JobRequest::Upload& part);
+
+  std::string path_;
+  bool is_temporary_ = false;
+  int lock_ = -1;
+  std::mutex mutex_;  // Guards the members below.
+  bool exists_ = false;
+  std::map<uint64_t, Upload> uploads_;  // Those that are not yet claimed.
+};
+
+// Whether `path`, taken from some folder, stays within it.
+bool StaysWithin(const std::string& path);
+
+// Random, and never 0.
+uint64_t RandomName();
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_JOBS_STATE_FOLDER_H_

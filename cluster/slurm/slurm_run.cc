@@ -1,0 +1,117 @@
+// What runs inside a Slurm allocation.
+
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "cluster/connection.h"
+#include "cluster/slurm/slurm.h"
+#include "cluster/slurm/slurm_tools.h"
+#include "cluster/training/run_job.h"
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+using Record = pb::JobRecord;
+
+constexpr std::chrono::seconds kProgressWriteInterval{2};
+
+absl::StatusOr<Record> ReadOwnRecord(const SlurmFolder& folder) {
+  const char* variable = std::getenv("SLURM_JOB_ID");
+  JobId id = 0;
+  if (variable == nullptr || !absl::SimpleAtoi(variable, &id)) {
+    return FailedPrecondition(
+        "this command is for the batch script of 'troupe submit --cluster "
+        "slurm://PARTITION'");
+  }
+  TROUPE_ASSIGN_OR_RETURN(Record record, folder.Read());
+  record.set_id(id);
+  return record;
+}
+
+absl::StatusOr<JobProgress> RunAndReport(const SlurmFolder& folder,
+                                         Record& record,
+                                         std::shared_ptr<Client> client,
+                                         CancellationToken& stop) {
+  JobLog log = folder.log();
+  Clock::time_point next_write;
+  const auto report = [&](const JobProgress& progress) {
+    log.AddProgress(progress);
+    SetProgress(progress, record);
+    if (Clock::now() < next_write) return;
+    next_write = Clock::now() + kProgressWriteInterval;
+    folder.Write(record).IgnoreError();
+  };
+  return RunJob(WithModelIn(folder.model_path(), record.job()),
+                std::move(client),
+                {.stop = &stop,
+                 .on_progress = report,
+                 .on_log = [&](const std::string& line) { log.Add(line); }});
+}
+
+}  // namespace
+
+// A record that is left RUNNING tells EndSlurmRun that the run was cut short,
+// and its `stopped` that this was in good order.
+absl::Status RunSlurmRank(const std::string& path, ClusterOptions options,
+                          CancellationToken& stop) {
+  const SlurmFolder folder(path);
+  TROUPE_ASSIGN_OR_RETURN(Record record, ReadOwnRecord(folder));
+  options.cluster = "mpi://";
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,
+                          Connection::Open(options));
+  if (!connection->client().ok()) return connection->Serve();
+  if (IsFinished(record) || record.cancel_requested()) return absl::OkStatus();
+  SetState(Record::RUNNING, "", record);
+  record.mutable_progress()->set_stopped(false);
+  TROUPE_RETURN_IF_ERROR(folder.Announce(record));
+
+  const absl::StatusOr<JobProgress> result =
+      RunAndReport(folder, record, *connection->client(), stop);
+  if (result.ok()) SetProgress(*result, record);
+  if (result.ok() && result->stopped) return folder.Write(record);
+  if (result.ok()) {
+    SetState(Record::SUCCEEDED, "", record);
+  } else if (IsWorkerLoss(result.status()) || stop.cancelled()) {
+    return result.status();
+  } else {
+    SetFailed(result.status(), record);
+  }
+  return folder.Announce(record);
+}
+
+absl::Status EndSlurmRun(const std::string& path) {
+  const SlurmFolder folder(path);
+  TROUPE_ASSIGN_OR_RETURN(Record record, ReadOwnRecord(folder));
+  if (IsFinished(record)) return ToInfo(record).error;
+  if (record.cancel_requested()) {
+    SetState(Record::CANCELLED, "", record);
+    return folder.Announce(record);
+  }
+  // If Slurm is itself requeueing or cancelling the job, its word stands.
+  TROUPE_ASSIGN_OR_RETURN(auto states, QuerySlurm());
+  if (states[record.id()].state != "RUNNING") return absl::OkStatus();
+
+  // A run that keeps some progress is free, so a job can outlast any number of
+  // time limits and still cannot go round for ever.
+  const Record::Progress& progress = record.progress();
+  if (record.state() != Record::RUNNING || !progress.stopped()) {
+    RestartOrFail(Unavailable("a rank died or could not start"), record);
+  } else if (!record.job().has_checkpoint() ||
+             progress.steps() == progress.resumed_from_step()) {
+    RestartOrFail(Aborted("it was stopped with no new step saved"), record);
+  } else {
+    SetState(Record::QUEUED, "it was told to stop, and will resume", record);
+  }
+  TROUPE_RETURN_IF_ERROR(folder.Announce(record));
+  if (IsFinished(record)) return ToInfo(record).error;
+  const absl::Status requeued =
+      RunSlurmCommand({"scontrol", "requeue", absl::StrCat(record.id())})
+          .status();
+  if (requeued.ok()) return requeued;
+  SetFailed(Annotate(requeued, "it could not be requeued"), record);
+  TROUPE_RETURN_IF_ERROR(folder.Announce(record));
+  return requeued;
+}
+
+}  // namespace troupe

@@ -1,0 +1,249 @@
+// Submitting jobs to Slurm, and telling their states from Slurm's and their
+// own.
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+#include <set>
+
+#include "absl/strings/numbers.h"
+#include "cluster/jobs/state_folder.h"
+#include "cluster/slurm/batch_script.h"
+#include "cluster/slurm/slurm.h"
+#include "cluster/slurm/slurm_tools.h"
+#include "runtime/core/status.h"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+using Record = pb::JobRecord;
+using SlurmStates = std::map<JobId, SlurmState>;
+
+absl::StatusOr<fs::path> FindRoot() {
+  for (const auto& [variable, below] :
+       {std::pair("TROUPE_SLURM_STATE", ""),
+        std::pair("XDG_STATE_HOME", "troupe/slurm"),
+        std::pair("HOME", ".local/state/troupe/slurm")}) {
+    const char* value = std::getenv(variable);
+    if (std::error_code unused; value != nullptr && *value != '\0')
+      return fs::absolute(value, unused) / below;
+  }
+  return FailedPrecondition(
+      "there is no home folder for Slurm jobs; set TROUPE_SLURM_STATE to a "
+      "folder that the nodes share");
+}
+
+// In bin/ beside this library's folder, or else on the PATH.
+std::string FindProgram() {
+  Dl_info library = {};
+  if (dladdr(reinterpret_cast<void*>(&FindProgram), &library) != 0) {
+    std::error_code error;
+    const fs::path program = fs::canonical(
+        fs::path(library.dli_fname).parent_path() / "../bin/troupe", error);
+    if (!error) return program;
+  }
+  return "troupe";
+}
+
+bool IsOneOf(const std::string& state, const std::set<std::string>& states) {
+  return states.contains(state);
+}
+
+// Brings the record of an unfinished job into line with what Slurm says.
+void Reconcile(const SlurmStates& states, Record& record) {
+  const auto found = states.find(record.id());
+  const auto [state, reason] =
+      found != states.end() ? found->second : SlurmState{"FORGOTTEN"};
+  if (IsOneOf(state, {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED",
+                      "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})) {
+    SetState(Record::QUEUED,
+             reason == "None" ? "" : "Slurm gives the reason " + reason,
+             record);
+  } else if (!IsOneOf(state, {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE",
+                              "FAILED", "FORGOTTEN", "NODE_FAIL",
+                              "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"})) {
+    // While a run winds down, the job's own word is the better one.
+    if (state != "COMPLETING")
+      SetState(Record::RUNNING,
+               state == "RUNNING" ? "" : "Slurm has it as " + state, record);
+  } else if (state == "CANCELLED" || record.cancel_requested()) {
+    SetState(Record::CANCELLED, "", record);
+  } else {
+    SetFailed(Aborted(state == "FORGOTTEN" ? "Slurm no longer knows it"
+                                           : "Slurm ended it as " + state,
+                      ", and it had not finished; see its log"),
+              record);
+  }
+}
+
+class SlurmService final : public JobService {
+ public:
+  SlurmService(fs::path root, std::string partition, int threads)
+      : root_(std::move(root)),
+        partition_(std::move(partition)),
+        threads_(threads) {}
+
+  absl::StatusOr<Record> Submit(const pb::Job& job,
+                                const SubmitOptions& options) override {
+    const SlurmFolder folder = NewFolder();
+    absl::StatusOr<Record> record = SubmitIn(folder, job, options);
+    std::error_code error;
+    if (!record.ok()) {
+      fs::remove_all(folder.path(), error);
+      return record;
+    }
+    // Slurm's ids wrap around, so an old job may have had this one.
+    const fs::path link = FolderOf(record->id()).path();
+    fs::remove(link, error);
+    fs::create_directory_symlink(fs::path(folder.path()).filename(), link,
+                                 error);
+    TROUPE_RETURN_IF_ERROR(absl::ErrnoToStatus(
+        error.value(), absl::StrCat("Slurm has the job as ", record->id(),
+                                    ", but cannot make ", link.string())));
+    return record;
+  }
+
+  absl::StatusOr<std::string> BatchScript(
+      const pb::Job& job, const SubmitOptions& options) override {
+    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(job));
+    return ScriptFor(NewFolder(), job, size, options);
+  }
+
+  absl::StatusOr<std::vector<Record>> List() override {
+    std::set<JobId> ids;
+    std::error_code error;
+    for (fs::directory_iterator entry(root_, error), end;
+         !error && entry != end; entry.increment(error)) {
+      if (JobId id = 0;
+          absl::SimpleAtoi(entry->path().filename().string(), &id))
+        ids.insert(id);
+    }
+    std::optional<SlurmStates> states;
+    std::vector<Record> records;
+    for (JobId id : ids) {
+      absl::StatusOr<Record> record = Look(id, states);
+      if (absl::IsNotFound(record.status())) continue;
+      TROUPE_ASSIGN_OR_RETURN(records.emplace_back(), std::move(record));
+    }
+    return records;
+  }
+
+  absl::StatusOr<Record> Get(JobId id) override {
+    std::optional<SlurmStates> states;
+    return Look(id, states);
+  }
+
+  absl::StatusOr<std::string> ReadLog(JobId id, int64_t offset) override {
+    TROUPE_RETURN_IF_ERROR(Read(id).status());
+    return FolderOf(id).log().Read(offset);
+  }
+
+  absl::Status Cancel(JobId id) override {
+    TROUPE_ASSIGN_OR_RETURN(const Record record, Get(id));
+    if (IsFinished(record)) return CheckCancellable(record);
+    // First, so that the job does not take the signal for a pre-emption.
+    TROUPE_RETURN_IF_ERROR(FolderOf(id).RequestCancel(true));
+    const absl::Status status =
+        RunSlurmCommand({"scancel", absl::StrCat(id)}).status();
+    if (!status.ok()) FolderOf(id).RequestCancel(false).IgnoreError();
+    return status;
+  }
+
+  // Slurm's controller is shared by everybody.
+  Clock::duration poll_interval() const override {
+    return std::chrono::seconds(2);
+  }
+
+ private:
+  SlurmFolder NewFolder() const {
+    return SlurmFolder(root_ / absl::StrCat("job-", absl::Hex(RandomName())));
+  }
+
+  SlurmFolder FolderOf(JobId id) const {
+    return SlurmFolder(root_ / absl::StrCat(id));
+  }
+
+  absl::StatusOr<std::string> ScriptFor(const SlurmFolder& folder,
+                                        const pb::Job& job, const JobSize& size,
+                                        const SubmitOptions& options) const {
+    return WriteBatchScript(
+        {.name = job.name(),
+         .partition = partition_,
+         .tasks = size.workers,
+         .threads = threads_,
+         .can_resume = job.has_checkpoint(),
+         .options = options.sbatch,
+         .program = options.program.empty() ? FindProgram() : options.program,
+         .folder = folder.path(),
+         .log = folder.log_path()});
+  }
+
+  absl::StatusOr<Record> SubmitIn(const SlurmFolder& folder, const pb::Job& job,
+                                  const SubmitOptions& options) const {
+    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(job));
+    TROUPE_ASSIGN_OR_RETURN(const std::string script,
+                            ScriptFor(folder, job, size, options));
+    TROUPE_ASSIGN_OR_RETURN(
+        const pb::Job copied, CopyModel(job, [&](const std::string& path,
+                                                 absl::string_view contents) {
+          return WriteFile(folder.model_path() + "/" + path, {contents});
+        }));
+    Record record = NewRecord(copied, size, options.max_restarts);
+    TROUPE_RETURN_IF_ERROR(folder.Announce(record));
+    TROUPE_RETURN_IF_ERROR(WriteFile(folder.script_path(), {script}));
+    TROUPE_ASSIGN_OR_RETURN(
+        const std::string answer,
+        RunSlurmCommand({"sbatch", "--parsable", folder.script_path()}));
+    JobId id = 0;
+    if (!absl::SimpleAtoi(answer.substr(0, answer.find(';')), &id))
+      return Internal("sbatch gave no job id, but: ", answer);
+    record.set_id(id);
+    return record;
+  }
+
+  absl::StatusOr<Record> Read(JobId id) const {
+    absl::StatusOr<Record> record = FolderOf(id).Read();
+    if (absl::IsNotFound(record.status())) {
+      return NotFound("there is no job ", id, " in ", root_.string(),
+                      "; 'troupe jobs' lists them");
+    }
+    if (record.ok()) record->set_id(id);
+    return record;
+  }
+
+  // Asks Slurm only if it must and `states` does not yet hold the answer.
+  absl::StatusOr<Record> Look(JobId id,
+                              std::optional<SlurmStates>& states) const {
+    TROUPE_ASSIGN_OR_RETURN(Record record, Read(id));
+    if (IsFinished(record)) return record;
+    if (!states) {
+      TROUPE_ASSIGN_OR_RETURN(states, QuerySlurm());
+      // The job may have finished just before Slurm answered.
+      return Look(id, states);
+    }
+    Reconcile(*states, record);
+    // Slurm forgets a job some minutes after its end.
+    if (IsFinished(record))
+      TROUPE_RETURN_IF_ERROR(FolderOf(id).Announce(record));
+    return record;
+  }
+
+  const fs::path root_;
+  const std::string partition_;
+  const int threads_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<JobService>> OpenSlurm(
+    const std::string& partition, int threads) {
+  TROUPE_ASSIGN_OR_RETURN(fs::path root, FindRoot());
+  return std::make_unique<SlurmService>(std::move(root), partition, threads);
+}
+
+}  // namespace troupe

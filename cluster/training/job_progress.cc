@@ -1,0 +1,25 @@
+#include "cluster/training/job_progress.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+
+namespace troupe {
+
+std::string ScalarsText(const std::map<std::string, double>& scalars) {
+  std::string text;
+  for (const auto& [name, value] : scalars)
+    absl::StrAppendFormat(&text, "  %s %.5g", name, value);
+  return text;
+}
+
+std::string ProgressText(const JobProgress& progress) {
+  const int64_t left = std::llround(std::min(progress.seconds_left, 1e12));
+  return absl::StrFormat(
+      "step %d/%d%s  %.0f samples/s  %d:%02d:%02d left", progress.steps,
+      progress.total_steps, ScalarsText(progress.train),
+      progress.samples_per_second, left / 3600, left / 60 % 60, left % 60);
+}
+
+}  // namespace troupe

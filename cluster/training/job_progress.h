@@ -1,0 +1,31 @@
+#ifndef TROUPE_CLUSTER_TRAINING_JOB_PROGRESS_H_
+#define TROUPE_CLUSTER_TRAINING_JOB_PROGRESS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace troupe {
+
+// How far a job has come.
+struct JobProgress {
+  int64_t steps = 0;  // Done, with those before it was resumed.
+  int64_t total_steps = 0;
+  int64_t resumed_from_step = 0;
+  double samples_per_second = 0;  // In the training loop.
+  double seconds_left = 0;
+  std::map<std::string, double> train;  // Each scalar output at the last step.
+  // These two are set only at the end.
+  std::map<std::string, double> evaluate;
+  bool stopped = false;  // It was asked to stop, and has not finished.
+};
+
+// "step 10/500  loss 0.3  9000 samples/s  0:00:07 left".
+std::string ProgressText(const JobProgress& progress);
+
+// Each name and value, after two spaces.
+std::string ScalarsText(const std::map<std::string, double>& scalars);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_TRAINING_JOB_PROGRESS_H_

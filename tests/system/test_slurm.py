@@ -1,0 +1,131 @@
+"""Jobs under a real Slurm are saved when it stops them, and resumed when it starts them again."""
+
+import os
+import signal
+
+import pytest
+from built_package import package
+from processes import PROGRAM, wait_for
+from slurm import Slurm
+from submitted import ENDLESS, Job, job_file, saved_step
+
+NAME = 'it\'s "$(touch expanded)" \\ # x'
+
+
+@pytest.fixture(scope="module")
+def running_slurm(tmp_path_factory):
+    slurm = Slurm(tmp_path_factory.mktemp("slurm"))
+    try:
+        slurm.await_ready()
+        yield slurm
+    finally:
+        slurm.close()
+
+
+@pytest.fixture
+def slurm(running_slurm):
+    yield running_slurm
+    running_slurm.command("scancel", "--me")
+
+
+def start_at_once(slurm, job):
+    """Slurm holds a requeued job back for a while."""
+    wait_for(lambda: slurm.field(job, "T") == "PENDING")
+    assert job["state"] == "QUEUED"
+    slurm.command("scontrol", "update", f"job={job.id}", "StartTime=now")
+
+
+def test_a_dry_run_prints_the_script_and_needs_no_slurm(troupe, tmp_path, monkeypatch):
+    monkeypatch.setenv("TROUPE_SLURM_STATE", str(tmp_path / "jobs"))
+    path = job_file(tmp_path, replicas=2, name="two\\n#SBATCH lines")
+    submit = ("submit", path, "--cluster", "slurm://big", "--dry-run")
+    options = ("--nodes=2", "--time=1:00:00", "--account=a b", "--threads=4", "--sbatch=mem=4G")
+    script = troupe.run(*submit, *options, "--sbatch=--exclusive", env={"PATH": ""}).stdout
+    assert {
+        '--job-name="two #SBATCH lines"',
+        "--partition=big",
+        "--ntasks=2",
+        "--nodes=2",
+        "--time=1:00:00",
+        '--account="a b"',
+        "--cpus-per-task=4",
+        "--mem=4G",
+        "--exclusive",
+    } <= {line.removeprefix("#SBATCH ") for line in script.splitlines()}
+    assert not (tmp_path / "jobs").exists()
+    assert "line break" in troupe.error(*submit, "--account", "a\nb")
+    assert "cannot be passed through" in troupe.error(*submit, "--sbatch", "output=x")
+    assert "PATH" in troupe.error(*submit[:-1], env={"PATH": ""})
+
+    script = package.Jobs("slurm://").batch_script(path, sbatch={"time": 5, "exclusive": True, "hold": False})
+    assert "--time=5\n#SBATCH --exclusive\n\n" in script and "--partition" not in script
+    assert PROGRAM.name in script and str(PROGRAM.parent) in script
+
+
+def test_a_job_is_submitted_requeued_resumed_and_finished(troupe, slurm, tmp_path):
+    settings = {"steps": 3000, "replicas": 2}
+    escaped = NAME.replace("\\", "\\\\").replace('"', '\\"')
+    job = Job(
+        slurm, tmp_path / "a 'b' \"c\"", "--sbatch", f"comment={NAME}", name=escaped, every=10, **settings
+    )
+    (job.folder / "model.pbtxt").unlink()
+    assert slurm.field(job, "j") == slurm.field(job, "k") == job["name"] == NAME
+    job.await_checkpoint()
+    slurm.command("scontrol", "requeue", job.id)
+    start_at_once(slurm, job)
+    step = saved_step(job.folder)
+    assert f"stopped at step {step} and saved" in job.log()
+
+    log = slurm.run("logs", job.id, "-f").stdout
+    assert f"resumed from step {step}" in log and "SUCCEEDED" in log
+    result = slurm.json("wait", job.id)
+    assert (result["steps"], result["resumed_from_step"], result["restarts"]) == (3000, step, 0)
+    wait_for(lambda: slurm.field(job, "T") == "COMPLETED")
+    assert not list(slurm.troupe.folder.rglob("expanded"))
+    job.assert_trained_as_if_undisturbed(troupe, **settings)
+
+
+def test_a_job_saves_for_each_kind_of_stop_and_resumes_there(slurm, tmp_path):
+    job = Job(slurm, tmp_path, replicas=2, every=ENDLESS)
+    job.await_steps()
+    for stop in (
+        ["scancel", "--signal=USR1", job.id],
+        ["sbatch", "--partition=urgent", "--ntasks=2", "--wrap=true"],
+    ):
+        before = saved_step(tmp_path)
+        slurm.command(*stop)
+        start_at_once(slurm, job)
+        step = saved_step(tmp_path)
+        assert step > before
+        wait_for(lambda step=step: job["resumed_from_step"] == step)
+
+    queued = Job(slurm, tmp_path / "queued")
+    assert slurm.json("cancel", queued.id)["state"] == "CANCELLED"
+    cancelled = slurm.json("cancel", job.id)
+    assert (cancelled["step"], cancelled["restarts"]) == (saved_step(tmp_path), 0)
+    wait_for(lambda: slurm.field(job, "T") == slurm.field(queued, "T") == "CANCELLED")
+    assert not (queued.folder / "saved").exists()
+    assert [listed["state"] for listed in slurm.json("jobs")["jobs"][-2:]] == ["CANCELLED"] * 2
+
+
+def test_a_job_whose_ranks_die_is_requeued_a_limited_number_of_times(slurm, tmp_path):
+    job = Job(slurm, tmp_path, "--max-restarts", 1, replicas=2)
+    job.await_checkpoint()
+    os.kill(slurm.ranks(job)[1], signal.SIGKILL)
+    start_at_once(slurm, job)
+    job.await_checkpoint()
+    os.kill(slurm.ranks(job)[0], signal.SIGKILL)
+    assert "no restarts left" in slurm.error("wait", job.id)
+    assert "resumed from step" in job.log()
+    wait_for(lambda: slurm.field(job, "T") == "FAILED")
+
+
+def test_what_slurm_refuses_or_does_by_itself_is_reported(slurm, tmp_path):
+    before = slurm.json("jobs")
+    assert "Invalid --time" in slurm.error("submit", job_file(tmp_path), "--time", "soon")
+    assert slurm.json("jobs") == before
+    job = Job(slurm, tmp_path, replicas=3)
+    wait_for(lambda: "PartitionConfig" in job["note"])
+    slurm.command("scancel", job.id)
+    assert "CANCELLED" in slurm.error("wait", job.id)
+    assert "no job 999" in slurm.error("jobs", 999)
