@@ -28,3 +28,4 @@ target_link_libraries(system_driver PRIVATE troupe_client)
 
 # These see only what the shared library exports.
 troupe_test(library_test SOURCES library/*.cc USES Troupe::troupe)
+add_subdirectory(benchmarks)

@@ -1,0 +1,2 @@
+add_executable(troupe_growth growth.cc)
+target_link_libraries(troupe_growth PRIVATE troupe_cluster)

@@ -1,0 +1,103 @@
+"""Runs Troupe beside TensorFlow and PyTorch. docs/performance.md gives the method."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import asdict
+from fnmatch import fnmatch
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from growth import measure_nodes, measure_workers
+from programs import CACHE, Failure, prepare
+from report import cells, chart, sections, update_page
+from rows import ROWS, Result, measure_start
+
+RESULTS = CACHE / "results.json"
+COMPARISONS = {row.name: row for row in ROWS}
+GROWTH = {"nodes": measure_nodes, "workers": measure_workers}
+NAMES = [*COMPARISONS, "start", *GROWTH]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__, epilog="Rows: " + " ".join(NAMES))
+    parser.add_argument(
+        "rows", nargs="*", default=["*"], help="names, or patterns such as 'train_*'; by default all"
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each side, of which the median counts")
+    parser.add_argument("--seconds", type=float, default=0.5, help="about how long a run lasts")
+    parser.add_argument(
+        "--keep", action="store_true", help="keep the last results of the rows that are not run"
+    )
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    parser.add_argument(
+        "--update-docs", action="store_true", help="rewrite docs/performance.md's figures and chart"
+    )
+    arguments = parser.parse_args()
+    for pattern in arguments.rows:
+        if not any(fnmatch(name, pattern) for name in NAMES):
+            parser.error(f"no row is named {pattern}; there are {', '.join(NAMES)}")
+    if arguments.rounds < 1 or not arguments.seconds > 0:
+        parser.error("--rounds and --seconds must be positive")
+    return arguments
+
+
+def describe_machine() -> str:
+    processor = Path("/proc/cpuinfo").read_text()
+    model = re.findall(r"model name\s*: (.*)", processor)[0]
+    vectors = "AVX-512" if "avx512f" in processor else "no AVX-512"
+    return (
+        f"{model}, {len(os.sched_getaffinity(0))} cores, {vectors}; "
+        f"TensorFlow {version('tensorflow-cpu')}, PyTorch {version('torch')}."
+    )
+
+
+def measure(name: str, rounds: int, seconds: float, report: dict[str, Any]) -> bool:
+    """Puts the figures of `name` in `report`, and says whether it ran."""
+    start, results, error = time.monotonic(), [], ""
+    try:
+        if name in GROWTH:
+            report[name] = list(GROWTH[name](rounds, seconds))
+        else:
+            results = (
+                list(measure_start(rounds))
+                if name == "start"
+                else [COMPARISONS[name].measure(rounds, seconds)]
+            )
+    except (Failure, OSError, LookupError, ValueError, subprocess.SubprocessError) as failure:
+        error = f"{type(failure).__name__}: {failure}"
+        if row := COMPARISONS.get(name):
+            results = [Result(name, row.setting, f"{row.target:g}x", error=error)]
+    report["rows"] |= {result.name: asdict(result) for result in results}
+    summary = error or "; ".join(" ".join(cells(result)[2:]) for result in results)
+    print(f"{name} ({time.monotonic() - start:.0f} s): {summary}", file=sys.stderr)
+    return not error
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    prepare()
+    report: dict[str, Any] = {"rows": {}, "nodes": [], "workers": []}
+    if arguments.keep and RESULTS.exists():
+        report = json.loads(RESULTS.read_text())
+    report["machine"] = describe_machine()
+    succeeded = True
+    for name in NAMES:
+        if any(fnmatch(name, pattern) for pattern in arguments.rows):
+            succeeded &= measure(name, arguments.rounds, arguments.seconds, report)
+            RESULTS.write_text(json.dumps(report, indent=1))
+    RESULTS.with_suffix(".svg").write_text(chart(report))
+    if arguments.update_docs:
+        update_page(report)
+    print(json.dumps(report) if arguments.json else "\n\n".join(sections(report).values()))
+    print(f"The results are in {RESULTS}, and the chart is beside them.", file=sys.stderr)
+    return 0 if succeeded else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,97 @@
+"""The sides of a comparison: each gives an answer, and times any number of steps."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from contextlib import ExitStack
+
+import numpy as np
+from programs import BIN, CACHE, DRIVER, Command, Program, first_line, mpirun
+from training import CHECKED_STEP, ROWS_A_REPLICA
+
+
+class Contender(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.answer: list[float] = []
+        self.samples: list[float] = []  # Microseconds a step.
+
+    @abstractmethod
+    def time(self, steps: int) -> float:
+        """Microseconds a step."""
+
+    def sample(self, seconds: float) -> None:
+        """Adds the figure of a run that lasted about `seconds`, or of one step if that takes longer."""
+        steps = math.ceil(seconds * 1e6 / self.samples[-1]) if self.samples else 1
+        while (microseconds := self.time(steps)) * steps < seconds * 1e6 / 2:
+            steps = math.ceil(seconds * 1e6 / microseconds)
+        self.samples.append(microseconds)
+
+
+class Peer(Contender):
+    """Programs that speak the protocol of tensorflow_driver.cc, in step. The first speaks for all."""
+
+    def __init__(self, name: str, stack: ExitStack, commands: list[Command], **environment: str) -> None:
+        super().__init__(name)
+        self.programs = [stack.enter_context(Program(command, **environment)) for command in commands]
+        greeting = json.loads(self.hear())
+        self.answer = greeting["answer"]
+        self.ops = Counter(greeting.get("ops", []))
+
+    def hear(self) -> str:
+        return [program.hear() for program in self.programs][0]
+
+    def time(self, steps: int) -> float:
+        for program in self.programs:
+            program.tell(steps)
+        return float(self.hear())
+
+
+def troupe(ranks: int, *arguments: object) -> list[object]:
+    """The command line of `troupe`, under mpirun if there are several ranks."""
+    command = [BIN / "troupe", *arguments, "--json"]
+    return [*mpirun(ranks), *command, "--cluster", "mpi://"] if ranks > 1 else command
+
+
+def troupe_run(graph: str, feed: str, ranks: int = 1) -> list[object]:
+    return troupe(ranks, "run", f"{graph}.pb", "--feed", f"x={feed}.npy", "--fetch", "y")
+
+
+def tensorflow_run(graph: str, feed: str, config: str, target: str = "", verb: str = "run") -> list[object]:
+    return [DRIVER, verb, f"{graph}.pb", f"{feed}.tensor", target, config]
+
+
+class TroupeSteps(Contender):
+    def __init__(self, command: Command) -> None:
+        super().__init__("Troupe")
+        self.command = command
+
+    def time(self, steps: int) -> float:
+        result = json.loads(first_line([*self.command, "--repeat", steps, "--out", "answer.npz"]))
+        self.answer = np.load(CACHE / "answer.npz")["y"].ravel().tolist()
+        return float(result["us_per_step"])
+
+
+class TroupeTraining(Contender):
+    def __init__(self, model: str, replicas: int) -> None:
+        super().__init__("Troupe")
+        self.model, self.replicas = model, replicas
+        self.answer = [self.train(CHECKED_STEP)[0]]
+
+    def train(self, steps: int) -> tuple[float, float]:
+        """The last loss, and the microseconds a step."""
+        batch_size = ROWS_A_REPLICA * self.replicas
+        (CACHE / "job.textproto").write_text(f"""
+            model: "{self.model}" batch_size: {batch_size} replicas: {self.replicas}
+            steps: {steps} shuffle: false
+            train {{
+              signature: "train"
+              input {{ name: "x" file: "images.npy" }}
+              input {{ name: "y" file: "labels.npy" }}
+            }}""")
+        result = json.loads(first_line(troupe(self.replicas, "train", "job.textproto", "--threads", 1)))
+        return result["train"]["loss"], batch_size * 1e6 / result["samples_per_second"]
+
+    def time(self, steps: int) -> float:
+        return self.train(steps + 1)[1]  # The first step is not in the rate that a job reports.

@@ -1,0 +1,134 @@
+"""Turns results into Markdown tables and an SVG chart, and puts them on the performance page."""
+
+import math
+import re
+import statistics
+from typing import Any
+
+from growth import Figures
+from programs import ROOT
+from rows import MODEL_ROWS, Result
+
+PAGE = ROOT / "docs" / "performance.md"
+MODELS_TARGET = 1.3
+NODE_COLUMNS = {
+    "nodes": "nodes",
+    "load_ms": "load, ms",
+    "compile_ms": "MakeCallable, ms",
+    "load_mb": "peak after load, MB",
+    "compile_mb": "peak after MakeCallable, MB",
+}
+WORKER_COLUMNS = {
+    "workers": "workers",
+    "messages": "messages a step",
+    "compile_ms": "MakeCallable, ms",
+    "us_per_step": "step in one process, us",
+    "mpi_us_per_step": "step on MPI ranks, us",
+}
+
+
+def number(value: float) -> str:
+    """To three figures."""
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def cells(result: Result) -> list[str]:
+    if result.error:
+        return [f"`{result.name}`", result.setting, "", "", "", "", result.target, "failed"]
+    figures = [f"{number(value)} {result.unit}" if value else "" for value in (result.troupe, result.peer)]
+    verdict = [f"{number(result.ratio)}x", result.target, "met" if result.met else "missed"]
+    return [f"`{result.name}`", result.setting, *figures, result.peer_name, *verdict]
+
+
+def comparison_table(results: list[Result]) -> str:
+    rows = [cells(result) for result in results]
+    ratios = [result.ratio for result in results if result.name in {row.name for row in MODEL_ROWS}]
+    if len(ratios) == len(MODEL_ROWS) and all(ratios):
+        mean = statistics.geometric_mean(ratios)
+        summary = Result(
+            "models", "geometric mean", f"{MODELS_TARGET}x", ratio=mean, met=mean >= MODELS_TARGET
+        )
+        rows.append(cells(summary))
+    return table(["row", "setting", "Troupe", "fastest peer", "which", "ratio", "target", ""], rows)
+
+
+def growth_table(columns: dict[str, str], rows: list[Figures]) -> str:
+    body = [[number(row[key]) if key in row else "failed" for key in columns] for row in rows]
+    return table(list(columns.values()), body)
+
+
+def prediction(rows: list[Figures]) -> str:
+    """Extends a straight line through the figures of one process."""
+    workers, microseconds, messages = (
+        [row[key] for row in rows] for key in ("workers", "us_per_step", "messages")
+    )
+    step, count = (statistics.linear_regression(workers, values) for values in (microseconds, messages))
+    return (
+        f"Each further worker adds {number(count.slope)} messages and {number(step.slope)} us to a step "
+        f"in one process. **Prediction, not measured:** that line gives 1,000 workers "
+        f"{count.slope * 1000 + count.intercept:,.0f} messages and "
+        f"{number((step.slope * 1000 + step.intercept) / 1000)} ms a step."
+    )
+
+
+def sections(report: dict[str, Any]) -> dict[str, str]:
+    """The Markdown for each part of the page that `report` has figures for."""
+    texts = {"machine": report["machine"]}
+    if report["rows"]:
+        texts["comparison"] = comparison_table([Result(**row) for row in report["rows"].values()])
+    if report["nodes"]:
+        texts["nodes"] = growth_table(NODE_COLUMNS, report["nodes"])
+    if report["workers"]:
+        texts["workers"] = (
+            growth_table(WORKER_COLUMNS, report["workers"]) + "\n\n" + prediction(report["workers"])
+        )
+    return texts
+
+
+def chart(report: dict[str, Any]) -> str:
+    """A bar for each ratio on a logarithmic axis, from 1, with a tick at its target."""
+    results = [Result(**row) for row in report["rows"].values() if not row["error"]]
+    bottom = 44 + 22 * len(results)
+
+    def x(ratio: float) -> int:
+        return round(260 + 165 * math.log10(min(max(ratio, 0.3), 1000)))
+
+    def text(left: int, top: int, words: str, anchor: str = "start") -> str:
+        return f'<text x="{left}" y="{top}" text-anchor="{anchor}">{words}</text>'
+
+    shapes = [
+        text(10, 20, "Times better than the fastest peer (log scale). Ticks are targets; orange missed.")
+    ]
+    for ratio in (1, 10, 100, 1000):
+        shapes += [
+            f'<path d="M{x(ratio)} 36V{bottom}" stroke="#ccc"/>',
+            text(x(ratio), bottom + 16, f"{ratio}x", "middle"),
+        ]
+    for index, result in enumerate(results):
+        top, end, colour = 42 + 22 * index, x(result.ratio), "#2a6fb0" if result.met else "#e08a1e"
+        shapes += [
+            text(160, top + 12, result.name, "end"),
+            f'<path d="M{x(1)} {top}H{end}v16H{x(1)}z" fill="{colour}"/>',
+        ]
+        target = x(float(result.target[:-1]) if result.target.endswith("x") else 0)
+        if result.target.endswith("x"):
+            shapes.append(f'<path d="M{target} {top - 2}v20" stroke="#000" stroke-width="2"/>')
+        shapes.append(text(max(end, target, x(1)) + 6, top + 12, f"{number(result.ratio)}x"))
+    size = f'width="820" height="{bottom + 26}"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    return "\n".join([head, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])
+
+
+def update_page(report: dict[str, Any]) -> None:
+    page = PAGE.read_text()
+    for name, markdown in sections(report).items():
+        start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+        page = re.sub(f"{start}.*{end}", f"{start}\n{markdown}\n{end}", page, flags=re.DOTALL)
+    PAGE.write_text(page)
+    PAGE.with_suffix(".svg").write_text(chart(report))
