@@ -20,5 +20,6 @@ add_executable(troupe_cli ${cli_sources})
 target_link_libraries(troupe_cli PRIVATE troupe_client JsonCpp::JsonCpp)
 set_source_files_properties(cli/command.cc PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
+troupe_group_by_folder(troupe_cli)
 
 add_subdirectory(python)

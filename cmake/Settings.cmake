@@ -26,6 +26,19 @@ if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
 
+# With CMAKE_UNITY_BUILD, compiles each folder of a target as one file. Most of a file's time goes into its headers,
+# so a clean build takes a third as long, and a change takes longer. Private names must differ within a folder.
+function(troupe_group_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # troupe_library(NAME [SOURCES glob...] [USES target...] [OPTIONS flag...])
 # A static library of every .cc file in the current folder, or of SOURCES.
 function(troupe_library name)
@@ -37,6 +50,7 @@ function(troupe_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
   target_compile_options(${name} PRIVATE ${ARG_OPTIONS})
+  troupe_group_by_folder(${name})
 endfunction()
 
 # troupe_proto_library(NAME file.proto...)
@@ -54,4 +68,5 @@ function(troupe_proto_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
   target_compile_options(${name} PRIVATE -O1 -w)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)  # Generated files share private names.
 endfunction()

@@ -9,7 +9,7 @@
 namespace troupe {
 namespace {
 
-using Dims = absl::Span<const int64_t>;
+using DimSpan = absl::Span<const int64_t>;
 template <typename T>
 using PerInput = std::array<T, kMaxElementwiseInputs>;
 
@@ -18,7 +18,7 @@ using PerInput = std::array<T, kMaxElementwiseInputs>;
 constexpr int64_t kGrain = 256;
 
 // Faster than operator== on so few dimensions, which calls memcmp.
-bool SameDims(Dims a, Dims b) {
+bool SameDims(DimSpan a, DimSpan b) {
   if (a.size() != b.size()) return false;
   for (size_t axis = 0; axis < a.size(); ++axis) {
     if (a[axis] != b[axis]) return false;
@@ -50,7 +50,7 @@ class ElementwiseKernel final : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     if (options_.check != nullptr)
       TROUPE_RETURN_IF_ERROR(options_.check(context));
-    const Dims shape = context.input(0).shape();
+    const DimSpan shape = context.input(0).shape();
     for (int i = 1; i < arity_; ++i) {
       if (!SameDims(shape, context.input(i).shape()))
         return ComputeBroadcast(context);
@@ -62,7 +62,7 @@ class ElementwiseKernel final : public Kernel {
 
  private:
   // In the memory of an input if one can be spared.
-  absl::Status MakeOutput(KernelContext& context, Dims shape) const {
+  absl::Status MakeOutput(KernelContext& context, DimSpan shape) const {
     for (int i = 0; i < arity_; ++i) {
       const Tensor& input = context.input(i);
       if (context.CanOverwrite(i) && input.dtype() == context.output_type(0) &&
@@ -135,7 +135,7 @@ class ElementwiseKernel final : public Kernel {
       KernelContext& context) const {
     if (const Tensor* array = FindSmallArrayAmongScalars(context))
       return RunWithScalars(context, *array);
-    PerInput<Dims> shapes;
+    PerInput<DimSpan> shapes;
     size_t rank = 0;
     for (int i = 0; i < arity_; ++i) {
       shapes[i] = context.input(i).shape();
@@ -173,7 +173,7 @@ class ElementwiseKernel final : public Kernel {
     return absl::OkStatus();
   }
 
-  void RunInBlocks(KernelContext& context, const PerInput<Dims>& shapes,
+  void RunInBlocks(KernelContext& context, const PerInput<DimSpan>& shapes,
                    int64_t begin, int64_t end) const {
     Tensor& output = context.output(0);
     PerInput<ReaderSlot> slots;
@@ -206,7 +206,7 @@ class ElementwiseKernel final : public Kernel {
 
   // Strings and variants cannot be kept in a reader's raw block.
   absl::Status RunOnStretchedCopies(KernelContext& context,
-                                    const PerInput<Dims>& shapes) const {
+                                    const PerInput<DimSpan>& shapes) const {
     const Tensor& output = context.output(0);
     PerInput<Tensor> copies;
     PerInput<const void*> inputs{};

@@ -108,7 +108,7 @@ void SelectLoop(const void* const* inputs, void* output, int64_t count,
   }
 }
 
-KernelFactory Selection(const ElementwiseOptions& options) {
+KernelFactory SelectKernel(const ElementwiseOptions& options) {
   return [options](KernelSetup& setup) {
     return DispatchBySize(setup.output_types[0], [&]<typename T>() {
       return Elementwise(SelectLoop<T>, options)(setup);
@@ -134,8 +134,8 @@ void AddLogicKernels(KernelRegistry& kernels) {
   AddComparisonKernels(kernels);
   AddBitKernels(kernels);
   kernels.Add("Select",
-              Selection({.check = CheckSelectShapes, .vector_input = 0}));
-  kernels.Add("SelectV2", Selection({}));
+              SelectKernel({.check = CheckSelectShapes, .vector_input = 0}));
+  kernels.Add("SelectV2", SelectKernel({}));
 }
 
 }  // namespace troupe

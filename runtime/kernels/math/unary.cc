@@ -32,7 +32,8 @@ KernelFactory Unary(Function function, int cost = kCheapElement) {
 }
 
 template <typename Function>
-KernelFactory Gradient(Function function, const char* parameter = nullptr) {
+KernelFactory ActivationGradient(Function function,
+                                 const char* parameter = nullptr) {
   return Elementwise(Loops<2>(FloatTypes(), function),
                      {.parameter = parameter, .check = ExpectSameShapes});
 }
@@ -53,20 +54,22 @@ void AddAlgebraicKernels(KernelRegistry& kernels) {
     kernels.Add(op,
                 Unary<FieldTypes>([]<typename T>(T x) { return T{1} / x; }));
 
-  kernels.Add("SqrtGrad", Gradient([](auto y, auto dy) {
+  kernels.Add("SqrtGrad", ActivationGradient([](auto y, auto dy) {
                 return dy == 0 ? 0 : dy / 2 / y;
               }));
-  kernels.Add("RsqrtGrad", Gradient([](auto y, auto dy) {
+  kernels.Add("RsqrtGrad", ActivationGradient([](auto y, auto dy) {
                 return dy == 0 ? 0 : dy * y / -2 * (y * y);
               }));
   for (const char* op : {"ReciprocalGrad", "InvGrad"})
-    kernels.Add(op, Gradient([](auto y, auto dy) {
+    kernels.Add(op, ActivationGradient([](auto y, auto dy) {
                   return dy == 0 ? 0 : -dy * y * y;
                 }));
-  kernels.Add("TanhGrad",
-              Gradient([](auto y, auto dy) { return dy * (1 - y * y); }));
-  kernels.Add("SigmoidGrad",
-              Gradient([](auto y, auto dy) { return dy * y * (1 - y); }));
+  kernels.Add("TanhGrad", ActivationGradient([](auto y, auto dy) {
+                return dy * (1 - y * y);
+              }));
+  kernels.Add("SigmoidGrad", ActivationGradient([](auto y, auto dy) {
+                return dy * y * (1 - y);
+              }));
 }
 
 void AddRoundingKernels(KernelRegistry& kernels) {
@@ -113,17 +116,18 @@ void AddActivationKernels(KernelRegistry& kernels) {
               Unary<FloatTypes>([](auto x) { return x / (1 + std::abs(x)); }));
 
   // Multiplying by zero, unlike selecting it, lets a NaN gradient through.
-  kernels.Add("ReluGrad", Gradient([]<typename T>(T dy, T x) {
+  kernels.Add("ReluGrad", ActivationGradient([]<typename T>(T dy, T x) {
                 return dy * (x > 0 ? T{1} : T{0});
               }));
-  kernels.Add("Relu6Grad", Gradient([]<typename T>(T dy, T x) {
+  kernels.Add("Relu6Grad", ActivationGradient([]<typename T>(T dy, T x) {
                 return dy * ((x > 0) & (x < 6) ? T{1} : T{0});
               }));
-  kernels.Add("LeakyReluGrad",
-              Gradient([](auto dy, auto x,
-                          float alpha) { return x > 0 ? dy : dy * alpha; },
-                       "alpha"));
-  kernels.Add("SoftsignGrad", Gradient([](auto dy, auto x) {
+  kernels.Add("LeakyReluGrad", ActivationGradient(
+                                   [](auto dy, auto x, float alpha) {
+                                     return x > 0 ? dy : dy * alpha;
+                                   },
+                                   "alpha"));
+  kernels.Add("SoftsignGrad", ActivationGradient([](auto dy, auto x) {
                 return dy / ((1 + std::abs(x)) * (1 + std::abs(x)));
               }));
 }

@@ -278,7 +278,8 @@ absl::Status ElementShape(KernelContext& context) {
   return SetIntVectorOutput(context, 0, list->element_shape.dims());
 }
 
-absl::Status Stack(KernelContext& context, const ListAttributes& attributes) {
+absl::Status StackItems(KernelContext& context,
+                        const ListAttributes& attributes) {
   TROUPE_ASSIGN_OR_RETURN(const Variant* list,
                           InputList(context, context.output_type(0)));
   if (attributes.num_elements != -1 &&
@@ -459,7 +460,7 @@ void AddListKernels(KernelRegistry& kernels) {
   kernels.Add("TensorListScatterV2", Scatter);
   kernels.Add("TensorListSetItem", KernelOf<ListKernel>(SetItem));
   kernels.Add("TensorListSplit", Split);
-  kernels.Add("TensorListStack", KernelOf<ListKernel>(Stack));
+  kernels.Add("TensorListStack", KernelOf<ListKernel>(StackItems));
   kernels.Add("OptionalFromValue", MakeOptional);
   kernels.Add("OptionalGetValue", KernelOf<OptionalGetValue>());
   kernels.Add("OptionalHasValue", OptionalHasValue);
