@@ -2,19 +2,16 @@
 
 #include <cmath>
 #include <cstring>
-#include <filesystem>
+#include <random>
 
 #include "client/session.h"
 #include "runtime/graph/tensor_proto.h"
-#include "runtime/io/proto_file.h"
 #include "runtime/kernels/common/convert.h"
-#include "tests/support/recorded_cases.pb.h"
+#include "tests/support/recorded_cases.h"
 #include "tests/support/status_matchers.h"
 
 namespace troupe {
 namespace {
-
-constexpr char kFolder[] = "tests/fixtures/ops";
 
 // Complex numbers count as two.
 std::vector<double> AsDoubles(Tensor tensor) {
@@ -67,11 +64,7 @@ void ExpectSame(const Tensor& got, const Tensor& want, double tolerance) {
 
 void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
                 double tolerance) {
-  NamedTensors feeds;
-  for (const auto& feed : step.feed())
-    feeds.emplace_back(feed.name(), DecodeTensor(feed.tensor()).value());
-  std::vector<std::string> fetch;
-  for (const auto& value : step.fetch()) fetch.push_back(value.name());
+  const std::vector<std::string> fetch = FetchesOf(step);
   std::vector<Tensor> results;
   const absl::Status status = session.Run(
       feeds, fetch, {step.target().begin(), step.target().end()}, &results);
@@ -84,31 +77,31 @@ void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
   }
 }
 
-std::vector<std::string> Families() {
-  std::vector<std::string> families;
-  std::error_code missing;  // GoogleTest fails a suite that has no instances.
-  for (const auto& entry :
-       std::filesystem::directory_iterator(kFolder, missing)) {
-    if (entry.path().extension() == ".pb")
-      families.push_back(entry.path().stem());
-  }
-  return families;
+// Asks for a random task for every node, in functions too.
+void Scatter(pb::GraphDef& graph, int tasks) {
+  std::mt19937 random(graph.node_size());
+  const auto scatter = [&](auto& nodes) {
+    for (pb::NodeDef& node : nodes)
+      node.set_device(absl::StrCat("/task:", random() % tasks));
+  };
+  scatter(*graph.mutable_node());
+  for (pb::FunctionDef& function : *graph.mutable_library()->mutable_function())
+    scatter(*function.mutable_node_def());
 }
 
 class RecordedCases : public testing::TestWithParam<std::string> {
  protected:
-  static void Replay(const std::string& cluster_name, bool force_actors) {
-    pb::RecordedCases recorded;
-    ASSERT_OK(
-        ReadProto(absl::StrCat(kFolder, "/", GetParam(), ".pb"), recorded));
-    ASSERT_GT(recorded.cases_size(), 0);
-    ASSERT_OK_AND_ASSIGN(const Cluster cluster,
-                         Cluster::Connect({.cluster = cluster_name}));
-    for (const pb::RecordedCases::Case& one : recorded.cases()) {
+  static void Replay(int workers, SessionOptions options) {
+    ASSERT_OK_AND_ASSIGN(pb::RecordedCases recorded,
+                         ReadRecordedCases(GetParam()));
+    ASSERT_OK_AND_ASSIGN(
+        options.on,
+        Cluster::Connect({.cluster = absl::StrCat("local://", workers)}));
+    for (pb::RecordedCases::Case& one : *recorded.mutable_cases()) {
       SCOPED_TRACE(one.name());
+      if (workers > 1) Scatter(*one.mutable_graph(), workers);
       const auto session =
-          Session::Create(one.graph().SerializeAsString(),
-                          {.on = cluster, .force_actors = force_actors});
+          Session::Create(one.graph().SerializeAsString(), options);
       EXPECT_OK(session);
       for (int i = 0; session.ok() && i < one.step_size(); ++i)
         ReplayStep(**session, one.step(i), one.tolerance());
@@ -116,15 +109,18 @@ class RecordedCases : public testing::TestWithParam<std::string> {
   }
 };
 
-TEST_P(RecordedCases, MatchOnALeasedPlan) {
-  Replay("local://1", /*force_actors=*/false);
+TEST_P(RecordedCases, MatchOnALeasedPlan) { Replay(1, {}); }
+
+TEST_P(RecordedCases, MatchThroughAWorkerUnoptimized) {
+  Replay(1, {.force_actors = true, .optimize = false});
 }
 
-TEST_P(RecordedCases, MatchThroughAWorker) {
-  Replay("local://1", /*force_actors=*/true);
+TEST_P(RecordedCases, MatchScatteredOverThreeWorkers) {
+  Replay(3, {.allow_soft_placement = true});
 }
 
-INSTANTIATE_TEST_SUITE_P(Ops, RecordedCases, testing::ValuesIn(Families()),
+INSTANTIATE_TEST_SUITE_P(Ops, RecordedCases,
+                         testing::ValuesIn(RecordedFamilies()),
                          [](const auto& family) { return family.param; });
 
 }  // namespace

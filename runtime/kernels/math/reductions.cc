@@ -72,10 +72,30 @@ absl::Status EuclideanNorm(KernelContext& context, const Tensor& input,
   });
 }
 
+// The extreme of no elements is the limit of their type, which for an integer
+// that was widened is that of `declared`.
+absl::Status ClampToType(DType declared, Tensor& output) {
+  if (!IsInteger(declared) || declared == output.dtype())
+    return absl::OkStatus();
+  const int64_t values = int64_t{1} << 8 * ElementSize(declared);
+  const int64_t lowest =
+      declared == DType::kInt8 || declared == DType::kInt16 ? -values / 2 : 0;
+  return Dispatch(IndexTypes(), output.dtype(), [&]<typename T>() {
+    for (T& value : output.flat<T>())
+      value = static_cast<T>(
+          std::clamp<int64_t>(value, lowest, lowest + values - 1));
+    return absl::OkStatus();
+  });
+}
+
 class ReduceAxes final : public Kernel {
  public:
-  ReduceAxes(KernelSetup& setup, Reducer reducer)
-      : reducer_(reducer), keep_dims_(setup.attrs.Bool("keep_dims")) {}
+  // Max and Min give the type that their input had before any widening.
+  ReduceAxes(KernelSetup& setup, Reducer reducer,
+             DType declared = DType::kInvalid)
+      : reducer_(reducer),
+        declared_(declared),
+        keep_dims_(setup.attrs.Bool("keep_dims")) {}
 
   absl::Status Compute(KernelContext& context) override {
     const Tensor& input = context.input(0);
@@ -101,11 +121,13 @@ class ReduceAxes final : public Kernel {
     if (!combines && reducer_ != EuclideanNorm)
       return context.ForwardInput(0, 0).Reshape(shape);
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
-    return reducer_(context, input, reduced, *output);
+    TROUPE_RETURN_IF_ERROR(reducer_(context, input, reduced, *output));
+    return ClampToType(declared_, *output);
   }
 
  private:
   const Reducer reducer_;
+  const DType declared_;
   const bool keep_dims_;
 };
 
@@ -204,11 +226,17 @@ void AddReductionKernels(KernelRegistry& kernels) {
   const auto add = [&](const char* op, KernelFactory factory) {
     kernels.Add(op, Widened(std::move(factory), Widening::kFloatsAndInts));
   };
+  const auto add_extreme = [&](const char* op, Reducer reducer) {
+    kernels.Add(op, [reducer](KernelSetup& setup) {
+      return Widened(KernelOf<ReduceAxes>(reducer, setup.input_types[0]),
+                     Widening::kFloatsAndInts)(setup);
+    });
+  };
+  add_extreme("Max", Combine<Reduction::kMax>);
+  add_extreme("Min", Combine<Reduction::kMin>);
   add("Sum", KernelOf<ReduceAxes>(Combine<Reduction::kSum>));
   add("Prod", KernelOf<ReduceAxes>(Combine<Reduction::kProduct>));
-  add("Max", KernelOf<ReduceAxes>(Combine<Reduction::kMax>));
   add("Any", KernelOf<ReduceAxes>(Combine<Reduction::kMax>));
-  add("Min", KernelOf<ReduceAxes>(Combine<Reduction::kMin>));
   add("All", KernelOf<ReduceAxes>(Combine<Reduction::kMin>));
   add("Mean", KernelOf<ReduceAxes>(Mean));
   add("EuclideanNorm", KernelOf<ReduceAxes>(EuclideanNorm));

@@ -1,0 +1,50 @@
+#include "tests/support/recorded_cases.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "runtime/graph/tensor_proto.h"
+#include "runtime/io/proto_file.h"
+
+namespace troupe {
+namespace {
+
+constexpr char kFolder[] = "tests/fixtures/ops";
+
+}  // namespace
+
+std::vector<std::string> RecordedFamilies() {
+  std::vector<std::string> families;
+  std::error_code missing;  // GoogleTest fails a suite that has no instances.
+  for (const auto& entry :
+       std::filesystem::directory_iterator(kFolder, missing)) {
+    if (entry.path().extension() == ".pb")
+      families.push_back(entry.path().stem());
+  }
+  std::sort(families.begin(), families.end());
+  return families;
+}
+
+absl::StatusOr<pb::RecordedCases> ReadRecordedCases(const std::string& family) {
+  pb::RecordedCases recorded;
+  TROUPE_RETURN_IF_ERROR(
+      ReadProto(absl::StrCat(kFolder, "/", family, ".pb"), recorded));
+  if (recorded.cases().empty()) return NotFound(family, " has no cases");
+  return recorded;
+}
+
+std::vector<std::pair<std::string, Tensor>> FeedsOf(
+    const pb::RecordedCases::Step& step) {
+  std::vector<std::pair<std::string, Tensor>> feeds;
+  for (const auto& feed : step.feed())
+    feeds.emplace_back(feed.name(), DecodeTensor(feed.tensor()).value());
+  return feeds;
+}
+
+std::vector<std::string> FetchesOf(const pb::RecordedCases::Step& step) {
+  std::vector<std::string> names;
+  for (const auto& fetch : step.fetch()) names.push_back(fetch.name());
+  return names;
+}
+
+}  // namespace troupe

@@ -1,0 +1,24 @@
+// Reading the files in tests/fixtures/ops.
+#ifndef TROUPE_TESTS_SUPPORT_RECORDED_CASES_H_
+#define TROUPE_TESTS_SUPPORT_RECORDED_CASES_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/core/tensor.h"
+#include "tests/support/recorded_cases.pb.h"
+
+namespace troupe {
+
+std::vector<std::string> RecordedFamilies();
+absl::StatusOr<pb::RecordedCases> ReadRecordedCases(const std::string& family);
+
+std::vector<std::pair<std::string, Tensor>> FeedsOf(
+    const pb::RecordedCases::Step& step);
+std::vector<std::string> FetchesOf(const pb::RecordedCases::Step& step);
+
+}  // namespace troupe
+
+#endif  // TROUPE_TESTS_SUPPORT_RECORDED_CASES_H_

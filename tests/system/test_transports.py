@@ -1,0 +1,22 @@
+"""The C++ session suite, which ctest runs in one process, over the transports between processes."""
+
+from processes import BUILD, PATIENCE, mpirun
+
+
+def run_session_suite(troupe, cluster, prefix=()):
+    command = [*prefix, BUILD / "bin" / "client_test", "--gtest_filter=Clusters/SessionTest.*"]
+    process = troupe.spawn(command, env={"TROUPE_TEST_CLUSTER": cluster})
+    output = process.communicate(timeout=PATIENCE)[0].decode()
+    assert process.returncode == 0, output
+    assert "OK ] Clusters/SessionTest.ManyThreadsRunOneCallable/Named" in output
+
+
+def test_sessions_on_a_standing_cluster(troupe, cluster, transport):
+    run_session_suite(troupe, cluster.address)
+    assert cluster.workers("plans") == [0, 0]
+    assert all(cluster.workers("actor_bytes_sent"))
+    assert [sent > 0 for sent in cluster.workers("mpi_bytes_sent")] == [transport == "mpi"] * 2
+
+
+def test_sessions_on_mpi_ranks(troupe):
+    run_session_suite(troupe, "mpi://", mpirun(2))
