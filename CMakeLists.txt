@@ -18,9 +18,6 @@ add_subdirectory(client)
 
 # What scripts/build makes, and `cmake --install` needs.
 add_custom_target(product DEPENDS troupe troupe_cli $<TARGET_NAME_IF_EXISTS:troupe_python>)
-# All but the tests and examples.
-add_custom_target(product)
-add_dependencies(product troupe troupe_cli)
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()

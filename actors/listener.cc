@@ -17,7 +17,7 @@ namespace {
 // Past this the oldest is closed, so silent strangers cannot use up the
 // process's file descriptors.
 constexpr size_t kMaxHandshakes = 256;
-constexpr std::chrono::milliseconds kDeadlineCheckInterval{100};
+constexpr std::chrono::milliseconds kHandshakeCheckInterval{100};
 
 }  // namespace
 
@@ -74,7 +74,7 @@ void Listener::Run(const Admit& admit) {
       watched.push_back({arrival.stream->socket(), arrival.events, 0});
     poll(watched.data(), watched.size(),
          arrivals_.empty() ? -1
-                           : static_cast<int>(kDeadlineCheckInterval.count()));
+                           : static_cast<int>(kHandshakeCheckInterval.count()));
     if (watched[0].revents != 0) return;
     size_t index = 2;
     arrivals_.remove_if([&](Arrival& arrival) {
@@ -95,7 +95,7 @@ void Listener::Accept() {
   if (socket < 0) {
     // The connection stays queued, so polling again at once would spin.
     if (errno == EMFILE || errno == ENFILE)
-      std::this_thread::sleep_for(kDeadlineCheckInterval);
+      std::this_thread::sleep_for(kHandshakeCheckInterval);
     return;
   }
   if (arrivals_.size() == kMaxHandshakes) arrivals_.pop_front();

@@ -61,14 +61,14 @@ std::vector<Output> ReduceRoundRing(NodeBuilder& build,
   return results;
 }
 
-enum class Kind { kReduce, kGather, kSend, kReceive };
+enum class CollectiveKind { kReduce, kGather, kSend, kReceive };
 
-std::optional<Kind> KindOf(const Node& node) {
+std::optional<CollectiveKind> KindOf(const Node& node) {
   const absl::string_view op = absl::StripSuffix(node.op, "V2");
-  if (op == "CollectiveReduce") return Kind::kReduce;
-  if (op == "CollectiveGather") return Kind::kGather;
-  if (op == "CollectiveBcastSend") return Kind::kSend;
-  if (op == "CollectiveBcastRecv") return Kind::kReceive;
+  if (op == "CollectiveReduce") return CollectiveKind::kReduce;
+  if (op == "CollectiveGather") return CollectiveKind::kGather;
+  if (op == "CollectiveBcastSend") return CollectiveKind::kSend;
+  if (op == "CollectiveBcastRecv") return CollectiveKind::kReceive;
   return std::nullopt;
 }
 
@@ -85,7 +85,8 @@ absl::StatusOr<Instance> InstanceOf(const Node& node,
     const PartialElements& known =
         shapes
             .FactsOf(
-                node.inputs[field + (KindOf(node) == Kind::kReceive ? 0 : 1)])
+                node.inputs[field +
+                            (KindOf(node) == CollectiveKind::kReceive ? 0 : 1)])
             .elements;
     if (known.size() != 1 || !known[0])
       return Unimplemented("a collective's ", kInstanceFields[field],
@@ -147,7 +148,7 @@ absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
         members.size(), "; add them all to the session at once");
   }
   const auto family = [](const Node* node) {
-    return std::min(*KindOf(*node), Kind::kSend);
+    return std::min(*KindOf(*node), CollectiveKind::kSend);
   };
   std::vector<Output> values;
   for (const Node* member : members) {
@@ -156,19 +157,19 @@ absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
       return InvalidArgument(
           "the members of a collective differ: ", members[0]->Describe(),
           " and ", member->Describe());
-    if (KindOf(*member) == Kind::kReceive) continue;
+    if (KindOf(*member) == CollectiveKind::kReceive) continue;
     values.push_back(build.Value({.op = "Identity",
                                   .inputs = {member->inputs[0]},
                                   .device = member->device,
                                   .control_inputs = member->control_inputs}));
   }
-  if (family(members[0]) == Kind::kSend) {
+  if (family(members[0]) == CollectiveKind::kSend) {
     if (values.size() != 1)
       return InvalidArgument("a broadcast needs one sender, but has ",
                              values.size());
     return std::vector<Output>(members.size(), values[0]);
   }
-  if (family(members[0]) == Kind::kReduce)
+  if (family(members[0]) == CollectiveKind::kReduce)
     return Reduce(build, members, values, shapes);
   std::vector<Output> results;
   results.reserve(members.size());

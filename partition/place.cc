@@ -12,13 +12,13 @@ namespace {
 
 constexpr int kUndecided = -1;
 
-bool IsHandle(const PortType& type) {
+bool CarriesHandle(const PortType& type) {
   return type.is_ref || type.dtype == DType::kResource;
 }
 
 bool UsesHandle(const Node& node) {
   return std::any_of(node.input_types.begin(), node.input_types.end(),
-                     IsHandle);
+                     CarriesHandle);
 }
 
 // These do no work, so moving a tensor to reach them would be waste.
@@ -55,7 +55,7 @@ class Placer {
     std::vector<Node*> producers;
     for (Node* node : order) {
       if (node->inputs.empty() && node->output_types.size() == 1 &&
-          GroupOf(*node).size == 1 && !IsHandle(node->output_types[0])) {
+          GroupOf(*node).size == 1 && !CarriesHandle(node->output_types[0])) {
         producers.push_back(node);
       } else {
         Decide(*node, FollowsItsInput(*node)
@@ -111,7 +111,8 @@ class Placer {
       }
       for (size_t i = 0; node->id >= first_id_ && i < node->input_types.size();
            ++i) {
-        if (IsHandle(node->input_types[i])) Join(*node, *node->inputs[i].node);
+        if (CarriesHandle(node->input_types[i]))
+          Join(*node, *node->inputs[i].node);
       }
     }
   }

@@ -16,7 +16,7 @@ namespace troupe {
 namespace {
 
 constexpr char kClient[] = "client";
-constexpr size_t kMaxPrintedOps = 5;
+constexpr size_t kMaxOpsInSummary = 5;
 
 bool IsTransfer(const pb::NodeDef& node) {
   return node.op() == "_Send" || node.op() == "_Recv";
@@ -39,7 +39,7 @@ struct Transfer {
   std::string to;
 };
 
-Json::Value Describe(const pb::Plan& plan) {
+Json::Value DescribePlan(const pb::Plan& plan) {
   Json::Value json;
   json["partitions"] = json["transfers"] = Json::arrayValue;
   for (int i = 0; i < plan.partition_size(); ++i) {
@@ -69,14 +69,15 @@ std::string CommonestOps(const Json::Value& nodes) {
   for (const auto& [op, count] : counts) by_count.emplace(count, op);
   std::vector<std::string> parts;
   for (const auto& [count, op] : by_count) {
-    if (parts.size() <= kMaxPrintedOps)
-      parts.push_back(
-          parts.size() < kMaxPrintedOps ? absl::StrCat(count, " ", op) : "...");
+    if (parts.size() <= kMaxOpsInSummary)
+      parts.push_back(parts.size() < kMaxOpsInSummary
+                          ? absl::StrCat(count, " ", op)
+                          : "...");
   }
   return absl::StrJoin(parts, ", ");
 }
 
-void Print(const Json::Value& json) {
+void PrintPlan(const Json::Value& json) {
   std::vector<std::vector<std::string>> rows = {{"PARTITION", "NODES", "OPS"}};
   for (const Json::Value& partition : json["partitions"])
     rows.push_back({partition["device"].asString(),
@@ -187,7 +188,7 @@ absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
   if (flags.dot) {
     PrintDot(plan);
   } else {
-    common.json ? PrintJson(Describe(plan)) : Print(Describe(plan));
+    common.json ? PrintJson(DescribePlan(plan)) : PrintPlan(DescribePlan(plan));
   }
   return absl::OkStatus();
 }

@@ -15,7 +15,7 @@
 namespace troupe {
 namespace {
 
-constexpr size_t kMaxHeaderBytes = 65535;
+constexpr size_t kMaxNpyHeaderBytes = 65535;
 constexpr size_t kHeaderAlignment = 64;
 
 // NumPy names a type by one of these letters and its size in bytes.
@@ -128,7 +128,8 @@ absl::StatusOr<ArrayLayout> ParseNpyHeader(absl::string_view file) {
   uint32_t length = 0;
   std::memcpy(&length, rest.data() + 2, length_bytes);
   rest.remove_prefix(2 + length_bytes);
-  if (length > std::min(rest.size(), kMaxHeaderBytes)) return DamagedHeader();
+  if (length > std::min(rest.size(), kMaxNpyHeaderBytes))
+    return DamagedHeader();
   const absl::string_view header = rest.substr(0, length);
 
   ArrayLayout layout;

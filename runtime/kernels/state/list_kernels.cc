@@ -278,8 +278,8 @@ absl::Status ElementShape(KernelContext& context) {
   return SetIntVectorOutput(context, 0, list->element_shape.dims());
 }
 
-absl::Status StackItems(KernelContext& context,
-                        const ListAttributes& attributes) {
+absl::Status StackList(KernelContext& context,
+                       const ListAttributes& attributes) {
   TROUPE_ASSIGN_OR_RETURN(const Variant* list,
                           InputList(context, context.output_type(0)));
   if (attributes.num_elements != -1 &&
@@ -289,7 +289,7 @@ absl::Status StackItems(KernelContext& context,
   }
   TROUPE_ASSIGN_OR_RETURN(const PartialShape shape,
                           RefinedElementShape(*list, context.input(1)));
-  return StackItems(context, list->items, shape);
+  return StackList(context, list->items, shape);
 }
 
 absl::Status Gather(KernelContext& context) {
@@ -303,7 +303,7 @@ absl::Status Gather(KernelContext& context) {
     TROUPE_RETURN_IF_ERROR(CheckItemIndex(index, list->items.size()));
     picked.push_back(list->items[index]);
   }
-  return StackItems(context, picked, shape);
+  return StackList(context, picked, shape);
 }
 
 // The length that every item with a value has, or -1.
@@ -460,7 +460,7 @@ void AddListKernels(KernelRegistry& kernels) {
   kernels.Add("TensorListScatterV2", Scatter);
   kernels.Add("TensorListSetItem", KernelOf<ListKernel>(SetItem));
   kernels.Add("TensorListSplit", Split);
-  kernels.Add("TensorListStack", KernelOf<ListKernel>(StackItems));
+  kernels.Add("TensorListStack", KernelOf<ListKernel>(StackList));
   kernels.Add("OptionalFromValue", MakeOptional);
   kernels.Add("OptionalGetValue", KernelOf<OptionalGetValue>());
   kernels.Add("OptionalHasValue", OptionalHasValue);

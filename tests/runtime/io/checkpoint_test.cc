@@ -92,7 +92,7 @@ class CheckpointTest : public FileTest {
       const std::vector<DType>& output_types = {}) {
     KernelRegistry kernels;
     AddCheckpointKernels(kernels);
-    Device device("/device:CPU:0", kernels, {});
+    Device device(kernels, {});
     KernelSetup setup{.op = op,
                       .environment = {.device = &device, .files = &files}};
     TROUPE_ASSIGN_OR_RETURN(const auto kernel, kernels.Create(setup));

@@ -17,7 +17,7 @@ namespace {
 using Sharing = Variable::Sharing;
 
 template <typename T = float>
-std::vector<T> Values(const Tensor& tensor) {
+std::vector<T> ElementsOf(const Tensor& tensor) {
   return {tensor.flat<T>().begin(), tensor.flat<T>().end()};
 }
 
@@ -66,14 +66,14 @@ class StateKernelsTest : public testing::Test {
   }
 
   std::vector<float> Draw() {
-    return Values(
+    return ElementsOf(
         Run("RandomUniform", DType::kFloat, Tensor::Vector<int32_t>({4}))
             .value());
   }
 
   static constexpr DType kNoOutput = DType::kInvalid;
   KernelRegistry kernels_;
-  Device device_{"cpu", kernels_, {.threads = 2}};
+  Device device_{kernels_, {.threads = 2}};
   std::unique_ptr<ResourceStore> resources_ = std::make_unique<ResourceStore>();
   Attributes attrs_;
 };
@@ -190,7 +190,7 @@ TEST_F(StateKernelsTest, SamplesMadeByThreadsFollowTheStream) {
   WordReader reader(start);
   std::vector<uint32_t> expected(kCount);
   for (uint32_t& word : expected) word = reader.Word();
-  EXPECT_EQ(Values<uint32_t>(samples), expected);
+  EXPECT_EQ(ElementsOf<uint32_t>(samples), expected);
 }
 
 }  // namespace
