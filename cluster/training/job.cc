@@ -9,6 +9,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "cluster/cluster_name.h"
 #include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
@@ -45,6 +46,12 @@ absl::Status CheckStep(const pb::Job::Step& step, const std::string& field) {
       return Mistake(input_field, "'", input.name(), "' is given twice");
   }
   return absl::OkStatus();
+}
+
+// `folder` holds no links, so leading ".." parts can be taken off it.
+std::string Join(fs::path folder, absl::string_view relative) {
+  while (absl::ConsumePrefix(&relative, "../")) folder = folder.parent_path();
+  return (folder / std::string(relative)).string();
 }
 
 // The line, from 1, of the field or else of the nearest one around it; 0 if
@@ -136,7 +143,7 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
     return InvalidArgument("cannot find the folder of ", path, ": ",
                            error.message());
   const auto anchor = [&](std::string* relative) {
-    if (!relative->empty()) *relative = (folder / *relative).string();
+    if (!relative->empty()) *relative = Join(folder, *relative);
   };
   for (std::string* relative :
        {job.mutable_model(), job.mutable_output(), job.mutable_tensorboard()})

@@ -209,6 +209,9 @@ absl::Status JobState::WriteWithNewSaver(const std::string& folder) const {
       graph_.model.meta_graph;
   if (meta_graph.meta_info_def().tags().empty())
     meta_graph.mutable_meta_info_def()->add_tags("serve");
+  // TensorFlow loads a model into one process, which has no tasks to honour.
+  for (pb::NodeDef& node : *meta_graph.mutable_graph_def()->mutable_node())
+    node.clear_device();
   AddSaver(variables_, meta_graph);
   if (meta_graph.signature_def().empty()) {
     const Signature& signature =
