@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from built_package import ENVIRONMENT, LINE, SAVED_MODEL, fails, output_of
 from built_package import package as troupe
-from processes import PATIENCE, read_line
+from processes import PATIENCE, mpirun, read_line
 from text_graphs import dtype, endless_loop, graph, node, placeholder
 
 NUMPY_TYPES = {
@@ -256,3 +256,16 @@ time.sleep(0.1)
 print("done")
 """
     assert output_of(sys.executable, "-c", script) == "done\n"
+
+
+def test_mpi_ranks_that_serve_get_control_back():
+    script = f"""
+import troupe
+cluster = troupe.Cluster("mpi://")
+if cluster.is_client:
+    assert len(troupe.Session({str(LINE)!r}, cluster).devices) == 2
+else:
+    cluster.serve()
+    print("served")
+"""
+    assert output_of(*mpirun(2), sys.executable, "-c", script) == "served\n"
