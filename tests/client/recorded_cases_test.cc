@@ -66,8 +66,9 @@ void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
                 double tolerance) {
   const std::vector<std::string> fetch = FetchesOf(step);
   std::vector<Tensor> results;
-  const absl::Status status = session.Run(
-      feeds, fetch, {step.target().begin(), step.target().end()}, &results);
+  const absl::Status status =
+      session.Run(FeedsOf(step), fetch,
+                  {step.target().begin(), step.target().end()}, &results);
   ASSERT_EQ(status.code(), static_cast<absl::StatusCode>(step.error_code()))
       << status;
   for (int i = 0; i < std::ssize(results); ++i) {

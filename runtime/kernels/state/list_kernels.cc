@@ -289,7 +289,7 @@ absl::Status StackList(KernelContext& context,
   }
   TROUPE_ASSIGN_OR_RETURN(const PartialShape shape,
                           RefinedElementShape(*list, context.input(1)));
-  return StackList(context, list->items, shape);
+  return StackItems(context, list->items, shape);
 }
 
 absl::Status Gather(KernelContext& context) {
@@ -303,7 +303,7 @@ absl::Status Gather(KernelContext& context) {
     TROUPE_RETURN_IF_ERROR(CheckItemIndex(index, list->items.size()));
     picked.push_back(list->items[index]);
   }
-  return StackList(context, picked, shape);
+  return StackItems(context, picked, shape);
 }
 
 // The length that every item with a value has, or -1.
