@@ -24,8 +24,8 @@ class Mailbox {
   virtual void Post(std::function<void()> handler, Clock::duration delay) = 0;
 };
 
-// A CAF actor system. Only this and ActorTransport know CAF, whose interface
-// changed after 0.17.
+// A CAF actor system. Only this, ActorTransport and caf_streams.h know CAF,
+// whose interface changed after 0.17.
 class ActorRuntime {
  public:
   explicit ActorRuntime(bool with_network);

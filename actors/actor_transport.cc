@@ -1,5 +1,6 @@
 #include "actors/actor_transport.h"
 
+#include <algorithm>
 #include <caf/io/broker.hpp>
 #include <caf/io/middleman.hpp>
 #include <caf/scoped_actor.hpp>
@@ -271,10 +272,27 @@ class ActorTransport::Gateway final : public caf::io::broker {
     for (int sent = 0; sent < credits && !cursor.AtEnd(bulk); ++sent) {
       const absl::Span<char> bytes =
           cursor.Take(bulk, shared_.limits.actor_chunk_bytes);
-      caf::anon_send(peer.gateway, ChunkAtom::value, self(), transfer,
-                     std::string(bytes.data(), bytes.size()));
+      caf::anon_send(peer.gateway, ChunkMessage(transfer, bytes));
     }
     if (credits == 0 || cursor.AtEnd(bulk)) peer.outgoing.erase(found);
+  }
+
+  // Reuses a message that CAF has finished with, since fresh memory for each
+  // chunk costs more in page faults than sending it does.
+  caf::message ChunkMessage(uint64_t transfer, absl::Span<const char> bytes) {
+    auto spare = std::find_if(
+        chunks_.begin(), chunks_.end(),
+        [](const caf::message& chunk) { return chunk.cvals()->unique(); });
+    if (spare == chunks_.end()) {
+      if (std::ssize(chunks_) > shared_.limits.actor_credits)
+        chunks_.pop_back();
+      spare = chunks_.insert(
+          chunks_.end(),
+          caf::make_message(ChunkAtom::value, self(), transfer, std::string()));
+    }
+    spare->get_mutable_as<uint64_t>(2) = transfer;
+    spare->get_mutable_as<std::string>(3).assign(bytes.data(), bytes.size());
+    return *spare;
   }
 
   void AcceptChunk(Peer& peer, uint64_t transfer, const std::string& bytes) {
@@ -292,6 +310,7 @@ class ActorTransport::Gateway final : public caf::io::broker {
 
   Shared& shared_;
   std::map<HostId, Peer> peers_;
+  std::vector<caf::message> chunks_;
   uint64_t last_transfer_ = 0;
   uint64_t ticks_ = 0;
 };

@@ -69,11 +69,19 @@ absl::Status Client::ShutDownCluster() {
   return absl::OkStatus();
 }
 
-bool Client::WasReplaced(const StepPeer& worker) {
+absl::StatusOr<pb::Reply> Client::GetQuickStatus() {
   pb::Request request;
   request.mutable_get_status()->set_skip_workers(true);
-  const absl::StatusOr<pb::Reply> reply =
-      CallMaster(request, std::chrono::milliseconds(500));
+  return CallMaster(request, std::chrono::milliseconds(500));
+}
+
+absl::Status Client::CheckMaster() {
+  const absl::Status status = GetQuickStatus().status();
+  return absl::IsUnavailable(status) ? status : absl::OkStatus();
+}
+
+bool Client::WasReplaced(const StepPeer& worker) {
+  const absl::StatusOr<pb::Reply> reply = GetQuickStatus();
   if (!reply.ok()) return false;
   // A lost worker stays listed until then.
   const auto& listed = reply->status().worker();

@@ -21,6 +21,9 @@ class Client final : public Actor {
   // Returns when the master has closed its port and connections.
   absl::Status ShutDownCluster();
 
+  // UNAVAILABLE if the master is lost, or has given up on this client.
+  absl::Status CheckMaster();
+
   // Whether the master says that the worker's place has gone to another.
   bool WasReplaced(const StepPeer& worker);
 
@@ -28,6 +31,9 @@ class Client final : public Actor {
   StepClient& steps() { return steps_; }
 
  private:
+  // Only what the master knows by itself, and with a short deadline.
+  absl::StatusOr<pb::Reply> GetQuickStatus();
+
   void OnStepMessage(Message message) override {
     steps_.Deliver(std::move(message));
   }

@@ -158,6 +158,11 @@ absl::Status PlanHandle::RunOnWorkers(absl::Span<const Tensor> feeds,
 
 // A worker that is lost may come back; one that has been replaced never will.
 absl::Status PlanHandle::Diagnose(const absl::Status& error) const {
+  // The master takes a client's plans away when it gives up on that client.
+  if (absl::IsAborted(error)) {
+    const absl::Status master = client_->CheckMaster();
+    return master.ok() ? error : master;
+  }
   if (!absl::IsUnavailable(error)) return error;
   for (const StepPeer& worker : route_.workers) {
     if (!client_->host().router().HasRoute(HostOf(worker.endpoint)) &&

@@ -21,6 +21,10 @@ namespace {
 // Several TLS records for each system call.
 constexpr size_t kReadBufferBytes = 64 << 10;
 
+void SetTcpOption(int socket, int option, int value) {
+  setsockopt(socket, IPPROTO_TCP, option, &value, sizeof(value));
+}
+
 int Capped(size_t size) {
   return static_cast<int>(std::min<size_t>(size, INT_MAX));
 }
@@ -39,8 +43,7 @@ Stream::Stream(int socket, std::shared_ptr<const TlsContext> tls, Side side)
     : socket_(socket),
       tls_(std::move(tls)),
       secure_(tls_ != nullptr ? tls_->NewConnection(socket) : nullptr) {
-  const int on = 1;
-  setsockopt(socket_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  SetTcpOption(socket_, TCP_NODELAY, 1);
   if (secure_ == nullptr) return;
   SSL_set_default_read_buffer_len(secure_, kReadBufferBytes);
   (side == Side::kAccepting ? SSL_set_accept_state
@@ -158,6 +161,9 @@ std::optional<size_t> Stream::Read(char* bytes, size_t size) {
 }
 
 std::optional<size_t> Stream::Write(const char* bytes, size_t size) {
+  // TLS writes one record at a time, and each would wake the receiver.
+  const bool corked = secure_ != nullptr && size > SSL3_RT_MAX_PLAIN_LENGTH;
+  if (corked) SetTcpOption(socket_, TCP_CORK, 1);
   size_t written = 0;
   while (written < size) {
     const std::optional<size_t> moved = Moved(
@@ -168,6 +174,7 @@ std::optional<size_t> Stream::Write(const char* bytes, size_t size) {
     if (*moved == 0) break;
     written += *moved;
   }
+  if (corked) SetTcpOption(socket_, TCP_CORK, 0);
   return written;
 }
 

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import text_graphs
 from processes import BUILD, PATIENCE, read_line
 
 INT = "type: DT_INT32"
@@ -18,15 +19,11 @@ CALLABLES = {
 
 
 def node(name, op, task, *inputs, **attributes):
-    fields = [f'name: "{name}" op: "{op}" device: "/job:worker/task:{task}"']
-    fields += [f'input: "{source}"' for source in inputs]
-    fields += [f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attributes.items()]
-    return f"node {{ {' '.join(fields)} }}\n"
+    return text_graphs.node(name, op, *inputs, device=f"/job:worker/task:{task}", **attributes)
 
 
-def constant(name, task, value, shape=""):
-    tensor = f"tensor {{ dtype: DT_INT32 tensor_shape {{ {shape} }} int_val: {value} }}"
-    return node(name, "Const", task, dtype=INT, value=tensor)
+def constant(name, task, value, scalar=True):
+    return text_graphs.constant(name, "INT32", value, scalar=scalar, device=f"/job:worker/task:{task}")
 
 
 GRAPH = "".join(
@@ -36,7 +33,7 @@ GRAPH = "".join(
         constant("step", 0, 1),
         constant("zero", 1, 0),
         constant("one", 1, 1),
-        constant("flat", 1, -1, "dim { size: 1 }"),
+        constant("flat", 1, -1, scalar=False),
         node("near", "AddV2", 0, "x", "step", T=INT),
         node("far", "AddV2", 1, "near", "one", T=INT),
         node("across", "AddV2", 0, "far", "step", T=INT),

@@ -20,6 +20,11 @@ class Host:
     def ip(self, words):
         subprocess.run([*self.prefix, "ip", *words.split()], check=True)
 
+    def send_at_most(self, rate):
+        command = f"tc qdisc add dev wire root tbf rate {rate} burst 64kb latency 100ms"
+        if subprocess.run([*self.prefix, *command.split()], check=False).returncode != 0:
+            pytest.skip("this kernel cannot limit a link's rate")
+
     def lose_packets_to(self, address):
         self.ip(f"neighbour replace {address} lladdr {NOBODY} dev wire nud permanent")
 

@@ -31,11 +31,22 @@ def wait_for(condition):
     return value
 
 
-def is_running(pid):
+def state(folder):
+    """The letter for the state of a process or thread, given its folder in /proc."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return (folder / "stat").read_text().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return "Z"
+
+
+def is_running(pid):
+    return state(Path(f"/proc/{pid}")) != "Z"
+
+
+def freeze(pid):
+    """Returns when all its threads have stopped."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: all(state(thread) in "TZ" for thread in Path(f"/proc/{pid}/task").iterdir()))
 
 
 def read_line(process):

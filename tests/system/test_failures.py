@@ -6,7 +6,7 @@ import time
 import pytest
 from driver import CALLABLES, Driver
 from network import Network
-from processes import PATIENCE, wait_for
+from processes import PATIENCE, freeze, wait_for
 
 FAILURE_TIMEOUT = 2
 CALLS = {"make": f"make bulk {CALLABLES['bulk']}", "run": "run endless", "release": "release across"}
@@ -59,7 +59,7 @@ class Scene:
         clients["run"].send(CALLS["run"])
         wait_for(lambda: self.status()["workers"][0]["waiting"])
         # The other calls are quick, so they are held up at a worker.
-        self.workers[1].send_signal(signal.SIGSTOP)
+        freeze(self.workers[1].pid)
         clients["make"].send(CALLS["make"])
         clients["release"].send(CALLS["release"])
         time.sleep(0.2)
@@ -70,21 +70,23 @@ class Scene:
         }[self.victim]
         if self.network:
             self.network.cut()
+        elif self.fault == "kill":
+            for process in self.victims:
+                process.kill()
+                process.wait()
         else:
-            self.signal_victims(signal.SIGKILL if self.fault == "kill" else signal.SIGSTOP)
+            for process in self.victims:
+                freeze(process.pid)
         if self.network or self.victim != "worker":
             self.workers[1].send_signal(signal.SIGCONT)
         return clients
-
-    def signal_victims(self, number):
-        for process in self.victims:
-            process.send_signal(number)
 
     def recover(self):
         if self.network:
             self.network.mend()
         elif self.fault == "freeze":
-            self.signal_victims(signal.SIGCONT)
+            for process in self.victims:
+                process.send_signal(signal.SIGCONT)
         elif self.victim == "worker":
             self.start_worker()
         elif self.victim == "master":
@@ -153,6 +155,7 @@ def test_losing_a_client_frees_all_that_it_alone_held(troupe, fault):
         scene.recover()
         for client in clients.values():
             assert client.answer().startswith(("UNAVAILABLE", "OK"))
-            assert client.ask("run across 1").startswith(("UNAVAILABLE", "INVALID_ARGUMENT"))
+            assert client.ask("run count 1").startswith("UNAVAILABLE")
+            assert client.make("bulk").startswith("UNAVAILABLE")
             assert client.leave() == 0
         assert scene.holds_nothing()

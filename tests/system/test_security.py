@@ -7,9 +7,10 @@ import ssl
 import stat
 
 import pytest
-from driver import Driver, node
+from driver import Driver
 from network import Network
 from processes import PATIENCE, Cluster
+from text_graphs import constant, node
 
 
 def make_credentials(troupe, folder):
@@ -120,12 +121,12 @@ def test_graphs_touch_files_only_in_allowed_folders(troupe, tmp_path, flags):
     cluster = troupe.up(*flags, workers=1, cwd=tmp_path / "work")
 
     def graph(path):
-        value = f'tensor {{ dtype: DT_STRING tensor_shape {{}} string_val: "{path}" }}'
-        (tmp_path / "files.pbtxt").write_text(
-            node("path", "Const", 0, dtype="type: DT_STRING", value=value)
-            + node("read", "ReadFile", 0, "path")
-            + node("write", "WriteFile", 0, "path", "path")
+        nodes = (
+            constant("path", "STRING", str(path), scalar=True),
+            node("read", "ReadFile", "path"),
+            node("write", "WriteFile", "path", "path"),
         )
+        (tmp_path / "files.pbtxt").write_text("".join(nodes))
         return "files.pbtxt"
 
     assert cluster.json("run", graph(allowed / "file"), "--fetch", "read")["outputs"]["read"]["values"] == [

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from driver import Driver, write_graph
 from network import Network
-from processes import PATIENCE, is_running, mpirun, wait_for
+from processes import PATIENCE, freeze, is_running, mpirun, wait_for
 
 
 def children(pid):
@@ -67,7 +67,7 @@ def test_a_frozen_rank_is_reported_and_all_ranks_restart_when_it_thaws(troupe):
     cluster = troupe.up("--mpi", "--failure-timeout", 2)
     client = Driver(troupe, cluster.address, "near", "across")
     frozen = cluster.workers("pid")[1]
-    os.kill(frozen, signal.SIGSTOP)
+    freeze(frozen)
     answer = client.ask("run across 1")
     assert answer.startswith("UNAVAILABLE") and "/task:1/" in answer
     assert client.ask("run near 1") == "OK 2"
@@ -86,7 +86,7 @@ def test_a_frozen_rank_does_not_hang_a_client_under_mpirun(troupe):
     )
     time.sleep(3)  # Idleness is not silence.
     assert client.ask("run across 1") == "OK 4"
-    os.kill(second, signal.SIGSTOP)
+    freeze(second)
     answer = client.ask("run across 100000x1")
     assert answer.startswith("UNAVAILABLE") and "/task:1/" in answer
     assert client.ask("run near 1") == "OK 2"
@@ -124,6 +124,18 @@ def test_a_cluster_on_every_interface_serves_another_host(troupe):
     assert client.ask("run across 1") == "OK 4"
 
 
+def test_a_slow_link_is_no_failure(troupe):
+    network = Network(troupe)
+    near, far = network.mainland, network.island
+    cluster = troupe.master("--failure-timeout", 2, listen=f"{near.address}:0", prefix=near.prefix)
+    for task, host in enumerate((near, far)):
+        cluster.start_worker("--task", task, prefix=host.prefix)
+    wait_for(lambda: len(cluster.json("status", prefix=near.prefix)["workers"]) == 2)
+    client = Driver(troupe, cluster.address, "bulk", prefix=near.prefix)
+    far.send_at_most("8mbit")
+    assert client.ask("run bulk 1000000") == "OK 1000000"  # Twice the timeout, at that rate.
+
+
 def test_connecting_to_a_black_hole_ends(troupe):
     network = Network(troupe)
     network.cut()
@@ -139,7 +151,7 @@ def test_connecting_to_a_black_hole_ends(troupe):
 @pytest.mark.parametrize("flags", [[], ["--insecure"]])
 def test_connecting_to_a_frozen_master_ends(troupe, flags):
     cluster = troupe.master(*flags)
-    cluster.process.send_signal(signal.SIGSTOP)
+    freeze(cluster.process.pid)
     assert "does not answer" in cluster.error("status", "--failure-timeout", 0.5, *flags)
 
 
