@@ -11,6 +11,7 @@ void AddArrayKernels(KernelRegistry& kernels) {
   AddPadKernels(kernels);
   AddRaggedKernels(kernels);
   AddReorderKernels(kernels);
+  AddSetKernels(kernels);
   AddShapeKernels(kernels);
   AddSliceKernels(kernels);
   AddSparseKernels(kernels);

@@ -58,6 +58,8 @@ class UnicodeKernel : public Kernel {
     if (strict_)
       return InvalidArgument(static_cast<int32_t>(code), " is not a character");
     if (!ignores_) AppendUtf8(replacement_, text);
+    // TensorFlow does not ignore a surrogate.
+    if (ignores_ && code >= 0xD800 && code <= 0xDFFF) AppendUtf8(0xFFFD, text);
     return absl::OkStatus();
   }
 
