@@ -123,7 +123,9 @@ def test_plan_draws_transfers_as_arrows(troupe):
 
 
 def test_plan_names_what_is_not_fed(troupe):
-    assert "must feed the placeholder 'x'" in troupe.error("plan", "relay.pbtxt", "--fetch=y", "--cluster=local://2")
+    assert "must feed the placeholder 'x'" in troupe.error(
+        "plan", "relay.pbtxt", "--fetch=y", "--cluster=local://2"
+    )
 
 
 def test_trace_has_kernels_waits_and_arrows(troupe, two_workers, tmp_path):
@@ -136,7 +138,11 @@ def test_trace_has_kernels_waits_and_arrows(troupe, two_workers, tmp_path):
 
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     devices = {event["pid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
-    kernels = sorted((e["ts"], e["name"], devices[e["pid"]]) for e in events if e.get("cat") == "kernel" and e["name"] != "Const")
+    kernels = sorted(
+        (e["ts"], e["name"], devices[e["pid"]])
+        for e in events
+        if e.get("cat") == "kernel" and e["name"] != "Const"
+    )
     assert [kernel[1:] for kernel in kernels] == [
         ("Square", TASKS[0]),
         ("Neg", TASKS[1]),
@@ -186,6 +192,19 @@ def test_checkpoints_that_do_not_fit_are_refused(troupe, tmp_path):
     assert "NOT_FOUND" in troupe.error(*run, "--restore=scale/variables/variables")
     (tmp_path / "counters.pbtxt").write_text(COUNTERS.replace(PAIR, "shape { dim { size: 3 } }"))
     assert "the variable 'old' is float32[3]" in troupe.error(*run, "--restore=kept")
+
+
+def test_every_op_has_a_kernel_or_belongs_to_the_planner(troupe):
+    collectives = "Reduce", "Gather", "BcastSend", "BcastRecv"
+    control_flow = "Switch", "Merge", "Enter", "Exit", "NextIteration"
+    planned = {
+        *(f"Collective{kind}{version}" for kind in collectives for version in ("", "V2")),
+        *(f"{form}{op}" for op in control_flow for form in ("", "Ref")),
+        *("ControlTrigger", "PartitionedCall", "StatefulPartitionedCall"),
+        *("_Arg", "_Retval", "_Send", "_Recv", "_Supply", "_SwitchN"),
+    }
+    ops = troupe.json("ops")
+    assert set(ops["signatures"]) == set(ops["kernels"]) | planned
 
 
 def test_the_ops_page_is_current():
