@@ -37,7 +37,8 @@ def graph_text() -> str:
 
     def node(name: str, op: str, task: int, *inputs: str, attr: str = "T", more: str = "") -> str:
         typed = f'attr {{ key: "{attr}" value {{ type: DT_FLOAT }} }}' if attr else ""
-        return f'node {{ name: "{name}" op: "{op}" input: {list(inputs)} device: "/task:{task}" {typed} {more} }}\n'
+        head = f'name: "{name}" op: "{op}" input: {list(inputs)} device: "/task:{task}"'
+        return f"node {{ {head} {typed} {more} }}\n"
 
     return "".join(
         [

@@ -12,7 +12,7 @@
 namespace troupe {
 namespace {
 
-using Labels = std::vector<int64_t>;
+using LabelSequence = std::vector<int64_t>;
 
 // Probabilities are kept as logarithms.
 constexpr double kNever = -INFINITY;
@@ -77,7 +77,7 @@ class Loss final : public Kernel {
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(const Frames frames, Frames::Read(context, true));
-    TROUPE_ASSIGN_OR_RETURN(const std::vector<Labels> paths,
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<LabelSequence> paths,
                             ReadPaths(context, frames));
     TROUPE_ASSIGN_OR_RETURN(Tensor losses,
                             context.Allocate(DType::kDouble, {frames.rows}));
@@ -106,14 +106,14 @@ class Loss final : public Kernel {
 
  private:
   // Each row's labels, with a blank before, between and after them.
-  absl::StatusOr<std::vector<Labels>> ReadPaths(const KernelContext& context,
-                                                const Frames& frames) const {
+  absl::StatusOr<std::vector<LabelSequence>> ReadPaths(
+      const KernelContext& context, const Frames& frames) const {
     const Tensor& labels = context.input(2);
     TROUPE_RETURN_IF_ERROR(ExpectRank(labels, 1, "labels_values"));
     TROUPE_RETURN_IF_ERROR(
         ExpectShape(context.input(1), {labels.size(), 2}, "labels_indices"));
     const int64_t blank = frames.classes - 1;
-    std::vector<Labels> paths(frames.rows, {blank});
+    std::vector<LabelSequence> paths(frames.rows, {blank});
     std::vector<bool> ended(frames.rows);  // By a blank, which pads.
     for (int64_t i = 0; i < labels.size(); ++i) {
       const int64_t row = context.input(1).data<int64_t>()[2 * i];
@@ -124,7 +124,7 @@ class Loss final : public Kernel {
       if (label < 0 || (ended[row] && label < blank))
         return InvalidArgument("the labels of row ", row, " must lie in [0, ",
                                blank, ")");
-      Labels& path = paths[row];
+      LabelSequence& path = paths[row];
       ended[row] = label >= blank;
       if (!ended[row] &&
           !(collapses_labels_ && path.size() > 1 && path.end()[-2] == label))
@@ -135,7 +135,7 @@ class Loss final : public Kernel {
 
   // Whether an alignment may go `stride` places along `path` in one frame, to
   // `to`. Even places are blanks.
-  bool MayStep(const Labels& path, int64_t to, int stride) const {
+  bool MayStep(const LabelSequence& path, int64_t to, int stride) const {
     if (to < stride || to >= std::ssize(path)) return false;
     if (stride == 0) return merges_ || to % 2 == 0;
     return stride == 1 ||
@@ -145,7 +145,8 @@ class Loss final : public Kernel {
   // The forward-backward algorithm. Returns the loss.
   absl::StatusOr<double> Align(const KernelContext& context,
                                const Frames& frames, int64_t row,
-                               const Labels& path, Tensor& gradient) const {
+                               const LabelSequence& path,
+                               Tensor& gradient) const {
     const int64_t length = frames.lengths[row];
     const int64_t places = std::ssize(path);
     TROUPE_ASSIGN_OR_RETURN(Tensor table,
@@ -195,9 +196,9 @@ class Loss final : public Kernel {
 // Sets the indices, values and shape of the `rank`th best decodings, of
 // `ranks`.
 absl::Status SetDecodings(KernelContext& context, int rank, int ranks,
-                          const std::vector<Labels>& decodings) {
-  Labels indices;
-  Labels values;
+                          const std::vector<LabelSequence>& decodings) {
+  LabelSequence indices;
+  LabelSequence values;
   int64_t longest = 0;
   for (int64_t row = 0; row < std::ssize(decodings); ++row) {
     longest = std::max<int64_t>(longest, std::ssize(decodings[row]));
@@ -227,7 +228,7 @@ class GreedyDecoder final : public Kernel {
     TROUPE_ASSIGN_OR_RETURN(Tensor costs,
                             context.Allocate(DType::kDouble, {frames.rows, 1}));
     SetZero(costs);
-    std::vector<Labels> decodings(frames.rows);
+    std::vector<LabelSequence> decodings(frames.rows);
     for (int64_t row = 0; row < frames.rows; ++row) {
       int64_t previous = blank;
       for (int64_t time = 0; time < frames.lengths[row]; ++time) {
@@ -308,8 +309,8 @@ class Beam {
     }
   }
 
-  Labels LabelsOf(const Entry& entry) const {
-    Labels labels;
+  LabelSequence LabelsOf(const Entry& entry) const {
+    LabelSequence labels;
     for (int64_t number = entry.number; number != 0;
          number = links_[number].second)
       labels.push_back(links_[number].first);
@@ -339,7 +340,7 @@ class BeamSearchDecoder final : public Kernel {
     const int ranks = context.num_outputs() / 3;
     TROUPE_ASSIGN_OR_RETURN(
         Tensor scores, context.Allocate(DType::kDouble, {frames.rows, ranks}));
-    std::vector<std::vector<Labels>> decodings(ranks);
+    std::vector<std::vector<LabelSequence>> decodings(ranks);
     for (int64_t row = 0; row < frames.rows; ++row) {
       Beam beam(width_);
       for (int64_t time = 0; time < frames.lengths[row]; ++time) {
@@ -350,7 +351,7 @@ class BeamSearchDecoder final : public Kernel {
         return InvalidArgument("row ", row, " has ", beam.entries().size(),
                                " paths, fewer than top_paths");
       for (int rank = 0; rank < ranks; ++rank) {
-        Labels& labels =
+        LabelSequence& labels =
             decodings[rank].emplace_back(beam.LabelsOf(beam.entries()[rank]));
         if (merges_)
           labels.erase(std::unique(labels.begin(), labels.end()), labels.end());
