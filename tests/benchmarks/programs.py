@@ -76,7 +76,7 @@ def first_line(command: Command) -> str:
 
 
 def python(script: str) -> list[object]:
-    return [sys.executable, "-B", HERE / script]
+    return [sys.executable, HERE / script]
 
 
 def mpirun(ranks: int) -> list[object]:
