@@ -39,7 +39,8 @@ class Convolver {
                    setup.attrs.Bool("depthwise")),
         filter_is_constant_(pass != ConvolutionPass::kFilterGradient &&
                             setup.input_is_constant[1]),
-        onednn_(filter_is_constant_) {}
+        onednn_(filter_is_constant_),
+        winograd_(filter_is_constant_) {}
 
   const WindowRule& rule() const { return rule_; }
 
@@ -71,8 +72,7 @@ class Convolver {
                    const ConvolutionTensors& tensors,
                    const Epilogue& epilogue) {
     const bool is_float = tensors.input.dtype() == DType::kFloat;
-    if (is_float && filter_is_constant_ &&
-        WinogradConvolver::Suits(convolution))
+    if (is_float && winograd_.Suits(convolution))
       return winograd_.Run(context, convolution, tensors, epilogue);
     if (is_float && PrefersOneDnn(convolution, filter_is_constant_)) {
       TROUPE_ASSIGN_OR_RETURN(
