@@ -12,17 +12,17 @@ namespace troupe {
 namespace {
 
 // How values are divided into rows, each of which has its own bins.
-enum class Rows { kNone, kOfMatrix, kRagged, kSparse };
+enum class RowKind { kNone, kOfMatrix, kRagged, kSparse };
 
 class Bincount final : public Kernel {
  public:
-  Bincount(KernelSetup& setup, Rows rows)
+  Bincount(KernelSetup& setup, RowKind rows)
       : rows_(rows), binary_(setup.attrs.Bool("binary_output")) {}
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(
         const Tensor values,
-        Converted(context, context.input(rows_ >= Rows::kRagged ? 1 : 0),
+        Converted(context, context.input(rows_ >= RowKind::kRagged ? 1 : 0),
                   DType::kInt64));
     const Tensor& size = context.input(context.num_inputs() - 2);
     const Tensor& weights = context.input(context.num_inputs() - 1);
@@ -62,7 +62,7 @@ class Bincount final : public Kernel {
   absl::StatusOr<Shape> ShapeOfRows(const KernelContext& context,
                                     const Tensor& values) const {
     const Tensor& layout = context.input(0);
-    if (rows_ == Rows::kRagged) {
+    if (rows_ == RowKind::kRagged) {
       const auto splits = layout.flat<int64_t>();
       if (splits.empty() || splits.front() != 0 ||
           splits.back() != values.size() ||
@@ -70,8 +70,8 @@ class Bincount final : public Kernel {
         return InvalidArgument("splits must rise from 0 to ", values.size());
       return Shape{layout.size() - 1};
     }
-    Shape shape = rows_ == Rows::kOfMatrix ? values.shape() : Shape();
-    if (rows_ == Rows::kSparse) {
+    Shape shape = rows_ == RowKind::kOfMatrix ? values.shape() : Shape();
+    if (rows_ == RowKind::kSparse) {
       TROUPE_ASSIGN_OR_RETURN(shape,
                               ReadIntVector(context.input(2), "dense_shape"));
       TROUPE_RETURN_IF_ERROR(
@@ -84,14 +84,14 @@ class Bincount final : public Kernel {
   }
 
   int64_t RowOf(const Tensor& layout, int64_t value) const {
-    if (rows_ == Rows::kOfMatrix) return value / layout.dim(1);
+    if (rows_ == RowKind::kOfMatrix) return value / layout.dim(1);
     const int64_t* numbers = layout.data<int64_t>();
-    if (rows_ == Rows::kSparse) return numbers[2 * value];
+    if (rows_ == RowKind::kSparse) return numbers[2 * value];
     return std::upper_bound(numbers, numbers + layout.size(), value) - numbers -
            1;
   }
 
-  const Rows rows_;
+  const RowKind rows_;
   const bool binary_;
 };
 
@@ -131,14 +131,14 @@ absl::Status HistogramFixedWidth(KernelContext& context) {
 }  // namespace
 
 void AddCountingKernels(KernelRegistry& kernels) {
-  const auto add = [&](const char* op, Rows rows) {
+  const auto add = [&](const char* op, RowKind rows) {
     kernels.Add(op,
                 Widened(KernelOf<Bincount>(rows), Widening::kFloatsAndInts));
   };
-  add("Bincount", Rows::kNone);
-  add("DenseBincount", Rows::kOfMatrix);
-  add("RaggedBincount", Rows::kRagged);
-  add("SparseBincount", Rows::kSparse);
+  add("Bincount", RowKind::kNone);
+  add("DenseBincount", RowKind::kOfMatrix);
+  add("RaggedBincount", RowKind::kRagged);
+  add("SparseBincount", RowKind::kSparse);
   kernels.Add("HistogramFixedWidth",
               Widened(HistogramFixedWidth, Widening::kFloatsAndInts));
 }
