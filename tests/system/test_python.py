@@ -109,6 +109,14 @@ def test_writing_to_a_result_changes_no_constant_or_variable(line):
     fails("UNIMPLEMENTED", "resource", line.run, "variable")
 
 
+def test_variables_are_saved_and_restored(line, tmp_path):
+    line.save_checkpoint(tmp_path / "line")
+    with troupe.Session(LINE, cluster="local://2") as other:
+        fails("NOT_FOUND", "absent", other.restore_checkpoint, tmp_path / "absent")
+        other.restore_checkpoint(tmp_path / "line")
+        assert other.run("slope") == line.run("slope")
+
+
 def test_a_callable_describes_itself_and_is_released(line):
     plans = line.cluster.status().plans
     with line.make_callable(["x", "y"], "loss", "train") as step:
