@@ -197,10 +197,11 @@ void JobQueue::Schedule(const pb::ClusterStatus& members) {
     if (now < entry.earliest_start) {
       // Its note still says what went wrong.
     } else if (needed > ready) {
-      record.set_note(absl::StrCat("it needs ", Workers(needed),
-                                   " and the cluster has ", ready,
-                                   ", so it can never start unless more join"));
       is_in_line = now < entry.keeps_place_until;
+      record.set_note(absl::StrCat(
+          "it needs ", Workers(needed), " and the cluster has ", ready,
+          is_in_line ? "; waiting for the rest to return"
+                     : ", so it can never start unless more join"));
     } else if (const Entry* rival = FindRival(entry)) {
       record.set_note(absl::StrCat("waiting for job ", rival->record.id(),
                                    ", which writes to the same folder"));

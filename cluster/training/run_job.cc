@@ -72,7 +72,7 @@ class Runner {
       Log(absl::StrCat(
           "stopped at step ", progress_.steps,
           checkpoints_ != nullptr
-              ? " and saved; run the job again to resume"
+              ? " and saved; the job's next run resumes there"
               : "; the job has no checkpoint dir, so nothing was saved"));
     }
     return progress_;

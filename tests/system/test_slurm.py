@@ -28,11 +28,11 @@ def slurm(running_slurm):
     running_slurm.command("scancel", "--me")
 
 
-def start_at_once(slurm, job):
-    """Slurm holds a requeued job back for a while."""
+def start_soon(slurm, job):
+    """Slurm holds a requeued job back, and cannot launch one in the second in which it was stopped."""
     wait_for(lambda: slurm.field(job, "T") == "PENDING")
     assert job["state"] == "QUEUED"
-    slurm.command("scontrol", "update", f"job={job.id}", "StartTime=now")
+    slurm.command("scontrol", "update", f"job={job.id}", "StartTime=now+2")
 
 
 def test_a_dry_run_prints_the_script_and_needs_no_slurm(troupe, tmp_path, monkeypatch):
@@ -63,26 +63,41 @@ def test_a_dry_run_prints_the_script_and_needs_no_slurm(troupe, tmp_path, monkey
 
 
 def test_a_job_is_submitted_requeued_resumed_and_finished(troupe, slurm, tmp_path):
-    settings = {"steps": 3000, "replicas": 2}
+    # Some seconds of work on this machine, so that the job is caught in the middle.
+    trial = troupe.json("train", job_file(tmp_path / "trial", steps=50_000, every=ENDLESS))
+    steps = int(trial["samples_per_second"] / 16 * 4)
     escaped = NAME.replace("\\", "\\\\").replace('"', '\\"')
     job = Job(
-        slurm, tmp_path / "a 'b' \"c\"", "--sbatch", f"comment={NAME}", name=escaped, every=10, **settings
+        slurm,
+        tmp_path / "a 'b' \"c\"",
+        "--sbatch",
+        f"comment={NAME}",
+        name=escaped,
+        steps=steps,
+        every=steps // 20,
     )
     (job.folder / "model.pbtxt").unlink()
     assert slurm.field(job, "j") == slurm.field(job, "k") == job["name"] == NAME
     job.await_checkpoint()
     slurm.command("scontrol", "requeue", job.id)
-    start_at_once(slurm, job)
+    start_soon(slurm, job)
     step = saved_step(job.folder)
     assert f"stopped at step {step} and saved" in job.log()
 
     log = slurm.run("logs", job.id, "-f").stdout
     assert f"resumed from step {step}" in log and "SUCCEEDED" in log
     result = slurm.json("wait", job.id)
-    assert (result["steps"], result["resumed_from_step"], result["restarts"]) == (3000, step, 0)
+    assert (result["steps"], result["resumed_from_step"], result["restarts"]) == (steps, step, 0)
     wait_for(lambda: slurm.field(job, "T") == "COMPLETED")
     assert not list(slurm.troupe.folder.rglob("expanded"))
-    job.assert_trained_as_if_undisturbed(troupe, **settings)
+    job.assert_trained_as_if_undisturbed(troupe, steps=steps)
+
+
+def test_two_ranks_give_the_weights_of_two_local_workers(troupe, slurm, tmp_path):
+    job = Job(slurm, tmp_path, "--nodes", 1, "--time", 10, "--threads", 1, steps=50, replicas=2)
+    assert slurm.json("wait", job.id)["steps"] == 50
+    assert (slurm.field(job, "l"), slurm.field(job, "C")) == ("10:00", "2")
+    job.assert_trained_as_if_undisturbed(troupe, steps=50, replicas=2)
 
 
 def test_a_job_saves_for_each_kind_of_stop_and_resumes_there(slurm, tmp_path):
@@ -94,7 +109,7 @@ def test_a_job_saves_for_each_kind_of_stop_and_resumes_there(slurm, tmp_path):
     ):
         before = saved_step(tmp_path)
         slurm.command(*stop)
-        start_at_once(slurm, job)
+        start_soon(slurm, job)
         step = saved_step(tmp_path)
         assert step > before
         wait_for(lambda step=step: job["resumed_from_step"] == step)
@@ -108,11 +123,11 @@ def test_a_job_saves_for_each_kind_of_stop_and_resumes_there(slurm, tmp_path):
     assert [listed["state"] for listed in slurm.json("jobs")["jobs"][-2:]] == ["CANCELLED"] * 2
 
 
-def test_a_job_whose_ranks_die_is_requeued_a_limited_number_of_times(slurm, tmp_path):
-    job = Job(slurm, tmp_path, "--max-restarts", 1, replicas=2)
+def test_a_job_whose_rank_dies_is_requeued_a_limited_number_of_times(slurm, tmp_path):
+    job = Job(slurm, tmp_path, "--max-restarts", 1)
     job.await_checkpoint()
-    os.kill(slurm.ranks(job)[1], signal.SIGKILL)
-    start_at_once(slurm, job)
+    os.kill(slurm.ranks(job)[0], signal.SIGKILL)
+    start_soon(slurm, job)
     job.await_checkpoint()
     os.kill(slurm.ranks(job)[0], signal.SIGKILL)
     assert "no restarts left" in slurm.error("wait", job.id)

@@ -41,7 +41,7 @@ def _decode(text: bytes) -> str:
 
 
 def _info(fields: dict[str, Any]) -> JobInfo:
-    return JobInfo(**fields | {"note": _decode(fields["note"])})
+    return JobInfo(**fields)._replace(note=_decode(fields["note"]))
 
 
 def _id(job: JobInfo | int) -> int:
