@@ -1,6 +1,7 @@
 """Jobs give the answers of one replica on any number, and say what is wrong with bad ones."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -189,3 +190,15 @@ def test_ranks_on_two_hosts(troupe, tmp_path):
     with open(f"/proc/{network.island.holder.pid}/net/dev") as devices:
         (received,) = (int(line.split()[1]) for line in devices if "wire:" in line)
     assert received > 15 * 20_001 * 4
+
+
+def test_a_large_file_is_converted_a_batch_at_a_time(troupe, tmp_path):
+    x, y = regression_data(rows=240)
+    for name, array in (("x.npy", x), ("y.npy", y)):
+        # Only the first rows are written, so the file takes no room on disk.
+        large = np.lib.format.open_memmap(tmp_path / name, "w+", np.float64, (10**9, array.shape[1]))
+        large[: len(array)] = array
+        large.flush()
+    job = tmp_path / write_job(tmp_path, IN_ORDER + " replicas: 2", model=linear_model())
+    job.write_text(re.sub(r"evaluate.*?\n}", "", job.read_text(), flags=re.DOTALL))
+    assert troupe.json("train", job)["train"]["loss"] == pytest.approx(descend(x, y, 16, 15)[0], rel=1e-4)

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from processes import PATIENCE, wait_for
+from processes import PATIENCE, mpirun, wait_for
 from training import linear_model, regression_data, weights_of, write_job
 
 ENDLESS = 10**9
@@ -136,3 +136,13 @@ def test_a_stalled_step_names_the_worker_and_the_collective(troupe, tmp_path):
     assert process.returncode == 1
     assert f"(pid {frozen}): does not answer" in error
     assert "of_replica_1" in error or "replica_1/loss" in error
+
+
+def test_a_signal_to_mpirun_saves(troupe, tmp_path):
+    launch = [*mpirun(2), "--mca", "odls_base_sigkill_timeout", 3]
+    job = saving_job(tmp_path, ENDLESS, every=ENDLESS)
+    process = troupe.start("train", job, "--cluster", "mpi://", prefix=launch, stderr=subprocess.PIPE)
+    assert any(line.startswith(b"step ") for line in process.stderr)
+    process.terminate()
+    process.communicate(timeout=PATIENCE)
+    assert len(saved_steps(tmp_path)) == 1
