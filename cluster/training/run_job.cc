@@ -19,6 +19,8 @@ using Seconds = std::chrono::duration<double>;
 // Workers run about this long for one message, which so is also how long a stop
 // waits. Results do not depend on it.
 constexpr Seconds kStretch(0.1);
+// Quick steps can turn slow at once, as when a machine gets busy.
+constexpr double kMaxStretchSteps = 200;
 
 std::string EventFolder(const pb::Job& job) {
   if (!job.tensorboard().empty()) return job.tensorboard();
@@ -166,7 +168,7 @@ class Runner {
       step_time = Seconds(now - start) / steps;
       count = static_cast<int64_t>(std::clamp(
           kStretch / step_time, 1.0,
-          4.0 * static_cast<double>(std::max(steps, count / 4 + 1))));
+          std::min(4.0 * static_cast<double>(count), kMaxStretchSteps)));
       const double steps_per_second =
           static_cast<double>(progress_.steps - timed_from_step) /
           Seconds(now - timed_from).count();
