@@ -17,6 +17,11 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-maybe-uni
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
+if(CMAKE_UNITY_BUILD)
+  # There every source file is an included one, which is all that this warns of.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})

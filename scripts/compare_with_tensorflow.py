@@ -14,8 +14,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Each suite is the function `export_SUITE(folder)` of a module in comparison/.
 SUITES = {
@@ -28,7 +30,7 @@ TOLERANCE = 2e-4  # Of the largest element of a result.
 HALF_TOLERANCE = 2e-2
 
 
-def run_troupe(command: list[str], model: Path, *flags: str | Path) -> dict[str, np.ndarray]:
+def run_troupe(command: list[str], model: Path, *flags: str | Path) -> dict[str, NDArray[Any]]:
     inputs = model / "inputs.npz"
     feeds = [f"--feed={name}={inputs}" for name in np.load(inputs)]
     with tempfile.TemporaryDirectory() as scratch:
@@ -37,7 +39,7 @@ def run_troupe(command: list[str], model: Path, *flags: str | Path) -> dict[str,
         return dict(np.load(out))
 
 
-def differences(actual: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> Iterator[str]:
+def differences(actual: dict[str, NDArray[Any]], expected: dict[str, NDArray[Any]]) -> Iterator[str]:
     for name, want in expected.items():
         got = actual.get(name)
         if got is None or got.shape != want.shape:
@@ -60,7 +62,7 @@ def check_checkpoint(command: list[str], model: Path) -> Iterator[str]:
     """TensorFlow must find in a checkpoint of Troupe's what it finds in its own."""
     load = importlib.import_module("tensorflow").train.load_checkpoint
 
-    def read(prefix: Path) -> dict[str, np.ndarray]:
+    def read(prefix: Path) -> dict[str, NDArray[Any]]:
         reader = load(str(prefix))
         return {name: np.asarray(reader.get_tensor(name)) for name in reader.get_variable_to_dtype_map()}
 
@@ -68,7 +70,7 @@ def check_checkpoint(command: list[str], model: Path) -> Iterator[str]:
         run_troupe(command, model, "--save", Path(scratch, "saved"))
         actual = read(Path(scratch, "saved"))
     for name, want in read(model / "variables" / "variables").items():
-        if not np.array_equal(actual.get(name), want):
+        if name not in actual or not np.array_equal(actual[name], want):
             yield f"{name} differs"
 
 

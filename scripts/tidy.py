@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
-GCC_ONLY = re.compile(r" -(fvect-cost-model=\S+|Wno-maybe-uninitialized|fno-gnu-unique)")
+GCC_ONLY = re.compile(r" -(fvect-cost-model=\S+|Wno-maybe-uninitialized|Wno-subobject-linkage)")
 NOT_OURS = re.compile(r"\.pb\.cc$|/site-packages/|/nanobind-static")
 
 

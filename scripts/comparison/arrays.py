@@ -4,15 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 random = np.random.default_rng(0)
 
 
-def floats(*shape: int, low: float = -1, high: float = 1) -> np.ndarray:
+def floats(*shape: int, low: float = -1, high: float = 1) -> NDArray[Any]:
     return random.uniform(low, high, shape).astype(np.float32)
 
 
-def ints(*shape: int, high: int = 5) -> np.ndarray:
+def ints(*shape: int, high: int = 5) -> NDArray[Any]:
     return random.integers(0, high, shape, dtype=np.int32)
 
 

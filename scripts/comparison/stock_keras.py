@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from comparison.arrays import floats, ints, write_example
 from comparison.layers import LAYERS
@@ -17,7 +18,7 @@ CASES_IN_A_MODEL = 25
 
 class Case(NamedTuple):
     function: Callable[..., Any]
-    inputs: list[np.ndarray]
+    inputs: list[NDArray[Any]]
     state: Sequence[Any] = ()  # Tables and variables that tracing does not notice.
 
 
@@ -41,7 +42,7 @@ def with_gradients(function: Callable[..., Any], owner: Any = None) -> Callable[
     return differentiated
 
 
-def layer_case(keras: Any, name: str, arguments: Any, inputs: list[np.ndarray]) -> Case:
+def layer_case(keras: Any, name: str, arguments: Any, inputs: list[NDArray[Any]]) -> Case:
     layer = getattr(keras.layers, name)(**(arguments(keras) if callable(arguments) else arguments))
 
     def call(*xs: Any, **options: Any) -> Any:
@@ -62,7 +63,7 @@ def layer_case(keras: Any, name: str, arguments: Any, inputs: list[np.ndarray]) 
     return Case(with_gradients(train_and_infer, layer), inputs, tables)
 
 
-def labelled_inputs(name: str) -> list[np.ndarray]:
+def labelled_inputs(name: str) -> list[NDArray[Any]]:
     scores = floats(4, 3, low=0.05, high=0.95)
     if name == "CTC":
         return [ints(2, 3, high=3) + 1, floats(2, 8, 5)]
@@ -115,7 +116,9 @@ def makers(keras: Any) -> Iterator[tuple[str, Callable[..., Case], tuple[Any, ..
         yield f"loss_{kind.__name__}", loss_case, (kind,)
     for kind in classes(keras.metrics, keras.metrics.Metric):
         yield f"metric_{kind.__name__}", metric_case, (kind,)
-    optimizers = {f"optimizer_{k.__name__}": k for k in classes(keras.optimizers, keras.optimizers.Optimizer)}
+    optimizers: dict[str, Any] = {
+        f"optimizer_{k.__name__}": k for k in classes(keras.optimizers, keras.optimizers.Optimizer)
+    }
     if keras.__name__ == "tf_keras":
         legacy = keras.optimizers.legacy
         optimizers |= {f"legacy_{k.__name__}": k for k in classes(legacy, legacy.Optimizer)}
@@ -136,7 +139,7 @@ class Bundle:
         self.module = tf.Module()
         self.module.state = []
         self.functions: dict[str, Any] = {}
-        self.inputs: dict[str, np.ndarray] = {}
+        self.inputs: dict[str, NDArray[Any]] = {}
         self.expected: dict[str, Any] = {}
 
     def add(self, label: str, case: Case) -> None:

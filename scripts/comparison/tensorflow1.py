@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow
+from numpy.typing import NDArray
 from tf_keras.src.layers.rnn import legacy_cells
 from tf_keras.src.legacy_tf_layers import convolutional, normalization
 
@@ -14,7 +15,7 @@ from comparison.arrays import floats, ints, write_example
 
 tf = tensorflow.compat.v1
 
-Feed = Callable[[np.ndarray], Any]
+Feed = Callable[[NDArray[Any]], Any]
 
 
 def feature_columns(feed: Feed, scratch: Path) -> list[Any]:
@@ -44,7 +45,7 @@ def recurrent_training(feed: Feed, _: Path) -> list[Any]:
     table = tf.get_variable("table", [5, 3])
     embedded = tf.nn.embedding_lookup(table, feed(ints(2, 4)))
     cell = legacy_cells.MultiRNNCell([legacy_cells.LSTMCell(3), legacy_cells.GRUCell(2)])
-    outputs, _ = tf.nn.dynamic_rnn(cell, embedded, feed(np.int32([4, 2])), dtype=tf.float32)
+    outputs, _ = tf.nn.dynamic_rnn(cell, embedded, feed(np.array([4, 2], np.int32)), dtype=tf.float32)
     results = [outputs, *map(tf.convert_to_tensor, tf.gradients(tf.sin(outputs), tf.trainable_variables()))]
     for name in ["GradientDescent", "Adam", "Adagrad", "Adadelta", "RMSProp", "Ftrl", "ProximalAdagrad"]:
         weights = tf.get_variable(name, [5, 3])
@@ -56,8 +57,8 @@ def recurrent_training(feed: Feed, _: Path) -> list[Any]:
 
 def speech(feed: Feed, _: Path) -> list[Any]:
     """Connectionist temporal classification: its loss, and its decoders."""
-    logits, lengths = feed(floats(7, 2, 4) * 3), feed(np.int32([7, 5]))
-    labels = tf.sparse.from_dense(feed(np.int32([[1, 1, 2], [2, 1, 0]])))
+    logits, lengths = feed(floats(7, 2, 4) * 3), feed(np.array([7, 5], np.int32))
+    labels = tf.sparse.from_dense(feed(np.array([[1, 1, 2], [2, 1, 0]], np.int32)))
     loss = tf.nn.ctc_loss(labels, logits, lengths)
     (greedy,), greedy_score = tf.nn.ctc_greedy_decoder(logits, lengths)
     paths, scores = tf.nn.ctc_beam_search_decoder(logits, lengths, beam_width=5, top_paths=2)
@@ -77,9 +78,9 @@ def detector(feed: Feed, _: Path) -> list[Any]:
 def export_tensorflow1(folder: Path) -> None:
     tf.disable_v2_behavior()
     for build in feature_columns, recurrent_training, speech, detector:
-        inputs: dict[Any, np.ndarray] = {}
+        inputs: dict[Any, NDArray[Any]] = {}
 
-        def feed(value: np.ndarray, inputs: dict[Any, np.ndarray] = inputs) -> Any:
+        def feed(value: NDArray[Any], inputs: dict[Any, NDArray[Any]] = inputs) -> Any:
             placeholder = tf.placeholder(tf.constant(value).dtype, [None, *value.shape[1:]])
             inputs[placeholder] = value
             return placeholder

@@ -78,8 +78,12 @@ void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
   }
 }
 
-// Asks for a random task for every node, in functions too.
+// Asks for a random task for every node, in functions too. What a reference
+// variable's reads alias depends on their device, so its graph stays together.
 void Scatter(pb::GraphDef& graph, int tasks) {
+  for (const pb::NodeDef& node : graph.node()) {
+    if (node.op() == "VariableV2" || node.op() == "Variable") return;
+  }
   std::mt19937 random(graph.node_size());
   const auto scatter = [&](auto& nodes) {
     for (pb::NodeDef& node : nodes)

@@ -30,8 +30,8 @@ absl::Status Extend(const Shape& shape, int axis, Shape& total) {
 
 // Sets output 0 to inputs [begin, end), side by side after the axes that come
 // before `axis`.
-absl::Status Join(KernelContext& context, int begin, int end, const Shape& shape,
-                  int axis) {
+absl::Status Join(KernelContext& context, int begin, int end,
+                  const Shape& shape, int axis) {
   constexpr int64_t kSmallSize = 4096;
   TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
   if (output->size() == 0) return absl::OkStatus();
@@ -80,7 +80,8 @@ absl::Status ParallelConcat(KernelContext& context) {
 }
 
 absl::Status ConcatOffset(KernelContext& context) {
-  TROUPE_ASSIGN_OR_RETURN(Shape total, ReadIntVector(context.input(1), "shape"));
+  TROUPE_ASSIGN_OR_RETURN(Shape total,
+                          ReadIntVector(context.input(1), "shape"));
   TROUPE_ASSIGN_OR_RETURN(
       const int axis,
       ReadAxis(context.input(0), static_cast<int>(total.size())));
@@ -105,7 +106,8 @@ class PackKernel : public Kernel {
     TROUPE_ASSIGN_OR_RETURN(const int axis,
                             NormalizeAxis(axis_, context.input(0).rank() + 1));
     for (int i = 1; i < context.num_inputs(); ++i) {
-      TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(i), shape, "each value"));
+      TROUPE_RETURN_IF_ERROR(
+          ExpectShape(context.input(i), shape, "each value"));
     }
     shape.insert(shape.begin() + axis, context.num_inputs());
     if (context.num_inputs() == 1) {
@@ -163,7 +165,8 @@ absl::Status Split(KernelContext& context) {
     return InvalidArgument("cannot split axis ", axis, " of shape ",
                            value.shape(), " into ", count, " equal parts");
   }
-  return Cut(context, value, axis, Shape(count, value.dim(axis) / count), false);
+  return Cut(context, value, axis, Shape(count, value.dim(axis) / count),
+             false);
 }
 
 absl::Status SplitV(KernelContext& context) {

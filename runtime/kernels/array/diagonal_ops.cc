@@ -49,7 +49,8 @@ absl::StatusOr<Band> ReadBand(const KernelContext& context, int input) {
   const Tensor& k = context.input(input);
   if (k.rank() > 1 || k.size() < 1 || k.size() > 2 ||
       k.scalar<int32_t>() > k.flat<int32_t>().back()) {
-    return InvalidArgument("k must be one diagonal, or a lower and an upper one");
+    return InvalidArgument(
+        "k must be one diagonal, or a lower and an upper one");
   }
   return Band{k.scalar<int32_t>(), k.flat<int32_t>().back()};
 }
@@ -61,7 +62,8 @@ absl::StatusOr<Shape> PackedShape(const Tensor& matrices, Band band) {
   const int64_t columns = matrices.shape().back();
   for (int64_t k : {band.low, band.high}) {
     if (k != 0 && (k <= -rows || k >= columns)) {
-      return InvalidArgument("shape ", matrices.shape(), " has no diagonal ", k);
+      return InvalidArgument("shape ", matrices.shape(), " has no diagonal ",
+                             k);
     }
   }
   Shape shape;
@@ -73,7 +75,8 @@ absl::StatusOr<Shape> PackedShape(const Tensor& matrices, Band band) {
 }
 
 // Fills `output` with a scalar input, or with zeros if the op does not have it.
-absl::Status FillPadding(const KernelContext& context, int input, Tensor& output) {
+absl::Status FillPadding(const KernelContext& context, int input,
+                         Tensor& output) {
   if (input >= context.num_inputs()) {
     SetZero(output);
     return absl::OkStatus();
@@ -113,11 +116,13 @@ class BandKernel : public Kernel {
       const int64_t length = std::min(rows - row, columns - column);
       if (length <= 0) continue;
       const bool at_right = k > 0 ? upper_at_right_ : lower_at_right_;
-      const Layout packed{{band.count() * width, 1},
-                          (band.high - k) * width + (at_right ? width - length : 0)};
-      const Layout spread{{rows * columns, columns + 1}, row * columns + column};
-      CopyStrided(context.device(), {batch, length}, from, packs ? spread : packed,
-                  to, packs ? packed : spread);
+      const Layout packed{
+          {band.count() * width, 1},
+          (band.high - k) * width + (at_right ? width - length : 0)};
+      const Layout spread{{rows * columns, columns + 1},
+                          row * columns + column};
+      CopyStrided(context.device(), {batch, length}, from,
+                  packs ? spread : packed, to, packs ? packed : spread);
     }
   }
 
@@ -159,8 +164,10 @@ class MatrixDiagKernel : public BandKernel {
       TROUPE_ASSIGN_OR_RETURN(columns, ReadInt(context.input(3), "num_cols"));
     }
     const int64_t length = context.input(0).shape().back();
-    const int64_t least_rows = SizeSum({length, std::max<int64_t>(-band.high, 0)});
-    const int64_t least_columns = SizeSum({length, std::max<int64_t>(band.low, 0)});
+    const int64_t least_rows =
+        SizeSum({length, std::max<int64_t>(-band.high, 0)});
+    const int64_t least_columns =
+        SizeSum({length, std::max<int64_t>(band.low, 0)});
     if (rows == -1 && columns == -1) {
       rows = columns = std::max(least_rows, least_columns);
     }
@@ -169,7 +176,8 @@ class MatrixDiagKernel : public BandKernel {
     if (rows < least_rows || columns < least_columns ||
         (rows != least_rows && columns != least_columns)) {
       return InvalidArgument("diagonals of length ", length,
-                             " do not suit a matrix of ", rows, " by ", columns);
+                             " do not suit a matrix of ", rows, " by ",
+                             columns);
     }
     shape.push_back(rows);
     shape.push_back(columns);
@@ -183,7 +191,8 @@ class MatrixDiagPartKernel : public BandKernel {
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(const Band band, ReadBand(context, 1));
-    TROUPE_ASSIGN_OR_RETURN(const Shape shape, PackedShape(context.input(0), band));
+    TROUPE_ASSIGN_OR_RETURN(const Shape shape,
+                            PackedShape(context.input(0), band));
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
     TROUPE_RETURN_IF_ERROR(FillPadding(context, 2, *output));
     CopyBand(context, band, Direction::kPack, context.input(0), *output);
@@ -197,9 +206,11 @@ class MatrixSetDiagKernel : public BandKernel {
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(const Band band, ReadBand(context, 2));
-    TROUPE_ASSIGN_OR_RETURN(const Shape shape, PackedShape(context.input(0), band));
+    TROUPE_ASSIGN_OR_RETURN(const Shape shape,
+                            PackedShape(context.input(0), band));
     TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(1), shape, "diagonal"));
-    TROUPE_ASSIGN_OR_RETURN(Tensor * output, SetOutputToWritableInput(context, 0));
+    TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                            SetOutputToWritableInput(context, 0));
     CopyBand(context, band, Direction::kUnpack, context.input(1), *output);
     return absl::OkStatus();
   }
@@ -208,21 +219,26 @@ class MatrixSetDiagKernel : public BandKernel {
 absl::Status MatrixBandPart(KernelContext& context) {
   const Tensor& input = context.input(0);
   TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(input, 2, "input"));
-  TROUPE_ASSIGN_OR_RETURN(const int64_t below, ReadInt(context.input(1), "num_lower"));
-  TROUPE_ASSIGN_OR_RETURN(const int64_t above, ReadInt(context.input(2), "num_upper"));
+  TROUPE_ASSIGN_OR_RETURN(const int64_t below,
+                          ReadInt(context.input(1), "num_lower"));
+  TROUPE_ASSIGN_OR_RETURN(const int64_t above,
+                          ReadInt(context.input(2), "num_upper"));
   const int64_t rows = input.dim(input.rank() - 2);
   const int64_t columns = input.shape().back();
   if (below > rows || above > columns) {
     return InvalidArgument("a band of ", below, " lower and ", above,
-                           " upper diagonals is too wide for shape ", input.shape());
+                           " upper diagonals is too wide for shape ",
+                           input.shape());
   }
-  TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, input.shape()));
+  TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                          context.AllocateOutput(0, input.shape()));
   SetZero(*output);
   const size_t element_size = ElementSize(input.dtype());
   for (int64_t line = 0; line * columns < input.size(); ++line) {
     const int64_t row = line % rows;
     const int64_t begin = below < 0 ? 0 : std::max<int64_t>(row - below, 0);
-    const int64_t end = above < 0 ? columns : std::min(row + above + 1, columns);
+    const int64_t end =
+        above < 0 ? columns : std::min(row + above + 1, columns);
     if (begin >= end) continue;
     const size_t offset = (line * columns + begin) * element_size;
     CopyElements(input.dtype(), input.raw() + offset, output->raw() + offset,

@@ -163,7 +163,8 @@ absl::Status Gather(KernelContext& context, const Tensor& params,
   TROUPE_RETURN_IF_ERROR(CheckIndices(wide.flat<int64_t>(), limit, "indices"));
   // A group is one position on the axes before `along`.
   const int64_t groups = DimProduct(params.shape(), 0, along);
-  const int64_t groups_per_batch = DimProduct(params.shape(), batch_rank, along);
+  const int64_t groups_per_batch =
+      DimProduct(params.shape(), batch_rank, along);
   const int64_t picks = DimProduct(indices.shape(), batch_rank, indices.rank());
   const RowCopier copy(params, *output,
                        DimProduct(params.shape(), along + 1, params.rank()));
@@ -196,9 +197,10 @@ absl::Status ScatterNd(KernelContext& context, ScatterMode mode,
   // A vector of indices may also be a list of positions on the first axis.
   if (indices.rank() == 1 && updates.rank() == target.rank() &&
       indices.size() > 0) {
-    return ScatterNd(context, mode,
-                     indices.Reinterpreted(indices.dtype(), {indices.size(), 1}),
-                     updates, target, bad_indices);
+    return ScatterNd(
+        context, mode,
+        indices.Reinterpreted(indices.dtype(), {indices.size(), 1}), updates,
+        target, bad_indices);
   }
   if (indices.size() == 0 && updates.size() == 0) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(const Shape shape, SlicesShape(target, indices));

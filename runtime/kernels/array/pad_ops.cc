@@ -54,7 +54,8 @@ absl::StatusOr<Tensor> Surrounded(const KernelContext& context,
         SizeSum({margins.before[axis], shape[axis], margins.after[axis]});
   }
   if (shape == input.shape()) return input;
-  TROUPE_ASSIGN_OR_RETURN(Tensor padded, context.Allocate(input.dtype(), shape));
+  TROUPE_ASSIGN_OR_RETURN(Tensor padded,
+                          context.Allocate(input.dtype(), shape));
   if (input.size() > 0) {
     CopyStrided(context.device(), input.shape(), input,
                 DenseLayout(input.shape()), padded, Interior(shape, margins));
@@ -252,9 +253,11 @@ class BatchBlockKernel : public Kernel {
   static BlockOrder Order(const Shape& space, const Shape& block) {
     const Shape strides = DenseLayout(space).strides;
     BlockOrder order;
-    for (size_t i = 0; i < block.size(); ++i) order.Add(block[i], strides[i + 1]);
+    for (size_t i = 0; i < block.size(); ++i)
+      order.Add(block[i], strides[i + 1]);
     for (size_t axis = 0; axis < space.size(); ++axis) {
-      const int64_t size = axis >= 1 && axis <= block.size() ? block[axis - 1] : 1;
+      const int64_t size =
+          axis >= 1 && axis <= block.size() ? block[axis - 1] : 1;
       order.Add(space[axis] / size, strides[axis] * size);
     }
     return order;
@@ -262,8 +265,9 @@ class BatchBlockKernel : public Kernel {
 
   static absl::Status ToBatch(KernelContext& context, const Shape& block,
                               const Margins& margins) {
-    TROUPE_ASSIGN_OR_RETURN(const Tensor space,
-                            Padded(context, context.input(0), margins, nullptr));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Tensor space,
+        Padded(context, context.input(0), margins, nullptr));
     Shape shape = space.shape();
     shape[0] = NumElements({shape[0], NumElements(block)});
     for (size_t i = 0; i < block.size(); ++i) {
@@ -276,7 +280,8 @@ class BatchBlockKernel : public Kernel {
     }
     if (space.size() == 0) return context.AllocateOutput(0, shape).status();
     const BlockOrder order = Order(space.shape(), block);
-    return SetOutputToBox(context, 0, shape, order.extents, space, order.layout);
+    return SetOutputToBox(context, 0, shape, order.extents, space,
+                          order.layout);
   }
 
   static absl::Status ToSpace(KernelContext& context, const Shape& block,
@@ -292,7 +297,8 @@ class BatchBlockKernel : public Kernel {
     for (size_t i = 0; i < block.size(); ++i) {
       shape[i + 1] = NumElements({shape[i + 1], block[i]});
     }
-    TROUPE_ASSIGN_OR_RETURN(Tensor space, context.Allocate(input.dtype(), shape));
+    TROUPE_ASSIGN_OR_RETURN(Tensor space,
+                            context.Allocate(input.dtype(), shape));
     TROUPE_ASSIGN_OR_RETURN(const Shape cropped, Cropped(shape, margins));
     if (NumElements(cropped) == 0) {
       return context.AllocateOutput(0, cropped).status();

@@ -67,7 +67,8 @@ absl::Status InvertPermutation(KernelContext& context) {
 absl::Status Transpose(KernelContext& context) {
   const Tensor& input = context.input(0);
   TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(1), {input.rank()}, "perm"));
-  TROUPE_ASSIGN_OR_RETURN(Shape permutation, ReadInts(context.input(1), "perm"));
+  TROUPE_ASSIGN_OR_RETURN(Shape permutation,
+                          ReadInts(context.input(1), "perm"));
   for (int64_t& axis : permutation) {
     if (axis < 0) axis += input.rank();
   }
@@ -111,9 +112,11 @@ absl::Status Reverse(KernelContext& context) {
   TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(1), {input.rank()}, "dims"));
   Layout layout = DenseLayout(input.shape());
   for (int axis = 0; axis < input.rank(); ++axis) {
-    if (context.input(1).data<bool>()[axis]) Flip(axis, input.dim(axis), layout);
+    if (context.input(1).data<bool>()[axis])
+      Flip(axis, input.dim(axis), layout);
   }
-  return SetOutputToBox(context, 0, input.shape(), input.shape(), input, layout);
+  return SetOutputToBox(context, 0, input.shape(), input.shape(), input,
+                        layout);
 }
 
 absl::Status ReverseV2(KernelContext& context) {
@@ -132,7 +135,8 @@ absl::Status ReverseV2(KernelContext& context) {
     }
     Flip(axis, input.dim(axis), layout);
   }
-  return SetOutputToBox(context, 0, input.shape(), input.shape(), input, layout);
+  return SetOutputToBox(context, 0, input.shape(), input.shape(), input,
+                        layout);
 }
 
 class ReverseSequenceKernel : public Kernel {
@@ -214,7 +218,8 @@ absl::Status Roll(KernelContext& context) {
   }
   for (int axis = 0; axis < output.rank(); ++axis) {
     if (totals[axis] == 0) continue;
-    TROUPE_ASSIGN_OR_RETURN(output, Rolled(context, output, axis, totals[axis]));
+    TROUPE_ASSIGN_OR_RETURN(output,
+                            Rolled(context, output, axis, totals[axis]));
   }
   return absl::OkStatus();
 }

@@ -239,7 +239,8 @@ absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,
     layout.strides[to.size() - back] = stride;
     stride *= dim;
   }
-  if (!fits) return InvalidArgument("cannot broadcast shape ", from, " to ", to);
+  if (!fits)
+    return InvalidArgument("cannot broadcast shape ", from, " to ", to);
   return layout;
 }
 

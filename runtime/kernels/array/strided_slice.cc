@@ -132,7 +132,8 @@ class MaskedKernel : public Kernel {
 
 absl::Status Slice(KernelContext& context) {
   const Tensor& input = context.input(0);
-  TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(1), {input.rank()}, "begin"));
+  TROUPE_RETURN_IF_ERROR(
+      ExpectShape(context.input(1), {input.rank()}, "begin"));
   TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(2), {input.rank()}, "size"));
   TROUPE_ASSIGN_OR_RETURN(const Shape begin,
                           ReadInts(context.input(1), "begin"));
@@ -167,7 +168,8 @@ absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const KernelContext& context,
   const int64_t count = context.input(1).size();
   for (int input = 1; input <= 3; ++input) {
     const Tensor& bounds = context.input(input);
-    if (bounds.rank() != 1 || bounds.size() != count || count > kMaxSliceItems ||
+    if (bounds.rank() != 1 || bounds.size() != count ||
+        count > kMaxSliceItems ||
         (bounds.dtype() != DType::kInt32 && bounds.dtype() != DType::kInt64 &&
          bounds.dtype() != DType::kInt16)) {
       return InvalidArgument(
