@@ -178,8 +178,6 @@ void MpiTransport::TakeHead(const Arriving& head, Arrived& arrived) {
   std::optional<IncomingMessage> message =
       IncomingMessage::Decode(head.bytes, router_);
   const bool wants_bulk = message && !message->bulk().empty();
-  if (message && !wants_bulk) arrived.push_back(*std::move(message));
-  if (head.offer == 0) return;
   const Answer answer = {head.offer,
                          wants_bulk ? static_cast<uint64_t>(std::clamp<int64_t>(
                                           limits_.mpi_chunk_bytes, 1, INT_MAX))
@@ -193,7 +191,10 @@ void MpiTransport::TakeHead(const Arriving& head, Arrived& arrived) {
                   &filling.requests.emplace_back());
       });
     }
+  } else if (message) {
+    arrived.push_back(*std::move(message));
   }
+  if (head.offer == 0) return;
   NewSending(head.rank).bytes.assign(reinterpret_cast<const char*>(&answer),
                                      sizeof(answer));
   SendLast(kAnswer);

@@ -18,15 +18,15 @@ bool ParsePart(absl::string_view part, DeviceName& name) {
   std::vector<absl::string_view> words = absl::StrSplit(part, ':');
   const std::string key = absl::AsciiStrToUpper(words[0]);
   if (words.size() < 2 || words[1].empty()) return false;
-  if (key == "DEVICE") {
-    words.erase(words.begin());
-  } else if (words.size() > 2) {
-    return false;
-  } else if (key == "JOB") {
+  if (words.size() == 2 && key == "JOB") {
     if (words[1] != "*") name.job = std::string(words[1]);
     return true;
-  } else if (key == "REPLICA" || key == "TASK") {
+  }
+  if (words.size() == 2 && (key == "REPLICA" || key == "TASK")) {
     return ParseNumber(words[1], key == "TASK" ? name.task : name.replica);
+  }
+  if (key == "DEVICE") {
+    words.erase(words.begin());
   } else if (key != "CPU" && key != "GPU") {
     return false;
   }

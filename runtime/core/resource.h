@@ -33,7 +33,7 @@ class Resource {
 // The named resources of one session on one device. Thread-safe.
 class ResourceStore {
  public:
-  ResourceStore() = default;
+  ResourceStore() : ResourceStore(nullptr, {}) {}
 
   // Resources in `shared_containers` are kept in `shared`, where other sessions
   // can find them.

@@ -65,8 +65,9 @@ Scheduler::Task* Scheduler::Take(uint64_t owner) {
     queued_.fetch_sub(1);
   }
   const bool tasks_lack_threads = queued_.load() > spinning_.load() + wake_ups_;
-  const bool nobody_would_poll =
-      task != nullptr && poll_ && !has_polling_sleeper_ && wake_ups_ == 0;
+  const bool nobody_would_poll = task != nullptr && poll_ &&
+                                 polling_sleeper_ == std::thread::id() &&
+                                 wake_ups_ == 0;
   if (tasks_lack_threads || nobody_would_poll) WakeOne();
   return task;
 }
@@ -117,24 +118,30 @@ void Scheduler::HelpUntil(uint64_t owner, const std::atomic<bool>& done,
   }
 }
 
+// The newest sleeper is the one that polls, so naps are short after any
+// activity.
 void Scheduler::Sleep(std::unique_lock<std::mutex>& lock) {
   const auto woken = [this] { return wake_ups_ > 0 || stopping_; };
+  const std::thread::id self = std::this_thread::get_id();
   ++sleeping_;
-  if (!poll_ || has_polling_sleeper_) {
-    wake_.wait(lock, woken);
-  } else {
-    has_polling_sleeper_ = true;
-    for (microseconds nap = kShortestNap; !wake_.wait_for(lock, nap, woken);
-         nap = std::min(nap + nap / 8, kLongestNap)) {
-      if (spinning_.fetch_add(1) > 0) nap = kLongestNap;
-      lock.unlock();
-      const bool active = poll_();
-      lock.lock();
-      spinning_.fetch_sub(1);
-      if (active || !queue_.empty()) break;
+  if (poll_) polling_sleeper_ = self;
+  bool has_work = false;
+  for (microseconds nap = kShortestNap; polling_sleeper_ == self && !has_work;
+       nap = std::min(nap + nap / 8, kLongestNap)) {
+    if (wake_.wait_for(lock, nap, woken)) break;
+    if (spinning_.load() > 0) {
+      nap = kLongestNap;
+      continue;
     }
-    has_polling_sleeper_ = false;
+    spinning_.fetch_add(1);
+    lock.unlock();
+    has_work = poll_();
+    lock.lock();
+    spinning_.fetch_sub(1);
+    has_work |= !queue_.empty();
   }
+  if (polling_sleeper_ == self) polling_sleeper_ = {};
+  if (!has_work) wake_.wait(lock, woken);
   --sleeping_;
   if (wake_ups_ > 0) --wake_ups_;
 }

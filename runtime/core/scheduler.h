@@ -84,7 +84,7 @@ class Scheduler {
   std::vector<std::thread> threads_;
   int sleeping_ = 0;
   int wake_ups_ = 0;  // Promised to sleepers or new threads, and not yet taken.
-  bool has_polling_sleeper_ = false;
+  std::thread::id polling_sleeper_;
 };
 
 }  // namespace troupe

@@ -121,7 +121,7 @@ absl::StatusOr<ArrayLayout> ParseNpyHeader(absl::string_view file) {
   absl::string_view rest = file;
   if (!absl::ConsumePrefix(&rest, kNpyMagic) || rest.size() < 6)
     return DamagedHeader();
-  const int version = rest[0];
+  const int version = static_cast<unsigned char>(rest[0]);
   if (version < 1 || version > 3)
     return InvalidArgument("version ", version, " of .npy is unknown");
   const size_t length_bytes = version == 1 ? 2 : 4;

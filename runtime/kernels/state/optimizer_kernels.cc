@@ -13,7 +13,10 @@ namespace {
 // Calls `step(gradient, variable, slots...)` on each element, in vector lanes.
 template <typename T, typename Step>
 void Sweep(const Update<T>& update, Step step) {
-  const auto [a, b, c, d] = update.variables;
+  T* const a = update.variables[0];
+  T* const b = update.variables[1];
+  T* const c = update.variables[2];
+  T* const d = update.variables[3];
   const T* gradient = update.gradient;
   const int64_t count = update.count;
 #pragma omp simd
