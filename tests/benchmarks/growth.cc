@@ -9,6 +9,7 @@
 #include <fstream>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,9 +34,12 @@ class MessageCounter final : public Transport {
   explicit MessageCounter(Router& router) : router_(router) {
     router_.AddRoute(router_.host(), this);
   }
-  ~MessageCounter() override { router_.AddRoute(router_.host(), &router_); }
 
-  int64_t count() const { return count_; }
+  // Stops counting.
+  int64_t Finish() {
+    router_.AddRoute(router_.host(), &router_);
+    return count_;
+  }
 
   TransportKind kind() const override { return router_.kind(); }
   void Send(Message message) override {
@@ -63,6 +67,8 @@ double SecondsSince(Clock::time_point start) {
 
 absl::Status Measure(const std::string& cluster, const std::string& graph,
                      double seconds) {
+  // It must outlive the host's threads, which may be sending through it.
+  std::optional<MessageCounter> counter;
   TROUPE_ASSIGN_OR_RETURN(
       const std::shared_ptr<Connection> connection,
       Connection::OpenAsClient({.cluster = cluster, .threads = 1}));
@@ -88,12 +94,9 @@ absl::Status Measure(const std::string& cluster, const std::string& graph,
   std::vector<Tensor> fetches;
   const auto step = [&] { return plan->Run(feeds, &fetches, {}); };
   TROUPE_RETURN_IF_ERROR(step());
-  int64_t messages = 0;
-  {
-    MessageCounter counter(client->host().router());
-    TROUPE_RETURN_IF_ERROR(step());
-    messages = counter.count();
-  }
+  counter.emplace(client->host().router());
+  TROUPE_RETURN_IF_ERROR(step());
+  const int64_t messages = counter->Finish();
   double steps = 0;
   for (start = Clock::now(); steps == 0 || SecondsSince(start) < seconds;
        ++steps)
