@@ -7,6 +7,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import time
 
 import pytest
 from built_package import fails, package
@@ -163,12 +164,54 @@ def test_restarts_are_limited(troupe, tmp_path):
     assert "UNAVAILABLE" in error and "no restarts left" in error and "task:0" in error
 
 
-@pytest.mark.parametrize("fault", ["freeze", "partition"])
-def test_a_job_moves_from_a_silent_worker_to_a_spare_one(troupe, tmp_path, fault):
+def master_on_the_mainland(troupe):
+    """Returns the network, the cluster, and the options that start a process on each side."""
     network = Network(troupe)
     here, there = ({"prefix": host.prefix} for host in (network.mainland, network.island))
     cluster = troupe.master("--failure-timeout", 2, listen=f"{network.mainland.address}:0", **here)
     cluster.json = lambda *words: troupe.json(*words, "--cluster", cluster.address, **here)
+    return network, cluster, here, there
+
+
+def start_waiting(troupe, job, **options):
+    waiter = troupe.start("wait", job.id, "--cluster", job.cluster.address, stderr=subprocess.PIPE, **options)
+    assert waiter.stderr.readline()
+    return waiter
+
+
+@pytest.mark.parametrize("fault", ["freeze", "partition"])
+def test_a_job_resumes_when_a_silent_master_comes_back(troupe, tmp_path, fault):
+    network, cluster, _, there = master_on_the_mainland(troupe)
+    cluster.start_worker(**there)
+    job = Job(cluster, tmp_path)
+    job.await_checkpoint()
+    waiter = start_waiting(troupe, job, **there)
+    network.cut() if fault == "partition" else cluster.process.send_signal(signal.SIGSTOP)
+    assert b"UNAVAILABLE" in waiter.communicate(timeout=PATIENCE)[1]
+    time.sleep(2)  # The worker has the same timeout, and may have heard from the master later.
+    network.mend() if fault == "partition" else cluster.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: job["resumed_from_step"] > 0)
+    job.await_checkpoint()
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze", "partition"])
+def test_a_job_outlives_a_client_that_follows_it(troupe, tmp_path, fault):
+    network, cluster, here, there = master_on_the_mainland(troupe)
+    cluster.start_worker(**here)
+    job = Job(cluster, tmp_path)
+    waiter = start_waiting(troupe, job, **there)
+    if fault == "partition":
+        network.cut()
+    else:
+        waiter.send_signal(signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
+    time.sleep(0 if fault == "kill" else 2.5)  # Until the master has given the client up.
+    job.await_checkpoint()
+    assert job["state"] == "RUNNING"
+
+
+@pytest.mark.parametrize("fault", ["freeze", "partition"])
+def test_a_job_moves_from_a_silent_worker_to_a_spare_one(troupe, tmp_path, fault):
+    network, cluster, here, there = master_on_the_mainland(troupe)
     worker = cluster.start_worker(**there)
     job = Job(cluster, tmp_path)
     job.await_checkpoint()
