@@ -32,6 +32,9 @@ def start_soon(slurm, job):
     """Slurm holds a requeued job back, and cannot launch one in the second in which it was stopped."""
     wait_for(lambda: slurm.field(job, "T") == "PENDING")
     assert job["state"] == "QUEUED"
+    slurm.command("scontrol", "update", f"job={job.id}", "StartTime=now+600")
+    # A step whose rank was killed keeps its sockets for some seconds, and the next needs their names.
+    wait_for(lambda: not list(slurm.troupe.folder.glob(f"spool/*[._]{job.id}.*")))
     slurm.command("scontrol", "update", f"job={job.id}", "StartTime=now+2")
 
 

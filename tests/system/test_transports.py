@@ -4,7 +4,12 @@ from processes import BUILD, PATIENCE, mpirun
 
 
 def run_session_suite(troupe, cluster, prefix=()):
-    command = [*prefix, BUILD / "bin" / "client_test", "--gtest_filter=Clusters/SessionTest.*"]
+    command = [
+        *prefix,
+        BUILD / "bin" / "client_test",
+        "--gtest_filter=Clusters/SessionTest.*",
+        "--gtest_color=no",
+    ]
     process = troupe.spawn(command, env={"TROUPE_TEST_CLUSTER": cluster})
     output = process.communicate(timeout=PATIENCE)[0].decode()
     assert process.returncode == 0, output
