@@ -193,9 +193,9 @@ void Gather(ShapeContext& context) {
       is_resource ? context.Facts(0).variable_shape : context.Input(0);
   const PartialShape& indices = context.Input(1);
   int64_t batch_dims = context.attrs().Int("batch_dims");
+  if (!indices.has_rank()) return;
   if (batch_dims < 0) batch_dims += indices.rank();
-  if (!indices.has_rank() || batch_dims < 0 || batch_dims > indices.rank())
-    return;
+  if (batch_dims < 0 || batch_dims > indices.rank()) return;
   const std::optional<int> axis = context.Axis(
       context.num_inputs() > 2 ? context.Int(2) : batch_dims, source.rank());
   if (!axis || *axis < batch_dims) return;
