@@ -13,13 +13,24 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-maybe-uninitialized -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> -fno-semantic-interposition)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
-if(CMAKE_UNITY_BUILD)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # There every source file is an included one, which is all that this warns of.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+endif()
+
+set(TROUPE_SANITIZE "" CACHE STRING "Clang's sanitizers to build with, such as address,undefined; see CMakePresets.json")
+if(TROUPE_SANITIZE)
+  # The runtime is shared, so that libtroupe.so has no undefined symbols and Python can preload it.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
+    OUTPUT_VARIABLE sanitizer_runtimes OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  # The vptr and function checks need type information that the system's libraries do not export.
+  add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize=vptr,function -gline-tables-only -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TROUPE_SANITIZE} -shared-libsan LINKER:-rpath,${sanitizer_runtimes})
 endif()
 
 find_program(CCACHE ccache)
