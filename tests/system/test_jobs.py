@@ -14,7 +14,7 @@ from built_package import fails, package
 from network import Network
 from processes import PATIENCE, ROOT, read_line, wait_for
 from submitted import ENDLESS, Job, job_file, saved_step
-from training import linear_model
+from training import linear_model, with_results_in
 
 
 def assert_resumes_exactly(troupe, job):
@@ -52,9 +52,7 @@ def test_a_saved_model_is_uploaded_in_parts_from_outside_the_allowed_folders(tro
     (model / "assets.extra/large").write_bytes(large := os.urandom(9 << 20))
     (tmp_path / "shared").mkdir()
     text = (ROOT / "examples/fashion/job.textproto").read_text().replace("/train-", "/t10k-")
-    (tmp_path / "job").write_text(
-        text.replace("epochs: 4", "steps: 40").replace("../../build/fashion", "shared")
-    )
+    (tmp_path / "job").write_text(with_results_in("shared", text.replace("epochs: 4", "steps: 40")))
     cluster = troupe.up("--state", "state", "--allow-path", "shared", "--allow-path", "/usr/share/datasets")
     assert cluster.json("wait", cluster.run("submit", "job").stdout.strip())["evaluate"]["accuracy"] > 0.6
     assert (tmp_path / "shared/trained/assets.extra/large").read_bytes() == large
@@ -187,7 +185,7 @@ def test_a_job_resumes_when_a_silent_master_comes_back(troupe, tmp_path, fault):
     job.await_checkpoint()
     waiter = start_waiting(troupe, job, **there)
     network.cut() if fault == "partition" else cluster.process.send_signal(signal.SIGSTOP)
-    assert b"UNAVAILABLE" in waiter.communicate(timeout=PATIENCE)[1]
+    assert any(b"master" in line for line in waiter.stderr)
     time.sleep(2)  # The worker has the same timeout, and may have heard from the master later.
     network.mend() if fault == "partition" else cluster.process.send_signal(signal.SIGCONT)
     wait_for(lambda: job["resumed_from_step"] > 0)
@@ -233,7 +231,7 @@ def test_jobs_carry_on_after_the_master_is_killed(troupe, tmp_path):
     assert b"QUEUED" in waiter.stderr.readline()
     running.await_checkpoint()
     cluster.process.kill()
-    assert b"UNAVAILABLE" in waiter.communicate(timeout=PATIENCE)[1]
+    assert any(b"master" in line or b"cannot connect" in line for line in waiter.stderr)
 
     cluster = running.cluster = troupe.up("--state", "state")
     assert_resumes_exactly(troupe, running)

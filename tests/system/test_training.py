@@ -16,6 +16,7 @@ from training import (
     node,
     regression_data,
     weights_of,
+    with_results_in,
     write_job,
 )
 
@@ -102,7 +103,7 @@ def test_the_keras_example_learns_and_repeats_exactly(troupe, tmp_path):
     )
     text = text.replace("epochs: 4", "steps: 40").replace("/train-", "/t10k-")
     for run in ("first", "second"):
-        (tmp_path / "job.textproto").write_text(text.replace("../../build/fashion", run))
+        (tmp_path / "job.textproto").write_text(with_results_in(run, text))
         assert troupe.json("train", "job.textproto")["evaluate"]["accuracy"] > 0.6
     assert weights_of(tmp_path / "first/trained") == weights_of(tmp_path / "second/trained")
 

@@ -1,5 +1,7 @@
 """Small models as GraphDef text, jobs for them, and what NumPy makes of the same steps."""
 
+import re
+
 import numpy as np
 
 RATE = 0.05
@@ -147,6 +149,10 @@ def write_job(folder, settings, *, model=None, data=None, files=("x.npy", "y.npy
         f'evaluate {{ fetch: "{fetch}"\n{inputs}}}\n{settings}\n'
     )
     return "job.textproto"
+
+
+def with_results_in(folder, example_job):
+    return re.sub(r'[^"]+(?=/(checkpoints|trained)")', folder, example_job)
 
 
 def weights_of(output):
