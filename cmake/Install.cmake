@@ -16,13 +16,16 @@ option(TROUPE_INSTALL_AS_TENSORFLOW "Also install the library, the C headers and
 set(TROUPE_INSTALL_PYTHONDIR lib/python3/dist-packages CACHE STRING "Where the Python package goes, under the prefix")
 
 set(header_folder ${CMAKE_INSTALL_INCLUDEDIR}/troupe)
+set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/troupe)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Troupe)
 set(staging ${PROJECT_BINARY_DIR}/install)
 
 install(TARGETS troupe_cli)
 install(TARGETS troupe EXPORT Troupe INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${header_folder})
 install(DIRECTORY client/include/troupe/ client/include/tensorflow DESTINATION ${header_folder})
-install(DIRECTORY docs/ examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/troupe PATTERN __pycache__ EXCLUDE)
+# The manual keeps the repository's layout, so that its links hold.
+install(FILES README.md DESTINATION ${manual_folder})
+install(DIRECTORY docs examples DESTINATION ${manual_folder} PATTERN __pycache__ EXCLUDE PATTERN results EXCLUDE)
 
 # The public headers are those that troupe.h reaches. They name each other from the repository's root.
 set(unread client/include/troupe/troupe.h)
@@ -83,4 +86,5 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Beyond the libraries that are linked: mpirun, and the headers that Troupe's own include.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, openmpi-bin")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)
 include(CPack)
