@@ -12,6 +12,9 @@ namespace troupe {
 namespace {
 
 constexpr std::chrono::minutes kTimeToStop{5};
+// For a master, or Slurm's controller, to be started again.
+constexpr std::chrono::minutes kTimeToReturn{5};
+constexpr std::chrono::milliseconds kRedialInterval{500};
 constexpr std::chrono::milliseconds kCancellationCheckInterval{20};
 
 absl::StatusOr<std::string> ReadLogFrom(JobService& service, JobId id,
@@ -22,6 +25,17 @@ absl::StatusOr<std::string> ReadLogFrom(JobService& service, JobId id,
     if (part.empty()) return text;
     text += part;
   }
+}
+
+// A master that has no state folder numbers its jobs from 1 again.
+absl::Status Refresh(JobService& service, JobInfo& job) {
+  TROUPE_ASSIGN_OR_RETURN(const pb::JobRecord record, service.Get(job.id));
+  JobInfo fresh = ToInfo(record);
+  if (fresh.submitted != job.submitted || fresh.name != job.name)
+    return NotFound("job ", job.id,
+                    " ended with its master, and another now has its number");
+  job = std::move(fresh);
+  return absl::OkStatus();
 }
 
 absl::Status Pause(Clock::duration time, const StopSignal& stop) {
@@ -88,20 +102,35 @@ absl::StatusOr<JobInfo> Jobs::Wait(JobId id, const WaitOptions& options) const {
   if (const Clock::time_point now = Clock::now();
       options.timeout.count() != 0 && options.timeout < kNoDeadline - now)
     stop.deadline = now + options.timeout;
-  for (int64_t offset = 0;;) {
+  int64_t offset = 0;
+  TROUPE_ASSIGN_OR_RETURN(JobInfo job, Get(id));
+  const auto pass_on_log = [&]() -> absl::Status {
+    if (!options.on_log) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(std::string text,
+                            ReadLogFrom(*service_, id, offset));
+    if (!job.finished()) text.resize(text.rfind('\n') + 1);
+    offset += std::ssize(text);
+    if (!text.empty()) options.on_log(text);
+    return absl::OkStatus();
+  };
+  Clock::time_point last_answer = Clock::now();
+  for (absl::Status look;; look = Refresh(*service_, job)) {
     // A job's last line is logged before it shows as finished.
-    TROUPE_ASSIGN_OR_RETURN(JobInfo job, Get(id));
-    if (options.on_log) {
-      TROUPE_ASSIGN_OR_RETURN(std::string text,
-                              ReadLogFrom(*service_, id, offset));
-      if (!job.finished()) text.resize(text.rfind('\n') + 1);
-      offset += std::ssize(text);
-      if (!text.empty()) options.on_log(text);
+    if (look.ok()) look = pass_on_log();
+    if (look.ok()) {
+      last_answer = Clock::now();
+    } else if (absl::IsUnavailable(look) &&
+               Clock::now() < last_answer + kTimeToReturn) {
+      if (!job.finished())
+        job.note = "its master does not answer; waiting for that to return";
+    } else {
+      return look;
     }
     if (options.on_update) options.on_update(job);
-    if (job.finished()) return job;
-    if (const absl::Status ended = Pause(service_->poll_interval(), stop);
-        !ended.ok()) {
+    if (look.ok() && job.finished()) return job;
+    const Clock::duration interval = std::max<Clock::duration>(
+        service_->poll_interval(), kRedialInterval * (look.ok() ? 0 : 1));
+    if (const absl::Status ended = Pause(interval, stop); !ended.ok()) {
       return absl::Status(ended.code(),
                           absl::StrCat("stopped waiting for job ", id,
                                        ", which is still ", job.state_name()));

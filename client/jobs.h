@@ -47,7 +47,8 @@ class Jobs {
   absl::StatusOr<JobInfo> Get(JobId id) const;
   absl::StatusOr<std::string> ReadLog(JobId id) const;
 
-  // Returns when the job has ended, in whatever way: see JobInfo::error.
+  // Returns when the job has ended, in whatever way: see JobInfo::error. A
+  // cluster that stops answering is given five minutes to return.
   absl::StatusOr<JobInfo> Wait(JobId id, const WaitOptions& options = {}) const;
 
   // Returns when the job has stopped, which if it is running it does at a

@@ -10,7 +10,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS graph/op_table.tx
 troupe_library(troupe_graph SOURCES graph/*.cc graph/*/*.cc USES troupe_core troupe_proto)
 
 troupe_library(troupe_io SOURCES io/*.cc
-  USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${ZIP_LIBRARY})
+  USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
 
 troupe_library(troupe_kernels SOURCES kernels/*.cc kernels/*/*.cc
   USES troupe_core troupe_io
