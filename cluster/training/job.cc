@@ -2,16 +2,20 @@
 
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <set>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "cluster/cluster_name.h"
-#include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
 #include "runtime/io/proto_file.h"
 
@@ -48,20 +52,49 @@ absl::Status CheckStep(const pb::Job::Step& step, const std::string& field) {
   return absl::OkStatus();
 }
 
+// Each path that the job gives, after the name of its field.
+std::vector<std::pair<std::string, std::string*>> PathsOf(pb::Job& job) {
+  std::vector<std::pair<std::string, std::string*>> paths = {
+      {"model", job.mutable_model()},
+      {"output", job.mutable_output()},
+      {"tensorboard", job.mutable_tensorboard()}};
+  if (job.has_checkpoint())
+    paths.emplace_back("checkpoint.dir",
+                       job.mutable_checkpoint()->mutable_dir());
+  const auto add_inputs = [&](const char* field, pb::Job::Step& step) {
+    for (int i = 0; i < step.input_size(); ++i)
+      paths.emplace_back(absl::StrCat(field, ".input[", i, "].file"),
+                         step.mutable_input(i)->mutable_file());
+  };
+  add_inputs("train", *job.mutable_train());
+  if (job.has_evaluate()) add_inputs("evaluate", *job.mutable_evaluate());
+  std::erase_if(paths, [](const auto& path) { return path.second->empty(); });
+  return paths;
+}
+
 // `folder` holds no links, so leading ".." parts can be taken off it.
-std::string Join(fs::path folder, absl::string_view relative) {
-  while (absl::ConsumePrefix(&relative, "../")) folder = folder.parent_path();
-  return (folder / std::string(relative)).string();
+absl::StatusOr<std::string> Anchored(fs::path folder, absl::string_view path) {
+  if (std::ranges::any_of(path, absl::ascii_iscntrl))
+    return InvalidArgument("'", absl::Utf8SafeCHexEscape(path),
+                           "' holds a control character, as a backslash starts "
+                           "an escape; write / between folders");
+  if (absl::ConsumePrefix(&path, "~/")) {
+    const char* home = std::getenv("HOME");
+    if (home == nullptr || *home != '/')
+      return InvalidArgument(
+          "HOME is not set, so give the whole path in place of ~");
+    return absl::StrCat(home, "/", path);
+  }
+  while (absl::ConsumePrefix(&path, "../")) folder = folder.parent_path();
+  return (folder / std::string(path)).string();
 }
 
 // The line, from 1, of the field or else of the nearest one around it; 0 if
 // there is none.
-int LineOf(const std::string& text, absl::string_view field_path) {
+int LineOf(const std::string& path, absl::string_view field_path) {
   pb::Job job;
   TextFormat::ParseInfoTree root;
-  TextFormat::Parser parser;
-  parser.WriteLocationsTo(&root);
-  if (!parser.ParseFromString(text, &job)) return 0;
+  if (!ReadTextProto(path, job, &root).ok()) return 0;
   int line = 0;
   const TextFormat::ParseInfoTree* tree = &root;
   const google::protobuf::Descriptor* type = pb::Job::descriptor();
@@ -95,10 +128,7 @@ absl::Status LocateInJobFile(const std::string& path,
                              const absl::Status& error) {
   const absl::optional<absl::Cord> field = error.GetPayload(kFieldPayload);
   if (!field) return error;
-  const absl::StatusOr<Tensor> file = MapFile(path);
-  const int line = file.ok() ? LineOf(std::string(file->raw(), file->bytes()),
-                                      std::string(*field))
-                             : 0;
+  const int line = LineOf(path, std::string(*field));
   return absl::Status(
       error.code(), absl::StrCat(path, line > 0 ? absl::StrCat(":", line) : "",
                                  ": ", error.message()));
@@ -142,17 +172,12 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
   if (error)
     return InvalidArgument("cannot find the folder of ", path, ": ",
                            error.message());
-  const auto anchor = [&](std::string* relative) {
-    if (!relative->empty()) *relative = Join(folder, *relative);
-  };
-  for (std::string* relative :
-       {job.mutable_model(), job.mutable_output(), job.mutable_tensorboard()})
-    anchor(relative);
-  if (job.has_checkpoint()) anchor(job.mutable_checkpoint()->mutable_dir());
-  for (pb::Job::Input& input : *job.mutable_train()->mutable_input())
-    anchor(input.mutable_file());
-  for (int i = 0; i < job.evaluate().input_size(); ++i)
-    anchor(job.mutable_evaluate()->mutable_input(i)->mutable_file());
+  for (const auto& [field, value] : PathsOf(job)) {
+    absl::StatusOr<std::string> anchored = Anchored(folder, *value);
+    if (!anchored.ok())
+      return LocateInJobFile(path, BlameField(field, anchored.status()));
+    *value = *std::move(anchored);
+  }
   return job;
 }
 

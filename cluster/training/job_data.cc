@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_replace.h"
 #include "runtime/core/status.h"
 #include "runtime/io/array_file.h"
 #include "runtime/kernels/common/lossless_convert.h"
@@ -22,7 +23,20 @@ Shape WithoutOnes(Shape shape) {
   return shape;
 }
 
-// A row may gain or lose dimensions of 1, or be flattened.
+// A folder that is there stands for itself, also if it is called "run [2]".
+std::string WithFolderEscaped(const std::string& pattern) {
+  std::filesystem::path folder = std::filesystem::path(pattern).parent_path();
+  for (std::error_code unused; folder.has_relative_path() &&
+                               !std::filesystem::is_directory(folder, unused);)
+    folder = folder.parent_path();
+  return absl::StrReplaceAll(
+             folder.string(),
+             {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}}) +
+         pattern.substr(folder.string().size());
+}
+
+}  // namespace
+
 std::optional<Shape> FitRow(const Shape& row, const PartialShape& batch) {
   if (!batch.has_rank()) return row;
   const PartialShape wanted(
@@ -34,8 +48,6 @@ std::optional<Shape> FitRow(const Shape& row, const PartialShape& batch) {
   return fits ? std::optional(wanted.dims()) : std::nullopt;
 }
 
-}  // namespace
-
 absl::StatusOr<std::vector<std::string>> FilesMatching(
     const std::string& pattern) {
   if (std::error_code unused; std::filesystem::exists(pattern, unused) ||
@@ -43,7 +55,8 @@ absl::StatusOr<std::vector<std::string>> FilesMatching(
     return std::vector<std::string>{pattern};
   glob_t found = {};
   const absl::Cleanup free_found = [&found] { globfree(&found); };
-  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0)
+  if (glob(WithFolderEscaped(pattern).c_str(), GLOB_NOSORT, nullptr, &found) !=
+      0)
     return NotFound("no file matches ", pattern);
   std::vector<std::string> files(found.gl_pathv,
                                  found.gl_pathv + found.gl_pathc);

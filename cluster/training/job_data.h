@@ -1,6 +1,7 @@
 #ifndef TROUPE_CLUSTER_TRAINING_JOB_DATA_H_
 #define TROUPE_CLUSTER_TRAINING_JOB_DATA_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,11 +15,15 @@ namespace troupe {
 // The arrays that one input of a job takes its rows from.
 struct InputData {
   std::vector<std::string> files;
-  std::vector<std::string>
-      arrays;  // For each file, a member of a .npz or nothing.
+  // For each file, a member of a .npz or nothing.
+  std::vector<std::string> arrays;
   int64_t rows = 0;
   Shape row_shape;  // As the model is to see it.
 };
+
+// The shape that a row takes in a batch of the shape `batch`, if it fits. It
+// may gain or lose dimensions of 1, or be flattened. `batch` is no scalar.
+std::optional<Shape> FitRow(const Shape& row, const PartialShape& batch);
 
 // The file of that name, or else those that match it, sorted.
 absl::StatusOr<std::vector<std::string>> FilesMatching(

@@ -11,12 +11,14 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "proto/tensor.pb.h"
 #include "runtime/core/file_access.h"
 #include "runtime/core/near_names.h"
 #include "runtime/core/status.h"
+#include "runtime/io/typed_text.h"
 
 namespace troupe {
 namespace {
@@ -34,14 +36,21 @@ class FirstError final : public protobuf::io::ErrorCollector {
   explicit FirstError(std::string source) : source_(std::move(source)) {}
 
   void AddError(int line, int column, const std::string& message) override {
-    status_.Update(InvalidArgument(source_, ":", line + 1, ":", column + 1,
-                                   ": ", message));
+    status_.Update(InvalidArgument(
+        source_, ":", line + 1, ":", column + 1, ": ", message,
+        absl::StrContains(message, "escape sequence")
+            ? " A backslash starts an escape; in a path, write /."
+            : ""));
   }
 
   void AddWarning(int line, int column, const std::string& message) override {
     const std::vector<std::string> parts = absl::StrSplit(message, '"');
-    if (parts.size() < 4 || parts[1] == pb::Unread::descriptor()->full_name())
+    if (parts.size() < 4 || !status_.ok() ||
+        std::ranges::count(parts, pb::Unread::descriptor()->full_name()) > 0)
       return;
+    if (!absl::StartsWith(message, "Message type"))
+      return AddError(line, column,
+                      absl::StrCat("there is no field '[", parts[1], "]'"));
     std::vector<absl::string_view> fields;
     if (const auto* type =
             protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(
@@ -49,9 +58,11 @@ class FirstError final : public protobuf::io::ErrorCollector {
       for (int i = 0; i < type->field_count(); ++i)
         fields.emplace_back(type->field(i)->name());
     }
+    const std::string near = SuggestNames(parts[3], fields);
     AddError(line, column,
              absl::StrCat("there is no field '", parts[3], "'",
-                          SuggestNames(parts[3], fields)));
+                          near.empty() ? ", only " + absl::StrJoin(fields, ", ")
+                                       : near));
   }
 
   const absl::Status& status() const { return status_; }
@@ -76,11 +87,6 @@ class PackedTypeFinder final : public protobuf::TextFormat::Finder {
   }
 };
 
-bool IsUtf16(absl::string_view bytes) {
-  return absl::StartsWith(bytes, "\xFF\xFE") ||
-         absl::StartsWith(bytes, "\xFE\xFF");
-}
-
 // Binary protobufs of any size have control bytes near their start.
 bool LooksLikeText(absl::string_view bytes) {
   bytes = bytes.substr(0, 4096);
@@ -98,16 +104,20 @@ absl::Status CheckSize(absl::string_view bytes, const std::string& source) {
 }  // namespace
 
 absl::Status ParseTextProto(absl::string_view text, const std::string& source,
-                            protobuf::Message& message) {
+                            protobuf::Message& message,
+                            protobuf::TextFormat::ParseInfoTree* locations) {
   TROUPE_RETURN_IF_ERROR(CheckSize(text, source));
-  if (IsUtf16(text))
-    return InvalidArgument(source, " is saved as UTF-16; save it as UTF-8");
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  std::string plain;
+  if (MayNeedCleaning(text)) {
+    TROUPE_ASSIGN_OR_RETURN(plain, AsPlainText(text, source));
+    TROUPE_RETURN_IF_ERROR(CheckSize(text = plain, source));
+  }
   FirstError errors(source);
   const PackedTypeFinder finder;
   protobuf::TextFormat::Parser parser;
   parser.SetFinder(&finder);
   parser.RecordErrorsTo(&errors);
+  parser.WriteLocationsTo(locations);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
   protobuf::io::ArrayInputStream input(text.data(),
@@ -117,16 +127,19 @@ absl::Status ParseTextProto(absl::string_view text, const std::string& source,
   return errors.status();
 }
 
-absl::Status ReadTextProto(const std::string& path,
-                           protobuf::Message& message) {
+absl::Status ReadTextProto(const std::string& path, protobuf::Message& message,
+                           protobuf::TextFormat::ParseInfoTree* locations) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
-  return ParseTextProto({file.raw(), file.bytes()}, path, message);
+  return ParseTextProto({file.raw(), file.bytes()}, path, message, locations);
 }
 
 absl::Status ReadProto(const std::string& path, protobuf::Message& message) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
   const absl::string_view bytes(file.raw(), file.bytes());
   TROUPE_RETURN_IF_ERROR(CheckSize(bytes, path));
+  if (absl::StartsWith(bytes, "version https://git-lfs."))
+    return InvalidArgument(
+        path, " only points to a file in Git LFS; run 'git lfs pull'");
   if (LooksLikeText(bytes)) return ParseTextProto(bytes, path, message);
   if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
     return absl::OkStatus();

@@ -2,6 +2,7 @@
 #define TROUPE_RUNTIME_IO_PROTO_FILE_H_
 
 #include <google/protobuf/message.h>
+#include <google/protobuf/text_format.h>
 
 #include <string>
 
@@ -9,13 +10,16 @@
 
 namespace troupe {
 
-// Parses protobuf text. An error gives `source`, the line and the column, and
-// for a misspelt field the nearest valid name.
-absl::Status ParseTextProto(absl::string_view text, const std::string& source,
-                            google::protobuf::Message& message);
+// Parses protobuf text, however an editor saved it. An error gives `source` and
+// the line, and for a misspelt field the nearest valid name.
+absl::Status ParseTextProto(
+    absl::string_view text, const std::string& source,
+    google::protobuf::Message& message,
+    google::protobuf::TextFormat::ParseInfoTree* locations = nullptr);
 
-absl::Status ReadTextProto(const std::string& path,
-                           google::protobuf::Message& message);
+absl::Status ReadTextProto(
+    const std::string& path, google::protobuf::Message& message,
+    google::protobuf::TextFormat::ParseInfoTree* locations = nullptr);
 
 // Reads a file that holds `message` in either its binary or its text form.
 absl::Status ReadProto(const std::string& path,
