@@ -59,6 +59,8 @@ absl::StatusOr<int64_t> Inflate(absl::string_view file, Tensor& target,
     if (result == Z_STREAM_END) {
       if (!IsGzip(file)) return total;
       inflateReset(&stream);  // Streams that follow each other make one file.
+    } else if (result == Z_MEM_ERROR) {
+      return ResourceExhausted("out of memory for gzip");
     } else if (result != Z_OK) {
       return DataLoss("the gzip stream is ",
                       result == Z_BUF_ERROR ? "cut short" : "damaged");
@@ -72,6 +74,21 @@ absl::Status DamagedZip(const char* reason) {
   return DataLoss("the zip archive is damaged: ", reason);
 }
 
+absl::Status ReadError(zip_error_t* error) {
+  switch (zip_error_code_zip(error)) {
+    case ZIP_ER_MEMORY:
+      return ResourceExhausted("out of memory for the zip archive");
+    case ZIP_ER_COMPNOTSUPP:
+    case ZIP_ER_ENCRNOTSUPP:
+    case ZIP_ER_NOPASSWD:
+      return Unimplemented(
+          "cannot unpack the zip archive: ", zip_error_strerror(error),
+          "; save the arrays with np.savez");
+    default:
+      return DamagedZip(zip_error_strerror(error));
+  }
+}
+
 absl::StatusOr<Zip> OpenZip(absl::string_view file) {
   zip_error_t error;
   zip_error_init(&error);
@@ -83,7 +100,7 @@ absl::StatusOr<Zip> OpenZip(absl::string_view file) {
       return Zip(zip, zip_discard);
     zip_source_free(source);
   }
-  return DamagedZip(zip_error_strerror(&error));
+  return ReadError(&error);
 }
 
 bool AddMember(zip_t* zip, const ZipMember& member) {
@@ -150,7 +167,7 @@ absl::StatusOr<Tensor> UnzipStart(absl::string_view file,
   TROUPE_ASSIGN_OR_RETURN(Tensor start,
                           Tensor::Allocate(DType::kUint8, {bytes}));
   zip_file_t* stream = zip_fopen(zip.get(), member.c_str(), 0);
-  if (stream == nullptr) return DamagedZip(zip_strerror(zip.get()));
+  if (stream == nullptr) return ReadError(zip_get_error(zip.get()));
   bytes = zip_fread(stream, start.raw(), bytes);
   zip_fclose(stream);
   if (bytes < 0) return DamagedZip("a member cannot be unpacked");
@@ -162,7 +179,7 @@ absl::StatusOr<std::vector<std::string>> ListZip(absl::string_view file) {
   std::vector<std::string> names;
   for (zip_int64_t i = 0; i < zip_get_num_entries(zip.get(), 0); ++i) {
     const char* name = zip_get_name(zip.get(), i, 0);
-    if (name == nullptr) return DamagedZip(zip_strerror(zip.get()));
+    if (name == nullptr) return ReadError(zip_get_error(zip.get()));
     names.emplace_back(name);
   }
   return names;
@@ -173,7 +190,7 @@ absl::StatusOr<Tensor> Unzip(absl::string_view file,
   TROUPE_ASSIGN_OR_RETURN(const Zip zip, OpenZip(file));
   zip_stat_t facts;
   if (zip_stat(zip.get(), member.c_str(), 0, &facts) != 0)
-    return DamagedZip(zip_strerror(zip.get()));
+    return ReadError(zip_get_error(zip.get()));
   if (facts.size > file.size() * kMaxDeflateRatio)
     return DamagedZip("a member has an impossible size");
   TROUPE_RETURN_IF_ERROR(CheckFitsInMemory(facts.size));
@@ -181,7 +198,7 @@ absl::StatusOr<Tensor> Unzip(absl::string_view file,
   TROUPE_ASSIGN_OR_RETURN(Tensor bytes,
                           Tensor::Allocate(DType::kUint8, {size}));
   zip_file_t* stream = zip_fopen_index(zip.get(), facts.index, 0);
-  if (stream == nullptr) return DamagedZip(zip_strerror(zip.get()));
+  if (stream == nullptr) return ReadError(zip_get_error(zip.get()));
   const absl::Cleanup close_stream = [stream] { zip_fclose(stream); };
   int64_t total = 0;
   while (total < size) {
@@ -204,7 +221,8 @@ absl::Status WriteZip(const std::string& path,
   if (members.empty())
     return WriteFile(
         path, {kZipEnd, std::string(kZipEndBytes - kZipEnd.size(), '\0')});
-  TROUPE_RETURN_IF_ERROR(MakeFolderFor(path));
+  // libzip would make no folder, and would wait for ever at a named pipe.
+  TROUPE_RETURN_IF_ERROR(OutputFile(path).status());
   int code = 0;
   zip_t* zip = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code);
   if (zip == nullptr) {

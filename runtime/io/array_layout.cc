@@ -4,7 +4,6 @@
 #include <cstring>
 #include <string>
 
-#include "absl/strings/str_format.h"
 #include "runtime/core/status.h"
 #include "runtime/io/utf8.h"
 

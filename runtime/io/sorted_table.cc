@@ -5,7 +5,9 @@
 #include <leveldb/options.h>
 #include <leveldb/table.h>
 #include <leveldb/table_builder.h>
+#include <snappy.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -112,17 +114,20 @@ absl::StatusOr<std::vector<absl::string_view>> ValuesOf(
   return values;
 }
 
-absl::Status CheckDataBlock(const Block& block) {
-  if (block.compression == leveldb::kNoCompression)
-    return ValuesOf(block.bytes).status();
+// The block's bytes, which are put in `storage` if they were compressed.
+absl::StatusOr<absl::string_view> Uncompressed(const Block& block,
+                                               std::string& storage) {
+  if (block.compression == leveldb::kNoCompression) return block.bytes;
   if (block.compression != leveldb::kSnappyCompression)
     return Unimplemented("compression of type ", block.compression,
                          " is not supported");
-  uint32_t unpacked = 0;
-  if (!StreamOf(block.bytes).ReadVarint32(&unpacked) ||
-      unpacked > block.bytes.size() * kMaxSnappyRatio)
-    return DataLoss("a block has an impossible size");
-  return absl::OkStatus();
+  size_t size = 0;
+  if (!snappy::GetUncompressedLength(block.bytes.data(), block.bytes.size(),
+                                     &size) ||
+      size > std::min(block.bytes.size() * kMaxSnappyRatio, kMaxFileBytes) ||
+      !snappy::Uncompress(block.bytes.data(), block.bytes.size(), &storage))
+    return DataLoss("a compressed block is malformed");
+  return absl::string_view(storage);
 }
 
 // LevelDB allocates and copies as much as a file tells it to, so it is given
@@ -135,17 +140,20 @@ absl::Status CheckBlocks(absl::string_view file) {
   CodedInputStream footer = StreamOf(file.substr(file.size() - kFooterBytes));
   TROUPE_RETURN_IF_ERROR(FindBlock(file, footer).status());  // Unused metadata.
   TROUPE_ASSIGN_OR_RETURN(const Block index, FindBlock(file, footer));
-  if (index.compression != leveldb::kNoCompression)
-    return Unimplemented(
-        "its list of blocks is compressed; save it again with TensorFlow 2");
-  TROUPE_ASSIGN_OR_RETURN(const auto handles, ValuesOf(index.bytes));
+  std::string index_storage;
+  TROUPE_ASSIGN_OR_RETURN(const absl::string_view index_bytes,
+                          Uncompressed(index, index_storage));
+  TROUPE_ASSIGN_OR_RETURN(const auto handles, ValuesOf(index_bytes));
   size_t total = 0;
   for (absl::string_view handle : handles) {
     CodedInputStream stream = StreamOf(handle);
     TROUPE_ASSIGN_OR_RETURN(const Block block, FindBlock(file, stream));
     total += block.bytes.size();
     if (total > file.size()) return DataLoss("its blocks overlap");
-    TROUPE_RETURN_IF_ERROR(CheckDataBlock(block));
+    std::string storage;
+    TROUPE_ASSIGN_OR_RETURN(const absl::string_view bytes,
+                            Uncompressed(block, storage));
+    TROUPE_RETURN_IF_ERROR(ValuesOf(bytes).status());
   }
   return absl::OkStatus();
 }
