@@ -4,7 +4,6 @@
 
 #include "cluster/load_model.h"
 #include "partition/session_graph.h"
-#include "runtime/graph/attr_proto.h"
 #include "runtime/graph/export.h"
 
 namespace troupe {
@@ -56,29 +55,13 @@ absl::Status FetchSavedTensors(const SessionGraph& graph,
       "newer TensorFlow");
 }
 
-std::vector<SessionSaver::Variable> SessionSaver::VariablesOf(
-    const pb::GraphDef& graph) {
-  std::vector<Variable> variables;
-  for (const pb::NodeDef& node : graph.node()) {
-    const bool is_resource = node.op() == "VarHandleOp";
-    if (!is_resource && node.op() != "VariableV2" && node.op() != "Variable")
-      continue;
-    // Attributes that do not decode fail the import.
-    const Attributes attrs = DecodeAttrs(node.attr()).value_or(Attributes());
-    // The oldest op writes an unknown shape as that of a scalar.
-    variables.push_back(
-        {node.name(), attrs.Type("dtype"),
-         node.op() == "Variable" ? PartialShape() : attrs.Shape("shape"),
-         is_resource});
-  }
-  return variables;
-}
-
 absl::Status SessionSaver::Load(std::shared_ptr<const Model> model) {
   std::lock_guard lock(mutex_);
   TROUPE_RETURN_IF_ERROR(LoadModel(*model, session_));
   if (model->save_tensor.empty()) {
-    variables_ = VariablesOf(model->meta_graph.graph_def());
+    for (StateHolder& holder :
+         StateHolder::AllIn(model->meta_graph.graph_def()))
+      state_.push_back({std::move(holder)});
   } else {
     model_ = std::move(model);
   }
@@ -86,45 +69,27 @@ absl::Status SessionSaver::Load(std::shared_ptr<const Model> model) {
 }
 
 absl::Status SessionSaver::Extend(pb::GraphDef graph) {
-  const std::vector<Variable> added = VariablesOf(graph);
+  std::vector<StateHolder> added = StateHolder::AllIn(graph);
   TROUPE_RETURN_IF_ERROR(session_.Extend(std::move(graph)));
   std::lock_guard lock(mutex_);
-  variables_.insert(variables_.end(), added.begin(), added.end());
+  for (StateHolder& holder : added) state_.push_back({std::move(holder)});
   return absl::OkStatus();
 }
 
 absl::Status SessionSaver::AddAccessNodes() {
   pb::GraphDef graph;
   graph.mutable_versions()->set_producer(kGraphVersion);
-  std::vector<Variable> reachable = variables_;
-  for (Variable& variable : reachable) {
-    if (!variable.scope.empty()) continue;
-    variable.scope = absl::StrCat("_saver/", variable.name, "/");
-    const auto add = [&](const char* name, const char* op,
-                         const char* type_attr,
-                         const std::vector<std::string>& inputs) {
-      pb::NodeDef& node = *graph.add_node();
-      node.set_name(variable.scope + name);
-      node.set_op(op);
-      node.mutable_input()->Add(inputs.begin(), inputs.end());
-      EncodeAttr(AttrValue::Type(variable.dtype),
-                 (*node.mutable_attr())[type_attr]);
-      return &node;
-    };
-    const bool is_resource = variable.is_resource;
-    const char* type_attr = is_resource ? "dtype" : "T";
-    add("read", is_resource ? "ReadVariableOp" : "Identity", type_attr,
-        {variable.name});
-    add("value", "Placeholder", "dtype", {});
-    pb::NodeDef* assign =
-        add("assign", is_resource ? "AssignVariableOp" : "Assign", type_attr,
-            {variable.name, variable.scope + "value"});
-    EncodeAttr(AttrValue::Bool(false),
-               (*assign->mutable_attr())["validate_shape"]);
+  std::vector<Access> reachable = state_;
+  for (auto& [holder, reads, feeds, writer] : reachable) {
+    if (!writer.empty()) continue;
+    const std::string scope = absl::StrCat("_saver/", holder.node, "/");
+    reads = holder.AddReader(graph, scope + "read");
+    feeds = holder.AddFeeds(graph, scope + "value");
+    writer = holder.AddWriter(graph, scope + "assign", feeds);
   }
   if (graph.node_size() > 0)
     TROUPE_RETURN_IF_ERROR(session_.Extend(std::move(graph)));
-  variables_ = std::move(reachable);
+  state_ = std::move(reachable);
   return absl::OkStatus();
 }
 
@@ -143,14 +108,17 @@ absl::Status SessionSaver::Save(const std::string& prefix) {
         FetchSavedTensors(graph, model_->save_tensor, session_, writer));
   }
   std::vector<std::string> reads;
-  reads.reserve(variables_.size());
-  for (const Variable& variable : variables_)
-    reads.push_back(variable.scope + "read");
+  std::vector<std::string> keys;
+  for (const Access& access : state_) {
+    reads.insert(reads.end(), access.reads.begin(), access.reads.end());
+    for (const StateHolder::Part& part : access.holder.parts)
+      keys.push_back(part.key);
+  }
   std::vector<Tensor> values;
   if (!reads.empty())
     TROUPE_RETURN_IF_ERROR(session_.Run({}, reads, {}, &values));
   for (size_t i = 0; i < values.size(); ++i)
-    TROUPE_RETURN_IF_ERROR(writer.Add(variables_[i].name, values[i]));
+    TROUPE_RETURN_IF_ERROR(writer.Add(keys[i], values[i]));
   return writer.Finish();
 }
 
@@ -161,16 +129,18 @@ absl::Status SessionSaver::Restore(const std::string& prefix) {
                           CheckpointReader::Open(prefix));
   ClientSession::NamedTensors values;
   std::vector<std::string> assignments;
-  for (const Variable& variable : variables_) {
-    TROUPE_ASSIGN_OR_RETURN(Tensor value, checkpoint.Read(variable.name));
-    if (value.dtype() != variable.dtype ||
-        !variable.shape.Accepts(value.shape())) {
-      return InvalidArgument("the variable '", variable.name, "' is ",
-                             variable.dtype, variable.shape, ", but ", prefix,
-                             " has ", value.dtype(), value.shape());
+  for (const Access& access : state_) {
+    for (size_t i = 0; i < access.feeds.size(); ++i) {
+      const StateHolder::Part& part = access.holder.parts[i];
+      TROUPE_ASSIGN_OR_RETURN(Tensor value, checkpoint.Read(part.key));
+      if (value.dtype() != part.dtype || !part.shape.Accepts(value.shape())) {
+        return InvalidArgument("the variable '", part.key, "' is ", part.dtype,
+                               part.shape, ", but ", prefix, " has ",
+                               value.dtype(), value.shape());
+      }
+      values.emplace_back(access.feeds[i], std::move(value));
     }
-    values.emplace_back(variable.scope + "value", std::move(value));
-    assignments.push_back(variable.scope + "assign");
+    assignments.push_back(access.writer);
   }
   if (model_ != nullptr)
     TROUPE_RETURN_IF_ERROR(RestoreVariables(*model_, prefix, session_));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "actors/client_session.h"
+#include "cluster/state_holder.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/model.h"
 
@@ -22,9 +23,9 @@ absl::Status FetchSavedTensors(const SessionGraph& graph,
                                ClientSession& session,
                                CheckpointWriter& writer);
 
-// Moves a session's variables between its workers and checkpoints that only
-// this process need see. A model's own saver decides the keys of its variables;
-// any other variable is kept under its node's name. Thread-safe.
+// Moves a session's variables and mutable tables between its workers and
+// checkpoints that only this process need see. A model's own saver decides the
+// keys of its state; any other is kept under its node's name. Thread-safe.
 class SessionSaver {
  public:
   // `session` must outlive this, and get all its nodes through it.
@@ -37,22 +38,20 @@ class SessionSaver {
   absl::Status Restore(const std::string& prefix);
 
  private:
-  struct Variable {
-    std::string name;
-    DType dtype;
-    PartialShape shape;
-    bool is_resource;
-    std::string scope;  // Of the nodes that read and assign it; empty until it
-                        // has them.
+  // The names are empty until the session has these nodes.
+  struct Access {
+    StateHolder holder;
+    std::vector<std::string> reads;
+    std::vector<std::string> feeds;
+    std::string writer;
   };
 
-  static std::vector<Variable> VariablesOf(const pb::GraphDef& graph);
   absl::Status AddAccessNodes();
 
   ClientSession& session_;
   std::mutex mutex_;                    // Guards the members below.
   std::shared_ptr<const Model> model_;  // Null unless it has a saver.
-  std::vector<Variable> variables_;     // Those that no saver covers.
+  std::vector<Access> state_;           // What no saver covers.
 };
 
 }  // namespace troupe

@@ -9,6 +9,7 @@
 #include "proto/job_control.pb.h"
 
 struct sqlite3;
+struct sqlite3_stmt;
 
 namespace troupe {
 
@@ -24,24 +25,26 @@ class JobStore {
   JobStore& operator=(const JobStore&) = delete;
   ~JobStore();
 
-  // Gives the record an id that no job has had.
+  // Gives the record, which has none, an id that no job has had.
   absl::Status Add(pb::JobRecord& record);
-  absl::Status Update(const pb::JobRecord& record);
+  absl::Status Update(const pb::JobRecord& record) { return Write(record); }
 
   absl::StatusOr<pb::JobRecord> Get(int64_t id);
   absl::StatusOr<std::vector<pb::JobRecord>> List();  // By id.
 
  private:
   using Records = absl::StatusOr<std::vector<pb::JobRecord>>;
+  using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
 
   explicit JobStore(std::string path) : path_(std::move(path)) {}
 
   absl::Status PrepareSchema();
-  // Runs a statement, with those of the parameters ?1 (id), ?2 (name), ?3
-  // (state) and ?4 (the whole record) that it has. Each row that it gives is an
-  // id and perhaps a record.
-  Records Run(const char* sql, const pb::JobRecord& parameters = {});
-  absl::Status LastError() const;
+  absl::Status Write(const pb::JobRecord& record);  // Id 0 is a new row.
+  Records Select(const std::string& clause);
+  absl::StatusOr<Statement> Prepare(const std::string& sql);
+  absl::Status Execute(const std::string& sql);
+  // For what the last call of SQLite returned.
+  absl::Status Check(int outcome, int wanted = 0) const;
 
   const std::string path_;
   sqlite3* database_ = nullptr;

@@ -86,6 +86,15 @@ std::vector<StepFile> ListFiles(const std::string& folder) {
   return files;
 }
 
+// A run that was killed leaves them, and they may be what fills the disk.
+void RemoveTemporaryFiles(const std::string& folder) {
+  for (const StepFile& file : ListFiles(folder)) {
+    if (std::error_code unused;
+        absl::StrContains(file.suffix, OutputFile::kTemporaryMark))
+      fs::remove(file.path, unused);
+  }
+}
+
 // The index is written last, so only complete checkpoints have one.
 std::set<int64_t, std::greater<>> NewestFirst(
     const std::vector<StepFile>& files) {
@@ -110,6 +119,7 @@ absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(
   folder->log_ = std::move(log);
   TROUPE_RETURN_IF_ERROR(MakeFolderFor(folder->PrefixOf(0)));
   TROUPE_RETURN_IF_ERROR(folder->Lock());
+  RemoveTemporaryFiles(folder->folder_);
   return folder;
 }
 
@@ -207,8 +217,7 @@ absl::Status CheckpointFolder::Write(const Snapshot& snapshot) {
   return absl::OkStatus();
 }
 
-// Checkpoints of later steps were skipped as damaged, and temporary files were
-// left by a run that was killed.
+// Checkpoints of later steps were skipped as damaged.
 void CheckpointFolder::Prune() const {
   const std::vector<StepFile> files = ListFiles(folder_);
   std::set<int64_t> kept;
@@ -217,9 +226,7 @@ void CheckpointFolder::Prune() const {
   }
   for (const bool indexes : {true, false}) {
     for (const StepFile& file : files) {
-      if (kept.contains(file.step) &&
-          (file.suffix == kIndexSuffix || file.suffix == kDataSuffix))
-        continue;
+      if (kept.contains(file.step)) continue;
       if (std::error_code unused; (file.suffix == kIndexSuffix) == indexes)
         fs::remove(file.path, unused);
     }
@@ -233,8 +240,8 @@ absl::Status CheckpointFolder::StartWriting(
   writing_ = std::async(
       std::launch::async,
       [this, held = std::move(snapshot), check = std::move(check)]() mutable {
-        const Snapshot written =
-            std::move(held);  // So that it goes with this thread.
+        // Moved, so that its memory is freed when this thread ends.
+        const Snapshot written = std::move(held);
         TROUPE_RETURN_IF_ERROR(check(written));
         return Annotate(Write(written),
                         absl::StrCat("cannot save step ", written.step));

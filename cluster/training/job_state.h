@@ -2,20 +2,20 @@
 #define TROUPE_CLUSTER_TRAINING_JOB_STATE_H_
 
 #include <map>
-#include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "actors/client_session.h"
+#include "cluster/state_holder.h"
 #include "cluster/training/checkpoint_folder.h"
 #include "cluster/training/job_graph.h"
 
 namespace troupe {
 
-// Moves a job's variables and random streams between its workers and its files.
-// All replicas' variables are equal between steps, so replica 0's stand for
-// all.
+// Moves a job's variables, tables and random streams between its workers and
+// its files. All replicas' variables are equal between steps, so replica 0's
+// stand for all.
 class JobState {
  public:
   using Scalars = std::map<std::string, double>;
@@ -24,29 +24,35 @@ class JobState {
   JobState(const JobGraph& graph, ClientSession& session)
       : graph_(graph), session_(session) {}
 
-  // Finds the variables that have values. Call it once the model is
-  // initialised.
-  absl::Status Prepare();
+  // Call it once the model is initialised.
+  absl::Status Prepare(const pb::Job& job);
 
   // `outputs` are the step's, which Restore gives back.
-  absl::StatusOr<Snapshot> Take(int64_t step, const Scalars& outputs) const;
+  absl::StatusOr<Snapshot> Take(int64_t step, const Scalars& outputs);
   absl::StatusOr<Scalars> Restore(const Snapshot& snapshot) const;
 
   // Fails if a variable that started finite no longer is. Thread-safe.
   absl::Status CheckFinite(const Snapshot& snapshot) const;
 
   // Writes a SavedModel with the variables as they are now.
-  absl::Status WriteModel(const std::string& folder) const;
+  absl::Status WriteModel(const std::string& folder);
 
  private:
-  absl::Status WriteWithOwnSaver(const std::string& folder) const;
-  absl::Status WriteWithNewSaver(const std::string& folder) const;
+  // A holder, and the nodes that reach it.
+  struct Access {
+    StateHolder holder;
+    bool has_value = false;
+    std::string probe;
+    std::vector<std::string> reads;
+    std::vector<std::string> feeds;
+    std::string writer;
+  };
+
+  absl::Status LookForValues();
 
   const JobGraph& graph_;
   ClientSession& session_;
-  std::vector<const JobVariable*> variables_;
-  std::vector<std::string> fetches_;  // With the key of each in a snapshot.
-  std::vector<std::string> keys_;
+  std::vector<Access> state_;
   std::set<std::string> started_finite_;
 };
 

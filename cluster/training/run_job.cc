@@ -61,6 +61,7 @@ class Runner {
   absl::StatusOr<JobProgress> Run() {
     TROUPE_RETURN_IF_ERROR(Load());
     TROUPE_RETURN_IF_ERROR(Resume());
+    TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(OpenEvents()));
     TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Train()));
     progress_.stopped = progress_.steps < progress_.total_steps;
     if (!progress_.stopped && !job_.output().empty()) {
@@ -69,7 +70,7 @@ class Runner {
       Log("wrote the trained model to " + job_.output());
     }
     if (!progress_.stopped && job_.has_evaluate())
-      TROUPE_RETURN_IF_ERROR(Evaluate());
+      TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Evaluate()));
     if (progress_.stopped) {
       Log(absl::StrCat(
           "stopped at step ", progress_.steps,
@@ -106,7 +107,7 @@ class Runner {
     if (job_.has_evaluate())
       TROUPE_RETURN_IF_ERROR(
           BlameField("evaluate", Compile(graph_.evaluate, evaluate_)));
-    TROUPE_RETURN_IF_ERROR(state_.Prepare());
+    TROUPE_RETURN_IF_ERROR(state_.Prepare(job_));
     // A folder that cannot be written should show now, and not after the
     // training.
     if (!job_.output().empty())
@@ -135,6 +136,13 @@ class Runner {
       Log(absl::StrCat("resumed from step ", newest->step, ", from ",
                        checkpoints_->PrefixOf(newest->step)));
     }
+    if (progress_.steps > progress_.total_steps)
+      Log(absl::StrCat("warning: the job asks for only ", progress_.total_steps,
+                       " steps, so its results are those of the checkpoint"));
+    return absl::OkStatus();
+  }
+
+  absl::Status OpenEvents() {
     if (const std::string folder = EventFolder(job_); !folder.empty()) {
       TROUPE_ASSIGN_OR_RETURN(events_, EventWriter::Create(folder));
     }
@@ -259,8 +267,8 @@ class Runner {
   std::shared_ptr<PlanHandle> train_;
   std::shared_ptr<PlanHandle> evaluate_;
   std::unique_ptr<EventWriter> events_;
-  std::unique_ptr<CheckpointFolder>
-      checkpoints_;  // Last, since its thread uses `state_`.
+  // Last, since its thread uses `state_`.
+  std::unique_ptr<CheckpointFolder> checkpoints_;
 };
 
 }  // namespace

@@ -5,13 +5,15 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/graph/tensor_proto.h"
-#include "runtime/io/output_file.h"
+#include "runtime/io/archive.h"
+#include "runtime/io/model_folder.h"
 #include "runtime/io/proto_file.h"
 
 namespace troupe {
@@ -19,8 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kGraphFiles[] = {"saved_model.pb", "saved_model.pbtxt"};
-constexpr char kVariablesPrefix[] = "variables/variables";
 constexpr char kInitSignature[] = "__saved_model_init_op";
 constexpr char kTrainSignature[] = "__saved_model_train_op";
 
@@ -29,24 +29,13 @@ bool Exists(const fs::path& path) {
   return fs::exists(path, error);
 }
 
-bool IsFolder(const fs::path& path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
-}
-
-// Empty if the folder has none.
-fs::path GraphFileIn(const fs::path& folder) {
-  for (const char* name : kGraphFiles) {
-    if (Exists(folder / name)) return folder / name;
-  }
-  return {};
-}
-
 absl::Status KerasFileError(const std::string& path) {
   return InvalidArgument(
       path,
       " is in Keras's own format, which holds no graph; make a SavedModel of "
-      "it with keras.saving.load_model(path).export(\"folder\")");
+      "it with model = keras.saving.load_model(path) and "
+      "model.export(\"folder\"), or, to train it, "
+      "troupe.keras.export_training(model, \"folder\")");
 }
 
 absl::Status CheckpointError(const std::string& path) {
@@ -59,6 +48,11 @@ absl::Status CheckpointError(const std::string& path) {
 
 absl::Status WhyNoModelIn(const std::string& folder) {
   std::error_code error;
+  if (const fs::path parent = fs::canonical(folder, error).parent_path();
+      !error && !GraphFileIn(parent).empty() &&
+      Exists(fs::path(folder) / "variables.index"))
+    return NotFound(folder, " holds only variables; did you mean ",
+                    parent.string(), "?");
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     const fs::path& path = entry->path();
@@ -73,7 +67,8 @@ absl::Status WhyNoModelIn(const std::string& folder) {
 }
 
 absl::StatusOr<Model> ReadGraphDef(const std::string& path) {
-  const fs::path extension = fs::path(path).extension();
+  const std::string extension =
+      absl::AsciiStrToLower(fs::path(path).extension().string());
   if (!Exists(path) && Exists(path + ".index")) return CheckpointError(path);
   TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
   const absl::string_view bytes(file.raw(), file.bytes());
@@ -82,10 +77,16 @@ absl::StatusOr<Model> ReadGraphDef(const std::string& path) {
     return KerasFileError(path);
   }
   if (extension == ".index" || extension == ".meta" || extension == ".ckpt" ||
-      absl::StartsWith(extension.string(), ".data-")) {
+      extension.starts_with(".data-")) {
     return CheckpointError(path);
   }
-  if (absl::StartsWith(bytes, "PK\3\4") || absl::StartsWith(bytes, "\x1f\x8b"))
+  if (extension == ".tflite" || extension == ".onnx" || extension == ".pt" ||
+      extension == ".pth" || extension == ".safetensors") {
+    return InvalidArgument(path,
+                           " is in another runtime's format; Troupe reads "
+                           "TensorFlow's SavedModels and GraphDefs");
+  }
+  if (IsZip(bytes) || IsGzip(bytes))
     return InvalidArgument(path, " is an archive; unpack it first");
   Model model;
   TROUPE_RETURN_IF_ERROR(
@@ -206,7 +207,7 @@ absl::StatusOr<Model> DecodeModel(pb::SavedModel& saved, const fs::path& folder,
     TROUPE_ASSIGN_OR_RETURN(signature.inputs, DecodeTensors(def.inputs()));
     TROUPE_ASSIGN_OR_RETURN(signature.outputs, DecodeTensors(def.outputs()));
   }
-  const std::string prefix = folder / kVariablesPrefix;
+  const std::string prefix = VariablesPrefixIn(folder);
   if (Exists(prefix + ".index")) model.variables_prefix = prefix;
   const pb::SaverDef& saver = model.meta_graph.saver_def();
   model.restore_op =
@@ -235,35 +236,16 @@ absl::StatusOr<Model> ReadSavedModel(const fs::path& file,
   return model;
 }
 
-absl::Status CopyFile(const fs::path& from, const fs::path& to) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(from));
-  return WriteFile(to, {{file.raw(), file.bytes()}});
-}
-
-absl::Status CopyFolder(const fs::path& from, const fs::path& to) {
-  if (!IsFolder(from)) return absl::OkStatus();
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(from, error), end;
-       !error && entry != end; entry.increment(error)) {
-    const fs::path& path = entry->path();
-    if (!IsFolder(path))
-      TROUPE_RETURN_IF_ERROR(
-          CopyFile(path, to / path.lexically_relative(from)));
-  }
-  return absl::ErrnoToStatus(error.value(), "cannot read " + from.string());
-}
-
 }  // namespace
 
 absl::StatusOr<Model> ReadModel(const std::string& path,
                                 const std::vector<std::string>& tags) {
-  if (IsFolder(path)) {
+  if (std::error_code unused; fs::is_directory(path, unused)) {
     const fs::path file = GraphFileIn(path);
     if (file.empty()) return WhyNoModelIn(path);
     return ReadSavedModel(file, tags);
   }
-  if (std::ranges::count(kGraphFiles, fs::path(path).filename().string()) == 0)
-    return ReadGraphDef(path);
+  if (!IsNamedAsSavedModel(path)) return ReadGraphDef(path);
   absl::StatusOr<Model> model = ReadSavedModel(path, tags);
   if (absl::IsInvalidArgument(model.status())) {
     // People give this name to frozen graphs too.
@@ -271,30 +253,6 @@ absl::StatusOr<Model> ReadModel(const std::string& path,
       return graph;
   }
   return model;
-}
-
-absl::StatusOr<std::string> CopyModelWithoutVariables(const std::string& from,
-                                                      const std::string& to) {
-  const fs::path source(from);
-  const fs::path target(to);
-  const fs::path graph = GraphFileIn(source);
-  if (graph.empty()) return WhyNoModelIn(from);
-  std::error_code error;
-  if (!fs::equivalent(source, target, error)) {
-    for (const char* name : {"assets", "assets.extra"})
-      TROUPE_RETURN_IF_ERROR(CopyFolder(source / name, target / name));
-    for (const char* name :
-         {"keras_metadata.pb", kGraphFiles[1], kGraphFiles[0]}) {
-      if (Exists(source / name)) {
-        TROUPE_RETURN_IF_ERROR(CopyFile(source / name, target / name));
-      } else {
-        fs::remove(target / name, error);  // Of a model that was here before.
-      }
-    }
-  }
-  // It hashes the old variables, and TensorFlow loads a model without it.
-  fs::remove(target / "fingerprint.pb", error);
-  return (target / kVariablesPrefix).string();
 }
 
 }  // namespace troupe

@@ -37,12 +37,6 @@ struct Model {
 absl::StatusOr<Model> ReadModel(const std::string& path,
                                 const std::vector<std::string>& tags = {});
 
-// Copies the graphs and assets of the SavedModel in the folder `from` to the
-// folder `to`, which may exist and may be the same. Returns the prefix under
-// which the caller is to save the variables.
-absl::StatusOr<std::string> CopyModelWithoutVariables(const std::string& from,
-                                                      const std::string& to);
-
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_IO_MODEL_H_

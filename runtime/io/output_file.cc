@@ -43,7 +43,7 @@ OutputFile::OutputFile(std::string path)
     return;
   }
   const std::string temporary =
-      absl::StrCat(path_, ".partial-", absl::Hex(std::random_device()()));
+      absl::StrCat(path_, kTemporaryMark, absl::Hex(std::random_device()()));
   descriptor_ =
       open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   Check(descriptor_ >= 0);

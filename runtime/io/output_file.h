@@ -17,6 +17,9 @@ namespace troupe {
 // RESOURCE_EXHAUSTED.
 class OutputFile {
  public:
+  // In a temporary name, this follows the file's own.
+  static constexpr char kTemporaryMark[] = ".partial-";
+
   explicit OutputFile(std::string path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;

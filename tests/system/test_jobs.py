@@ -12,7 +12,7 @@ import time
 import pytest
 from built_package import fails, package
 from network import Network
-from processes import PATIENCE, ROOT, read_line, wait_for
+from processes import PATIENCE, ROOT, freeze, read_line, wait_for
 from submitted import ENDLESS, Job, job_file, saved_step
 from training import linear_model, with_results_in
 
@@ -185,11 +185,13 @@ def test_a_job_resumes_when_a_silent_master_comes_back(troupe, tmp_path, fault):
     job.await_checkpoint()
     waiter = start_waiting(troupe, job, **there)
     network.cut() if fault == "partition" else cluster.process.send_signal(signal.SIGSTOP)
-    assert any(b"master" in line for line in waiter.stderr)
+    assert any(b"does not answer" in line for line in waiter.stderr)
     time.sleep(2)  # The worker has the same timeout, and may have heard from the master later.
     network.mend() if fault == "partition" else cluster.process.send_signal(signal.SIGCONT)
     wait_for(lambda: job["resumed_from_step"] > 0)
     job.await_checkpoint()
+    cluster.json("cancel", job.id)
+    assert b"job 1 was cancelled" in waiter.communicate(timeout=PATIENCE)[1]
 
 
 @pytest.mark.parametrize("fault", ["kill", "freeze", "partition"])
@@ -227,20 +229,41 @@ def test_jobs_carry_on_after_the_master_is_killed(troupe, tmp_path):
     running = Job(cluster, tmp_path / "running", every=10, replicas=2)
     cancelled, queued = (Job(cluster, tmp_path / name, steps=5) for name in ("cancelled", "queued"))
     cluster.run("cancel", cancelled.id)
-    waiter = troupe.start("wait", queued.id, "--cluster", cluster.address, stderr=subprocess.PIPE)
+    waiter = troupe.start("wait", queued.id, "--json", "--cluster", cluster.address, stderr=subprocess.PIPE)
     assert b"QUEUED" in waiter.stderr.readline()
+    follower = troupe.start("logs", running.id, "-f", "--cluster", cluster.address)
+    first_line = read_line(follower)
     running.await_checkpoint()
     cluster.process.kill()
-    assert any(b"master" in line or b"cannot connect" in line for line in waiter.stderr)
+    assert any(b"does not answer" in line for line in waiter.stderr)
 
-    cluster = running.cluster = troupe.up("--state", "state")
+    cluster = troupe.up("--state", "state", listen=f"127.0.0.1:{cluster.port}")
     assert_resumes_exactly(troupe, running)
-    assert cluster.json("wait", queued.id)["steps"] == 5
+    assert json.loads(waiter.communicate(timeout=PATIENCE)[0])["steps"] == 5
+    assert f"{first_line}\n{follower.communicate(timeout=PATIENCE)[0].decode()}" == running.log()
     assert cluster.json("wait", done.id) == result
     assert not (cancelled.folder / "saved").exists()
     with contextlib.closing(sqlite3.connect(tmp_path / "state/jobs.sqlite")) as store:
         states = [state for (state,) in store.execute("SELECT state FROM jobs ORDER BY id")]
     assert states == ["SUCCEEDED", "CANCELLED", "CANCELLED", "SUCCEEDED", "SUCCEEDED"]
+
+
+def test_a_wait_does_not_take_another_masters_job_for_its_own(troupe, tmp_path):
+    cluster = troupe.master()
+    waiter = start_waiting(troupe, Job(cluster, tmp_path))
+    freeze(waiter.pid)
+    cluster.run("down")
+    assert Job(troupe.master(listen=f"127.0.0.1:{cluster.port}"), tmp_path, name="other").id == 1
+    waiter.send_signal(signal.SIGCONT)
+    assert b"ended with its master" in waiter.communicate(timeout=PATIENCE)[1]
+
+
+def test_a_store_that_is_locked_refuses_a_job_whole(troupe, tmp_path):
+    cluster = troupe.master("--state", "state")
+    with contextlib.closing(sqlite3.connect(tmp_path / "state/jobs.sqlite")) as store:
+        store.execute("BEGIN EXCLUSIVE")
+        assert "close the other program" in cluster.error("submit", job_file(tmp_path))
+    assert Job(cluster, tmp_path).id == 1
 
 
 @pytest.mark.parametrize("ending", ["down", "signal"])

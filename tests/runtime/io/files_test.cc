@@ -1,4 +1,6 @@
 // Arrays, models and event files.
+#include <sys/stat.h>
+
 #include <cmath>
 #include <numeric>
 
@@ -7,6 +9,7 @@
 #include "runtime/io/crc32c.h"
 #include "runtime/io/event_file.h"
 #include "runtime/io/model.h"
+#include "runtime/io/model_folder.h"
 #include "runtime/kernels/common/lossless_convert.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"
@@ -113,6 +116,15 @@ TEST_F(ArrayFileTest, ReadsBackAnArchive) {
   EXPECT_EQ(*ListArrays(path), StringsOf());
 }
 
+TEST_F(ArrayFileTest, WritesOnlyRegularFiles) {
+  ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);
+  const Tensor one = Tensor::Scalar(1);
+  EXPECT_TRUE(
+      FailsWith(WriteNpy(Path("pipe"), one), kInvalidArgument, "regular file"));
+  EXPECT_TRUE(FailsWith(WriteNpz(Path("pipe"), {{"x", one}}), kInvalidArgument,
+                        "regular file"));
+}
+
 template <typename T>
 absl::StatusOr<Tensor> Convert(T value, DType dtype) {
   std::vector<T> values(5000);
@@ -216,14 +228,22 @@ TEST_F(ModelFileTest, CommonSlipsGetTheRemedy) {
 }
 
 TEST_F(ModelFileTest, CopiesAllButTheVariables) {
-  for (const std::string& from : {Fixture("model"), Path("copy")}) {
-    EXPECT_EQ(*CopyModelWithoutVariables(from, Path("copy")),
-              Path("copy/variables/variables"));
-    EXPECT_EQ(Contents(Path("copy/saved_model.pb")),
-              Contents(Fixture("model/saved_model.pb")));
-    EXPECT_EQ(Contents(Path("copy/assets/vocabulary.txt")), "a\nb\n");
-    EXPECT_EQ(ReadModel(Path("copy"))->variables_prefix, "");
-  }
+  ASSERT_OK(CompleteSavedModel(folder_, Fixture("model")));
+  EXPECT_EQ(*FilesOfSavedModel(folder_),
+            StringsOf({"assets/vocabulary.txt", "saved_model.pb"}));
+  EXPECT_EQ(Contents(Path("saved_model.pb")),
+            Contents(Fixture("model/saved_model.pb")));
+  EXPECT_EQ(Contents(Path("assets/vocabulary.txt")), "a\nb\n");
+}
+
+TEST_F(ModelFileTest, ANewGraphKeepsTheAssetsAndOustsTheModelBefore) {
+  Put("saved_model.pbtxt", "old");
+  Put("fingerprint.pb", "old");
+  ASSERT_OK(CompleteSavedModel(folder_, Fixture("model"), "new"));
+  EXPECT_EQ(*FilesOfSavedModel(folder_),
+            StringsOf({"assets/vocabulary.txt", "saved_model.pb"}));
+  EXPECT_EQ(Contents(Path("saved_model.pb")), "new");
+  EXPECT_FALSE(std::filesystem::exists(Path("fingerprint.pb")));
 }
 
 TEST_F(EventFileTest, WritesFramedEventsToANewFile) {

@@ -1,0 +1,88 @@
+#include "cluster/training/job_holders.h"
+
+#include <set>
+#include <string>
+#include <utility>
+
+#include "cluster/training/trained_model.h"
+#include "runtime/graph/export.h"
+#include "runtime/graph/function_body.h"
+
+namespace troupe {
+namespace {
+
+absl::Status CannotSave(const StateHolder& holder, const std::string& reason) {
+  return BlameField(
+      "model",
+      Unimplemented(
+          "the state of the node '", holder.node, "' cannot be saved, as ",
+          reason,
+          "; keep it in a variable of numbers or strings that is made outside "
+          "any function, or train with no checkpoint and no output"));
+}
+
+// Refuses a variable or table that only the body of an If, Case or While names,
+// since no node outside the body can reach it.
+absl::Status CheckBodies(const Graph& graph, const Attributes& attrs,
+                         const std::set<std::string>& reachable,
+                         std::set<std::string>& seen) {
+  for (const auto& [name, value] : attrs.entries()) {
+    for (const FunctionRef& function : value.functions) {
+      if (!seen.insert(function.name).second) continue;
+      TROUPE_ASSIGN_OR_RETURN(const FunctionBody body,
+                              InstantiateFunction(graph, function));
+      for (const StateHolder& holder :
+           StateHolder::AllIn(ExportNodes(body.graph))) {
+        if (!reachable.contains(holder.resource))
+          return CannotSave(
+              holder, "only the function '" + function.name + "' names it");
+      }
+      for (const auto& node : body.graph.nodes())
+        TROUPE_RETURN_IF_ERROR(
+            CheckBodies(graph, node->attrs, reachable, seen));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<StateHolder>> HoldersOf(const pb::Job& job,
+                                                   const JobGraph& graph) {
+  const bool adds_saver = !job.output().empty() && !HasOwnSaver(graph.model);
+  const bool saves = adds_saver || job.has_checkpoint();
+  std::vector<StateHolder> holders;
+  std::set<std::string> resources;
+  for (StateHolder& holder :
+       StateHolder::AllIn(graph.model.meta_graph.graph_def())) {
+    if (!holder.CanBeSaved()) continue;
+    resources.insert(holder.resource);
+    holders.push_back(std::move(holder));
+  }
+  TROUPE_ASSIGN_OR_RETURN(
+      const CallableGraph step,
+      graph.local->Extract(ToProto({.fetch = graph.train.callable.fetch,
+                                    .target = {job.train().target().begin(),
+                                               job.train().target().end()}})));
+  for (StateHolder& holder : StateHolder::AllIn(ExportNodes(step.graph))) {
+    if (!holder.CanBeSaved()) {
+      if (saves)
+        return CannotSave(
+            holder,
+            absl::StrCat("it holds ", DTypeName(holder.parts.back().dtype),
+                         " values"));
+    } else if (resources.insert(holder.resource).second) {
+      if (adds_saver) return CannotSave(holder, "only a function names it");
+      holders.push_back(std::move(holder));
+    }
+  }
+  std::set<std::string> seen;
+  for (const auto& node : step.graph.nodes()) {
+    if (saves)
+      TROUPE_RETURN_IF_ERROR(
+          CheckBodies(step.graph, node->attrs, resources, seen));
+  }
+  return holders;
+}
+
+}  // namespace troupe
