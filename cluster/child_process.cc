@@ -16,6 +16,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "runtime/core/status.h"
 
@@ -27,9 +28,9 @@ constexpr std::chrono::milliseconds kWaitInterval{2};
 
 // Runs between fork and exec, where only async-signal-safe calls are allowed.
 // If exec fails, its errno goes to `error_pipe`.
-[[noreturn]] void BecomeChild(char* const* arguments, pid_t parent,
-                              int end_signal, int output, int errors,
-                              int error_pipe) {
+[[noreturn]] void BecomeChild(char* const* arguments, char* const* environment,
+                              pid_t parent, int end_signal, int output,
+                              int errors, int error_pipe) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -39,7 +40,7 @@ constexpr std::chrono::milliseconds kWaitInterval{2};
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(output, STDOUT_FILENO);
   dup2(errors, STDERR_FILENO);
-  execvp(arguments[0], arguments);
+  execvpe(arguments[0], arguments, environment);
   const int error = errno;
   [[maybe_unused]] const ssize_t written =
       write(error_pipe, &error, sizeof(error));
@@ -66,20 +67,28 @@ struct Capture {
 
 absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(
     const std::vector<std::string>& command, int end_signal, int output,
-    int errors) {
+    int errors, absl::Span<const absl::string_view> withheld) {
   const auto failure = [&](int error) {
     return Unavailable("cannot start ", command[0], ": ", std::strerror(error));
   };
   std::vector<char*> arguments(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i)
     arguments[i] = const_cast<char*>(command[i].c_str());
+  std::vector<char*> environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (std::ranges::none_of(withheld, [&](absl::string_view start) {
+          return absl::StartsWith(*entry, start);
+        }))
+      environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
   std::array<int, 2> error_pipe{};
   if (pipe2(error_pipe.data(), O_CLOEXEC) != 0) return failure(errno);
   const pid_t parent = getpid();
   const pid_t pid = fork();
   if (pid == 0)
-    BecomeChild(arguments.data(), parent, end_signal, output, errors,
-                error_pipe[1]);
+    BecomeChild(arguments.data(), environment.data(), parent, end_signal,
+                output, errors, error_pipe[1]);
   int error = errno;
   close(error_pipe[1]);
   std::unique_ptr<ChildProcess> child(
@@ -91,7 +100,7 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(
   return child;
 }
 
-ChildProcess::~ChildProcess() {
+void ChildProcess::End() {
   for (int number : {end_signal_, SIGKILL}) {
     if (Ending()) return;
     kill(pid_, number);
@@ -118,14 +127,15 @@ bool ChildProcess::WaitUntil(Clock::time_point deadline) {
 }
 
 absl::StatusOr<CommandOutput> RunCommand(
-    const std::vector<std::string>& command, Clock::time_point deadline) {
+    const std::vector<std::string>& command, Clock::time_point deadline,
+    absl::Span<const absl::string_view> withheld) {
   const Capture output;
   const Capture errors;
   if (output.file < 0 || errors.file < 0)
     return absl::ErrnoToStatus(errno, "cannot start " + command[0]);
-  TROUPE_ASSIGN_OR_RETURN(
-      const std::unique_ptr<ChildProcess> child,
-      ChildProcess::Start(command, SIGKILL, output.file, errors.file));
+  TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<ChildProcess> child,
+                          ChildProcess::Start(command, SIGKILL, output.file,
+                                              errors.file, withheld));
   if (!child->WaitUntil(deadline))
     return DeadlineExceeded("'", absl::StrJoin(command, " "),
                             "' did not end in time");

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "runtime/core/cancellation.h"
 
 namespace troupe {
@@ -19,15 +21,19 @@ namespace troupe {
 class ChildProcess {
  public:
   // Looks for `command[0]` on the PATH. `end_signal` is what ends the child.
+  // It gets no environment variable whose name starts with one of `withheld`.
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(
       const std::vector<std::string>& command, int end_signal,
-      int output = STDERR_FILENO, int errors = STDERR_FILENO);
+      int output = STDERR_FILENO, int errors = STDERR_FILENO,
+      absl::Span<const absl::string_view> withheld = {});
 
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
 
+  ~ChildProcess() { End(); }
+
   // Sends the end signal, and SIGKILL if that does not do it soon.
-  ~ChildProcess();
+  void End();
 
   // If it has ended, how: "exited with status 1".
   const std::optional<std::string>& Ending();
@@ -55,7 +61,8 @@ struct CommandOutput {
 
 // Runs a command to its end, or kills it at `deadline`.
 absl::StatusOr<CommandOutput> RunCommand(
-    const std::vector<std::string>& command, Clock::time_point deadline);
+    const std::vector<std::string>& command, Clock::time_point deadline,
+    absl::Span<const absl::string_view> withheld = {});
 
 // Waits until a process, which need not be a child, has ended or `deadline`
 // passes.

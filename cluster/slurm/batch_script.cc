@@ -72,11 +72,13 @@ absl::StatusOr<std::string> Directive(const std::string& option) {
 
 absl::Status CheckPassesThrough(absl::string_view option) {
   const absl::string_view name = option.substr(0, option.find('='));
-  for (const char* own : {"ntasks", "output", "error", "open-mode", "array",
-                          "wrap", "wait", "clusters", "test-only"}) {
-    if (name == own) {
+  // sbatch takes any start of a name that fits only one option.
+  for (absl::string_view own :
+       {"ntasks", "output", "error", "open-mode", "array", "wrap", "wait",
+        "clusters", "test-only", "quiet", "help", "usage", "version"}) {
+    if (name.size() > 1 && absl::StartsWith(own, name)) {
       return InvalidArgument(
-          "the sbatch option '", name,
+          "the sbatch option '", own,
           "' cannot be passed through: a job is one Slurm job on this cluster, "
           "with a task for each of its workers and a log for 'troupe logs'");
     }
@@ -86,7 +88,7 @@ absl::Status CheckPassesThrough(absl::string_view option) {
 
 }  // namespace
 
-absl::StatusOr<std::string> WriteBatchScript(const BatchJob& job) {
+absl::StatusOr<SbatchInput> WriteBatchScript(const BatchJob& job) {
   if (absl::StrContains(job.log, '\\')) {
     return InvalidArgument("Slurm cannot write the log ", job.log,
                            ", as its path has a backslash; set "
@@ -113,8 +115,9 @@ absl::StatusOr<std::string> WriteBatchScript(const BatchJob& job) {
     TROUPE_ASSIGN_OR_RETURN(const std::string directive, Directive(option));
     script += directive;
   }
-  return script + absl::Substitute(kCommands, QuoteForShell(job.program),
-                                   QuoteForShell(job.folder), job.threads);
+  script += absl::Substitute(kCommands, QuoteForShell(job.program),
+                             QuoteForShell(job.folder), job.threads);
+  return SbatchInput{std::move(script), std::move(options)};
 }
 
 }  // namespace troupe

@@ -20,9 +20,14 @@ struct BatchJob {
   std::string log;
 };
 
-// The script for sbatch. Whatever characters the fields hold, they stay text;
+struct SbatchInput {
+  std::string script;
+  std::vector<std::string> options;  // Those of its directives.
+};
+
+// Whatever characters the fields hold, they stay text;
 // what Slurm has no way to take is refused.
-absl::StatusOr<std::string> WriteBatchScript(const BatchJob& job);
+absl::StatusOr<SbatchInput> WriteBatchScript(const BatchJob& job);
 
 }  // namespace troupe
 

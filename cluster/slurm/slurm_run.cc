@@ -1,10 +1,12 @@
 // What runs inside a Slurm allocation.
 
 #include <cstdlib>
+#include <thread>
 
 #include "absl/strings/numbers.h"
 #include "cluster/connection.h"
 #include "cluster/slurm/slurm.h"
+#include "cluster/slurm/slurm_folder.h"
 #include "cluster/slurm/slurm_tools.h"
 #include "cluster/training/run_job.h"
 #include "runtime/core/status.h"
@@ -15,6 +17,8 @@ namespace {
 using Record = pb::JobRecord;
 
 constexpr std::chrono::seconds kProgressWriteInterval{2};
+constexpr std::chrono::minutes kTimeForController{10};
+constexpr std::chrono::seconds kControllerInterval{5};
 
 absl::StatusOr<Record> ReadOwnRecord(const SlurmFolder& folder) {
   const char* variable = std::getenv("SLURM_JOB_ID");
@@ -47,6 +51,17 @@ absl::StatusOr<JobProgress> RunAndReport(const SlurmFolder& folder,
                 {.stop = &stop,
                  .on_progress = report,
                  .on_log = [&](const std::string& line) { log.Add(line); }});
+}
+
+// Jobs go on while the controller is restarted, and may end meanwhile.
+absl::StatusOr<std::string> AwaitStateOf(JobId id) {
+  const Clock::time_point deadline = Clock::now() + kTimeForController;
+  while (true) {
+    absl::StatusOr<std::map<JobId, SlurmState>> states = QuerySlurm();
+    if (states.ok()) return (*states)[id].state;
+    if (Clock::now() >= deadline) return states.status();
+    std::this_thread::sleep_for(kControllerInterval);
+  }
 }
 
 }  // namespace
@@ -89,8 +104,9 @@ absl::Status EndSlurmRun(const std::string& path) {
     return folder.Announce(record);
   }
   // If Slurm is itself requeueing or cancelling the job, its word stands.
-  TROUPE_ASSIGN_OR_RETURN(auto states, QuerySlurm());
-  if (states[record.id()].state != "RUNNING") return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(const std::string state, AwaitStateOf(record.id()));
+  if (state != "RUNNING" && state != "SIGNALING" && state != "RESIZING")
+    return absl::OkStatus();
 
   // A run that keeps some progress is free, so a job can outlast any number of
   // time limits and still cannot go round for ever.
@@ -105,9 +121,7 @@ absl::Status EndSlurmRun(const std::string& path) {
   }
   TROUPE_RETURN_IF_ERROR(folder.Announce(record));
   if (IsFinished(record)) return ToInfo(record).error;
-  const absl::Status requeued =
-      RunSlurmCommand({"scontrol", "requeue", absl::StrCat(record.id())})
-          .status();
+  const absl::Status requeued = RequeueInSlurm(record.id());
   if (requeued.ok()) return requeued;
   SetFailed(Annotate(requeued, "it could not be requeued"), record);
   TROUPE_RETURN_IF_ERROR(folder.Announce(record));

@@ -2,7 +2,6 @@
 // own.
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,8 +13,10 @@
 #include "cluster/jobs/state_folder.h"
 #include "cluster/slurm/batch_script.h"
 #include "cluster/slurm/slurm.h"
+#include "cluster/slurm/slurm_folder.h"
 #include "cluster/slurm/slurm_tools.h"
 #include "runtime/core/status.h"
+#include "runtime/io/output_file.h"
 
 namespace troupe {
 namespace {
@@ -54,19 +55,23 @@ bool IsOneOf(const std::string& state, const std::set<std::string>& states) {
   return states.contains(state);
 }
 
-// Brings the record of an unfinished job into line with what Slurm says.
-void Reconcile(const SlurmStates& states, Record& record) {
-  const auto found = states.find(record.id());
-  const auto [state, reason] =
-      found != states.end() ? found->second : SlurmState{"FORGOTTEN"};
+bool HasEnded(const std::string& state) {
+  return IsOneOf(state,
+                 {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED",
+                  "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"});
+}
+
+// Brings the record of an unfinished job into line with what Slurm says, which
+// is nothing if it does not know the job.
+void Reconcile(const SlurmState& slurm, Record& record) {
+  const std::string& state = slurm.state;
   if (IsOneOf(state, {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED",
                       "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})) {
-    SetState(Record::QUEUED,
-             reason == "None" ? "" : "Slurm gives the reason " + reason,
-             record);
-  } else if (!IsOneOf(state, {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE",
-                              "FAILED", "FORGOTTEN", "NODE_FAIL",
-                              "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"})) {
+    SetState(
+        Record::QUEUED,
+        slurm.reason == "None" ? "" : "Slurm gives the reason " + slurm.reason,
+        record);
+  } else if (!state.empty() && !HasEnded(state)) {
     // While a run winds down, the job's own word is the better one.
     if (state != "COMPLETING")
       SetState(Record::RUNNING,
@@ -74,8 +79,8 @@ void Reconcile(const SlurmStates& states, Record& record) {
   } else if (state == "CANCELLED" || record.cancel_requested()) {
     SetState(Record::CANCELLED, "", record);
   } else {
-    SetFailed(Aborted(state == "FORGOTTEN" ? "Slurm no longer knows it"
-                                           : "Slurm ended it as " + state,
+    SetFailed(Aborted(state.empty() ? "Slurm no longer knows it"
+                                    : "Slurm ended it as " + state,
                       ", and it had not finished; see its log"),
               record);
   }
@@ -111,7 +116,9 @@ class SlurmService final : public JobService {
   absl::StatusOr<std::string> BatchScript(
       const pb::Job& job, const SubmitOptions& options) override {
     TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(job));
-    return ScriptFor(NewFolder(), job, size, options);
+    TROUPE_ASSIGN_OR_RETURN(const SbatchInput input,
+                            ScriptFor(NewFolder(), job, size, options));
+    return input.script;
   }
 
   absl::StatusOr<std::vector<Record>> List() override {
@@ -148,8 +155,7 @@ class SlurmService final : public JobService {
     if (IsFinished(record)) return CheckCancellable(record);
     // First, so that the job does not take the signal for a pre-emption.
     TROUPE_RETURN_IF_ERROR(FolderOf(id).RequestCancel(true));
-    const absl::Status status =
-        RunSlurmCommand({"scancel", absl::StrCat(id)}).status();
+    const absl::Status status = CancelInSlurm(id);
     if (!status.ok()) FolderOf(id).RequestCancel(false).IgnoreError();
     return status;
   }
@@ -168,7 +174,7 @@ class SlurmService final : public JobService {
     return SlurmFolder(root_ / absl::StrCat(id));
   }
 
-  absl::StatusOr<std::string> ScriptFor(const SlurmFolder& folder,
+  absl::StatusOr<SbatchInput> ScriptFor(const SlurmFolder& folder,
                                         const pb::Job& job, const JobSize& size,
                                         const SubmitOptions& options) const {
     return WriteBatchScript(
@@ -186,7 +192,7 @@ class SlurmService final : public JobService {
   absl::StatusOr<Record> SubmitIn(const SlurmFolder& folder, const pb::Job& job,
                                   const SubmitOptions& options) const {
     TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(job));
-    TROUPE_ASSIGN_OR_RETURN(const std::string script,
+    TROUPE_ASSIGN_OR_RETURN(const SbatchInput input,
                             ScriptFor(folder, job, size, options));
     TROUPE_ASSIGN_OR_RETURN(
         const pb::Job copied, CopyModel(job, [&](const std::string& path,
@@ -195,13 +201,9 @@ class SlurmService final : public JobService {
         }));
     Record record = NewRecord(copied, size, options.max_restarts);
     TROUPE_RETURN_IF_ERROR(folder.Announce(record));
-    TROUPE_RETURN_IF_ERROR(WriteFile(folder.script_path(), {script}));
-    TROUPE_ASSIGN_OR_RETURN(
-        const std::string answer,
-        RunSlurmCommand({"sbatch", "--parsable", folder.script_path()}));
-    JobId id = 0;
-    if (!absl::SimpleAtoi(answer.substr(0, answer.find(';')), &id))
-      return Internal("sbatch gave no job id, but: ", answer);
+    TROUPE_RETURN_IF_ERROR(WriteFile(folder.script_path(), {input.script}));
+    TROUPE_ASSIGN_OR_RETURN(const JobId id,
+                            SubmitToSlurm(folder.script_path(), input.options));
     record.set_id(id);
     return record;
   }
@@ -226,10 +228,20 @@ class SlurmService final : public JobService {
       // The job may have finished just before Slurm answered.
       return Look(id, states);
     }
-    Reconcile(*states, record);
-    // Slurm forgets a job some minutes after its end.
-    if (IsFinished(record))
-      TROUPE_RETURN_IF_ERROR(FolderOf(id).Announce(record));
+    const SlurmFolder folder = FolderOf(id);
+    SlurmState slurm;
+    if (const auto found = states->find(id); found == states->end()) {
+      // The controller forgets a job some minutes after its end.
+      if (const std::string last = AccountedState(id); HasEnded(last))
+        slurm.state = last;
+    } else if (folder.Holds(found->second.script)) {
+      slurm = found->second;
+    }
+    Reconcile(slurm, record);
+    // A job that is unknown here may be alive on another cluster that shares
+    // the folder, so it keeps its record and its model.
+    if (IsFinished(record) && !slurm.state.empty())
+      TROUPE_RETURN_IF_ERROR(folder.Announce(record));
     return record;
   }
 

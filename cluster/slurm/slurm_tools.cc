@@ -2,87 +2,94 @@
 
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <filesystem>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "cluster/child_process.h"
 #include "runtime/core/status.h"
-#include "runtime/io/output_file.h"
-#include "runtime/io/proto_file.h"
 
 namespace troupe {
 namespace {
 
 constexpr std::chrono::minutes kCommandTimeout{2};
-constexpr char kRecordFile[] = "/record.pb";
-constexpr char kCancelFile[] = "/cancelled";
 
-}  // namespace
+// The starts of variables that would change what the commands do.
+constexpr absl::string_view kWithheld[] = {
+    // Filters, which would hide a job or spare it.
+    "SQUEUE_", "SCANCEL_", "SACCT_",
+    // Options that cannot be passed through.
+    "SBATCH_ARRAY_INX=", "SBATCH_CLUSTERS=", "SBATCH_ERROR=", "SBATCH_WAIT=",
+    // From an allocation that the submitter is in. The new job's srun would
+    // take them for requests.
+    "SLURM_CPU", "SLURM_MEM_", "SLURM_NTASKS", "SLURM_TRES_", "SRUN_CPUS_"};
 
+// Returns what the command printed. If it fails, the error has the `code`.
 absl::StatusOr<std::string> RunSlurmCommand(
-    const std::vector<std::string>& command) {
+    const std::vector<std::string>& command,
+    absl::StatusCode code = absl::StatusCode::kFailedPrecondition) {
   const absl::StatusOr<CommandOutput> output =
-      RunCommand(command, Clock::now() + kCommandTimeout);
+      RunCommand(command, Clock::now() + kCommandTimeout, kWithheld);
   if (absl::IsUnavailable(output.status())) {
     return Unavailable(output.status().message(),
                        "; slurm:// needs Slurm's commands on the PATH");
   }
-  TROUPE_RETURN_IF_ERROR(output.status());
-  if (!output->succeeded) {
-    return FailedPrecondition("Slurm: ",
-                              absl::StripAsciiWhitespace(output->errors));
+  if (!output.ok()) return absl::Status(code, output.status().message());
+  if (output->succeeded) return output->text;
+  return absl::Status(
+      code,
+      absl::StrCat("Slurm: ", absl::StripAsciiWhitespace(output->errors)));
+}
+
+}  // namespace
+
+absl::StatusOr<JobId> SubmitToSlurm(const std::string& script,
+                                    const std::vector<std::string>& options) {
+  std::vector<std::string> command = {"sbatch", "--parsable"};
+  for (const std::string& option : options) command.push_back("--" + option);
+  // An option that lacks its value must not take the script for it.
+  command.insert(command.end(), {"--parsable", script});
+  TROUPE_ASSIGN_OR_RETURN(const std::string answer, RunSlurmCommand(command));
+  // A site's plug-ins may print lines of their own.
+  for (absl::string_view line : absl::StrSplit(answer, '\n')) {
+    if (JobId id = 0; absl::SimpleAtoi(line.substr(0, line.find(';')), &id))
+      return id;
   }
-  return output->text;
+  return Internal("sbatch gave no job id, but: ", answer);
+}
+
+absl::Status CancelInSlurm(JobId id) {
+  return RunSlurmCommand({"scancel", absl::StrCat(id)}).status();
+}
+
+absl::Status RequeueInSlurm(JobId id) {
+  return RunSlurmCommand(
+             {"scontrol", "requeue", "Incomplete", absl::StrCat(id)})
+      .status();
 }
 
 absl::StatusOr<std::map<JobId, SlurmState>> QuerySlurm() {
-  // A user's own SQUEUE_PARTITION or the like would hide jobs.
-  std::vector<std::string> command = {"env"};
-  for (const char* filter :
-       {"ACCOUNT", "LICENSES", "NAMES", "PARTITION", "QOS"})
-    command.push_back(absl::StrCat("--unset=SQUEUE_", filter));
-  command.insert(command.end(),
-                 {"squeue", absl::StrCat("--user=", getuid()), "--all",
-                  "--states=all", "--noheader", "--format=%i|%T|%r"});
-  TROUPE_ASSIGN_OR_RETURN(const std::string text, RunSlurmCommand(command));
+  TROUPE_ASSIGN_OR_RETURN(
+      const std::string text,
+      RunSlurmCommand({"squeue", absl::StrCat("--user=", getuid()), "--all",
+                       "--states=all", "--noheader", "--format=%i\t%T\t%r\t%o"},
+                      absl::StatusCode::kUnavailable));
   std::map<JobId, SlurmState> jobs;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
     const std::vector<std::string> fields =
-        absl::StrSplit(line, absl::MaxSplits('|', 2));
-    if (JobId id = 0; fields.size() == 3 && absl::SimpleAtoi(fields[0], &id))
-      jobs[id] = {fields[1], fields[2]};
+        absl::StrSplit(line, absl::MaxSplits('\t', 3));
+    if (JobId id = 0; fields.size() == 4 && absl::SimpleAtoi(fields[0], &id))
+      jobs[id] = {fields[1], fields[2], fields[3]};
   }
   return jobs;
 }
 
-absl::StatusOr<pb::JobRecord> SlurmFolder::Read() const {
-  pb::JobRecord record;
-  TROUPE_RETURN_IF_ERROR(ReadProto(path_ + kRecordFile, record));
-  record.set_cancel_requested(access((path_ + kCancelFile).c_str(), F_OK) == 0);
-  return record;
-}
-
-absl::Status SlurmFolder::Write(const pb::JobRecord& record) const {
-  return WriteFile(path_ + kRecordFile, {record.SerializeAsString()});
-}
-
-absl::Status SlurmFolder::Announce(const pb::JobRecord& record) const {
-  log().AddState(record);
-  TROUPE_RETURN_IF_ERROR(Write(record));
-  if (std::error_code unused; IsFinished(record))
-    std::filesystem::remove_all(model_path(), unused);
-  return absl::OkStatus();
-}
-
-absl::Status SlurmFolder::RequestCancel(bool requested) const {
-  const std::string path = path_ + kCancelFile;
-  if (requested) return WriteFile(path, {});
-  return absl::ErrnoToStatus(std::remove(path.c_str()) == 0 ? 0 : errno,
-                             "cannot remove " + path);
+std::string AccountedState(JobId id) {
+  const std::string text =
+      RunSlurmCommand({"sacct", absl::StrCat("--jobs=", id),
+                       absl::StrCat("--user=", getuid()), "--allocations",
+                       "--noheader", "--parsable2", "--format=State"})
+          .value_or("");
+  return text.substr(0, text.find_first_of(" \n"));  // "CANCELLED by 1000".
 }
 
 }  // namespace troupe

@@ -35,8 +35,10 @@ PartitionName=batch Nodes=localhost Default=YES
 PartitionName=urgent Nodes=localhost PriorityTier=2
 """
 
-# Slurm resolves no names on a host whose only address is 127.0.0.1.
+# Slurm resolves no names on a host whose only address is 127.0.0.1. Open MPI names its shared memory
+# after the host and the job's id, which every run of these tests has alike.
 START = """
+mount -t tmpfs none /dev/shm
 hostname localhost
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo
@@ -62,7 +64,12 @@ class Slurm:
         self.troupe = Troupe(folder)
         # Every path in the batch script goes through this name.
         self.jobs = folder / 'it\'s "$(touch expanded)" `touch expanded` %j #'
-        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "TROUPE_SLURM_STATE": str(self.jobs)}
+        self.env = {
+            "SLURM_CONF": str(folder / "slurm.conf"),
+            "TROUPE_SLURM_STATE": str(self.jobs),
+            "TMPDIR": str(folder),
+        }
+        self.user_env = {}  # For the `troupe` command alone.
         self.holder = self.troupe.spawn([*NAMESPACES, "bash", "-ec", START], env=self.env)
         self.prefix = ["nsenter", "--net", "--uts", "--target", str(self.holder.pid)]
 
@@ -97,7 +104,7 @@ class Slurm:
         return pids
 
     def _call(self, how, arguments):
-        return how(*arguments, "--cluster", "slurm://batch", prefix=self.prefix, env=self.env)
+        return how(*arguments, "--cluster", "slurm://batch", prefix=self.prefix, env=self.env | self.user_env)
 
     def run(self, *arguments):
         return self._call(self.troupe.run, arguments)

@@ -25,6 +25,7 @@ def running_slurm(tmp_path_factory):
 @pytest.fixture
 def slurm(running_slurm):
     yield running_slurm
+    running_slurm.user_env = {}
     running_slurm.command("scancel", "--me")
 
 
@@ -57,7 +58,8 @@ def test_a_dry_run_prints_the_script_and_needs_no_slurm(troupe, tmp_path, monkey
     } <= {line.removeprefix("#SBATCH ") for line in script.splitlines()}
     assert not (tmp_path / "jobs").exists()
     assert "line break" in troupe.error(*submit, "--account", "a\nb")
-    assert "cannot be passed through" in troupe.error(*submit, "--sbatch", "output=x")
+    for option in ("output=x", "out=x", "quiet"):
+        assert "cannot be passed through" in troupe.error(*submit, "--sbatch", option)
     assert "PATH" in troupe.error(*submit[:-1], env={"PATH": ""})
 
     script = package.Jobs("slurm://").batch_script(path, sbatch={"time": 5, "exclusive": True, "hold": False})
@@ -147,3 +149,34 @@ def test_what_slurm_refuses_or_does_by_itself_is_reported(slurm, tmp_path):
     slurm.command("scancel", job.id)
     assert "CANCELLED" in slurm.error("wait", job.id)
     assert "no job 999" in slurm.error("jobs", 999)
+
+
+def test_the_users_slurm_variables_do_not_overrule_the_command(slurm, tmp_path):
+    slurm.user_env = {
+        "SBATCH_PARTITION": "urgent",
+        "SBATCH_TIMELIMIT": 99,
+        "SBATCH_OUTPUT": tmp_path / "elsewhere",
+        "SBATCH_WAIT": 1,
+        "SBATCH_ARRAY_INX": "1-2",
+        "SLURM_CPUS_PER_TASK": 64,
+        "SQUEUE_PARTITION": "urgent",
+        "SCANCEL_PARTITION": "urgent",
+    }
+    job = Job(slurm, tmp_path, "--time", 10)
+    assert (slurm.field(job, "P"), slurm.field(job, "l")) == ("batch", "10:00")
+    job.await_checkpoint()
+    assert slurm.json("cancel", job.id)["state"] == "CANCELLED"
+    assert not (tmp_path / "elsewhere").exists()
+
+
+def test_a_job_is_not_taken_for_another_with_its_id(slurm, tmp_path):
+    job = Job(slurm, tmp_path, "--sbatch", "hold")
+    stranger = slurm.command("sbatch", "--parsable", "--hold", "--wrap=true")
+    link = slurm.jobs / str(job.id)
+    for other in (stranger, "9999"):  # As if another cluster had given it these.
+        link.rename(slurm.jobs / other)
+        assert "no longer knows it" in slurm.json("jobs", other)["note"]
+        assert "already ended" in slurm.error("cancel", other)
+        (slurm.jobs / other).rename(link)
+    assert slurm.command("squeue", "--noheader", f"--jobs={stranger}", "--format=%T") == "PENDING"
+    assert job["state"] == "QUEUED" and (link / "model/model.pbtxt").exists()

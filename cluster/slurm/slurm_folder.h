@@ -1,0 +1,43 @@
+// The folder through which a job and its owner talk.
+#ifndef TROUPE_CLUSTER_SLURM_SLURM_FOLDER_H_
+#define TROUPE_CLUSTER_SLURM_SLURM_FOLDER_H_
+
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "cluster/jobs/job_record.h"
+
+namespace troupe {
+
+// One job's files, on a file system that the nodes share. While Slurm runs the
+// job, only the job writes its record.
+class SlurmFolder {
+ public:
+  explicit SlurmFolder(std::string path) : path_(std::move(path)) {}
+
+  const std::string& path() const { return path_; }
+  std::string model_path() const { return path_ + "/model"; }
+  std::string script_path() const { return path_ + "/job.sbatch"; }
+  std::string log_path() const { return path_ + "/log"; }
+  JobLog log() const { return JobLog(log_path()); }
+
+  // Whether `script` is this job's, and not that of another with its id.
+  bool Holds(const std::string& script) const;
+
+  absl::StatusOr<pb::JobRecord> Read() const;
+  absl::Status Write(const pb::JobRecord& record) const;
+
+  // Logs and writes a new state. A job that has ended loses its model.
+  absl::Status Announce(const pb::JobRecord& record) const;
+
+  // Sets `cancel_requested` in what Read returns, whoever writes the record.
+  absl::Status RequestCancel(bool requested) const;
+
+ private:
+  std::string path_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_SLURM_SLURM_FOLDER_H_
