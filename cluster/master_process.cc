@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <climits>
 #include <thread>
@@ -78,14 +77,15 @@ std::string MasterProcess::address() const {
   return "troupe://" + address.ToString();
 }
 
-int MasterProcess::ReadyWorkers() {
+std::set<std::string> MasterProcess::ReadyWorkers() {
   pb::Request request;
   request.mutable_get_status()->set_skip_workers(true);
   const pb::Reply reply = client_.CallMaster(request).value_or(pb::Reply());
-  const auto& workers = reply.status().worker();
-  return static_cast<int>(
-      std::count_if(workers.begin(), workers.end(),
-                    [](const auto& worker) { return !worker.lost(); }));
+  std::set<std::string> devices;
+  for (const pb::WorkerStatus& worker : reply.status().worker()) {
+    if (!worker.lost()) devices.insert(worker.ref().device());
+  }
+  return devices;
 }
 
 void MasterProcess::DismissWorkers() {
@@ -98,7 +98,7 @@ void MasterProcess::DismissWorkers() {
 
 void MasterProcess::AwaitWorkersLeaving() {
   const Clock::time_point deadline = Clock::now() + kTimeToLeave;
-  while (ReadyWorkers() > 0 && Clock::now() < deadline)
+  while (!ReadyWorkers().empty() && Clock::now() < deadline)
     std::this_thread::sleep_for(kLeavingInterval);
 }
 

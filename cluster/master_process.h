@@ -2,6 +2,7 @@
 #define TROUPE_CLUSTER_MASTER_PROCESS_H_
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "actors/client.h"
@@ -28,7 +29,7 @@ class MasterProcess {
   // Is given when a client shuts the cluster down, or `stop` is cancelled.
   Dismissal& dismissal() { return *dismissal_; }
 
-  int ReadyWorkers();
+  std::set<std::string> ReadyWorkers();  // Their devices.
 
   // Tells the workers to exit, and waits a short time for them to do so.
   void DismissWorkers();

@@ -55,7 +55,7 @@ struct UpOptions : MasterProcessOptions {
 };
 
 // A master in this process and workers in its children, which are started again
-// if they end. It is ready when all have joined.
+// if they end or stay lost. It is ready when all have joined.
 absl::Status RunUp(const UpOptions& options, CancellationToken& stop);
 
 }  // namespace troupe

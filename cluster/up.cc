@@ -2,20 +2,25 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
+#include <set>
 #include <utility>
 
 #include "cluster/child_process.h"
 #include "cluster/cluster_name.h"
 #include "cluster/master_process.h"
+#include "partition/device_name.h"
 
 namespace troupe {
 namespace {
 
 constexpr std::chrono::milliseconds kStartingInterval{5};
 constexpr std::chrono::milliseconds kWatchInterval{100};
+constexpr std::chrono::seconds kRollCallInterval{1};
 constexpr std::chrono::minutes kTimeToJoin{2};
+// A lost worker that wakes joins again by itself, and has so many failure
+// timeouts for that.
+constexpr int kTimeoutsToRejoin = 3;
 constexpr std::chrono::seconds kTimeToExit{3};
 // Keeps a worker that cannot start from taking the machine.
 constexpr std::chrono::seconds kTimeBetweenStarts{1};
@@ -23,6 +28,8 @@ constexpr std::chrono::seconds kTimeBetweenStarts{1};
 struct Child {
   absl::Status Start() {
     started = Clock::now();
+    has_joined = false;
+    absence = {};
     TROUPE_ASSIGN_OR_RETURN(process, ChildProcess::Start(command, end_signal));
     return absl::OkStatus();
   }
@@ -30,7 +37,11 @@ struct Child {
   std::string name;
   std::vector<std::string> command;
   int end_signal = SIGKILL;
+  int first_task = 0;
+  int tasks = 1;
   Clock::time_point started;
+  bool has_joined = false;
+  Clock::duration absence{};  // Since all its workers were last ready.
   std::unique_ptr<ChildProcess> process;
 };
 
@@ -48,8 +59,10 @@ Child MpiLauncher(int ranks, const std::vector<std::string>& worker_command) {
   if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
   command.insert(command.end(), worker_command.begin(), worker_command.end());
   command.emplace_back("--mpi");
-  return {
-      .name = "mpirun", .command = std::move(command), .end_signal = SIGTERM};
+  return {.name = "mpirun",
+          .command = std::move(command),
+          .end_signal = SIGTERM,
+          .tasks = ranks};
 }
 
 std::vector<Child> PlanChildren(const UpOptions& options,
@@ -63,8 +76,9 @@ std::vector<Child> PlanChildren(const UpOptions& options,
     return children;
   }
   for (int task = 0; task < options.workers; ++task) {
-    children.push_back(
-        {.name = absl::StrCat("worker ", task), .command = command});
+    children.push_back({.name = absl::StrCat("worker ", task),
+                        .command = command,
+                        .first_task = task});
     children.back().command.push_back(absl::StrCat("--task=", task));
   }
   return children;
@@ -74,7 +88,7 @@ std::vector<Child> PlanChildren(const UpOptions& options,
 absl::StatusOr<bool> AwaitJoining(MasterProcess& master, int workers,
                                   std::vector<Child>& children) {
   const Clock::time_point deadline = Clock::now() + kTimeToJoin;
-  while (master.ReadyWorkers() < workers) {
+  while (std::ssize(master.ReadyWorkers()) < workers) {
     if (master.dismissal().WaitFor(kStartingInterval)) return false;
     for (Child& child : children) {
       if (const auto& ending = child.process->Ending())
@@ -82,8 +96,8 @@ absl::StatusOr<bool> AwaitJoining(MasterProcess& master, int workers,
                            " before the cluster was ready");
     }
     if (Clock::now() >= deadline)
-      return DeadlineExceeded("only ", master.ReadyWorkers(), " of ", workers,
-                              " workers joined in time");
+      return DeadlineExceeded("only ", std::ssize(master.ReadyWorkers()),
+                              " of ", workers, " workers joined in time");
   }
   return true;
 }
@@ -94,6 +108,36 @@ void RestartIfEnded(Child& child, const UpOptions& options) {
   options.log(absl::StrCat(child.name, " ", *ending, "; starting it again"));
   if (const absl::Status status = child.Start(); !status.ok())
     options.log(std::string(status.message()));
+}
+
+bool HasAllReady(const Child& child, const std::set<std::string>& ready) {
+  for (int task = child.first_task; task < child.first_task + child.tasks;
+       ++task) {
+    if (!ready.contains(DeviceName{"worker", 0, task, "CPU", 0}.ToString()))
+      return false;
+  }
+  return true;
+}
+
+void EndThoseThatStayAway(MasterProcess& master, std::vector<Child>& children,
+                          const UpOptions& options) {
+  const std::set<std::string> ready = master.ReadyWorkers();
+  const Clock::duration patience =
+      kTimeoutsToRejoin * options.common.failure_timeout;
+  for (Child& child : children) {
+    if (HasAllReady(child, ready)) {
+      child.has_joined = true;
+      child.absence = {};
+      continue;
+    }
+    // Counted, not timed, since this process too may have been stopped.
+    child.absence += kRollCallInterval;
+    if (child.absence > (child.has_joined ? patience : kTimeToJoin) &&
+        !child.process->Ending()) {
+      options.log(child.name + " is lost and has not come back; ending it");
+      child.process->End();
+    }
+  }
 }
 
 }  // namespace
@@ -112,9 +156,14 @@ absl::Status RunUp(const UpOptions& options, CancellationToken& stop) {
   if (!ready) return absl::OkStatus();
   options.on_ready(master->address());
 
-  while (!master->dismissal().WaitFor(kWatchInterval)) {
+  Clock::time_point next_roll_call;
+  do {
+    if (Clock::now() >= next_roll_call) {
+      EndThoseThatStayAway(*master, children, options);
+      next_roll_call = Clock::now() + kRollCallInterval;
+    }
     for (Child& child : children) RestartIfEnded(child, options);
-  }
+  } while (!master->dismissal().WaitFor(kWatchInterval));
   master->DismissWorkers();
   const Clock::time_point deadline = Clock::now() + kTimeToExit;
   for (Child& child : children) child.process->WaitUntil(deadline);

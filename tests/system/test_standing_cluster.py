@@ -1,5 +1,6 @@
 """Starting, using, watching and stopping a standing cluster."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -63,6 +64,15 @@ def test_up_restarts_a_dead_worker(troupe, cluster, transport):
     assert client.ask("run across 1") == "OK 4"
 
 
+def test_up_replaces_a_worker_that_stays_frozen(troupe, transport):
+    cluster = troupe.up("--failure-timeout", 1, *["--mpi"] * (transport == "mpi"))
+    frozen = cluster.workers("pid")[1]
+    freeze(frozen)
+    wait_for(lambda: not is_running(frozen))
+    cluster.await_states("READY", "READY")
+    assert Driver(troupe, cluster.address, "across").ask("run across 1") == "OK 4"
+
+
 def test_a_frozen_rank_is_reported_and_all_ranks_restart_when_it_thaws(troupe):
     cluster = troupe.up("--mpi", "--failure-timeout", 2)
     client = Driver(troupe, cluster.address, "near", "across")
@@ -72,7 +82,8 @@ def test_a_frozen_rank_is_reported_and_all_ranks_restart_when_it_thaws(troupe):
     assert answer.startswith("UNAVAILABLE") and "/task:1/" in answer
     assert client.ask("run near 1") == "OK 2"
     cluster.await_states("READY", "LOST")
-    os.kill(frozen, signal.SIGCONT)
+    with contextlib.suppress(ProcessLookupError):  # On a slow machine `up` may have replaced it.
+        os.kill(frozen, signal.SIGCONT)
     cluster.await_states("READY", "READY")
     client.load("across")
     assert client.ask("run across 1") == "OK 4"
