@@ -16,9 +16,9 @@ class Graph;
 //   ComposedGraph graph;
 //   graph.Import(encoder, {.prefix = "encoder"});
 //   Session* session = *graph.StartSession();
-//   graph.Import(decoder, {.prefix = "decoder", .input_map = {{"code",
-//   "encoder/code"}}}); session->Run({{"encoder/x", x}}, {"decoder/y"}, {},
-//   &fetches);
+//   graph.Import(decoder, {.prefix = "decoder",
+//                          .input_map = {{"code", "encoder/code"}}});
+//   session->Run({{"encoder/x", x}}, {"decoder/y"}, {}, &fetches);
 //
 // Only its session is thread-safe.
 class ComposedGraph {

@@ -46,8 +46,8 @@ absl::Status AddInputs(TFE_Op& op, absl::Span<TFE_TensorHandle* const> handles,
   if (op.argument_count >= args.size()) return absl::OkStatus();
   const ArgSchema& arg = args[op.argument_count++];
   if (IsList(arg) != is_list) {
-    op.argument_count =
-        args.size();  // Now only the total tells where lists end.
+    // Now only the total tells where lists end.
+    op.argument_count = args.size();
   } else if (is_list) {
     op.lists.emplace_back(
         &arg,

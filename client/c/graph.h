@@ -21,8 +21,8 @@ struct TF_Operation {
 
   TF_Graph* owner;
   troupe::Node* node;
-  std::vector<Edge>
-      edges;  // Those that leave it. Guarded by the owner's mutex.
+  // Those that leave it. Guarded by the owner's mutex.
+  std::vector<Edge> edges;
 };
 
 struct TF_Graph {

@@ -9,11 +9,6 @@
 #include "absl/strings/numbers.h"
 #include "client/c/session.h"
 
-struct TF_DeprecatedSession {
-  std::shared_ptr<troupe::Session> session;
-  std::chrono::nanoseconds timeout;
-};
-
 namespace troupe::c {
 namespace {
 
@@ -66,29 +61,6 @@ absl::Status StepPartialRun(Session& session, const char* text,
       });
 }
 
-absl::Status Reset(const SessionOptions& options,
-                   std::vector<std::string> containers) {
-  if (containers.empty()) containers.emplace_back();
-  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
-                          Cluster::Connect({.cluster = options.cluster,
-                                            .threads = options.threads}));
-  return cluster.Reset(containers);
-}
-
-TF_DeviceList* ListDevices(const Session& session, TF_Status* status) {
-  Report(absl::OkStatus(), status);
-  return new TF_DeviceList{session.devices()};
-}
-
-bool CheckIndex(const TF_DeviceList* list, int index, TF_Status* status) {
-  const bool exists =
-      list != nullptr && index >= 0 && index < Count(list->names);
-  return Report(exists
-                    ? absl::OkStatus()
-                    : InvalidArgument("the list has no device number ", index),
-                status);
-}
-
 }  // namespace
 
 extern "C" {
@@ -128,11 +100,6 @@ void TF_DeletePRunHandle(const char* handle) {
   if (run == nullptr) return;
   if (const std::shared_ptr<Session> session = run->session.lock())
     session->AbandonPRun(run->handle);
-}
-
-void TF_Reset(const TF_SessionOptions* options, const char** containers,
-              int num_containers, TF_Status* status) {
-  Report(Reset(options->session, Strings(containers, num_containers)), status);
 }
 
 TF_DeprecatedSession* TF_NewDeprecatedSession(const TF_SessionOptions* options,
@@ -204,40 +171,6 @@ void TF_PRun(TF_DeprecatedSession* session, const char* handle,
                          Array(inputs, num_inputs),
                          Array(outputs, num_outputs)}),
          status);
-}
-
-TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
-  return ListDevices(*session->session(), status);
-}
-
-TF_DeviceList* TF_DeprecatedSessionListDevices(TF_DeprecatedSession* session,
-                                               TF_Status* status) {
-  return ListDevices(*session->session, status);
-}
-
-void TF_DeleteDeviceList(TF_DeviceList* list) { delete list; }
-
-int TF_DeviceListCount(const TF_DeviceList* list) { return Count(list->names); }
-
-const char* TF_DeviceListName(const TF_DeviceList* list, int index,
-                              TF_Status* status) {
-  return CheckIndex(list, index, status) ? list->names[index].c_str() : nullptr;
-}
-
-const char* TF_DeviceListType(const TF_DeviceList* list, int index,
-                              TF_Status* status) {
-  return CheckIndex(list, index, status) ? "CPU" : nullptr;
-}
-
-int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index,
-                                 TF_Status* status) {
-  return CheckIndex(list, index, status) ? 0 : -1;
-}
-
-uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index,
-                                  TF_Status* status) {
-  CheckIndex(list, index, status);
-  return 0;
 }
 
 }  // extern "C"

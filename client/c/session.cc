@@ -56,6 +56,15 @@ absl::StatusOr<TF_Session*> LoadSession(const TF_SessionOptions& options,
   return new TF_Session(graph, std::move(session), options.timeout);
 }
 
+absl::Status Reset(const SessionOptions& options,
+                   std::vector<std::string> containers) {
+  if (containers.empty()) containers.emplace_back();
+  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
+                          Cluster::Connect({.cluster = options.cluster,
+                                            .threads = options.threads}));
+  return cluster.Reset(containers);
+}
+
 absl::Status SerializeTrace(const RunMetadata& trace, TF_Buffer* buffer) {
   pb::RunMetadata proto;
   std::map<std::string, pb::RunMetadata::DeviceStats*> devices;
@@ -154,6 +163,12 @@ void TF_CloseSession(TF_Session* session, TF_Status* status) {
 void TF_DeleteSession(TF_Session* session, TF_Status* status) {
   delete session;
   Report(absl::OkStatus(), status);
+}
+
+void TF_Reset(const TF_SessionOptions* options, const char** containers,
+              int num_containers, TF_Status* status) {
+  const auto names = Array(containers, num_containers);
+  Report(Reset(options->session, {names.begin(), names.end()}), status);
 }
 
 void TF_ExtendSession(TF_Session* session, TF_Status* status) {

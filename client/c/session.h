@@ -21,6 +21,11 @@ struct TF_SessionOptions {
   std::chrono::nanoseconds timeout{0};  // Of a run that sets none.
 };
 
+struct TF_DeprecatedSession {
+  std::shared_ptr<troupe::Session> session;
+  std::chrono::nanoseconds timeout;
+};
+
 struct TF_DeviceList {
   std::vector<std::string> names;
 };
@@ -90,8 +95,8 @@ struct TF_Session {
   void MarkCaughtUp();
 
   TF_Graph* const graph_;
-  const std::shared_ptr<troupe::Session>
-      session_;  // Partial runs' handles watch it.
+  // Partial runs' handles watch it.
+  const std::shared_ptr<troupe::Session> session_;
   const std::chrono::nanoseconds timeout_;
 
   // How much of the graph the session has. Written under the graph's mutex.

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
 #include "client/eager_context.h"
@@ -25,8 +26,7 @@ absl::StatusOr<PartialShape> ShapeOf(TF_Graph& graph, TF_Output output) {
 std::optional<Tensor> Evaluate(Output wanted, const ShapeInference& shapes) {
   EagerContext context({.threads = 1});
   absl::flat_hash_map<Output, Tensor> values;
-  absl::flat_hash_map<const Node*, bool>
-      is_open;  // Its inputs have been asked for.
+  absl::flat_hash_set<const Node*> open;  // Their inputs have been asked for.
   for (std::vector<Output> pending = {wanted}; !pending.empty();) {
     const Output output = pending.back();
     Node* node = output.node;
@@ -38,7 +38,7 @@ std::optional<Tensor> Evaluate(Output wanted, const ShapeInference& shapes) {
                node->role != NodeRole::kOrdinary ||
                node->op.starts_with("Placeholder")) {
       return std::nullopt;
-    } else if (!std::exchange(is_open[node], true)) {
+    } else if (open.insert(node).second) {
       pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
     } else {
       std::vector<Tensor> inputs;

@@ -150,8 +150,8 @@ TF_Tensor* TF_AllocateTensor(TF_DataType type, const int64_t* dims,
   Block* block = capacity < 0 ? nullptr : Block::New(capacity);
   if (block == nullptr) return nullptr;
   block->ConstructElements(DType::kUint8, size);
-  block->borrowed =
-      true;  // No variable may keep what the caller can overwrite.
+  // No variable may keep what the caller can overwrite.
+  block->borrowed = true;
   if (dtype == DType::kString) std::memset(block->data(), 0, size);
   Tensor bytes;
   bytes.Adopt(block, block->data(), DType::kUint8, {size}, size);
