@@ -1,6 +1,7 @@
 """The Python package."""
 
 import gc
+import os
 import pickle
 import signal
 import sys
@@ -110,10 +111,11 @@ def test_writing_to_a_result_changes_no_constant_or_variable(line):
 
 
 def test_variables_are_saved_and_restored(line, tmp_path):
-    line.save_checkpoint(tmp_path / "line")
+    prefix = tmp_path / os.fsdecode(b"not UTF-8 \xe9")
+    line.save_checkpoint(prefix)
     with troupe.Session(LINE, cluster="local://2") as other:
         fails("NOT_FOUND", "absent", other.restore_checkpoint, tmp_path / "absent")
-        other.restore_checkpoint(tmp_path / "line")
+        other.restore_checkpoint(prefix)
         assert other.run("slope") == line.run("slope")
 
 
@@ -264,6 +266,35 @@ time.sleep(0.1)
 print("done")
 """
     assert output_of(sys.executable, "-c", script) == "done\n"
+
+
+FORKED = f"""
+import os, troupe
+def in_a_child(*attempts):
+    if os.fork() != 0:
+        assert os.wait()[1] == 0
+        return
+    for attempt in attempts:
+        try:
+            print(attempt()[0], flush=True)
+        except troupe.Error as error:
+            print(error.code, "spawn" in error.message, flush=True)
+    raise SystemExit  # The parent's objects are collected here too.
+def in_a_new_session():
+    return troupe.Session({str(LINE)!r}).run("rate")
+in_a_child(in_a_new_session)
+cluster = troupe.Cluster("local://2")
+session = troupe.Session({str(LINE)!r}, cluster, force_actors=True)
+rate, stages = session.make_callable(fetch="rate"), session.partial_run(fetch="rate")
+in_a_child(rate, cluster.status, in_a_new_session)
+print(rate()[0].item() > 0)
+"""
+
+
+def test_a_child_forked_after_use_is_refused_and_does_not_hang():
+    before, *after, parent = output_of(sys.executable, "-c", FORKED).splitlines()
+    assert float(before) == pytest.approx(0.1) and parent == "True"
+    assert after == ["FAILED_PRECONDITION True"] * 3
 
 
 def test_mpi_ranks_that_serve_get_control_back():

@@ -1,6 +1,5 @@
 #include "client/python/native/interpreter.h"
 
-#include <pthread.h>
 #include <semaphore.h>
 #include <unistd.h>
 
@@ -20,12 +19,9 @@ class SignalWatch {
  public:
   static SignalWatch& Get() {
     if (instance_ == nullptr) {
-      // A forked child has neither the watching thread nor the same main one.
-      [[maybe_unused]] static const int registered =
-          pthread_atfork(nullptr, nullptr, [] { instance_ = nullptr; });
       auto* const watch = new SignalWatch;
-      if (instance_ == nullptr)
-        instance_ = watch;  // Making it ran Python, and so other threads.
+      // Making it ran Python, and so other threads.
+      if (instance_ == nullptr) instance_ = watch;
     }
     return *instance_;
   }
@@ -105,6 +101,10 @@ class SignalWatch {
   CancellationToken* token_ = nullptr;
 };
 
+// The process that first used Troupe, which only process-wide state can tell a
+// forked child. Guarded by the interpreter's lock.
+pid_t first_user = 0;
+
 }  // namespace
 
 void Check(const absl::Status& status) {
@@ -116,6 +116,17 @@ void Check(const absl::Status& status) {
            message.attr("decode")("utf-8", "backslashreplace"));
   PyErr_SetObject(type.ptr(), error.ptr());
   throw nb::python_error();
+}
+
+bool IsForked() { return first_user != 0 && first_user != getpid(); }
+
+void CheckNotForked() {
+  if (first_user == 0) first_user = getpid();
+  if (IsForked()) {
+    Check(absl::FailedPreconditionError(
+        "this process was forked from one that had used Troupe, and lacks its "
+        "threads; use multiprocessing.get_context('spawn'), or fork first"));
+  }
 }
 
 Unlocked::~Unlocked() {

@@ -23,6 +23,13 @@ T Check(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// True in a process that was forked from one that had used Troupe. It has none
+// of the threads of Troupe or OpenMP, and would wait for them for ever.
+bool IsForked();
+
+// Raises in such a process. Call it before anything that uses Troupe.
+void CheckNotForked();
+
 // Lets other Python threads run while it exists.
 class Unlocked {
  public:
@@ -39,6 +46,7 @@ class Unlocked {
 // lock, and raises its error.
 template <typename Work>
 auto Call(const Work& work) {
+  CheckNotForked();
   return Check([&] {
     const Unlocked unlocked;
     return work();
@@ -50,9 +58,15 @@ auto Call(const Work& work) {
 template <typename T>
 std::shared_ptr<T> Hold(std::unique_ptr<T> object) {
   return {object.release(), [](T* last) {
+            if (IsForked()) return;
             const Unlocked unlocked;
             delete last;
           }};
+}
+
+template <typename T>
+std::shared_ptr<T> Hold(T object) {
+  return Hold(std::make_unique<T>(std::move(object)));
 }
 
 // The cancellation of one run, by the caller's token or, on the main thread, by

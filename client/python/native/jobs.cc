@@ -1,6 +1,7 @@
 #include "client/python/native/jobs.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -44,6 +45,7 @@ nb::dict Describe(const JobInfo& job) {
 // it.
 nb::dict Wait(const Jobs& jobs, JobId id, double timeout, nb::handle on_update,
               nb::handle on_log) {
+  CheckNotForked();
   CancellationToken cancellation;
   std::exception_ptr raised;
   const auto call_python = [&](const auto& call) {
@@ -86,9 +88,9 @@ void BindJobs(nb::module_& module) {
       .def_static(
           "connect",
           [](const std::string& cluster, int threads) {
-            return Call([&] {
+            return Hold(Call([&] {
               return Jobs::Connect({.cluster = cluster, .threads = threads});
-            });
+            }));
           })
       .def(
           "submit",

@@ -1,5 +1,6 @@
 // troupe._native: the C++ API with positional arguments and plain results. The
 // Python files give it its documented form, and _native.pyi has its types.
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <troupe/troupe.h>
@@ -16,8 +17,7 @@ using Names = std::vector<std::string>;
 
 // Each call takes its own pointer, so another thread may release meanwhile.
 struct CallableHolder {
-  explicit CallableHolder(Callable made)
-      : callable(Hold(std::make_unique<Callable>(std::move(made)))) {}
+  explicit CallableHolder(Callable made) : callable(Hold(std::move(made))) {}
 
   std::shared_ptr<Callable> Get() const {
     if (callable == nullptr)
@@ -64,6 +64,7 @@ nb::list Describe(const std::vector<SignatureTensor>& tensors) {
 template <typename Run>
 nb::tuple RunInterruptibly(nb::handle timeout, nb::handle cancellation,
                            const Run& run) {
+  CheckNotForked();
   RunOptions options;
   if (!timeout.is_none()) {
     const auto seconds = static_cast<double>(nb::float_(timeout));
@@ -177,11 +178,11 @@ void BindCluster(nb::module_& module) {
       .def_static(
           "connect",
           [](const std::string& name, int threads, int64_t memory_limit) {
-            return Call([&] {
+            return Hold(Call([&] {
               return Cluster::Connect({.cluster = name,
                                        .threads = threads,
                                        .memory_limit = memory_limit});
-            });
+            }));
           })
       .def("is_client", &Cluster::is_client)
       .def("status", GetStatus)
@@ -235,7 +236,7 @@ void BindSession(nb::module_& module) {
   nb::class_<Self>(module, "Session")
       .def_static("open", OpenSession)
       .def("devices", [](Self& self) { return self.session->devices(); })
-      .def("cluster", [](Self& self) { return self.session->cluster(); })
+      .def("cluster", [](Self& self) { return Hold(self.session->cluster()); })
       .def("signatures", Signatures)
       .def("extend",
            [](Self& self, const nb::bytes& graph) {
@@ -244,12 +245,16 @@ void BindSession(nb::module_& module) {
              });
            })
       .def("save_checkpoint",
-           [](Self& self, const std::string& prefix) {
-             Call([&] { return self.session->SaveCheckpoint(prefix); });
+           [](Self& self, const nb::bytes& prefix) {
+             Call([&, path = std::string(View(prefix))] {
+               return self.session->SaveCheckpoint(path);
+             });
            })
       .def("restore_checkpoint",
-           [](Self& self, const std::string& prefix) {
-             Call([&] { return self.session->RestoreCheckpoint(prefix); });
+           [](Self& self, const nb::bytes& prefix) {
+             Call([&, path = std::string(View(prefix))] {
+               return self.session->RestoreCheckpoint(path);
+             });
            })
       .def("compile",
            [](Self& self, const Names& feed, const Names& fetch,
@@ -280,6 +285,7 @@ void BindSession(nb::module_& module) {
            nb::arg().none(), nb::arg().none())
       .def("abandon_partial_run",
            [](Self& self, PartialRunHandle run) {
+             if (IsForked()) return;
              const Unlocked unlocked;
              self.session->AbandonPRun(run);
            })

@@ -1,7 +1,9 @@
 """Runs and trains TensorFlow graphs on one machine or many, without TensorFlow.
 
-with troupe.Session("model", cluster="local://2") as session:
-    outputs = session.signature("serving_default")(x=x)
+For example:
+
+    with troupe.Session("model", cluster="local://2") as session:
+        outputs = session.signature("serving_default")(x=x)
 """
 
 from troupe._callable import Callable, Signature, SignatureSpec, TensorSpec

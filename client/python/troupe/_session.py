@@ -110,11 +110,11 @@ class Session:
 
     def save_checkpoint(self, prefix: str | os.PathLike[str]) -> None:
         """Writes the variables in TensorFlow's format. Workers need not see the files."""
-        self._native.save_checkpoint(os.fspath(prefix))
+        self._native.save_checkpoint(os.fsencode(prefix))
 
     def restore_checkpoint(self, prefix: str | os.PathLike[str]) -> None:
         """Reads the variables. A damaged checkpoint changes none of them."""
-        self._native.restore_checkpoint(os.fspath(prefix))
+        self._native.restore_checkpoint(os.fsencode(prefix))
 
     def make_callable(self, feed: Names = (), fetch: Names = (), target: Names = ()) -> Callable:
         """Tensors are named "node" or "node:1". Targets are nodes that run for their effects."""
