@@ -75,6 +75,7 @@ if(TARGET troupe_python)
   install(TARGETS troupe_python DESTINATION ${python_folder})
   install(DIRECTORY client/python/troupe/ DESTINATION ${python_folder} PATTERN __pycache__ EXCLUDE)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS python3-numpy)
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/cmake/prerm)
 endif()
 
 set(CPACK_GENERATOR DEB)
