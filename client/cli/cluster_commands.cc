@@ -5,7 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "actors/network_address.h"
-#include "client/cli/job_commands.h"
+#include "client/cli/job_reports.h"
+#include "client/cli/output.h"
 #include "client/jobs.h"
 #include "cluster/child_process.h"
 #include "cluster/cluster_name.h"
@@ -44,10 +45,6 @@ Json::Value ToJson(const ClusterStatus& status) {
   return json;
 }
 
-std::string Count(int64_t number, const std::string& noun) {
-  return absl::StrCat(number, " ", noun, number == 1 ? "" : "s");
-}
-
 absl::StatusOr<std::vector<JobInfo>> UnfinishedJobs(const CommonFlags& flags) {
   if (ClusterName::Parse(flags.cluster.cluster)->kind !=
       ClusterName::Kind::kStanding)
@@ -65,6 +62,11 @@ absl::Status ShowStatus(const CommonFlags& flags) {
   TROUPE_ASSIGN_OR_RETURN(const ClusterStatus status, cluster.GetStatus());
   TROUPE_ASSIGN_OR_RETURN(const std::vector<JobInfo> jobs,
                           UnfinishedJobs(flags));
+  if (!flags.NamesCluster()) {
+    std::cerr << "troupe: no cluster is named, so this is the command's own "
+                 "worker; give --cluster the address that 'troupe up' "
+                 "printed, or set TROUPE_CLUSTER\n";
+  }
   if (flags.json) {
     Json::Value json = ToJson(status);
     json["jobs"] = ToJson(jobs);
@@ -86,8 +88,8 @@ absl::Status ShowStatus(const CommonFlags& flags) {
     PrintJobs(jobs);
   }
   std::cout << "\n"
-            << Count(status.sessions, "session") << ", "
-            << Count(status.plans, "plan") << "\n";
+            << CountText(status.sessions, "session") << ", "
+            << CountText(status.plans, "plan") << "\n";
   if (!status.published.empty())
     std::cout << "published: " << absl::StrJoin(status.published, ", ") << "\n";
   for (const WorkerStatus& worker : status.workers) {
@@ -147,6 +149,7 @@ void AddClusterCommands(CommandLine& command_line) {
       "troupe status --cluster troupe://127.0.0.1:7400", ShowStatus);
   command_line.Add("down", "Stop a standing cluster's master and workers",
                    "troupe down --cluster troupe://127.0.0.1:7400", ShutDown);
+  AddPublishCommand(command_line);
   const auto name = std::make_shared<std::string>();
   command_line
       .Add("unpublish", "Free a published callable's name",

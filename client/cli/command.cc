@@ -1,15 +1,15 @@
 #include "client/cli/command.h"
 
-#include <json/writer.h>
-
 #include <CLI/CLI.hpp>
-#include <algorithm>
+#include <cstdlib>
 #include <iostream>
 #include <map>
 #include <type_traits>
 #include <utility>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/core/near_names.h"
 
 namespace troupe {
 namespace {
@@ -18,7 +18,103 @@ template <typename T>
 constexpr bool kIsOptional = std::is_same_v<T, std::optional<int>> ||
                              std::is_same_v<T, std::optional<std::string>>;
 
+constexpr int kUsageError = 2;
+constexpr double kLongestTimeoutSeconds = 1e9;
+constexpr double kLargestSizeBytes = 1e18;
+
+// Unlike CLI::Range, this refuses NaN.
+CLI::Validator Within(double least, double most, const std::string& unit) {
+  const auto check = [=](const std::string& text) -> std::string {
+    double number = 0;
+    if (absl::SimpleAtod(text, &number) && number >= least && number <= most)
+      return "";
+    return absl::StrCat("it must be from ", least, " to ", most, " ", unit);
+  };
+  return {check, ""};
+}
+
+// Rounds up, since a time of zero means no deadline.
+template <typename Duration>
+void AddSeconds(CLI::App& app, const std::string& name, Duration& value,
+                double least, double most, const std::string& help) {
+  app.add_option_function<double>(
+         name,
+         [&value](double seconds) {
+           value = std::chrono::ceil<Duration>(
+               std::chrono::duration<double>(seconds));
+         },
+         help)
+      ->check(Within(least, most, "seconds"))
+      ->type_name("SECONDS");
+}
+
+void AddCommonFlags(CLI::App& app, CommonFlags& flags) {
+  const std::string own_group = app.option_defaults()->get_group();
+  app.option_defaults()->group("Options of every command");
+  Command(app)
+      .Flag("--cluster", flags.cluster.cluster,
+            "local://N, troupe://HOST:PORT, mpi:// or slurm://PARTITION; by "
+            "default $TROUPE_CLUSTER")
+      .Flag("--json", flags.json, "Print one JSON object")
+      .Flag("--threads", flags.cluster.threads,
+            "Threads for each device; by default its share of the cores")
+      .Flag("--insecure", flags.cluster.insecure,
+            "Do without TLS; allowed only on loopback");
+  app.get_option("--threads")->check(Within(0, 65536, "threads"));
+  AddSeconds(app, "--failure-timeout", flags.cluster.failure_timeout, 0.1,
+             86400,
+             "The silence after which a process counts as lost; by default 10");
+  app.option_defaults()->group(own_group);
+}
+
+// Empty if `app` was given no unknown flag.
+std::string DescribeUnknownFlag(const CLI::App& app) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames())
+      flags.push_back("--" + name);
+  }
+  for (const std::string& word : app.remaining()) {
+    if (!word.starts_with("--") || word == "--") continue;
+    const std::string flag = word.substr(0, word.find('='));
+    return absl::StrCat("there is no flag '", flag, "'",
+                        SuggestNames(flag, {flags.begin(), flags.end()}));
+  }
+  return "";
+}
+
+std::string DescribeUsageError(const CLI::App* program,
+                               const CLI::Error& error) {
+  const std::vector<CLI::App*> chosen = program->get_subcommands();
+  std::string problem;
+  if (!chosen.empty() &&
+      dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr) {
+    problem = program->remaining().empty()
+                  ? DescribeUnknownFlag(*chosen[0])
+                  : "the command comes first, and its flags after it";
+  }
+  return absl::StrCat(
+      "troupe: ", problem.empty() ? error.what() : problem, "\nSee 'troupe ",
+      chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help'.\n");
+}
+
+// Throws, as the parser does, unless `word` is one of the program's commands.
+void CheckCommand(const CLI::App& program, const std::string& word) {
+  std::vector<absl::string_view> names;
+  for (const CLI::App* command : program.get_subcommands({})) {
+    if (command->get_name() == word) return;
+    names.push_back(command->get_name());
+  }
+  throw CLI::ValidationError(absl::StrCat("there is no command '", word, "'",
+                                          SuggestNames(word, names)));
+}
+
 }  // namespace
+
+bool CommonFlags::NamesCluster() const {
+  const char* preset = std::getenv("TROUPE_CLUSTER");
+  return !cluster.cluster.empty() || (preset != nullptr && *preset != '\0');
+}
 
 template <typename T>
 Command& Command::Flag(const std::string& name, T& value,
@@ -40,8 +136,6 @@ template Command& Command::Flag(const std::string&, bool&, const std::string&);
 template Command& Command::Flag(const std::string&, int&, const std::string&);
 template Command& Command::Flag(const std::string&, int64_t&,
                                 const std::string&);
-template Command& Command::Flag(const std::string&, double&,
-                                const std::string&);
 template Command& Command::Flag(const std::string&, std::string&,
                                 const std::string&);
 template Command& Command::Flag(const std::string&, std::optional<int>&,
@@ -55,7 +149,15 @@ Command& Command::Size(const std::string& name, int64_t& value,
                        const std::string& help) {
   app_.add_option(name, value, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->check(Within(0, kLargestSizeBytes, "bytes"))
       ->type_name("SIZE");
+  return *this;
+}
+
+Command& Command::Seconds(const std::string& name,
+                          std::chrono::nanoseconds& value,
+                          const std::string& help) {
+  AddSeconds(app_, name, value, 0, kLongestTimeoutSeconds, help);
   return *this;
 }
 
@@ -64,6 +166,7 @@ struct CommandLine::State {
       "Runs and trains TensorFlow graphs on one machine or many, without "
       "TensorFlow.",
       "troupe"};
+  std::string group;
   CommonFlags flags;
   std::map<const CLI::App*, std::function<absl::Status(const CommonFlags&)>>
       commands;
@@ -72,82 +175,46 @@ struct CommandLine::State {
 CommandLine::CommandLine() : state_(std::make_unique<State>()) {
   state_->app.require_subcommand(1);
   state_->app.set_version_flag("--version", TROUPE_VERSION);
+  state_->app.failure_message(DescribeUsageError);
+  state_->app.footer("'troupe COMMAND --help' gives its flags and an example.");
 }
 
 CommandLine::~CommandLine() = default;
+
+void CommandLine::StartGroup(const std::string& title) {
+  state_->group = title;
+}
 
 Command CommandLine::Add(const std::string& name, const std::string& summary,
                          const std::string& example,
                          std::function<absl::Status(const CommonFlags&)> run) {
   CLI::App* app = state_->app.add_subcommand(name, summary);
-  app->footer("Example:\n  " + example);
+  app->group(state_->group)->footer("Example:\n  " + example);
   state_->commands[app] = std::move(run);
-  CommonFlags& flags = state_->flags;
-  app->add_option_function<double>(
-         "--failure-timeout",
-         [&flags](double seconds) {
-           flags.cluster.failure_timeout =
-               std::chrono::round<std::chrono::milliseconds>(
-                   std::chrono::duration<double>(seconds));
-         },
-         "Seconds of silence after which a process counts as lost; by default "
-         "10")
-      ->check(CLI::Range(0.1, 86400.0).description(""));
-  return Command(*app)
-      .Flag("--cluster", flags.cluster.cluster,
-            "local://N, troupe://HOST:PORT, mpi:// or slurm://PARTITION; by "
-            "default $TROUPE_CLUSTER")
-      .Flag("--threads", flags.cluster.threads,
-            "Threads for each device; by default its share of the cores")
-      .Flag("--insecure", flags.cluster.insecure,
-            "Do without TLS; allowed only on loopback")
-      .Flag("--json", flags.json, "Print one JSON object");
+  AddCommonFlags(*app, state_->flags);
+  return Command(*app);
 }
 
 int CommandLine::Run(int argc, char** argv) {
-  try {
-    state_->app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return state_->app.exit(error) == 0 ? EXIT_SUCCESS : 2;
+  CLI::App& program = state_->app;
+  if (argc < 2) {
+    std::cerr << program.help();
+    return kUsageError;
   }
-  const absl::Status status =
-      state_->commands[state_->app.get_subcommands().front()](state_->flags);
+  try {
+    if (argv[1][0] != '-') CheckCommand(program, argv[1]);
+    program.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return program.exit(error) == 0 ? EXIT_SUCCESS : kUsageError;
+  }
+  absl::Status status =
+      state_->commands[program.get_subcommands().front()](state_->flags);
+  if (!std::cout.flush())
+    status.Update(absl::DataLossError("cannot write to standard output"));
   if (status.ok()) return EXIT_SUCCESS;
   std::cerr << "troupe: " << absl::StatusCodeToString(status.code()) << ": "
             << status.message() << "\n";
   return EXIT_FAILURE;
-}
-
-void PrintJson(const Json::Value& value) {
-  Json::StreamWriterBuilder writer;
-  writer["indentation"] = "";
-  std::cout << Json::writeString(writer, value) << std::endl;
-}
-
-void PrintTable(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<size_t> widths;
-  for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      std::cout << row[i]
-                << (i + 1 < row.size()
-                        ? std::string(widths[i] - row[i].size() + 2, ' ')
-                        : "");
-    }
-    std::cout << "\n";
-  }
-}
-
-std::string ByteCount(int64_t bytes) {
-  if (bytes < 1024) return absl::StrFormat("%d B", bytes);
-  double amount = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  for (; amount >= 1024; amount /= 1024) ++unit;
-  return absl::StrFormat("%.1f %ciB", amount, *unit);
 }
 
 }  // namespace troupe

@@ -1,10 +1,9 @@
-// What the commands of the `troupe` program share. CLI11 takes long to compile,
-// so only command.cc sees it.
+// Declaring and parsing the commands of the `troupe` program. CLI11 takes long
+// to compile, so only command.cc sees it.
 #ifndef TROUPE_CLIENT_CLI_COMMAND_H_
 #define TROUPE_CLIENT_CLI_COMMAND_H_
 
-#include <json/value.h>
-
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -23,6 +22,8 @@ namespace troupe {
 
 // The flags that every command takes.
 struct CommonFlags {
+  bool NamesCluster() const;  // By --cluster or TROUPE_CLUSTER.
+
   ClusterOptions cluster;
   bool json = false;
 };
@@ -33,8 +34,8 @@ class Command {
   explicit Command(CLI::App& app) : app_(app) {}
 
   // `name` is "--flag" or "-f,--flag", or "NAME" for a positional argument,
-  // which is required unless it is a std::optional. T is bool, int, int64_t,
-  // double or std::string, an optional int or string, or a vector of strings,
+  // which is required unless it is a std::optional. T is bool, int, int64_t
+  // or std::string, an optional int or string, or a vector of strings,
   // for a flag that may be repeated.
   template <typename T>
   Command& Flag(const std::string& name, T& value, const std::string& help);
@@ -42,6 +43,10 @@ class Command {
   // A number of bytes, which may have a unit, as in "512MiB".
   Command& Size(const std::string& name, int64_t& value,
                 const std::string& help);
+
+  // A time in seconds, which may have a fraction.
+  Command& Seconds(const std::string& name, std::chrono::nanoseconds& value,
+                   const std::string& help);
 
  private:
   CLI::App& app_;
@@ -51,6 +56,9 @@ class CommandLine {
  public:
   CommandLine();
   ~CommandLine();
+
+  // `troupe --help` lists the commands added next under `title`.
+  void StartGroup(const std::string& title);
 
   Command Add(const std::string& name, const std::string& summary,
               const std::string& example,
@@ -64,21 +72,13 @@ class CommandLine {
   std::unique_ptr<State> state_;
 };
 
-// One object on standard output.
-void PrintJson(const Json::Value& value);
-
-// Rows as aligned columns on standard output.
-void PrintTable(const std::vector<std::vector<std::string>>& rows);
-
-// "12 B", "3.4 MiB".
-std::string ByteCount(int64_t bytes);
-
-// Each of these is in the file of its name.
 void AddModelCommands(CommandLine& command_line);
 void AddTrainCommand(CommandLine& command_line);
-void AddClusterCommands(CommandLine& command_line);
-void AddJobCommands(CommandLine& command_line);
 void AddStandingCommands(CommandLine& command_line);
+void AddClusterCommands(CommandLine& command_line);
+void AddPublishCommand(CommandLine& command_line);
+void AddJobCommands(CommandLine& command_line);
+void AddBatchScriptCommands(CommandLine& command_line);
 
 }  // namespace troupe
 

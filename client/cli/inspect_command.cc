@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "client/cli/model_commands.h"
+#include "client/cli/output.h"
 #include "partition/inline_calls.h"
 #include "partition/nested_functions.h"
 #include "partition/prune_rewrite.h"

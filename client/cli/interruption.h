@@ -1,6 +1,7 @@
 #ifndef TROUPE_CLIENT_CLI_INTERRUPTION_H_
 #define TROUPE_CLIENT_CLI_INTERRUPTION_H_
 
+#include <atomic>
 #include <thread>
 
 #include "runtime/core/cancellation.h"

@@ -1,14 +1,13 @@
-#include "client/cli/job_commands.h"
-
-#include <algorithm>
+// The commands for the jobs of a standing cluster or Slurm.
 #include <csignal>
 #include <iostream>
 #include <map>
 #include <memory>
 
-#include "absl/strings/ascii.h"
-#include "absl/time/time.h"
+#include "client/cli/command.h"
 #include "client/cli/interruption.h"
+#include "client/cli/job_reports.h"
+#include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
 #include "client/jobs.h"
 #include "cluster/child_process.h"
@@ -18,8 +17,6 @@
 namespace troupe {
 namespace {
 
-constexpr double kLongestTimeoutSeconds = 1e9;
-
 struct JobFlags {
   std::string path;
   SubmitOptions submit;
@@ -28,30 +25,8 @@ struct JobFlags {
   JobId id = 0;
   std::optional<int> listed;
   bool follow = false;
-  double timeout = 0;
+  std::chrono::nanoseconds timeout{0};
 };
-
-Json::Value ToJson(const JobInfo& job) {
-  Json::Value json = ToJson(job.progress);
-  json["id"] = job.id;
-  json["name"] = job.name;
-  json["state"] = job.state_name();
-  json["note"] = job.note;
-  json["step"] = job.progress.steps;
-  json["total_steps"] = job.progress.total_steps;
-  json["workers"] = job.workers;
-  json["restarts"] = job.restarts;
-  json["submitted"] = job.submitted.time_since_epoch().count();
-  Json::Value& devices = json["devices"] = Json::arrayValue;
-  for (const std::string& device : job.devices) devices.append(device);
-  return json;
-}
-
-// Others' text must not break the table or drive the terminal.
-std::string Printable(std::string text) {
-  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');
-  return text;
-}
 
 std::string StateText(const JobInfo& job) {
   return absl::StrCat("job ", job.id, " is ", job.state_name(),
@@ -129,8 +104,6 @@ absl::Status Logs(const Jobs& jobs, const CommonFlags& common,
 }
 
 absl::StatusOr<JobInfo> WaitWithBar(const Jobs& jobs, const JobFlags& flags) {
-  if (!(flags.timeout >= 0 && flags.timeout <= kLongestTimeoutSeconds))
-    return InvalidArgument("--timeout must be from 0 to 1e9 seconds");
   ProgressBar bar;
   std::string shown_state;
   int64_t shown_steps = 0;
@@ -141,9 +114,7 @@ absl::StatusOr<JobInfo> WaitWithBar(const Jobs& jobs, const JobFlags& flags) {
     if (std::exchange(shown_steps, job.progress.steps) != job.progress.steps)
       bar.Update(job.progress);
   };
-  return jobs.Wait(flags.id, {.timeout = std::chrono::ceil<Clock::duration>(
-                                  std::chrono::duration<double>(flags.timeout)),
-                              .on_update = show});
+  return jobs.Wait(flags.id, {.timeout = flags.timeout, .on_update = show});
 }
 
 absl::Status Wait(const Jobs& jobs, const CommonFlags& common,
@@ -162,47 +133,7 @@ absl::Status Cancel(const Jobs& jobs, const CommonFlags& common,
   return Show(common, jobs.Cancel(flags.id));
 }
 
-void AddBatchScriptCommands(CommandLine& command_line) {
-  const auto folder = std::make_shared<std::string>();
-  command_line
-      .Add("slurm-rank", "In a batch script: run one rank of a submitted job",
-           "srun troupe slurm-rank FOLDER",
-           [folder](const CommonFlags& common) {
-             Interruption interruption(Interruption::From::kScheduler);
-             std::signal(SIGXFSZ, SIG_IGN);
-             return RunSlurmRank(*folder, common.cluster, interruption.token());
-           })
-      .Flag("FOLDER", *folder, "The one that 'troupe submit' made");
-  command_line
-      .Add("slurm-end", "In a batch script: requeue a job that is to go on",
-           "troupe slurm-end FOLDER",
-           [folder](const CommonFlags&) { return EndSlurmRun(*folder); })
-      .Flag("FOLDER", *folder, "The one that 'troupe submit' made");
-}
-
 }  // namespace
-
-Json::Value ToJson(const std::vector<JobInfo>& jobs) {
-  Json::Value json = Json::arrayValue;
-  for (const JobInfo& job : jobs) json.append(ToJson(job));
-  return json;
-}
-
-void PrintJobs(const std::vector<JobInfo>& jobs) {
-  std::vector<std::vector<std::string>> rows = {{"JOB", "NAME", "STATE", "STEP",
-                                                 "WORKERS", "RESTARTS",
-                                                 "SUBMITTED", "NOTE"}};
-  for (const JobInfo& job : jobs) {
-    rows.push_back(
-        {absl::StrCat(job.id), Printable(job.name), job.state_name(),
-         absl::StrCat(job.progress.steps, "/", job.progress.total_steps),
-         absl::StrCat(job.workers), absl::StrCat(job.restarts),
-         absl::FormatTime("%Y-%m-%d %H:%M", absl::FromChrono(job.submitted),
-                          absl::LocalTimeZone()),
-         Printable(job.note)});
-  }
-  PrintTable(rows);
-}
 
 void AddJobCommands(CommandLine& command_line) {
   const auto flags = std::make_shared<JobFlags>();
@@ -241,12 +172,29 @@ void AddJobCommands(CommandLine& command_line) {
   add("wait", "Show a job's progress until it ends, and fail if it does",
       "troupe wait 1", Wait)
       .Flag("ID", flags->id, id_help)
-      .Flag("--timeout", flags->timeout,
-            "Seconds after which to stop waiting; the job goes on");
+      .Seconds("--timeout", flags->timeout,
+               "How long to wait; the job goes on afterwards");
   add("cancel", "Stop a job, at a checkpoint if it is running",
       "troupe cancel 1", Cancel)
       .Flag("ID", flags->id, id_help);
-  AddBatchScriptCommands(command_line);
+}
+
+void AddBatchScriptCommands(CommandLine& command_line) {
+  const auto folder = std::make_shared<std::string>();
+  command_line
+      .Add("slurm-rank", "Run one rank of a submitted job",
+           "srun troupe slurm-rank FOLDER",
+           [folder](const CommonFlags& common) {
+             Interruption interruption(Interruption::From::kScheduler);
+             std::signal(SIGXFSZ, SIG_IGN);
+             return RunSlurmRank(*folder, common.cluster, interruption.token());
+           })
+      .Flag("FOLDER", *folder, "The one that 'troupe submit' made");
+  command_line
+      .Add("slurm-end", "Requeue a job that is to go on",
+           "troupe slurm-end FOLDER",
+           [folder](const CommonFlags&) { return EndSlurmRun(*folder); })
+      .Flag("FOLDER", *folder, "The one that 'troupe submit' made");
 }
 
 }  // namespace troupe

@@ -11,43 +11,23 @@ constexpr char kModelHelp[] =
 constexpr char kTagHelp[] = "A tag of the SavedModel's graph; by default serve";
 constexpr char kInitHelp[] =
     "A node to run once beforehand, such as a GraphDef's initializer";
+constexpr char kFeedNameHelp[] = "A signature's input or a tensor, to be fed";
 
-void AddTensorFlags(Command& command, CallableFlags& flags) {
+void AddCallableFlags(Command& command, CallableFlags& flags,
+                      const std::string& feed_help) {
   command
       .Flag("--signature", flags.signature,
-            "A SavedModel's signature; by default serving_default, if nothing "
-            "is fetched")
-      .Flag("--feed", flags.feeds,
-            "NAME=FILE: a tensor or a signature's input, and a .npy, .npz or "
-            "IDX file; for publish, only NAME")
+            "A SavedModel's signature; by default serving_default")
+      .Flag("--feed", flags.feeds, feed_help)
       .Flag("--fetch", flags.fetches,
-            "A tensor, or one of a signature's outputs")
+            "A signature's output or a tensor; by default all the outputs")
       .Flag("--target", flags.targets, "A node to run for its effect")
       .Flag("--tag", flags.tags, kTagHelp)
       .Flag("--no-optimize", flags.no_optimize,
             "Run the graph as it is written");
 }
 
-void AddPublish(CommandLine& command_line) {
-  const auto flags = std::make_shared<PublishFlags>();
-  Command command = command_line.Add(
-      "publish",
-      "Leave a callable on a standing cluster, for any client to run",
-      "troupe publish classifier model --cluster troupe://127.0.0.1:7400",
-      [flags](const CommonFlags& common) {
-        return PublishModel(common, *flags);
-      });
-  command.Flag("NAME", flags->name, "The name that clients attach to");
-  AddCallableFlags(command, flags->callable);
-  command.Flag("--init", flags->init, kInitHelp);
-}
-
 }  // namespace
-
-void AddCallableFlags(Command& command, CallableFlags& flags) {
-  command.Flag("MODEL", flags.model, kModelHelp);
-  AddTensorFlags(command, flags);
-}
 
 void AddModelCommands(CommandLine& command_line) {
   const auto inspect = std::make_shared<ModelFlags>();
@@ -66,7 +46,8 @@ void AddModelCommands(CommandLine& command_line) {
       "plan", "Show the partitions and transfers of a callable",
       "troupe plan graph.pb --feed x --fetch y --cluster local://2 --dot",
       [plan](const CommonFlags& common) { return PlanModel(common, *plan); });
-  AddCallableFlags(plan_command, plan->callable);
+  plan_command.Flag("MODEL", plan->callable.model, kModelHelp);
+  AddCallableFlags(plan_command, plan->callable, kFeedNameHelp);
   plan_command.Flag("--dot", plan->dot, "Print a drawing for Graphviz");
 
   command_line.Add("ops", "List the ops that Troupe runs",
@@ -80,12 +61,16 @@ void AddModelCommands(CommandLine& command_line) {
   command.Flag("MODEL", run->model, kModelHelp)
       .Flag("--attach", run->attach,
             "Run the callable published under this name, in place of a model");
-  AddTensorFlags(command, run->callable);
+  AddCallableFlags(command, run->callable,
+                   "NAME=FILE: a signature's input or a tensor, and a .npy, "
+                   ".npz or IDX file");
   command.Flag("--init", run->init, kInitHelp)
-      .Flag("--out", run->out, "Write the results to this .npz file")
+      .Flag("--out", run->out,
+            "Write the results to this .npz file, or the only one to this .npy "
+            "file")
       .Flag("--repeat", run->repeat,
             "Run this many more times, and report the time a step")
-      .Flag("--timeout", run->timeout, "Seconds that a step may take")
+      .Seconds("--timeout", run->timeout, "How long a step may take")
       .Flag("--restore", run->restore,
             "Read the variables from the checkpoint with this prefix first")
       .Flag("--save", run->save,
@@ -94,7 +79,21 @@ void AddModelCommands(CommandLine& command_line) {
             "Report the costliest ops of the last step")
       .Flag("--trace", run->trace,
             "Write the last step's timeline to this .json file, for Perfetto");
-  AddPublish(command_line);
+}
+
+void AddPublishCommand(CommandLine& command_line) {
+  const auto flags = std::make_shared<PublishFlags>();
+  Command command = command_line.Add(
+      "publish",
+      "Leave a callable on a standing cluster, for any client to run",
+      "troupe publish classifier model --cluster troupe://127.0.0.1:7400",
+      [flags](const CommonFlags& common) {
+        return PublishModel(common, *flags);
+      });
+  command.Flag("NAME", flags->name, "The name that clients attach to")
+      .Flag("MODEL", flags->callable.model, kModelHelp);
+  AddCallableFlags(command, flags->callable, kFeedNameHelp);
+  command.Flag("--init", flags->init, kInitHelp);
 }
 
 }  // namespace troupe

@@ -2,6 +2,8 @@
 #ifndef TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_
 #define TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_
 
+#include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,8 +26,6 @@ struct CallableFlags : ModelFlags {
   bool no_optimize = false;
 };
 
-void AddCallableFlags(Command& command, CallableFlags& flags);
-
 // What the flags ask for, in the graph's own names.
 struct RequestedCallable {
   static absl::StatusOr<RequestedCallable> From(
@@ -36,7 +36,12 @@ struct RequestedCallable {
   static absl::StatusOr<RequestedCallable> From(const CallableFlags& flags,
                                                 const ProgramShape& shape);
 
+  // `status` of compiling `options`, with the signature's names if one of the
+  // user's was not found.
+  absl::Status Explain(const absl::Status& status) const;
+
   CallableOptions options;
+  Signature signature;                  // Empty if none applies.
   std::vector<std::string> feed_files;  // Empty for a feed that was given none.
   std::vector<std::string> feed_labels;  // These two: as the user knows them.
   std::vector<std::string> fetch_labels;
@@ -49,7 +54,7 @@ struct RunFlags {
   std::vector<std::string> init;
   std::string out;
   int64_t repeat = 0;
-  double timeout = 0;
+  std::chrono::nanoseconds timeout{0};
   std::string restore;
   std::string save;
   bool profile = false;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/model_commands.h"
+#include "client/cli/output.h"
 #include "partition/make_plan.h"
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/graph/attr_proto.h"
@@ -23,14 +24,18 @@ bool IsTransfer(const pb::NodeDef& node) {
 }
 
 struct Transfer {
-  static Transfer Of(const pb::NodeDef& node) {
+  // `device` holds `node`. The copies of a feed share one `recv_device`, so
+  // only that tells where each goes.
+  static Transfer Of(const pb::NodeDef& node, const std::string& device) {
     const Attributes attrs = DecodeAttrs(node.attr()).value_or(Attributes());
     const bool sends = node.op() == "_Send";
-    const bool with_client = attrs.Bool("client_terminated");
+    const std::string far_end =
+        attrs.Bool("client_terminated")
+            ? kClient
+            : attrs.String(sends ? "recv_device" : "send_device");
     return {attrs.String("tensor_name"),
-            attrs.Type(sends ? "T" : "tensor_type"),
-            with_client && !sends ? kClient : attrs.String("send_device"),
-            with_client && sends ? kClient : attrs.String("recv_device")};
+            attrs.Type(sends ? "T" : "tensor_type"), sends ? device : far_end,
+            sends ? far_end : device};
   }
 
   std::string tensor;
@@ -44,12 +49,13 @@ Json::Value DescribePlan(const pb::Plan& plan) {
   json["partitions"] = json["transfers"] = Json::arrayValue;
   for (int i = 0; i < plan.partition_size(); ++i) {
     Json::Value& partition = json["partitions"].append(Json::objectValue);
-    partition["device"] = plan.interface().worker(i).device();
+    const std::string& device = plan.interface().worker(i).device();
+    partition["device"] = device;
     Json::Value& nodes = partition["nodes"] = Json::objectValue;
     for (const pb::NodeDef& node : plan.partition(i).graph().node()) {
       if (!IsTransfer(node)) {
         nodes[node.name()] = node.op();
-      } else if (const Transfer transfer = Transfer::Of(node);
+      } else if (const Transfer transfer = Transfer::Of(node, device);
                  node.op() == "_Recv" || transfer.to == kClient) {
         Json::Value& row = json["transfers"].append(Json::objectValue);
         row["tensor"] = transfer.tensor;
@@ -109,9 +115,10 @@ void PrintDot(const pb::Plan& plan) {
                "fillcolor=white, fontname=Helvetica];\n";
   std::map<std::string, Transfer> received;  // By the name of the `_Recv`.
   for (int i = 0; i < plan.partition_size(); ++i) {
+    const std::string& device = plan.interface().worker(i).device();
     std::string ovals;
     std::cout << "  subgraph cluster_" << i
-              << " {\n    label=" << Quoted(plan.interface().worker(i).device())
+              << " {\n    label=" << Quoted(device)
               << "; style=filled; color=whitesmoke; fontname=Helvetica;\n";
     for (const pb::NodeDef& node : plan.partition(i).graph().node()) {
       if (!IsTransfer(node)) {
@@ -120,7 +127,7 @@ void PrintDot(const pb::Plan& plan) {
                   << "];\n";
         continue;
       }
-      const Transfer transfer = Transfer::Of(node);
+      const Transfer transfer = Transfer::Of(node, device);
       if (transfer.from == kClient || transfer.to == kClient) {
         absl::StrAppend(&ovals, "  ", Quoted(node.name()),
                         " [shape=oval, label=", Quoted(transfer.tensor),
@@ -181,14 +188,15 @@ absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
     options.add_fetch(name);
   for (const std::string& name : requested.options.target)
     options.add_target(name);
-  TROUPE_ASSIGN_OR_RETURN(const pb::Plan plan,
-                          MakePlan(graph, options,
-                                   {.kernels = &CpuKernels(),
-                                    .optimize = !flags.callable.no_optimize}));
+  const absl::StatusOr<pb::Plan> plan = MakePlan(
+      graph, options,
+      {.kernels = &CpuKernels(), .optimize = !flags.callable.no_optimize});
+  TROUPE_RETURN_IF_ERROR(requested.Explain(plan.status()));
   if (flags.dot) {
-    PrintDot(plan);
+    PrintDot(*plan);
   } else {
-    common.json ? PrintJson(DescribePlan(plan)) : PrintPlan(DescribePlan(plan));
+    common.json ? PrintJson(DescribePlan(*plan))
+                : PrintPlan(DescribePlan(*plan));
   }
   return absl::OkStatus();
 }

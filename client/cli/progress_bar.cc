@@ -7,7 +7,6 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 
 namespace troupe {
 namespace {
@@ -20,12 +19,6 @@ int TerminalColumns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0
              ? size.ws_col
              : 80;
-}
-
-Json::Value ScalarsJson(const std::map<std::string, double>& scalars) {
-  Json::Value json = Json::objectValue;
-  for (const auto& [name, value] : scalars) json[name] = value;
-  return json;
 }
 
 }  // namespace
@@ -62,27 +55,6 @@ void ProgressBar::Update(const JobProgress& progress) {
 
 void ProgressBar::Log(const std::string& line) {
   std::cerr << absl::StrCat(bar_.empty() ? "" : kClearLine, line, "\n", bar_);
-}
-
-Json::Value ToJson(const JobProgress& result) {
-  Json::Value json;
-  json["steps"] = result.steps;
-  json["samples_per_second"] = result.samples_per_second;
-  json["resumed_from_step"] = result.resumed_from_step;
-  json["stopped"] = result.stopped;
-  json["train"] = ScalarsJson(result.train);
-  json["evaluate"] = ScalarsJson(result.evaluate);
-  return json;
-}
-
-void PrintJobResult(const JobProgress& result) {
-  std::cout << absl::StrFormat("%s %d steps, at %.0f samples a second\n",
-                               result.stopped ? "stopped after" : "trained for",
-                               result.steps, result.samples_per_second);
-  if (!result.train.empty())
-    std::cout << "last step:" << ScalarsText(result.train) << "\n";
-  if (!result.evaluate.empty())
-    std::cout << "evaluation:" << ScalarsText(result.evaluate) << "\n";
 }
 
 }  // namespace troupe

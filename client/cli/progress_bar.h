@@ -1,8 +1,6 @@
 #ifndef TROUPE_CLIENT_CLI_PROGRESS_BAR_H_
 #define TROUPE_CLIENT_CLI_PROGRESS_BAR_H_
 
-#include <json/value.h>
-
 #include <string>
 
 #include "cluster/training/job_progress.h"
@@ -25,12 +23,6 @@ class ProgressBar {
   std::string bar_;  // What is on the terminal's last line.
   Clock::time_point next_plain_line_;
 };
-
-// What `--json` prints of a job's result.
-Json::Value ToJson(const JobProgress& result);
-
-// The same for people, on standard output.
-void PrintJobResult(const JobProgress& result);
 
 }  // namespace troupe
 

@@ -25,6 +25,32 @@ std::string TensorNamed(const std::string& name,
   return found != tensors.end() ? found->tensor : name;
 }
 
+// The one that the flags name, or else the model's default. Only a run of all
+// its outputs needs there to be one.
+absl::StatusOr<Signature> ChooseSignature(
+    const CallableFlags& flags, bool wants_all_outputs,
+    const std::map<std::string, Signature>& signatures) {
+  std::string name = flags.signature;
+  if (name.empty()) {
+    name =
+        signatures.size() == 1 ? signatures.begin()->first : kDefaultSignature;
+    if (signatures.empty() ||
+        (!wants_all_outputs && !signatures.contains(name)))
+      return Signature();
+  }
+  TROUPE_ASSIGN_OR_RETURN(const Signature* found,
+                          FindSignature(signatures, name));
+  return *found;
+}
+
+std::string KeysText(const std::vector<SignatureTensor>& tensors) {
+  if (tensors.empty()) return "nothing";
+  return absl::StrJoin(tensors, ", ",
+                       [](std::string* text, const SignatureTensor& tensor) {
+                         absl::StrAppend(text, "'", tensor.key, "'");
+                       });
+}
+
 }  // namespace
 
 absl::StatusOr<RequestedCallable> RequestedCallable::From(
@@ -33,18 +59,12 @@ absl::StatusOr<RequestedCallable> RequestedCallable::From(
   const bool wants_all_outputs =
       flags.fetches.empty() &&
       (flags.targets.empty() || !flags.signature.empty());
-  Signature signature;
-  if (!flags.signature.empty() || (wants_all_outputs && !signatures.empty())) {
-    const std::string fallback =
-        signatures.size() == 1 ? signatures.begin()->first : kDefaultSignature;
-    TROUPE_ASSIGN_OR_RETURN(
-        const Signature* found,
-        FindSignature(signatures,
-                      flags.signature.empty() ? fallback : flags.signature));
-    signature = *found;
-  }
   RequestedCallable callable = {.options = {.target = flags.targets},
                                 .fetch_labels = flags.fetches};
+  TROUPE_ASSIGN_OR_RETURN(
+      callable.signature,
+      ChooseSignature(flags, wants_all_outputs, signatures));
+  const Signature& signature = callable.signature;
   for (const std::string& feed : flags.feeds) {
     const auto [label, file] = SplitFeed(feed);
     callable.feed_labels.push_back(label);
@@ -71,10 +91,10 @@ absl::StatusOr<RequestedCallable> RequestedCallable::From(
 absl::StatusOr<RequestedCallable> RequestedCallable::From(
     const CallableFlags& flags, const ProgramShape& shape) {
   if (!flags.signature.empty() || !flags.fetches.empty() ||
-      !flags.targets.empty()) {
+      !flags.targets.empty() || !flags.tags.empty() || flags.no_optimize) {
     return InvalidArgument(
-        "a published callable's fetches and targets were chosen when it was "
-        "published");
+        "--signature, --fetch, --target, --tag and --no-optimize belong to "
+        "'troupe publish', not to --attach");
   }
   RequestedCallable callable;
   std::vector<std::string>& labels = callable.feed_labels;
@@ -90,9 +110,18 @@ absl::StatusOr<RequestedCallable> RequestedCallable::From(
     if (found == labels.end())
       return NotFound("the callable takes no '", label,
                       "'; its feeds are: ", absl::StrJoin(labels, ", "));
-    callable.feed_files[found - labels.begin()] = file;
+    if (!std::exchange(callable.feed_files[found - labels.begin()], file)
+             .empty())
+      return InvalidArgument("'", label, "' is fed twice");
   }
   return callable;
+}
+
+absl::Status RequestedCallable::Explain(const absl::Status& status) const {
+  if (!absl::IsNotFound(status) || signature.outputs.empty()) return status;
+  return NotFound(status.message(), " (the signature takes ",
+                  KeysText(signature.inputs), " and gives ",
+                  KeysText(signature.outputs), ")");
 }
 
 }  // namespace troupe

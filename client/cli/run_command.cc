@@ -1,20 +1,30 @@
-#include <algorithm>
+// `troupe run` and `troupe publish`.
 #include <iostream>
 
-#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/cluster_commands.h"
 #include "client/cli/model_commands.h"
+#include "client/cli/output.h"
+#include "client/cli/results.h"
 #include "client/cli/timeline.h"
+#include "cluster/training/job_data.h"
 #include "runtime/io/array_file.h"
-#include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/lossless_convert.h"
 
 namespace troupe {
 namespace {
 
-constexpr int64_t kMaxPrintedElements = 20;
-constexpr int64_t kMaxJsonElements = 10'000;
+// A file's rows are fitted as a training job's are.
+std::optional<Shape> FitShape(const Shape& given, const PartialShape& wanted) {
+  if (wanted.Accepts(given)) return given;
+  if (given.empty() || wanted.rank() < 1) return std::nullopt;
+  std::optional<Shape> fitted =
+      FitRow({given.begin() + 1, given.end()}, wanted);
+  if (!fitted) return std::nullopt;
+  fitted->insert(fitted->begin(), given[0]);
+  return wanted.Accepts(*fitted) ? fitted : std::nullopt;
+}
 
 absl::StatusOr<Tensor> ReadFeed(const std::string& label,
                                 const std::string& file,
@@ -23,10 +33,12 @@ absl::StatusOr<Tensor> ReadFeed(const std::string& label,
                           ListArrays(file));
   TROUPE_ASSIGN_OR_RETURN(Tensor array,
                           ReadArray(file, members.size() > 1 ? label : ""));
-  if (!spec.shape.Accepts(array.shape())) {
+  const std::optional<Shape> shape = FitShape(array.shape(), spec.shape);
+  if (!shape) {
     return InvalidArgument(file, " has shape ", array.shape(), ", but '", label,
                            "' must have ", spec.shape);
   }
+  array = *array.Reshaped(*shape);
   // A mapped file would be copied again on every step.
   if (array.dtype() == spec.dtype || spec.dtype == DType::kInvalid)
     return Allocator().Copy(array);
@@ -35,56 +47,6 @@ absl::StatusOr<Tensor> ReadFeed(const std::string& label,
     return Annotate(converted.status(),
                     absl::StrCat(file, ", fed to '", label, "'"));
   return converted;
-}
-
-// The first `limit` elements; none of a type that JSON cannot show.
-Json::Value Elements(const Tensor& tensor, int64_t limit) {
-  Json::Value values = Json::arrayValue;
-  const Tensor first =
-      tensor.Reshaped({tensor.size()})->Rows(0, std::min(limit, tensor.size()));
-  const bool is_whole =
-      IsInteger(tensor.dtype()) && tensor.dtype() != DType::kUint64;
-  Tensor wide =
-      Tensor::Allocate(is_whole ? DType::kInt64 : DType::kDouble, first.shape())
-          .value();
-  const bool is_number =
-      (IsInteger(tensor.dtype()) || IsFloating(tensor.dtype())) &&
-      ConvertElements(first, wide).ok();
-  for (int64_t i = 0; i < first.size(); ++i) {
-    if (tensor.dtype() == DType::kString)
-      values.append(first.data<std::string>()[i]);
-    if (tensor.dtype() == DType::kBool) values.append(first.data<bool>()[i]);
-    if (is_number)
-      values.append(is_whole ? Json::Value(wide.data<int64_t>()[i])
-                             : Json::Value(wide.data<double>()[i]));
-  }
-  return values;
-}
-
-void PrintResult(const std::string& label, const Tensor& tensor) {
-  std::cout << label << " " << DTypeName(tensor.dtype())
-            << ShapeText(tensor.shape()) << ":";
-  for (const Json::Value& value : Elements(tensor, kMaxPrintedElements)) {
-    if (value.isString()) {
-      std::cout << " \"" << absl::Utf8SafeCEscape(value.asString()) << '"';
-    } else {
-      std::cout << " "
-                << (value.type() == Json::realValue
-                        ? absl::StrFormat("%g", value.asDouble())
-                        : value.asString());
-    }
-  }
-  std::cout << (tensor.size() > kMaxPrintedElements ? " ...\n" : "\n");
-}
-
-Json::Value TensorJson(const Tensor& tensor) {
-  Json::Value json;
-  json["dtype"] = DTypeName(tensor.dtype());
-  Json::Value& shape = json["shape"] = Json::arrayValue;
-  for (int64_t dim : tensor.shape()) shape.append(dim);
-  if (tensor.size() <= kMaxJsonElements)
-    json["values"] = Elements(tensor, kMaxJsonElements);
-  return json;
 }
 
 absl::StatusOr<double> MicrosecondsAStep(const Callable& callable,
@@ -106,21 +68,20 @@ absl::Status Report(const CommonFlags& common, const RunFlags& flags,
                     const RunMetadata& metadata) {
   if (!flags.trace.empty())
     TROUPE_RETURN_IF_ERROR(WriteTrace(metadata, flags.trace));
-  if (!flags.out.empty()) TROUPE_RETURN_IF_ERROR(WriteNpz(flags.out, results));
+  if (!flags.out.empty())
+    TROUPE_RETURN_IF_ERROR(WriteResults(results, flags.out));
   if (common.json) {
     Json::Value json;
-    Json::Value& outputs = json["outputs"] = Json::objectValue;
-    for (const auto& [label, tensor] : results)
-      outputs[label] = TensorJson(tensor);
+    json["outputs"] = ToJson(results);
     if (microseconds) json["us_per_step"] = *microseconds;
     if (flags.profile) json["profile"] = ProfileOf(metadata);
     PrintJson(json);
     return absl::OkStatus();
   }
-  for (const auto& [label, tensor] : results) PrintResult(label, tensor);
+  PrintResults(results);
   if (microseconds)
-    std::cout << absl::StrFormat("%.3f us a step, over %d steps\n",
-                                 *microseconds, flags.repeat);
+    std::cout << absl::StrFormat("%.3f us a step, over %s\n", *microseconds,
+                                 CountText(flags.repeat, "step"));
   if (flags.profile) PrintProfile(ProfileOf(metadata));
   return absl::OkStatus();
 }
@@ -154,8 +115,10 @@ absl::StatusOr<ReadyCallable> Load(const Cluster& cluster,
   TROUPE_ASSIGN_OR_RETURN(
       ready.requested,
       RequestedCallable::From(flags, ready.session->signatures()));
-  TROUPE_ASSIGN_OR_RETURN(ready.callable,
-                          ready.session->Compile(ready.requested.options));
+  absl::StatusOr<Callable> callable =
+      ready.session->Compile(ready.requested.options);
+  TROUPE_RETURN_IF_ERROR(ready.requested.Explain(callable.status()));
+  ready.callable = *std::move(callable);
   if (!init.empty())
     TROUPE_RETURN_IF_ERROR(ready.session->Run({}, {}, init, nullptr));
   return ready;
@@ -180,6 +143,8 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
                           const ReadyCallable& ready) {
   const auto& [session, requested, callable] = ready;
   TROUPE_RETURN_IF_ERROR(CheckFeedFiles(requested));
+  TROUPE_RETURN_IF_ERROR(
+      CheckResultsFile(flags.out, requested.fetch_labels.size()));
   if (!flags.restore.empty())
     TROUPE_RETURN_IF_ERROR(session->RestoreCheckpoint(flags.restore));
   std::vector<Tensor> feeds;
@@ -190,9 +155,7 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
     feeds.push_back(std::move(feed));
   }
 
-  const RunOptions options = {
-      .timeout = std::chrono::duration_cast<Clock::duration>(
-          std::chrono::duration<double>(flags.timeout))};
+  const RunOptions options = {.timeout = flags.timeout};
   RunMetadata metadata;
   RunOptions last = options;
   if (flags.profile || !flags.trace.empty()) last.metadata = &metadata;
@@ -219,8 +182,12 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
 }  // namespace
 
 absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
-  if (flags.repeat < 0 || !(flags.timeout >= 0 && flags.timeout < 1e9))
-    return InvalidArgument("--repeat and --timeout cannot be negative");
+  if (flags.repeat < 0) return InvalidArgument("--repeat cannot be negative");
+  for (const std::string& feed : flags.callable.feeds) {
+    if (!absl::StrContains(feed, '='))
+      return InvalidArgument("--feed takes NAME=FILE, and not just '", feed,
+                             "'; 'troupe inspect' lists a model's inputs");
+  }
   if (flags.model.has_value() != flags.attach.empty())
     return InvalidArgument("give either a MODEL or --attach NAME");
   TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
@@ -236,6 +203,11 @@ absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
 
 absl::Status PublishModel(const CommonFlags& common,
                           const PublishFlags& flags) {
+  for (const std::string& feed : flags.callable.feeds) {
+    if (absl::StrContains(feed, '='))
+      return InvalidArgument("--feed takes only a name here, and not '", feed,
+                             "'; the file belongs to 'troupe run --attach'");
+  }
   TROUPE_ASSIGN_OR_RETURN(const Cluster cluster, ConnectToStanding(common));
   TROUPE_ASSIGN_OR_RETURN(
       const ReadyCallable ready,

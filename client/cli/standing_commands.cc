@@ -7,6 +7,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
+#include "client/cli/output.h"
 #include "cluster/child_process.h"
 #include "cluster/standing.h"
 #include "runtime/core/device.h"

@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "actors/clock_alignment.h"
-#include "client/cli/command.h"
+#include "client/cli/output.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {
@@ -50,7 +50,7 @@ class TraceFile {
     writer_["indentation"] = "";
     writer_["precision"] = 3;
     writer_["precisionType"] = "decimal";
-    file_.Append(R"({"displayTimeUnit":"ns","traceEvents":[)");
+    file_.Append(R"({"traceEvents":[)");
   }
 
   void AddDevice(const std::string& device) {

@@ -1,9 +1,10 @@
 #include <csignal>
-#include <cstdlib>
 #include <memory>
 
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
+#include "client/cli/job_reports.h"
+#include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
 #include "cluster/connection.h"
 #include "cluster/training/job.h"
@@ -31,8 +32,7 @@ absl::Status Train(const CommonFlags& flags, const std::string& path) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes becomes an error.
   const absl::StatusOr<pb::Job> job = ReadJob(path);
   ClusterOptions options = flags.cluster;
-  if (const char* named = std::getenv("TROUPE_CLUSTER");
-      options.cluster.empty() && (named == nullptr || *named == '\0')) {
+  if (!flags.NamesCluster()) {
     TROUPE_RETURN_IF_ERROR(job.status());
     TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(*job));
     options.cluster = size.local_cluster;

@@ -1,13 +1,15 @@
-"""`troupe inspect`, `plan`, `ops` and `run`, on small models."""
+"""The command line itself, and `troupe inspect`, `plan`, `ops` and `run` on small models."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from processes import PROGRAM, ROOT
+from processes import PATIENCE, PROGRAM, ROOT
 from text_graphs import constant, dtype, encode, function, node, placeholder
 
 FLOAT = dtype("FLOAT")
@@ -74,6 +76,80 @@ def files(tmp_path):
 
 def values(result):
     return {name: output["values"] for name, output in result["outputs"].items()}
+
+
+def test_the_help_of_each_command_has_an_example_that_parses(troupe):
+    commands = re.findall(r"^  ([a-z][a-z-]*)  ", troupe.run("--help").stdout, re.MULTILINE)
+    assert {"inspect", "train", "up", "submit", "slurm-end"} <= set(commands)
+    for command in commands:
+        words = shlex.split(troupe.run(command, "--help").stdout.partition("Example:")[2].partition("|")[0])
+        arguments = words[words.index("troupe") + 1 :]
+        assert arguments[0] == command
+        # One flag too many keeps it from running, and is reported only if nothing before it is amiss.
+        assert "there is no flag '--surplus'" in troupe.error(*arguments, "--surplus"), command
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        ("", "Standing clusters:"),
+        ("trian job", "did you mean 'train'"),
+        ("run scale --fed=x=rows.npy", "did you mean '--feed'"),
+        ("--cluster local://2 run scale", "the command comes first"),
+        ("run scale --feed rows.npy", "NAME=FILE"),
+        ("run scale --feed z=rows.npy", "takes 'x' and gives 'text', 'y'"),
+        ("plan scale --feed x --fetch z", "takes 'x' and gives 'text', 'y'"),
+        ("run scale --feed x=rows.npy --out y.npy", "name a .npz file"),
+        ("publish name scale --feed x=rows.npy", "only a name"),
+        ("run scale --threads=-1", "--threads: it must be from 0"),
+        ("run scale --timeout=nan", "--timeout: it must be from 0"),
+        ("worker --memory-limit=-1", "--memory-limit: it must be from 0"),
+    ],
+)
+def test_a_slip_gets_its_remedy(troupe, words, remedy):
+    assert remedy in troupe.error(*words.split())
+
+
+def test_status_says_when_no_cluster_is_named(troupe):
+    assert "no cluster is named" in troupe.run("status").stderr
+    assert troupe.run("status", env={"TROUPE_CLUSTER": "local://1"}).stderr == ""
+
+
+def test_results_that_cannot_be_printed_are_a_failure(troupe):
+    with open("/dev/full", "w") as full:
+        assert troupe.start("inspect", "scale", stdout=full).wait(PATIENCE) == 1
+
+
+def test_one_output_of_the_default_signature_goes_to_a_npy_file(troupe, tmp_path):
+    assert troupe.run("run", "scale", "--feed=x=rows.npy", "--fetch=y", "--out=y.npy").stdout == (
+        "y float32[1,3]: 2 4 6\n"
+    )
+    assert np.load(tmp_path / "y.npy").tolist() == [[2, 4, 6]]
+
+
+def test_rows_may_gain_or_lose_dimensions_of_one(troupe, tmp_path):
+    np.save(tmp_path / "deep.npy", np.float32([[[1], [2], [3]]]))
+    assert values(troupe.json("run", "scale", "--feed=x=deep.npy"))["y"] == [2, 4, 6]
+    assert "x.npy has shape [3], but 'x' must have" in troupe.error("run", "scale", "--feed=x=x.npy")
+
+
+@pytest.mark.parametrize(
+    ("kind", "array", "text", "as_json"),
+    [
+        ("UINT64", np.uint64([2**64 - 1]), "18446744073709551615", [2**64 - 1]),
+        ("INT8", np.int8([-1, 2]), "-1 2", [-1, 2]),
+        ("HALF", np.float16([0.5, np.nan, -np.inf]), "0.5 nan -inf", [0.5, None, -np.inf]),
+        ("COMPLEX64", np.complex64([1 - 2j]), "1-2j", [[1, -2]]),
+        ("BOOL", np.array([True]), "true", [True]),
+        ("STRING", np.array(['"é']), '"\\"é"', ['"é']),
+    ],
+)
+def test_values_of_each_kind_are_shown(troupe, tmp_path, kind, array, text, as_json):
+    (tmp_path / "echo.pbtxt").write_text(placeholder("x", kind))
+    np.save(tmp_path / "x.npy", array)
+    run = "run", "echo.pbtxt", "--feed=x=x.npy", "--fetch=x"
+    assert troupe.run(*run).stdout.endswith(f"]: {text}\n")
+    assert values(troupe.json(*run)) == {"x": as_json}
 
 
 def test_inspect_reports_a_saved_model(troupe, tmp_path):
