@@ -1,21 +1,14 @@
-"""The C++, MPI and Python examples, and the snippets of their pages."""
+"""The C++, MPI and Python examples."""
 
-import re
 import sys
 
 import numpy as np
 import pytest
-from built_package import LINE, SAVED_MODEL, output_of
+from built_package import LINE, output_of
 from processes import BUILD, ROOT, mpirun
 
 EXAMPLES = ROOT / "examples"
 PROGRAMS = BUILD / "bin"
-
-
-def snippets(page, language):
-    found = re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert found
-    return found
 
 
 def test_training_in_cpp(two_workers):
@@ -59,18 +52,3 @@ def test_simulation_on_its_own_communicator():
         u += 0.1 * (np.roll(u, 1) - 2 * u + np.roll(u, -1) + u - u * u)
     printed = output_of(*mpirun(3), PROGRAMS / "example_simulation", EXAMPLES / "models" / "reaction.pbtxt")
     assert float(printed.removeprefix("mass:")) == pytest.approx(u.sum(), rel=1e-5)
-
-
-def test_python_snippets_run(tmp_path):
-    (tmp_path / "examples").symlink_to(EXAMPLES)
-    (tmp_path / "model").symlink_to(SAVED_MODEL)
-    script = "\n".join(snippets("python.md", "python"))
-    promised = re.findall(r"print\(.*\)  # (.*)", script)
-    assert output_of(sys.executable, "-c", script, cwd=tmp_path).splitlines() == promised
-
-
-@pytest.mark.parametrize("page", ["cpp.md", "embedding.md"])
-def test_cpp_snippets_are_parts_of_the_examples(page):
-    sources = "".join("".join(path.read_text().split()) for path in EXAMPLES.glob("*/*.cc"))
-    for snippet in snippets(page, "cpp"):
-        assert "".join(snippet.split()) in sources, snippet

@@ -1,12 +1,14 @@
-"""What `cmake --install` gives is enough to build and run against."""
+"""What `cmake --install` gives is enough to build and run against; the scripts say what else is needed."""
 
 import shlex
 import shutil
+import subprocess
 import sys
 
 import pytest
 from built_package import LINE, output_of
-from processes import BUILD, ROOT
+from manual import snippets
+from processes import BUILD, PATIENCE, ROOT
 
 
 @pytest.fixture(scope="module")
@@ -27,16 +29,18 @@ def test_find_package(prefix, tmp_path):
     assert "from a snapshot: 21" in output_of(tmp_path / "out" / "example_train", LINE, "local://2")
 
 
-def test_pkg_config_serves_c(prefix, tmp_path):
+def test_pkg_config_serves_c_and_the_readme_s_cpp(prefix, tmp_path):
     (tmp_path / "main.c").write_text(
         "#include <tensorflow/c/c_api.h>\nint main(void) { return TF_GetCode(TF_NewStatus()) != TF_OK; }\n"
     )
+    (tmp_path / "main.cc").write_text("".join(snippets("README.md", "cpp")))
     found = output_of(
         "pkg-config", "--cflags", "--libs", "troupe", env={"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     )
-    output_of("cc", "main.c", *shlex.split(found), f"-Wl,-rpath,{prefix / 'lib'}", cwd=tmp_path)
-    assert str(prefix / "lib") in output_of("ldd", tmp_path / "a.out")
-    output_of(tmp_path / "a.out")
+    for compilation in ["cc", "main.c"], ["c++", "-std=c++20", "main.cc"]:
+        output_of(*compilation, *shlex.split(found), f"-Wl,-rpath,{prefix / 'lib'}", cwd=tmp_path)
+        assert str(prefix / "lib") in output_of("ldd", tmp_path / "a.out")
+        output_of(tmp_path / "a.out", cwd=prefix / "share/doc/troupe")
 
 
 def test_the_program_and_the_python_package(prefix):
@@ -46,3 +50,22 @@ def test_the_program_and_the_python_package(prefix):
         sys.executable, "-c", script, env={"PYTHONPATH": str(prefix / "lib/python3/dist-packages")}
     )
     assert f"{prefix}/lib/libtroupe.so" in mapped and f"{BUILD}/lib" not in mapped
+
+
+def test_without_apt_the_build_lists_what_to_install(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    (tmp_path / "bin").mkdir()
+    for program in "bash", "cmp", "dirname":
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    # A finished venv, so that the script goes straight on to the tools that are missing.
+    (tmp_path / "build/venv").mkdir(parents=True)
+    shutil.copy(ROOT / "scripts/requirements.txt", tmp_path / "build/venv")
+    result = subprocess.run(
+        [tmp_path / "scripts/build"],
+        env={"PATH": str(tmp_path / "bin")},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert result.returncode != 0
+    assert set((ROOT / "scripts/packages.txt").read_text().split()) <= set(result.stderr.split())
