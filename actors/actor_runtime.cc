@@ -6,10 +6,12 @@
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 #include <future>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "actors/actor.h"
+#include "actors/network_loop.h"
 
 // These never leave the process as CAF messages, so they need no inspectors.
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::Message)
@@ -72,6 +74,9 @@ caf::actor_system_config& Configure(caf::actor_system_config& config,
   if (with_network) {
     config.load<caf::io::middleman>();
     config.set("middleman.workers", 0);
+    config.set("middleman.manual-multiplexing", true);
+    // A second read would seldom find anything, and costs a system call.
+    config.set("middleman.max-consecutive-reads", 1);
   }
   return config;
 }
@@ -79,10 +84,13 @@ caf::actor_system_config& Configure(caf::actor_system_config& config,
 }  // namespace
 
 struct ActorRuntime::State {
-  explicit State(bool with_network) : system(Configure(config, with_network)) {}
+  explicit State(bool with_network) : system(Configure(config, with_network)) {
+    if (with_network) network_loop.emplace(system.middleman().backend());
+  }
 
   caf::actor_system_config config;
   caf::actor_system system;
+  std::optional<NetworkLoop> network_loop;
   std::vector<std::pair<ActorHandle, std::future<void>>> actors;
 };
 
@@ -92,6 +100,10 @@ ActorRuntime::ActorRuntime(bool with_network)
 ActorRuntime::~ActorRuntime() { StopActors(); }
 
 caf::actor_system& ActorRuntime::system() { return state_->system; }
+
+NetworkLoop* ActorRuntime::network_loop() {
+  return state_->network_loop ? &*state_->network_loop : nullptr;
+}
 
 void ActorRuntime::Spawn(const std::shared_ptr<Actor>& actor) {
   const auto stopped = std::make_shared<std::promise<void>>();

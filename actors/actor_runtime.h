@@ -14,6 +14,7 @@ class actor_system;  // NOLINT(readability-identifier-naming)
 namespace troupe {
 
 class Actor;
+class NetworkLoop;
 
 // Sends to one CAF actor. Thread-safe.
 class Mailbox {
@@ -24,8 +25,8 @@ class Mailbox {
   virtual void Post(std::function<void()> handler, Clock::duration delay) = 0;
 };
 
-// A CAF actor system. Only this, ActorTransport and caf_streams.h know CAF,
-// whose interface changed after 0.17.
+// A CAF actor system. Only this and the parts of ActorTransport
+// know CAF, whose interface changed after 0.17.
 class ActorRuntime {
  public:
   explicit ActorRuntime(bool with_network);
@@ -38,6 +39,7 @@ class ActorRuntime {
   void StopActors();
 
   caf::actor_system& system();
+  NetworkLoop* network_loop();  // Null without a network.
 
  private:
   struct State;

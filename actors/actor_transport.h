@@ -12,9 +12,11 @@
 
 namespace troupe {
 
-// Carries messages between processes as CAF actor messages over TCP. A host is
-// lost when its connection closes, or when it is silent for `failure_timeout`.
-// Thread-safe.
+class Gateway;
+
+// Carries messages between the actors of different processes, over TCP. A host
+// is lost when its connection closes, or when it is silent for
+// `failure_timeout`. Thread-safe.
 class ActorTransport final : public Transport {
  public:
   // `runtime` must have a network. Without `tls`, only loopback is allowed.
@@ -29,7 +31,6 @@ class ActorTransport final : public Transport {
 
   // Adds routes in both directions. Waits at most the failure timeout. From a
   // master it takes over that timeout, so one setting serves a whole cluster.
-  // Two calls for one process must not overlap, or CAF may close both.
   enum class Role { kMaster, kWorker };
   absl::StatusOr<HostId> Connect(const NetworkAddress& address, Role role);
 
@@ -40,12 +41,10 @@ class ActorTransport final : public Transport {
   void Send(Message message) override;
 
  private:
-  class Gateway;
-  struct Shared;
-
-  caf::actor_system& system_;
-  std::shared_ptr<Shared> shared_;
+  NetworkLoop& loop_;
+  const int64_t inline_bytes_;
   const std::shared_ptr<const TlsContext> tls_;
+  const std::shared_ptr<Gateway> gateway_;
   std::unique_ptr<Listener> listener_;
   std::atomic<bool> stopped_connecting_{false};
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/actor.h"
+#include "actors/network_loop.h"
 #include "runtime/core/device.h"
 
 namespace troupe {
@@ -19,7 +20,8 @@ constexpr int kMaxBackgroundThreads = 32;
 Host::Host(const Options& options)
     : runtime_(options.with_network),
       steps_({.max_spinning = std::clamp(options.devices, 1, AvailableCores()),
-              .spin_time = kSpinTime}),
+              .spin_time = kSpinTime,
+              .watcher = runtime_.network_loop()}),
       background_({.max_spinning = 0, .max_threads = kMaxBackgroundThreads}) {
   if (options.with_network) {
     network_ = std::make_unique<ActorTransport>(

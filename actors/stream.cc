@@ -29,6 +29,11 @@ int Capped(size_t size) {
   return static_cast<int>(std::min<size_t>(size, INT_MAX));
 }
 
+// OpenSSL would blame them on the thread's next read or write.
+void ForgetOldErrors() {
+  if (ERR_peek_error() != 0) ERR_clear_error();
+}
+
 }  // namespace
 
 absl::Status CheckConnecting(const StopSignal& stop) {
@@ -149,18 +154,20 @@ std::optional<size_t> Stream::Moved(ssize_t result) const {
   if (secure_ != nullptr) {
     const int error = SSL_get_error(secure_, static_cast<int>(result));
     may_retry = error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE;
-    // An error left behind would be blamed on this thread's next connection.
+    // This thread may be a host program's, which uses OpenSSL too.
     if (!may_retry) ERR_clear_error();
   }
   return may_retry ? std::optional<size_t>(0) : std::nullopt;
 }
 
 std::optional<size_t> Stream::Read(char* bytes, size_t size) {
+  ForgetOldErrors();
   return Moved(secure_ != nullptr ? SSL_read(secure_, bytes, Capped(size))
                                   : recv(socket_, bytes, size, 0));
 }
 
 std::optional<size_t> Stream::Write(const char* bytes, size_t size) {
+  ForgetOldErrors();
   // TLS writes one record at a time, and each would wake the receiver.
   const bool corked = secure_ != nullptr && size > SSL3_RT_MAX_PLAIN_LENGTH;
   if (corked) SetTcpOption(socket_, TCP_CORK, 1);

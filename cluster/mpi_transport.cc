@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <ctime>
 #include <thread>
 
 #include "actors/heartbeats.h"
@@ -12,19 +13,35 @@ namespace {
 
 constexpr std::chrono::microseconds kBarrierNap{50};
 
-bool Completed(MPI_Request& request) {
+bool Completed(absl::Span<MPI_Request> requests) {
   int done = 0;
-  MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done,
+              MPI_STATUSES_IGNORE);
   return done != 0;
 }
 
 // Calls `post(address, size)` for each chunk. MPI counts in ints.
 template <typename Post>
-void ForEachChunk(Tensor& tensor, uint64_t chunk_bytes, const Post& post) {
-  for (size_t offset = 0; offset < tensor.bytes(); offset += chunk_bytes) {
-    post(tensor.raw() + offset, static_cast<int>(std::min<size_t>(
-                                    chunk_bytes, tensor.bytes() - offset)));
-  }
+void ForEachChunk(char* bytes, size_t size, uint64_t chunk_bytes,
+                  const Post& post) {
+  for (size_t offset = 0; offset < size; offset += chunk_bytes)
+    post(bytes + offset,
+         static_cast<int>(std::min<size_t>(chunk_bytes, size - offset)));
+}
+
+// Right to a few milliseconds, and several times cheaper than Clock.
+std::chrono::nanoseconds CoarseNow() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) +
+         std::chrono::nanoseconds(now.tv_nsec);
+}
+
+template <typename T>
+T ReadAs(const char* bytes) {
+  T value{};
+  std::memcpy(&value, bytes, sizeof(T));
+  return value;
 }
 
 // Reuses a list's nodes, and with them their strings' memory.
@@ -32,6 +49,7 @@ template <typename T>
 T& Recycle(std::list<T>& spare, std::list<T>& list) {
   if (spare.empty()) spare.emplace_back();
   list.splice(list.end(), spare, spare.begin());
+  list.back().requests.clear();
   return list.back();
 }
 
@@ -50,10 +68,13 @@ MpiTransport::MpiTransport(MPI_Comm communicator, Router& router,
                            Clock::duration failure_timeout)
     : router_(router), limits_(limits), failure_timeout_(failure_timeout) {
   // Copies keep these messages apart from the host program's own.
-  MPI_Comm_dup(communicator, &heads_);
-  MPI_Comm_dup(communicator, &bulk_);
-  MPI_Comm_set_errhandler(heads_, MPI_ERRORS_ARE_FATAL);
-  MPI_Comm_set_errhandler(bulk_, MPI_ERRORS_ARE_FATAL);
+  // MPI's state is undefined after an error, so no call returns one.
+  for (MPI_Comm* copy : {&shorts_, &heads_, &bulk_}) {
+    MPI_Comm_dup(communicator, copy);
+    MPI_Comm_set_errhandler(*copy, MPI_ERRORS_ARE_FATAL);
+  }
+  MPI_Recv_init(short_bytes_.data(), kShortBytes, MPI_BYTE, MPI_ANY_SOURCE,
+                MPI_ANY_TAG, shorts_, &short_receive_);
   int size = 0;
   MPI_Comm_size(heads_, &size);
   MPI_Comm_rank(heads_, &rank_);
@@ -77,14 +98,17 @@ MpiTransport::Sending& MpiTransport::NewSending(int rank) {
 void MpiTransport::SendLast(Tag tag) {
   Sending& sending = sending_.back();
   MPI_Isend(sending.bytes.data(), static_cast<int>(sending.bytes.size()),
-            MPI_BYTE, sending.rank, tag, heads_, &sending.request);
-  if (Completed(sending.request))
+            MPI_BYTE, sending.rank, tag, shorts_,
+            &sending.requests.emplace_back());
+  if (Completed(absl::MakeSpan(sending.requests)))
     spare_sending_.splice(spare_sending_.begin(), sending_,
                           std::prev(sending_.end()));
 }
 
-void MpiTransport::Signal(int rank, Tag tag) {
-  NewSending(rank);
+template <typename T>
+void MpiTransport::Signal(int rank, Tag tag, const T& content) {
+  NewSending(rank).bytes.assign(reinterpret_cast<const char*>(&content),
+                                sizeof(content));
   SendLast(tag);
 }
 
@@ -94,10 +118,10 @@ void MpiTransport::Tick() {
     Peer& peer = peers_[rank];
     if (!peer.watched || peer.lost) continue;
     if (++peer.silent_ticks >= kTicksUntilLost) {
-      Signal(rank, kGoodbye);
+      Signal(rank, kGoodbye, ticks_);
       Lose(rank, WasSilentFor(failure_timeout_));
     } else if (beats) {
-      Signal(rank, kHeartbeat);
+      Signal(rank, kHeartbeat, ticks_);
     }
   }
 }
@@ -118,45 +142,60 @@ void MpiTransport::Send(Message message) {
   Peer& peer = peers_[rank];
   if (closed_ || peer.lost) return;
   peer.watched = true;
+  Sending& head = NewSending(rank);
   std::vector<Tensor> bulk =
-      EncodeMessage(message, limits_.inline_bytes, NewSending(rank).bytes);
-  if (bulk.empty()) return SendLast(kWhole);
-  offered_[{rank, ++peer.offers_sent}] = std::move(bulk);
-  SendLast(kOffer);
+      EncodeMessage(message, limits_.inline_bytes, head.bytes);
+  if (bulk.empty() && head.bytes.size() <= kShortBytes) return SendLast(kWhole);
+  const Notice notice = {bulk.empty() ? 0 : ++last_offer_, head.bytes.size()};
+  if (!bulk.empty()) offered_[{rank, notice.offer}] = std::move(bulk);
+  ForEachChunk(head.bytes.data(), head.bytes.size(), INT_MAX,
+               [&](char* bytes, int size) {
+                 MPI_Isend(bytes, size, MPI_BYTE, rank, 0, heads_,
+                           &head.requests.emplace_back());
+               });
+  Signal(rank, kNotice, notice);
 }
 
-// Returns whether there was work, which a heartbeat is not.
-bool MpiTransport::Probe() {
-  int found = 0;
-  MPI_Message handle = MPI_MESSAGE_NULL;
+// Returns whether there was work, which a heartbeat is not. The receive is
+// posted again only at the next call, which keeps that off a step's path.
+bool MpiTransport::ReceiveShort(Arrived& arrived) {
   MPI_Status status;
   do {
-    MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, heads_, &found, &handle, &status);
-    if (found == 0) return false;
+    if (!std::exchange(short_receive_posted_, true)) MPI_Start(&short_receive_);
+    int done = 0;
+    MPI_Test(&short_receive_, &done, &status);
+    if (done == 0) return false;
+    short_receive_posted_ = false;
     peers_[status.MPI_SOURCE].watched = true;
     peers_[status.MPI_SOURCE].silent_ticks = 0;
-    if (status.MPI_TAG >= kHeartbeat)
-      MPI_Mrecv(nullptr, 0, MPI_BYTE, &handle, MPI_STATUS_IGNORE);
-  } while (status.MPI_TAG == kHeartbeat);
-  Peer& peer = peers_[status.MPI_SOURCE];
-  if (status.MPI_TAG == kGoodbye) {
-    Lose(status.MPI_SOURCE, kGaveUp);
-    return true;
+  } while (status.MPI_TAG == kHeartbeat || peers_[status.MPI_SOURCE].lost);
+  const int rank = status.MPI_SOURCE;
+  if (status.MPI_TAG == kWhole) {
+    int size = 0;
+    MPI_Get_count(&status, MPI_BYTE, &size);
+    TakeHead(rank, 0, {short_bytes_.data(), static_cast<size_t>(size)},
+             arrived);
+  } else if (status.MPI_TAG == kNotice) {
+    TakeNotice(rank, ReadAs<Notice>(short_bytes_.data()));
+  } else if (status.MPI_TAG == kAnswer) {
+    TakeAnswer(rank, ReadAs<Answer>(short_bytes_.data()));
+  } else {
+    Lose(rank, kGaveUp);
   }
-  if (status.MPI_TAG == kAnswer) {
-    Answer answer{};
-    MPI_Mrecv(&answer, sizeof(answer), MPI_BYTE, &handle, MPI_STATUS_IGNORE);
-    TakeAnswer(status.MPI_SOURCE, answer);
-    return true;
-  }
-  int size = 0;
-  MPI_Get_count(&status, MPI_BYTE, &size);
-  Arriving& head = Recycle(spare_arriving_, arriving_);
-  head.bytes.resize(size);
-  head.rank = status.MPI_SOURCE;
-  head.offer = status.MPI_TAG == kOffer ? ++peer.offers_received : 0;
-  MPI_Imrecv(head.bytes.data(), size, MPI_BYTE, &handle, &head.request);
   return true;
+}
+
+// MPI keeps the order of a rank's notices and of its heads, so they match.
+void MpiTransport::TakeNotice(int rank, const Notice& notice) {
+  Arriving& head = Recycle(spare_arriving_, arriving_);
+  head.bytes.resize(notice.head_bytes);
+  head.rank = rank;
+  head.offer = notice.offer;
+  ForEachChunk(head.bytes.data(), head.bytes.size(), INT_MAX,
+               [&](char* bytes, int size) {
+                 MPI_Irecv(bytes, size, MPI_BYTE, rank, 0, heads_,
+                           &head.requests.emplace_back());
+               });
 }
 
 // The receiver posts its receives in the order of its answers, and MPI keeps
@@ -165,73 +204,69 @@ void MpiTransport::TakeAnswer(int rank, const Answer& answer) {
   auto offer = offered_.extract({rank, answer.offer});
   if (offer.empty() || answer.chunk_bytes == 0) return;
   for (Tensor& tensor : offer.mapped()) {
-    ForEachChunk(tensor, answer.chunk_bytes, [&](char* bytes, int size) {
-      Sending& sending = NewSending(rank);
-      sending.tensor = tensor;
-      MPI_Isend(bytes, size, MPI_BYTE, rank, 0, bulk_, &sending.request);
-    });
+    Sending& sending = NewSending(rank);
+    sending.tensor = tensor;
+    ForEachChunk(tensor.raw(), tensor.bytes(), answer.chunk_bytes,
+                 [&](char* bytes, int size) {
+                   MPI_Isend(bytes, size, MPI_BYTE, rank, 0, bulk_,
+                             &sending.requests.emplace_back());
+                 });
   }
 }
 
-void MpiTransport::TakeHead(const Arriving& head, Arrived& arrived) {
-  if (peers_[head.rank].lost) return;
+void MpiTransport::TakeHead(int rank, uint64_t offer, absl::string_view head,
+                            Arrived& arrived) {
   std::optional<IncomingMessage> message =
-      IncomingMessage::Decode(head.bytes, router_);
-  const bool wants_bulk = message && !message->bulk().empty();
-  const Answer answer = {head.offer,
-                         wants_bulk ? static_cast<uint64_t>(std::clamp<int64_t>(
-                                          limits_.mpi_chunk_bytes, 1, INT_MAX))
-                                    : 0};
-  if (wants_bulk) {
-    Filling& filling = filling_.emplace_back(
-        Filling{.message = *std::move(message), .rank = head.rank});
-    for (Tensor& tensor : filling.message.bulk()) {
-      ForEachChunk(tensor, answer.chunk_bytes, [&](char* bytes, int size) {
-        MPI_Irecv(bytes, size, MPI_BYTE, head.rank, 0, bulk_,
-                  &filling.requests.emplace_back());
-      });
-    }
-  } else if (message) {
+      IncomingMessage::Decode(head, router_);
+  Answer answer = {offer, 0};
+  if (message && message->bulk().empty()) {
     arrived.push_back(*std::move(message));
+  } else if (message && offer != 0) {
+    answer.chunk_bytes =
+        std::clamp<int64_t>(limits_.mpi_chunk_bytes, 1, INT_MAX);
+    Filling& filling = filling_.emplace_back(
+        Filling{.message = *std::move(message), .rank = rank});
+    for (Tensor& tensor : filling.message.bulk()) {
+      ForEachChunk(tensor.raw(), tensor.bytes(), answer.chunk_bytes,
+                   [&](char* bytes, int size) {
+                     MPI_Irecv(bytes, size, MPI_BYTE, rank, 0, bulk_,
+                               &filling.requests.emplace_back());
+                   });
+    }
   }
-  if (head.offer == 0) return;
-  NewSending(head.rank).bytes.assign(reinterpret_cast<const char*>(&answer),
-                                     sizeof(answer));
-  SendLast(kAnswer);
+  if (offer != 0) Signal(rank, kAnswer, answer);
 }
 
 void MpiTransport::Collect(Arrived& arrived) {
   for (auto next = arriving_.begin(); next != arriving_.end();) {
     const auto head = next++;
-    if (!Completed(head->request)) continue;
-    TakeHead(*head, arrived);
+    if (!Completed(absl::MakeSpan(head->requests))) continue;
+    TakeHead(head->rank, head->offer, head->bytes, arrived);
     spare_arriving_.splice(spare_arriving_.begin(), arriving_, head);
   }
   for (auto next = sending_.begin(); next != sending_.end();) {
     const auto sending = next++;
-    if (!Completed(sending->request)) continue;
+    if (!Completed(absl::MakeSpan(sending->requests))) continue;
     sending->tensor.Reset();
     spare_sending_.splice(spare_sending_.begin(), sending_, sending);
   }
   for (auto filling = filling_.begin(); filling != filling_.end();) {
-    int done = 0;
-    MPI_Testall(static_cast<int>(filling->requests.size()),
-                filling->requests.data(), &done, MPI_STATUSES_IGNORE);
-    if (done != 0) arrived.push_back(std::move(filling->message));
-    filling = done != 0 ? filling_.erase(filling) : std::next(filling);
+    const bool done = Completed(absl::MakeSpan(filling->requests));
+    if (done) arrived.push_back(std::move(filling->message));
+    filling = done ? filling_.erase(filling) : std::next(filling);
   }
 }
 
 bool MpiTransport::Poll() {
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock() || closed_) return false;
-  const bool probed = Probe();
-  if (const Clock::time_point now = Clock::now(); now >= next_tick_) {
+  Arrived arrived;
+  const bool received = ReceiveShort(arrived);
+  if (const std::chrono::nanoseconds now = CoarseNow(); now >= next_tick_) {
     next_tick_ = now + failure_timeout_ / kTicksPerTimeout;
     Tick();
   }
-  if (!probed && Idle() && unreported_losses_.empty()) return false;
-  Arrived arrived;
+  if (!received && Idle() && unreported_losses_.empty()) return false;
   Collect(arrived);
   const auto losses = std::exchange(unreported_losses_, {});
   lock.unlock();  // A sink may send.
@@ -243,7 +278,7 @@ bool MpiTransport::Poll() {
 bool MpiTransport::Barrier(Clock::time_point deadline) {
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Ibarrier(bulk_, &request);
-  while (!Completed(request)) {
+  while (!Completed({&request, 1})) {
     if (Clock::now() >= deadline) return false;
     if (!Poll()) std::this_thread::sleep_for(kBarrierNap);
   }
@@ -253,7 +288,7 @@ bool MpiTransport::Barrier(Clock::time_point deadline) {
 bool MpiTransport::Close() {
   {
     std::lock_guard lock(mutex_);
-    next_tick_ = kNoDeadline;
+    next_tick_ = std::chrono::nanoseconds::max();
     if (std::any_of(peers_.begin(), peers_.end(),
                     [](const Peer& peer) { return peer.lost; }))
       return false;
@@ -266,9 +301,16 @@ bool MpiTransport::Close() {
   if (!Barrier(deadline)) return false;
   drain();
   std::lock_guard lock(mutex_);
+  // MPI may yet use the memory of a transfer that has not finished.
+  if (!sending_.empty() || !arriving_.empty() || !filling_.empty())
+    return false;
   closed_ = true;
-  MPI_Comm_free(&heads_);
-  MPI_Comm_free(&bulk_);
+  if (short_receive_posted_) {
+    MPI_Cancel(&short_receive_);
+    MPI_Wait(&short_receive_, MPI_STATUS_IGNORE);
+  }
+  MPI_Request_free(&short_receive_);
+  for (MPI_Comm* copy : {&shorts_, &heads_, &bulk_}) MPI_Comm_free(copy);
   return true;
 }
 

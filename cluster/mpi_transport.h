@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <array>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -20,7 +21,9 @@ namespace troupe {
 // Carries messages between the ranks of a communicator. Nothing moves unless
 // some thread calls Poll. Thread-safe.
 //
-// A small message is one MPI message. One with large tensors goes in three
+// A short head is one MPI message, for which a receive is always posted. A
+// longer one follows a notice of its size, so that a peer that freezes halfway
+// cannot hold up that receive. A message with large tensors goes in three
 // parts: its head; the receiver's answer, once it has made the tensors and
 // posted receives into them; and the bytes, straight from the sender's tensors.
 class MpiTransport final : public Transport {
@@ -50,12 +53,12 @@ class MpiTransport final : public Transport {
   bool Close();
 
  private:
-  enum Tag : int { kWhole, kOffer, kAnswer, kHeartbeat, kGoodbye };
+  // Below the eager limit of every network that MPI runs on.
+  static constexpr int kShortBytes = 1024;
+
+  enum Tag : int { kWhole, kNotice, kAnswer, kHeartbeat, kGoodbye };
 
   struct Peer {
-    // Both ends number offers in the order in which MPI delivers them.
-    uint64_t offers_sent = 0;
-    uint64_t offers_received = 0;
     int silent_ticks = 0;
     bool watched = false;
     bool lost = false;
@@ -63,13 +66,13 @@ class MpiTransport final : public Transport {
 
   // An MPI message that is under way, and the memory that it needs.
   struct Sending {
-    MPI_Request request = MPI_REQUEST_NULL;
+    std::vector<MPI_Request> requests;
     std::string bytes;
     Tensor tensor;
     int rank = 0;
   };
   struct Arriving {
-    MPI_Request request = MPI_REQUEST_NULL;
+    std::vector<MPI_Request> requests;
     std::string bytes;
     int rank = 0;
     uint64_t offer = 0;  // 0 for a whole message.
@@ -78,6 +81,10 @@ class MpiTransport final : public Transport {
     std::vector<MPI_Request> requests;
     IncomingMessage message;
     int rank = 0;
+  };
+  struct Notice {
+    uint64_t offer;  // 0 if no tensors follow the head.
+    uint64_t head_bytes;
   };
   struct Answer {
     uint64_t offer;
@@ -89,12 +96,15 @@ class MpiTransport final : public Transport {
   // These need the mutex.
   Sending& NewSending(int rank);
   void SendLast(Tag tag);
-  void Signal(int rank, Tag tag);
+  template <typename T>
+  void Signal(int rank, Tag tag, const T& content);
   void Tick();
   void Lose(int rank, const std::string& why);
-  bool Probe();
+  bool ReceiveShort(Arrived& arrived);
+  void TakeNotice(int rank, const Notice& notice);
   void TakeAnswer(int rank, const Answer& answer);
-  void TakeHead(const Arriving& head, Arrived& arrived);
+  void TakeHead(int rank, uint64_t offer, absl::string_view head,
+                Arrived& arrived);
   void Collect(Arrived& arrived);
   bool Idle() const {
     return sending_.empty() && arriving_.empty() && filling_.empty() &&
@@ -104,6 +114,7 @@ class MpiTransport final : public Transport {
   Router& router_;
   const TransferLimits limits_;
   const Clock::duration failure_timeout_;
+  MPI_Comm shorts_ = MPI_COMM_NULL;
   MPI_Comm heads_ = MPI_COMM_NULL;
   MPI_Comm bulk_ = MPI_COMM_NULL;
   int rank_ = 0;
@@ -112,6 +123,10 @@ class MpiTransport final : public Transport {
 
   SpinLock mutex_;  // Guards the members below.
   bool closed_ = false;
+  MPI_Request short_receive_ = MPI_REQUEST_NULL;  // Persistent.
+  bool short_receive_posted_ = false;
+  std::array<char, kShortBytes> short_bytes_;
+  uint64_t last_offer_ = 0;
   std::list<Sending> sending_;
   std::list<Sending> spare_sending_;
   std::list<Arriving> arriving_;
@@ -121,8 +136,8 @@ class MpiTransport final : public Transport {
   std::list<Sending> stuck_sending_;
   std::list<Arriving> stuck_arriving_;
   std::list<Filling> stuck_filling_;
-  std::vector<Peer> peers_;  // By rank.
-  Clock::time_point next_tick_;
+  std::vector<Peer> peers_;                // By rank.
+  std::chrono::nanoseconds next_tick_{0};  // By CoarseNow.
   uint64_t ticks_ = 0;
   std::vector<std::pair<HostId, absl::Status>> unreported_losses_;
   std::map<std::pair<int, uint64_t>, std::vector<Tensor>> offered_;

@@ -8,7 +8,16 @@ namespace {
 
 using std::chrono::microseconds;
 
-constexpr int kSpinsBetweenYields = 32;
+constexpr int kSpinsBetweenYields = 64;
+constexpr int kWatchesBetweenYields = 4;  // Each of these is a system call.
+
+// The cores count as crowded for a while once several yields, not far apart,
+// have each lost the core for long. One alone may be a hiccup.
+constexpr microseconds kSlowYield{1000};
+constexpr int kCrowdingOfSlowYield = 16;
+constexpr int kCrowdingLimit = 3 * kCrowdingOfSlowYield;
+constexpr microseconds kCrowdedTime{100'000};
+
 constexpr microseconds kShortestNap{100};
 constexpr microseconds kLongestNap{4000};
 constexpr uint64_t kAnyOwner = 0;
@@ -75,6 +84,9 @@ Scheduler::Task* Scheduler::Take(uint64_t owner) {
 // Returns whether it stopped for a task or for `done`.
 bool Scheduler::Spin(const std::atomic<bool>& done, Clock::time_point deadline,
                      bool may_give_way) {
+  Watcher* const watcher = options_.watcher;
+  const int spins_between_yields =
+      watcher != nullptr ? kWatchesBetweenYields : kSpinsBetweenYields;
   Clock::time_point give_up;
   bool active = true;
   for (int spins = 1;; ++spins) {
@@ -82,14 +94,29 @@ bool Scheduler::Spin(const std::atomic<bool>& done, Clock::time_point deadline,
         done.load(std::memory_order_acquire))
       return true;
     if (poll_) active |= poll_();
-    if (spins % kSpinsBetweenYields != 0) continue;
+    if (watcher != nullptr) active |= watcher->Poll();
+    if (spins % spins_between_yields != 0) continue;
     const Clock::time_point now = Clock::now();
     if (std::exchange(active, false))
       give_up = std::min(now + options_.spin_time, deadline);
-    if (now >= give_up ||
-        (may_give_way && spinning_.load() > options_.max_spinning))
-      return false;
-    std::this_thread::yield();
+    if (may_give_way && spinning_.load() > options_.max_spinning) return false;
+    if (now >= give_up || now < crowded_until_.load()) break;
+    Yield(now);
+  }
+  if (watcher != nullptr) watcher->Resume();
+  return false;
+}
+
+void Scheduler::Yield(Clock::time_point now) {
+  std::this_thread::yield();
+  const Clock::time_point later = Clock::now();
+  const int crowding = crowding_.load(std::memory_order_relaxed);
+  if (later - now < kSlowYield) {
+    if (crowding > 0) crowding_.store(crowding - 1, std::memory_order_relaxed);
+  } else if (crowding < kCrowdingLimit) {
+    crowding_.store(crowding + kCrowdingOfSlowYield, std::memory_order_relaxed);
+  } else {
+    crowded_until_ = later + kCrowdedTime;
   }
 }
 

@@ -17,9 +17,13 @@ namespace troupe {
 //
 // Waking a thread costs more than a whole small step, so a thread that runs out
 // of work spins for a while before it sleeps, and so does a client that waits
-// for its step. Spinning threads also poll MPI, which has no thread of its own:
-// the thread that receives a tensor is then the one that runs its step. While
-// none spins, one sleeper polls at intervals that grow with idleness.
+// for its step. Spinning threads also poll the sockets and MPI: the thread that
+// receives a tensor is then the one that runs its step. MPI has no thread of
+// its own, so while none spins, one sleeper polls it at intervals that grow
+// with idleness.
+//
+// A spinner that yields to a busy thread waits out that thread's whole turn,
+// whereas a sleeper is woken at once. So on crowded cores nobody spins.
 class Scheduler {
  public:
   class Task {
@@ -29,10 +33,21 @@ class Scheduler {
     uint64_t owner = 0;  // Whose waiting thread may run this; see Help.
   };
 
+  // A source of events that has a thread to wait for them, which rests while
+  // others poll.
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    virtual bool Poll() = 0;  // Returns whether anything happened.
+    virtual void
+    Resume() = 0;  // Ends the rest sooner than it would end itself.
+  };
+
   struct Options {
     int max_spinning = 1;
     std::chrono::microseconds spin_time{0};
     int max_threads = 256;
+    Watcher* watcher = nullptr;
   };
 
   explicit Scheduler(Options options) : options_(options) {}
@@ -68,6 +83,7 @@ class Scheduler {
                  Clock::time_point deadline);
   bool Spin(const std::atomic<bool>& done, Clock::time_point deadline,
             bool may_give_way);
+  void Yield(Clock::time_point now);
   void Sleep(std::unique_lock<std::mutex>& lock);
   Task* Take(uint64_t owner);
   void WakeOne();
@@ -77,6 +93,8 @@ class Scheduler {
   std::atomic<int> spinning_{0};
   std::atomic<int> queued_{0};
   std::atomic<bool> stopping_{false};
+  std::atomic<int> crowding_{0};  // Rises with slow yields, falls with others.
+  std::atomic<Clock::time_point> crowded_until_{};
 
   std::mutex mutex_;  // Guards the members below.
   std::condition_variable wake_;
