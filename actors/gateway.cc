@@ -210,7 +210,9 @@ void Gateway::AcceptChunk(Peer& peer, const Packet& chunk) {
 void Gateway::Tick() {
   std::vector<Connection> silent;
   for (auto& [connection, peer] : peers_) {
-    if (++peer.silent_ticks >= kTicksUntilLost) {
+    // One that dials has a deadline of its own, which is to come first.
+    const int patience = kTicksUntilLost * (peer.arrival.outcome ? 2 : 1);
+    if (++peer.silent_ticks >= patience) {
       silent.push_back(connection);
       Write(peer, {Packet::Kind::kGoodbye});
     } else if (peer.silent_ticks % kTicksBetweenPings == 0) {

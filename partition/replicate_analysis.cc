@@ -156,6 +156,11 @@ class Analyzer {
         result_.exchanges.push_back({&node, 0, mark->second});
     } else if (WritesVariable(node)) {
       TROUPE_RETURN_IF_ERROR(AddWrite(node));
+    } else if (node.op.starts_with("LookupTable") && ChangesResource(node) &&
+               result_.differs[node.id]) {
+      return Unimplemented(node.Describe(),
+                           " would give each replica's table other entries; "
+                           "keep them in a variable, or use one replica");
     }
     if (result_.exchanges.size() == before ||
         frames_.of_node[node.id] == Frames::kRoot)

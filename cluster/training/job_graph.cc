@@ -366,6 +366,7 @@ absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
                         "; start more, or use --cluster ",
                         graph.size.local_cluster));
   if (std::error_code unused;
+      std::filesystem::equivalent(job.output(), graph.model.folder, unused) ||
       std::filesystem::equivalent(job.output(), job.model(), unused))
     return BlameField(
         "output",

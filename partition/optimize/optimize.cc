@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "partition/optimize/fuse.h"
+#include "partition/optimize/fuse_gradients.h"
 #include "partition/optimize/simplify.h"
 #include "partition/optimize/stable_values.h"
 #include "runtime/graph/traversal.h"
@@ -31,6 +32,8 @@ absl::Status Optimize(Graph& graph, const KernelRegistry& kernels) {
   const std::vector<Node*> roots = RootsOf(graph);
   const auto drop_unused = [&] { graph.Retain(ReachableFrom(graph, roots)); };
   TROUPE_RETURN_IF_ERROR(Simplify(graph, kernels));
+  drop_unused();
+  TROUPE_RETURN_IF_ERROR(FuseGradients(graph));
   drop_unused();
   TROUPE_ASSIGN_OR_RETURN(const bool fused, FuseProducts(graph));
   if (fused) {

@@ -1,5 +1,6 @@
 #include "runtime/core/allocator.h"
 
+#include <sanitizer/asan_interface.h>
 #include <unistd.h>
 
 #include <array>
@@ -107,6 +108,7 @@ class Allocator::Pool {
     block->DestroyElements();
     auto* pool = static_cast<Pool*>(block->pool);
     const int64_t capacity = CapacityOf(block->size_class);
+    ASAN_POISON_MEMORY_REGION(block->data(), capacity);
     {
       std::lock_guard lock(pool->lock_);
       if (!pool->orphaned_) {
@@ -155,6 +157,9 @@ absl::Status Allocator::AllocateInto(Tensor& tensor, DType dtype,
         pool_->in_use(), " bytes are in use and the limit is ", pool_->limit(),
         "; use smaller tensors or raise the memory limit");
   }
+  // Or else the pool would hide overruns and stale reads from AddressSanitizer.
+  ASAN_POISON_MEMORY_REGION(block->data(), CapacityOf(block->size_class));
+  ASAN_UNPOISON_MEMORY_REGION(block->data(), bytes);
   block->ConstructElements(dtype, count);
   tensor.Adopt(block, block->data(), dtype, shape, count);
   return absl::OkStatus();

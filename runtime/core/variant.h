@@ -17,6 +17,8 @@ struct Variant {
   // A list's elements (those never set have no value), or an optional's
   // components.
   std::vector<Tensor> items;
+  // The levels of variants that kernels have put within this one.
+  int depth = 0;
 
   bool present = false;  // Whether an optional holds a value.
 

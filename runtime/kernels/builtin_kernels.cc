@@ -20,6 +20,7 @@ const KernelRegistry& BuiltinKernels() {
     AddStateKernels(*kernels);
     AddTextKernels(*kernels);
     AddBatchKernels(*kernels);
+    AddDescentKernel(*kernels);
     AddExchangeKernels(*kernels);
     return kernels;
   }();

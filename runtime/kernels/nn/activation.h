@@ -3,6 +3,7 @@
 #define TROUPE_RUNTIME_KERNELS_NN_ACTIVATION_H_
 
 #include <cstdint>
+#include <limits>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -20,6 +21,13 @@ enum class Activation : uint8_t {
 
 // From "none", "Relu", "Relu6", "Sigmoid", "Tanh" or "Swish" (x * sigmoid(x)).
 absl::StatusOr<Activation> ParseActivation(absl::string_view name);
+
+// If this is not zero, the activation only clamps to between zero and it.
+constexpr float CeilingOf(Activation activation) {
+  if (activation == Activation::kRelu)
+    return std::numeric_limits<float>::infinity();
+  return activation == Activation::kRelu6 ? 6 : 0;
+}
 
 void Activate(Activation activation, float* values, int64_t count);
 

@@ -1,5 +1,6 @@
 #include "runtime/kernels/nn/fusion.h"
 
+#include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/nn/layout.h"
 
@@ -17,7 +18,8 @@ bool HasOneValueAChannel(const Tensor& bias, const Shape& shape) {
 
 absl::StatusOr<Tensor> Sum(const KernelContext& context, const Tensor& a,
                            const Tensor& b) {
-  TROUPE_ASSIGN_OR_RETURN(const Shape shape, CommonShape(a.shape(), b.shape()));
+  TROUPE_ASSIGN_OR_RETURN(const Shape shape,
+                          BroadcastShapes(a.shape(), b.shape()));
   TROUPE_ASSIGN_OR_RETURN(const Tensor left, Repeated(context, a, shape));
   TROUPE_ASSIGN_OR_RETURN(const Tensor right, Repeated(context, b, shape));
   TROUPE_ASSIGN_OR_RETURN(Tensor sum, context.Allocate(DType::kFloat, shape));

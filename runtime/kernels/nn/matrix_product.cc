@@ -6,8 +6,8 @@
 #include <complex>
 #include <type_traits>
 
+#include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/dispatch.h"
-#include "runtime/kernels/nn/layout.h"
 #include "runtime/kernels/nn/openmp_threads.h"
 #include "runtime/kernels/nn/tiled_product.h"
 
@@ -241,7 +241,8 @@ absl::StatusOr<Shape> MatrixStacks::ProductShape() const {
   }
   Shape shape;
   if (a.rank() > 2 || b.rank() > 2) {
-    TROUPE_ASSIGN_OR_RETURN(shape, CommonShape(BatchShape(a), BatchShape(b)));
+    TROUPE_ASSIGN_OR_RETURN(shape,
+                            BroadcastShapes(BatchShape(a), BatchShape(b)));
   }
   shape.push_back(a.dim(a.rank() - (transpose_a ? 1 : 2)));
   shape.push_back(b.dim(b.rank() - (transpose_b ? 2 : 1)));

@@ -68,11 +68,13 @@ class Primitive {
           scratch, context.Allocate(DType::kUint8, {scratch_bytes_}));
       data[count_ - 1] = scratch.raw();
     }
-    for (int i = 0; i < count_; ++i)
-      dnnl_memory_set_data_handle(memories_[i].get(),
-                                  const_cast<void*>(data[i]));
-    const dnnl_status_t status = dnnl_primitive_execute(
-        primitive_.get(), stream, count_, arguments_.data());
+    dnnl_status_t status = dnnl_success;
+    for (int i = 0; i < count_ && Ok(status); ++i)
+      status = dnnl_memory_set_data_handle(memories_[i].get(),
+                                           const_cast<void*>(data[i]));
+    if (Ok(status))
+      status = dnnl_primitive_execute(primitive_.get(), stream, count_,
+                                      arguments_.data());
     if (Ok(status)) return absl::OkStatus();
     if (status == dnnl_out_of_memory)
       return ResourceExhausted("oneDNN ran out of memory");

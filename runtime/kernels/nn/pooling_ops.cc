@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -24,16 +25,64 @@ struct Pooling {
   Tensor& result;
 };
 
+// Some consecutive channels of one pixel, as vectors of at most 32 bytes.
+template <typename T, int kCount,
+          int kLanes = std::min<int>(kCount, 32 / sizeof(T))>
+struct Run {
+  // GCC drops the attribute from a dependent `using`.
+  typedef T Vector  // NOLINT(modernize-use-using)
+      __attribute__((vector_size(kLanes * sizeof(T))));
+
+  static Vector Load(const T* from) {
+    Vector lanes;
+    std::memcpy(&lanes, from, sizeof(lanes));
+    return lanes;
+  }
+  static void Store(Vector lanes, T* to) {
+    std::memcpy(to, &lanes, sizeof(lanes));
+  }
+
+  Vector& At(int channel) { return vectors[channel / kLanes]; }
+
+  // Calls `visit(vector, its first channel)`.
+  template <typename Visitor>
+  void ForEach(const Visitor& visit) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount / kLanes; ++i) visit(vectors[i], i * kLanes);
+  }
+
+  Vector vectors[kCount / kLanes];
+};
+
+// Calls `visit<kCount>(first channel)` for runs of channels whose lengths are
+// constants, so that a run stays in vector registers from tap to tap.
+template <typename Visitor>
+[[gnu::always_inline]] inline void ForEachChannelRun(int64_t channels,
+                                                     const Visitor& visit) {
+  int64_t first = 0;
+  for (; first + 32 <= channels; first += 32)
+    visit.template operator()<32>(first);
+  for (; first + 8 <= channels; first += 8) visit.template operator()<8>(first);
+  for (; first < channels; ++first) visit.template operator()<1>(first);
+}
+
 template <typename T, typename Combine>
-T* ReduceWindow(const Pooling& pooling, const Window& window, T initial,
-                Combine combine) {
+[[gnu::flatten]] T* ReduceWindow(const Pooling& pooling, const Window& window,
+                                 T initial, Combine combine) {
   const int64_t channels = pooling.windows.channels;
   const T* image = pooling.input.data<T>() + window.image_offset;
-  T* __restrict out = pooling.result.data<T>() + window.index * channels;
-  std::fill_n(out, channels, initial);
-  window.ForEachTap([=](int64_t, int64_t pixel) {
-    const T* in = image + pixel * channels;
-    for (int64_t c = 0; c < channels; ++c) out[c] = combine(out[c], in[c]);
+  T* out = pooling.result.data<T>() + window.index * channels;
+  ForEachChannelRun(channels, [&]<int kCount>(int64_t first) {
+    Run<T, kCount> run;
+    run.ForEach(
+        [&](auto& lanes, int) { lanes = initial + decltype(+lanes){}; });
+    window.ForEachTap([&](int64_t, int64_t pixel) {
+      const T* in = image + pixel * channels + first;
+      run.ForEach([&](auto& lanes, int c) {
+        lanes = combine(lanes, run.Load(in + c));
+      });
+    });
+    run.ForEach([&](auto& lanes, int c) { run.Store(lanes, out + first + c); });
   });
   return out;
 }
@@ -43,7 +92,7 @@ absl::Status MaxPool(const Pooling& pooling) {
     pooling.windows.ForEachInParallel(
         pooling.context.device(), [&](const Window& window) {
           ReduceWindow(pooling, window, std::numeric_limits<T>::lowest(),
-                       [](T a, T b) { return b > a ? b : a; });
+                       [](auto a, auto b) { return b > a ? b : a; });
         });
     return absl::OkStatus();
   });
@@ -55,7 +104,7 @@ absl::Status AvgPool(const Pooling& pooling) {
     pooling.windows.ForEachInParallel(
         pooling.context.device(), [&](const Window& window) {
           T* sums = ReduceWindow(pooling, window, T{},
-                                 [](T a, T b) { return a + b; });
+                                 [](auto a, auto b) { return a + b; });
           const T count = static_cast<T>(window.TapsInside());
           for (int64_t c = 0; c < channels; ++c) sums[c] /= count;
         });
@@ -157,12 +206,77 @@ absl::Status ForEachMaximum(const Pooling& pooling, const Visitor& visit) {
   });
 }
 
-absl::Status MaxPoolGrad(const Pooling& pooling) {
-  SetZero(pooling.result);
-  return ForEachMaximum(
-      pooling, [&]<typename T>(int64_t pooled, int64_t source) {
-        pooling.result.data<T>()[source] += pooling.gradient.data<T>()[pooled];
+// Whether each input is in exactly one window.
+bool TileExactly(const Windows& windows) {
+  return std::ranges::all_of(windows.axes, [](const WindowAxis& axis) {
+    return axis.size == axis.stride && axis.dilation == 1 &&
+           axis.pad_before == 0 && axis.output * axis.size >= axis.input;
+  });
+}
+
+// Gives a window's gradient to the first of its inputs that has the maximum.
+// Unless it adds to the result, that may be the input's own memory.
+template <typename T, bool kAdds>
+[[gnu::flatten]] void RouteGradient(const Pooling& pooling,
+                                    const Window& window) {
+  const int64_t channels = pooling.windows.channels;
+  const T* image = pooling.input.data<T>() + window.image_offset;
+  const T* gradient = pooling.gradient.data<T>() + window.index * channels;
+  T* result = pooling.result.data<T>() + window.image_offset;
+  ForEachChannelRun(channels, [&]<int kCount>(int64_t first) {
+    Run<T, kCount> maxima{};
+    bool started = false;
+    window.ForEachTap([&](int64_t, int64_t pixel) {
+      const T* in = image + pixel * channels + first;
+      maxima.ForEach([&](auto& maximum, int c) {
+        const auto value = maxima.Load(in + c);
+        maximum = started ? (value > maximum ? value : maximum) : value;
       });
+      started = true;
+    });
+    Run<T, kCount> unplaced;
+    unplaced.ForEach([&](auto& lanes, int c) {
+      lanes = unplaced.Load(gradient + first + c);
+    });
+    window.ForEachTap([&](int64_t, int64_t pixel) {
+      const int64_t offset = pixel * channels + first;
+      unplaced.ForEach([&](auto& lanes, int c) {
+        // A NaN is the maximum only if it comes first.
+        const auto value = unplaced.Load(image + offset + c);
+        const auto takes =
+            (value == maxima.At(c)) | (maxima.At(c) != maxima.At(c));
+        const decltype(+lanes) zero{};
+        auto share = takes ? lanes : zero;
+        if (kAdds) share += unplaced.Load(result + offset + c);
+        unplaced.Store(share, result + offset + c);
+        lanes = takes ? zero : lanes;
+      });
+    });
+  });
+}
+
+absl::Status MaxPoolGrad(const Pooling& pooling) {
+  const Windows& windows = pooling.windows;
+  if (windows.count() == 0) SetZero(pooling.result);
+  return Dispatch(FloatTypes(), pooling.input.dtype(), [&]<typename T>() {
+    const Device& device = pooling.context.device();
+    if (TileExactly(windows)) {
+      windows.ForEachInParallel(device, [&](const Window& window) {
+        RouteGradient<T, /*kAdds=*/false>(pooling, window);
+      });
+      return absl::OkStatus();
+    }
+    const int64_t image_size = windows.InputPixels() * windows.channels;
+    const int64_t pixels = windows.OutputPixels();
+    windows.ForEachByImage(device, [&](const Window& window) {
+      // An image at a time, so that its zeros are still in the cache.
+      if (window.index % pixels == 0)
+        std::fill_n(pooling.result.data<T>() + window.image_offset, image_size,
+                    T{});
+      RouteGradient<T, /*kAdds=*/true>(pooling, window);
+    });
+    return absl::OkStatus();
+  });
 }
 
 absl::Status MaxPoolGradGrad(const Pooling& pooling) {
@@ -245,6 +359,13 @@ class PoolingKernel final : public Kernel {
     input_shape = order.ToChannelsLast(input_shape);
     const Shape pooled_shape = windows.OutputShape(windows.channels);
 
+    const bool overwrites = op_.compute == MaxPoolGrad &&
+                            !order.channels_first() && TileExactly(windows);
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor * result,
+        overwrites ? context.AllocateOutputOver(0, 0)
+                   : context.AllocateOutput(
+                         0, op_.result_is_pooled ? pooled_shape : input_shape));
     Tensor input;
     if (has_input) {
       TROUPE_ASSIGN_OR_RETURN(input,
@@ -256,10 +377,6 @@ class PoolingKernel final : public Kernel {
           gradient, ReadGradient(context, op_.result_is_pooled ? input_shape
                                                                : pooled_shape));
     }
-    TROUPE_ASSIGN_OR_RETURN(
-        Tensor * result,
-        context.AllocateOutput(
-            0, op_.result_is_pooled ? pooled_shape : input_shape));
     if (has_input && input.dtype() != result->dtype())
       return Unimplemented("T and TInput must be the same type");
     TROUPE_RETURN_IF_ERROR(

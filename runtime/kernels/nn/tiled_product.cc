@@ -1,7 +1,6 @@
 #include "runtime/kernels/nn/tiled_product.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "runtime/kernels/nn/simd.h"
 
@@ -208,12 +207,6 @@ void TransposeIntoPanel(const float* from, int64_t stride, float* to) {
     for (int64_t i = k; i < depth; ++i)
       panel[i * kPanelWidth + column] = from[i * b.row_stride];
   }
-}
-
-float CeilingOf(Activation activation) {
-  if (activation == Activation::kRelu)
-    return std::numeric_limits<float>::infinity();
-  return activation == Activation::kRelu6 ? 6 : 0;
 }
 
 // Adds the terms [first_k, first_k + depth) to `rows` rows of the result.

@@ -109,6 +109,7 @@ void TransformOutputBlock(const Window& block, PointMatrices points,
   block.ForEachTap([&](int64_t tap, int64_t pixel) {
     offsets[tap] = block.image_offset + pixel * points.channels;
   });
+  const float ceiling = CeilingOf(epilogue.activation);
   const auto transform = [](Floats a, Floats b, Floats c, Floats d) {
     return std::array{a + b + c, b - c - d};
   };
@@ -128,11 +129,12 @@ void TransformOutputBlock(const Window& block, PointMatrices points,
       if (epilogue.addend != nullptr)
         sum += Load(epilogue.addend + offsets[pixel] + c);
       if (epilogue.bias != nullptr) sum += Load(epilogue.bias + c);
+      if (ceiling != 0) sum = simd::Clamp(sum, 0, ceiling);
       Store(sum, output + offsets[pixel] + c);
     }
   }
   for (int64_t offset : offsets) {
-    if (offset >= 0)
+    if (offset >= 0 && ceiling == 0)
       Activate(epilogue.activation, output + offset, points.channels);
   }
 }

@@ -7,6 +7,7 @@
 namespace troupe {
 
 void AddBatchKernels(KernelRegistry& kernels);
+void AddDescentKernel(KernelRegistry& kernels);
 void AddExchangeKernels(KernelRegistry& kernels);
 
 }  // namespace troupe

@@ -1,0 +1,18 @@
+#ifndef TROUPE_PARTITION_OPTIMIZE_FUSE_GRADIENTS_H_
+#define TROUPE_PARTITION_OPTIMIZE_FUSE_GRADIENTS_H_
+
+#include "runtime/graph/graph.h"
+
+namespace troupe {
+
+// Spares a backward pass some sweeps over large tensors:
+// - A ReLU's or a bias's gradient that follows max pooling's is taken before
+//   it, on the pooled tensor.
+// - A matrix product that plain gradient descent subtracts from a variable is
+//   computed straight into that variable.
+// Leaves the nodes that it makes unused in the graph.
+absl::Status FuseGradients(Graph& graph);
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_OPTIMIZE_FUSE_GRADIENTS_H_
