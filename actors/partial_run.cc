@@ -75,8 +75,8 @@ absl::Status PartialRun::Stage(
   // The last stage also waits for the targets.
   const bool last = All(fed_) && All(fetched_);
   const absl::Status status =
-      step_.Advance(values, last ? nullptr : &wanted, DeadlineOf(options),
-                    options.cancellation);
+      step_.Advance(values, last ? nullptr : &wanted,
+                    DeadlineAfter(options.timeout), options.cancellation);
   ended_ = last || !status.ok();
   if (!status.ok()) return plan_->Diagnose(status);
   if (fetches != nullptr) fetches->clear();

@@ -118,7 +118,7 @@ absl::Status PlanHandle::RunLeased(absl::Span<const Tensor> feeds,
                                    absl::Span<Tensor> fetches,
                                    const RunOptions& options) {
   const StopSignal stop = {options.cancellation, &route_.cancelled,
-                           DeadlineOf(options)};
+                           DeadlineAfter(options.timeout)};
   if (options.metadata == nullptr)
     return lease_->Run(feeds, fetches, stop, nullptr);
   std::vector<NodeTiming> trace;
@@ -143,7 +143,7 @@ absl::Status PlanHandle::RunOnWorkers(absl::Span<const Tensor> feeds,
   ClientStep step(client_->steps(), route_,
                   options.metadata != nullptr ? Message::kTrace : 0);
   const absl::Status status = step.Advance(
-      sendable, nullptr, DeadlineOf(options), options.cancellation);
+      sendable, nullptr, DeadlineAfter(options.timeout), options.cancellation);
   if (!status.ok()) return Diagnose(status);
   for (int i = 0; i < std::ssize(fetches); ++i) fetches[i] = step.TakeFetch(i);
   if (options.metadata == nullptr) return status;

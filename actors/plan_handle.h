@@ -116,13 +116,6 @@ class PlanHandle {
   bool held_ = true;
 };
 
-inline Clock::time_point DeadlineOf(const RunOptions& options) {
-  if (options.timeout == Clock::duration::zero()) return kNoDeadline;
-  const Clock::time_point now = Clock::now();
-  return options.timeout < kNoDeadline - now ? now + options.timeout
-                                             : kNoDeadline;
-}
-
 }  // namespace troupe
 
 #endif  // TROUPE_ACTORS_PLAN_HANDLE_H_

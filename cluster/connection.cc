@@ -121,9 +121,11 @@ absl::Status Connection::Dial(const ClusterName& name,
 
 absl::Status Connection::StartRank(const ClusterOptions& options) {
   TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
+  TROUPE_ASSIGN_OR_RETURN(const int rank,
+                          MpiMembership::RankIn(options.mpi_communicator));
   host_ =
       std::make_unique<Host>(HostOptions(options, /*with_network=*/false, 1));
-  if (MpiMembership::RankIn(options.mpi_communicator) == 0) {
+  if (rank == 0) {
     client_ = &host_->Spawn<Client>(
         host_->Spawn<Master>(Master::Options{OpsOf(options)}).endpoint());
   }

@@ -57,7 +57,16 @@ void MpiMembership::Finalize() {
   if (!IsFinalized()) MPI_Finalize();
 }
 
-int MpiMembership::RankIn(const void* communicator) {
+absl::StatusOr<int> MpiMembership::RankIn(const void* communicator) {
+  if (CommunicatorAt(communicator) == MPI_COMM_NULL)
+    return InvalidArgument(
+        "the communicator is MPI_COMM_NULL; connect only on its own ranks");
+  int is_inter = 0;
+  MPI_Comm_test_inter(CommunicatorAt(communicator), &is_inter);
+  if (is_inter != 0)
+    return InvalidArgument(
+        "an intercommunicator cannot be a cluster; join its groups with "
+        "MPI_Intercomm_merge");
   int rank = 0;
   MPI_Comm_rank(CommunicatorAt(communicator), &rank);
   return rank;

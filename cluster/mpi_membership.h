@@ -17,7 +17,8 @@ class MpiMembership {
   // calls from several threads. `communicator` points to an MPI_Comm, or is
   // null for MPI_COMM_WORLD.
   static absl::Status Initialize();
-  static int RankIn(const void* communicator);
+  // Refuses a communicator that cannot be a cluster.
+  static absl::StatusOr<int> RankIn(const void* communicator);
 
   // Runs `callback` at the start of MPI_Finalize.
   static void AtFinalize(std::function<void()> callback);

@@ -11,7 +11,7 @@
 namespace troupe {
 namespace {
 
-constexpr std::chrono::microseconds kBarrierNap{50};
+constexpr std::chrono::microseconds kCollectiveNap{50};
 
 bool Completed(absl::Span<MPI_Request> requests) {
   int done = 0;
@@ -97,6 +97,7 @@ MpiTransport::Sending& MpiTransport::NewSending(int rank) {
 
 void MpiTransport::SendLast(Tag tag) {
   Sending& sending = sending_.back();
+  ++shorts_sent_;
   MPI_Isend(sending.bytes.data(), static_cast<int>(sending.bytes.size()),
             MPI_BYTE, sending.rank, tag, shorts_,
             &sending.requests.emplace_back());
@@ -166,6 +167,7 @@ bool MpiTransport::ReceiveShort(Arrived& arrived) {
     MPI_Test(&short_receive_, &done, &status);
     if (done == 0) return false;
     short_receive_posted_ = false;
+    ++shorts_received_;
     peers_[status.MPI_SOURCE].watched = true;
     peers_[status.MPI_SOURCE].silent_ticks = 0;
   } while (status.MPI_TAG == kHeartbeat || peers_[status.MPI_SOURCE].lost);
@@ -275,14 +277,37 @@ bool MpiTransport::Poll() {
   return true;
 }
 
+bool MpiTransport::Await(MPI_Request request, Clock::time_point deadline) {
+  while (!Completed({&request, 1})) {
+    if (Clock::now() >= deadline) return false;
+    if (!Poll()) std::this_thread::sleep_for(kCollectiveNap);
+  }
+  return true;
+}
+
 bool MpiTransport::Barrier(Clock::time_point deadline) {
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Ibarrier(bulk_, &request);
-  while (!Completed({&request, 1})) {
-    if (Clock::now() >= deadline) return false;
-    if (!Poll()) std::this_thread::sleep_for(kBarrierNap);
-  }
-  return true;
+  return Await(request, deadline);
+}
+
+// A barrier does not flush messages, and one that arrives after its
+// communicator is freed may be taken for the next communicator's. So the ranks
+// count until all that was sent has been received.
+bool MpiTransport::Settle(Clock::time_point deadline) {
+  do {
+    Poll();
+    MPI_Request request = MPI_REQUEST_NULL;
+    {
+      std::lock_guard lock(mutex_);
+      unsettled_ = {shorts_sent_ - shorts_received_, Idle() ? 0 : 1};
+      MPI_Iallreduce(MPI_IN_PLACE, unsettled_.data(), 2, MPI_INT64_T, MPI_SUM,
+                     bulk_, &request);
+    }
+    if (!Await(request, deadline)) return false;
+    if (unsettled_[0] == 0 && unsettled_[1] == 0) return true;
+  } while (Clock::now() < deadline);
+  return false;
 }
 
 bool MpiTransport::Close() {
@@ -293,17 +318,8 @@ bool MpiTransport::Close() {
                     [](const Peer& peer) { return peer.lost; }))
       return false;
   }
-  const Clock::time_point deadline = Clock::now() + failure_timeout_;
-  const auto drain = [&] {
-    while (Poll() && Clock::now() < deadline) std::this_thread::yield();
-  };
-  drain();
-  if (!Barrier(deadline)) return false;
-  drain();
+  if (!Settle(Clock::now() + failure_timeout_)) return false;
   std::lock_guard lock(mutex_);
-  // MPI may yet use the memory of a transfer that has not finished.
-  if (!sending_.empty() || !arriving_.empty() || !filling_.empty())
-    return false;
   closed_ = true;
   if (short_receive_posted_) {
     MPI_Cancel(&short_receive_);

@@ -93,6 +93,10 @@ class MpiTransport final : public Transport {
 
   using Arrived = absl::InlinedVector<IncomingMessage, 1>;
 
+  // These poll until they succeed, or return false at the deadline.
+  bool Await(MPI_Request request, Clock::time_point deadline);
+  bool Settle(Clock::time_point deadline);
+
   // These need the mutex.
   Sending& NewSending(int rank);
   void SendLast(Tag tag);
@@ -126,6 +130,11 @@ class MpiTransport final : public Transport {
   MPI_Request short_receive_ = MPI_REQUEST_NULL;  // Persistent.
   bool short_receive_posted_ = false;
   std::array<char, kShortBytes> short_bytes_;
+  int64_t shorts_sent_ = 0;
+  int64_t shorts_received_ = 0;
+  // Messages on their way, and ranks with transfers. MPI may write to this
+  // after Settle has given up.
+  std::array<int64_t, 2> unsettled_{};
   uint64_t last_offer_ = 0;
   std::list<Sending> sending_;
   std::list<Sending> spare_sending_;

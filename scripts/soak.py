@@ -29,6 +29,7 @@ import troupe  # noqa: E402
 
 WORKERS = 3
 FAILURE_TIMEOUT = 2
+ALLOWED_GROWTH = (4, 8)  # Descriptors and megabytes, which come and go with connections and caches.
 PATIENCE = 60  # Seconds after which a wait is a hang.
 
 
@@ -72,9 +73,26 @@ def use_session(session: troupe.Session, draw: random.Random, counts: Counter[st
         raise AssertionError("an endless loop ended")
 
 
+def footprint(pid: int) -> tuple[int, float]:
+    """A process's open descriptors, and its resident megabytes."""
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return len(os.listdir(f"/proc/{pid}/fd")), pages * os.sysconf("SC_PAGESIZE") / 1e6
+
+
+def check_growth(who: str, samples: list[tuple[int, float]]) -> None:
+    """Compares the last quarter of a process's footprints with the second, when it has warmed up."""
+    quarters = np.array_split(np.array(samples), 4)
+    before, after = np.median(quarters[1], axis=0), np.median(quarters[3], axis=0)
+    report = f"{who}: descriptors {before[0]:.0f} to {after[0]:.0f}, {before[1]:.1f} MB to {after[1]:.1f} MB"
+    print(report, file=sys.stderr)
+    assert np.all(after - before <= ALLOWED_GROWTH), f"a leak in {report}"
+
+
 def client(address: str, model: str, seed: int, until: float) -> Counter[str]:
     draw, counts = random.Random(seed), Counter[str]()
+    footprints = []
     while time.time() < until:
+        footprints.append(footprint(os.getpid()))
         try:
             with troupe.Session(model, cluster=address) as session:
                 for _ in range(10):
@@ -83,6 +101,7 @@ def client(address: str, model: str, seed: int, until: float) -> Counter[str]:
             assert error.code in ("CANCELLED", "UNAVAILABLE", "ABORTED"), str(error)
             counts[error.code] += 1
             time.sleep(0.02)
+    check_growth(f"client {seed}", footprints)
     return counts
 
 
@@ -91,10 +110,11 @@ def status(address: str) -> Any:
     return json.loads(subprocess.check_output(command, timeout=PATIENCE))
 
 
-def disturb(address: str, until: float, counts: Counter[str]) -> None:
-    draw = random.Random(0)
+def disturb(address: str, master: int, until: float, counts: Counter[str]) -> None:
+    draw, footprints = random.Random(0), []
     while time.time() < until:
         time.sleep(draw.uniform(0.5, 4))
+        footprints.append(footprint(master))
         ready = [worker["pid"] for worker in status(address)["workers"] if worker["state"] == "READY"]
         with contextlib.suppress(ProcessLookupError, IndexError):
             pid, kill = draw.choice(ready), draw.random() < 0.5
@@ -103,6 +123,7 @@ def disturb(address: str, until: float, counts: Counter[str]) -> None:
             if not kill:
                 time.sleep(draw.uniform(0, 2 * FAILURE_TIMEOUT))
                 os.kill(pid, signal.SIGCONT)
+    check_growth("the master", footprints)
 
 
 def await_nothing_held(address: str) -> None:
@@ -121,6 +142,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--clients", type=int, default=8)
     arguments = parser.parse_args()
+    if arguments.seconds < 30:
+        parser.error("--seconds must be at least 30, to tell growth from warming up")
     counts = Counter[str]()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TROUPE_CREDENTIALS"] = f"{folder}/credentials"
@@ -137,7 +160,7 @@ def main() -> None:
                 work = pool.starmap_async(
                     client, [(address, str(model), seed, until) for seed in range(arguments.clients)]
                 )
-                disturb(address, until, counts)
+                disturb(address, cluster.pid, until, counts)
                 counts += sum(work.get(PATIENCE), Counter[str]())
             await_nothing_held(address)
         finally:

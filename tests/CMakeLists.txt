@@ -23,9 +23,11 @@ troupe_test(cluster_test SOURCES partition/*.cc actors/*.cc cluster/*.cc USES tr
 troupe_test(client_test SOURCES client/*.cc USES troupe_client test_support)
 add_subdirectory(client/c)
 
-# A client for the tests in system/.
+# Clients for the tests in system/.
 add_executable(system_driver system/driver.cc)
 target_link_libraries(system_driver PRIVATE troupe_client)
+add_executable(system_mpi_host system/mpi_host.cc)
+target_link_libraries(system_mpi_host PRIVATE troupe_client MPI::MPI_CXX)
 
 # These see only what the shared library exports.
 troupe_test(library_test SOURCES library/*.cc USES Troupe::troupe)

@@ -79,10 +79,6 @@ absl::Span<Tensor> OutputsOf(KernelContext& context) {
              : absl::Span<Tensor>();
 }
 
-void ResetArguments(std::vector<Tensor>& tensors) {
-  for (Tensor& tensor : tensors) tensor.Reset();
-}
-
 // If and Case: the first input picks the function that gets the others.
 class Branch final : public Kernel {
  public:
@@ -98,7 +94,7 @@ class Branch final : public Kernel {
       args_[i - 1] = context.TakeInput(i);
     absl::Status status =
         branches_[chosen].Call(absl::MakeSpan(args_), OutputsOf(context));
-    ResetArguments(args_);
+    ResetAll(absl::MakeSpan(args_));
     return status;
   }
 
@@ -130,7 +126,7 @@ class While final : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     for (int i = 0; i < context.num_inputs(); ++i) context.ForwardInput(i, i);
     absl::Status status = Iterate(context, OutputsOf(context));
-    ResetArguments(args_);
+    ResetAll(absl::MakeSpan(args_));
     return status;
   }
 

@@ -12,10 +12,6 @@ uint64_t IterationKey(uint64_t parent_key, uint64_t iteration) {
   return key + iteration + 1;
 }
 
-void ResetAll(absl::Span<Tensor> tensors) {
-  for (Tensor& tensor : tensors) tensor.Reset();
-}
-
 }  // namespace
 
 absl::Status Dataflow::Call(absl::Span<Tensor> args,

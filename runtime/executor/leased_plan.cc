@@ -39,7 +39,7 @@ absl::Status LeasedPlan::Run(absl::Span<const Tensor> feeds,
   instance->args.assign(feeds.begin(), feeds.end());
   absl::Status status =
       instance->routine->Call(absl::MakeSpan(instance->args), fetches);
-  for (Tensor& arg : instance->args) arg.Reset();
+  ResetAll(absl::MakeSpan(instance->args));
   {
     std::lock_guard lock(lock_);
     idle_.push_back(std::move(instance));

@@ -74,6 +74,10 @@ inline DType RuntimeType(PortType type) {
   return type.is_ref ? DType::kResource : type.dtype;
 }
 
+inline void ResetAll(absl::Span<Tensor> tensors) {
+  for (Tensor& tensor : tensors) tensor.Reset();
+}
+
 // Whether the node writes to a variable. Such nodes run as late as they can: a
 // write while a read's value is still in use would have to copy the variable.
 bool UpdatesVariable(const Node& node);

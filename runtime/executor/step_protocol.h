@@ -9,6 +9,7 @@
 
 #include <string>
 
+#include "runtime/core/cancellation.h"
 #include "runtime/core/status.h"
 #include "runtime/core/transport.h"
 
@@ -22,6 +23,13 @@ struct StepPeer {
 // The Scheduler's owner for a step's tasks. Never 0.
 constexpr uint64_t StepOwner(uint64_t handle, uint64_t step) {
   return (handle << 33 ^ step << 1) | 1;
+}
+
+// Zero means no deadline, as does a time beyond the clock's range.
+inline Clock::time_point DeadlineAfter(Clock::duration timeout) {
+  if (timeout == Clock::duration::zero()) return kNoDeadline;
+  const Clock::time_point now = Clock::now();
+  return timeout < kNoDeadline - now ? now + timeout : kNoDeadline;
 }
 
 inline absl::Status WorkerLost(const std::string& device,

@@ -74,10 +74,8 @@ class StepServer::Step final : public Scheduler::Task, public Outbox {
       plan_ = plan;
       client_ = message.source;
       flags_ = message.flags;
-      source_.stop.deadline =
-          message.timeout_ns > 0
-              ? Clock::now() + std::chrono::nanoseconds(message.timeout_ns)
-              : kNoDeadline;
+      source_.stop.deadline = DeadlineAfter(
+          std::chrono::nanoseconds(std::max<int64_t>(message.timeout_ns, 0)));
       if (!plan->broken.ok()) return Abort(plan->broken);
     }
     return message.status.ok() ? Wake() : Abort(message.status);

@@ -25,3 +25,11 @@ def test_sessions_on_a_standing_cluster(troupe, cluster, transport):
 
 def test_sessions_on_mpi_ranks(troupe):
     run_session_suite(troupe, "mpi://", mpirun(2))
+
+
+def test_a_host_program_lends_its_communicators(troupe):
+    process = troupe.spawn([*mpirun(2), BUILD / "bin" / "system_mpi_host"])
+    output = process.communicate(timeout=PATIENCE)[0].decode()
+    assert process.returncode == 0, output
+    assert "MPI_Intercomm_merge" in output
+    assert "MPI_COMM_NULL" in output

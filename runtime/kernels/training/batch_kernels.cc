@@ -97,7 +97,7 @@ class ReadBatch final : public Kernel {
   }
 
  private:
-  // Data up to this size is converted at once, and is taken to stay in memory.
+  // Data up to this size is converted at once, and kept in memory.
   static constexpr size_t kResidentBytes = size_t{256} << 20;
 
   struct Part {
@@ -136,6 +136,14 @@ class ReadBatch final : public Kernel {
       if (bytes_ <= kResidentBytes) {
         TROUPE_ASSIGN_OR_RETURN(
             part.array, Convert(part, part.array, context.output_type(0)));
+        // So that the file may be written again while the job runs.
+        if (part.array.IsVolatile()) {
+          TROUPE_ASSIGN_OR_RETURN(
+              Tensor copy,
+              Tensor::Allocate(part.array.dtype(), part.array.shape()));
+          CopyElements(copy.dtype(), part.array.raw(), copy.raw(), copy.size());
+          part.array = std::move(copy);
+        }
       }
       part.row_bytes =
           row_size_ * static_cast<int64_t>(ElementSize(part.array.dtype()));
