@@ -155,6 +155,8 @@ absl::StatusOr<Tensor> Gunzip(absl::string_view file) {
 }
 
 absl::StatusOr<Tensor> GunzipStart(absl::string_view file, int64_t bytes) {
+  bytes = std::min<uint64_t>(bytes, file.size() * kMaxDeflateRatio);
+  TROUPE_RETURN_IF_ERROR(CheckFitsInMemory(bytes));
   TROUPE_ASSIGN_OR_RETURN(Tensor start,
                           Tensor::Allocate(DType::kUint8, {bytes}));
   TROUPE_ASSIGN_OR_RETURN(bytes, Inflate(file, start, /*stop_when_full=*/true));

@@ -20,7 +20,8 @@ absl::StatusOr<Tensor> Gunzip(absl::string_view file);
 absl::StatusOr<std::vector<std::string>> ListZip(absl::string_view file);
 absl::StatusOr<Tensor> Unzip(absl::string_view file, const std::string& member);
 
-// At most the first `bytes` of what Gunzip and Unzip give, unchecked.
+// At most the first `bytes` of what Gunzip and Unzip give. GunzipStart checks
+// them if that is all there is; UnzipStart never does.
 absl::StatusOr<Tensor> GunzipStart(absl::string_view file, int64_t bytes);
 absl::StatusOr<Tensor> UnzipStart(absl::string_view file,
                                   const std::string& member, int64_t bytes);

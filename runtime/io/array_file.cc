@@ -66,13 +66,20 @@ constexpr int64_t kMaxHeaderBytes = int64_t{128} << 10;
 
 absl::StatusOr<Tensor> GunzipIfNeeded(const Tensor& file, Extent extent) {
   if (!IsGzip(BytesOf(file))) return file;
-  if (extent == Extent::kHeader) {
-    // A zip archive's directory is at its end.
-    TROUPE_ASSIGN_OR_RETURN(Tensor start,
-                            GunzipStart(BytesOf(file), kMaxHeaderBytes));
-    if (!IsZip(BytesOf(start))) return start;
-  }
-  return Gunzip(BytesOf(file));
+  TROUPE_ASSIGN_OR_RETURN(Tensor start,
+                          GunzipStart(BytesOf(file), kMaxHeaderBytes));
+  // A zip archive's directory is at its end.
+  if (IsZip(BytesOf(start))) return Gunzip(BytesOf(file));
+  if (extent == Extent::kHeader) return start;
+  // No more is unpacked than the header asks for, and a byte to show any
+  // excess.
+  TROUPE_ASSIGN_OR_RETURN(const ArrayLayout layout,
+                          ParseHeader(BytesOf(start)));
+  const int64_t bytes =
+      NumElements({NumElements(layout.shape), layout.item_bytes});
+  return GunzipStart(
+      BytesOf(file),
+      layout.offset + 1 + std::clamp<int64_t>(bytes, 0, INT64_MAX / 2));
 }
 
 absl::StatusOr<std::vector<std::string>> ArrayNames(const Tensor& file) {

@@ -89,10 +89,12 @@ absl::StatusOr<Tensor> DecodeArray(const Tensor& file,
                            " and items of ", layout.item_bytes, " bytes");
   const int64_t present = file.size() - layout.offset;
   if (present != wanted) {
-    return DataLoss(present < wanted ? "the file is cut short"
-                                     : "the file has bytes after its array",
-                    ": shape ", layout.shape, " of ", layout.dtype, " takes ",
-                    wanted, " bytes, and there are ", present);
+    return DataLoss(
+        present < wanted ? "the file is cut short"
+                         : "the file has bytes after its array",
+        ": shape ", layout.shape, " of ", layout.dtype, " takes ", wanted,
+        " bytes",
+        present < wanted ? absl::StrCat(", and there are ", present) : "");
   }
   TROUPE_ASSIGN_OR_RETURN(
       const Tensor bytes,

@@ -62,10 +62,11 @@ bool IsConsistent(const CheckpointIndex& index, const std::string& key,
 absl::StatusOr<CheckpointIndex> ParseIndex(absl::string_view file) {
   TROUPE_ASSIGN_OR_RETURN(SortedTable table, ParseSortedTable(file));
   pb::BundleHeader header;
-  if (!header.ParseFromString(table[kHeaderKey]) || header.num_shards() < 1 ||
-      header.num_shards() > CheckpointIndex::kMaxShards) {
+  if (!header.ParseFromString(table[kHeaderKey]) || header.num_shards() < 1)
     return DataLoss("its header is missing or malformed");
-  }
+  if (header.num_shards() > CheckpointIndex::kMaxShards)
+    return DataLoss("it has ", header.num_shards(),
+                    " shards, and the limit is ", CheckpointIndex::kMaxShards);
   if (header.big_endian())
     return Unimplemented("it was written on a big-endian machine");
   if (header.version().min_consumer() > kFormatVersion)

@@ -185,6 +185,10 @@ absl::Status CheckpointReader::ReadEntry(const std::string& key,
         DecodeStoredStrings(entry, bytes, static_cast<std::string*>(elements));
   } else if (IsPlain(dtype)) {
     is_intact = Crc32c().Add(bytes).Masked() == entry.crc32c();
+    if (is_intact && dtype == DType::kBool &&
+        bytes.find_first_not_of(absl::string_view("\0\1", 2)) !=
+            absl::string_view::npos)
+      return Damage(key, "damaged (a bool is neither 0 nor 1)");
     if (elements != nullptr) std::memcpy(elements, bytes.data(), bytes.size());
   }
   return is_intact ? absl::OkStatus()

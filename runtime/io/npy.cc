@@ -128,8 +128,10 @@ absl::StatusOr<ArrayLayout> ParseNpyHeader(absl::string_view file) {
   uint32_t length = 0;
   std::memcpy(&length, rest.data() + 2, length_bytes);
   rest.remove_prefix(2 + length_bytes);
-  if (length > std::min(rest.size(), kMaxNpyHeaderBytes))
-    return DamagedHeader();
+  if (length > kMaxNpyHeaderBytes)
+    return InvalidArgument("the .npy header has ", length,
+                           " bytes, and the limit is 64 KiB");
+  if (length > rest.size()) return DamagedHeader();
   const absl::string_view header = rest.substr(0, length);
 
   ArrayLayout layout;

@@ -212,6 +212,21 @@ TEST_F(CheckpointTest, FalseEntriesAreDataLoss) {
                         kDataLoss, "overlap"));
 }
 
+TEST_F(CheckpointTest, TooManyShardsAreRefusedWithTheLimit) {
+  Edit("first", [](CheckpointIndex& index) { index.num_shards = 100'000; });
+  EXPECT_TRUE(
+      FailsWith(OpenAndVerify(Path("first")), kDataLoss, "limit is 99999"));
+}
+
+TEST_F(CheckpointTest, ABoolIsZeroOrOne) {
+  CheckpointWriter writer(Path("flags"));
+  ASSERT_OK(writer.Add(
+      "flag", Tensor::Scalar<uint8_t>(2).Reinterpreted(DType::kBool, {})));
+  ASSERT_OK(writer.Finish());
+  EXPECT_TRUE(
+      FailsWith(OpenAndVerify(Path("flags")), kDataLoss, "neither 0 nor 1"));
+}
+
 TEST_F(CheckpointTest, AFailedWriteLeavesWhatWasThere) {
   ASSERT_OK(WriteFirst(Path("first")));
   rlimit original{};

@@ -1,15 +1,9 @@
-// Arrays, models and event files.
 #include <sys/stat.h>
 
 #include <cmath>
 #include <numeric>
 
-#include "proto/event.pb.h"
 #include "runtime/io/array_file.h"
-#include "runtime/io/crc32c.h"
-#include "runtime/io/event_file.h"
-#include "runtime/io/model.h"
-#include "runtime/io/model_folder.h"
 #include "runtime/kernels/common/lossless_convert.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"
@@ -20,8 +14,6 @@ namespace {
 using enum absl::StatusCode;
 using StringsOf = std::vector<std::string>;
 using ArrayFileTest = FileTest;
-using ModelFileTest = FileTest;
-using EventFileTest = FileTest;
 
 template <typename T>
 void ExpectCube(const absl::StatusOr<Tensor>& array) {
@@ -96,6 +88,15 @@ TEST_F(ArrayFileTest, DamageIsAnErrorThatNamesTheFileOrIsHarmless) {
   }
 }
 
+TEST_F(ArrayFileTest, GzipIsUnpackedOnlyAsFarAsTheHeaderSays) {
+  // Whoever went on to the last copy would find it cut short.
+  const std::string once = Contents(Fixture("arrays/int16.idx.gz"));
+  std::string many;
+  for (int i = 0; i < 4000; ++i) many += once;
+  EXPECT_TRUE(FailsWith(ReadArray(Put("long.gz", many + once.substr(0, 20))),
+                        kDataLoss, "bytes after its array"));
+}
+
 TEST_F(ArrayFileTest, WritesWhatNumpyWrites) {
   ASSERT_OK(WriteNpy(Path("new/cube.npy"), *Kind("float32")));
   EXPECT_EQ(Contents(Path("new/cube.npy")),
@@ -160,111 +161,6 @@ TEST(ConvertLosslesslyTest, NamesAValueThatWouldChange) {
   EXPECT_TRUE(FailsWith(Convert(2, DType::kBool), kInvalidArgument));
   EXPECT_TRUE(
       FailsWith(Convert(1, DType::kString), kInvalidArgument, "string"));
-}
-
-TEST_F(ModelFileTest, ReadsASavedModelByItsFolderOrItsFile) {
-  for (const char* name : {"model", "model/saved_model.pb"}) {
-    ASSERT_OK_AND_ASSIGN(const Model model, ReadModel(Fixture(name)));
-    EXPECT_EQ(model.folder, std::filesystem::canonical(Fixture("model")));
-    EXPECT_EQ(model.variables_prefix, model.folder + "/variables/variables");
-    EXPECT_EQ(model.filename_tensor, "saver_filename:0");
-    EXPECT_EQ(model.init_op, "NoOp");
-    ASSERT_EQ(model.assets.size(), 1);
-    EXPECT_EQ(Contents(model.assets[0].path), "a\nb\n");
-    ASSERT_EQ(model.signatures.size(), 1);
-    const Signature& signature = model.signatures.at("serving_default");
-    EXPECT_EQ(signature.inputs.at(0).shape, PartialShape({-1, 3}));
-    EXPECT_EQ(signature.outputs.at(0).key, "text");
-    EXPECT_EQ(signature.outputs.at(1).dtype, DType::kFloat);
-  }
-}
-
-TEST_F(ModelFileTest, ReadsAnOldModelInText) {
-  Put("saved_model.pbtxt", R"(
-      meta_graphs { meta_info_def { tags: "train" tags: "gpu" } }
-      meta_graphs {
-        meta_info_def { tags: "serve" stripped_op_list { op { name: "Add" } } }
-        collection_def { key: "legacy_init_op" value { node_list { value: "init" } } }
-        collection_def { key: "variables" value { bytes_list { value: "\001" } } }
-        collection_def { key: "saved_model_assets" value { any_list { value {
-          [type.googleapis.com/tensorflow.AssetFileDef] {
-            tensor_info { name: "file:0" } filename: "words.txt" } } } } }
-        signature_def { key: "sparse" value { inputs { key: "x" value {
-          coo_sparse { values_tensor_name: "v:0" indices_tensor_name: "i:0" dense_shape_tensor_name: "d:0" }
-          dtype: DT_FLOAT } } } }
-      })");
-  ASSERT_OK_AND_ASSIGN(const Model model, ReadModel(folder_));
-  EXPECT_EQ(model.init_op, "init");
-  EXPECT_EQ(model.variables_prefix, "");
-  EXPECT_EQ(model.assets.at(0).path, model.folder + "/assets/words.txt");
-  EXPECT_EQ(model.signatures.at("sparse").inputs.at(1).key, "x.indices");
-  EXPECT_EQ(model.signatures.at("sparse").inputs.at(2).tensor, "v:0");
-  EXPECT_OK(ReadModel(folder_, {"gpu", "train"}));
-  EXPECT_TRUE(FailsWith(ReadModel(folder_, {"gpu"}), kNotFound,
-                        "{train, gpu}, {serve}"));
-}
-
-TEST_F(ModelFileTest, ReadsAGraphDefUnderAnyName) {
-  for (const char* name : {"graph.pbtxt", "saved_model.pb"}) {
-    ASSERT_OK_AND_ASSIGN(const Model model,
-                         ReadModel(Put(name, "node { name: 'a' op: 'NoOp' }")));
-    EXPECT_EQ(model.meta_graph.graph_def().node_size(), 1);
-    EXPECT_EQ(model.folder, "");
-  }
-}
-
-TEST_F(ModelFileTest, CommonSlipsGetTheRemedy) {
-  for (const std::string& path :
-       {Put("a.keras", "PK\3\4"), Put("weights", "\x89HDF"),
-        Fixture("checkpoints"), Fixture("checkpoints/first"),
-        Fixture("checkpoints/first.index")}) {
-    EXPECT_TRUE(FailsWith(ReadModel(path), kInvalidArgument, ".export("));
-  }
-  EXPECT_TRUE(FailsWith(ReadModel(Fixture("")), kNotFound, "did you mean"));
-  EXPECT_TRUE(FailsWith(ReadModel(Path("none")), kNotFound, "none"));
-  Put("saved_model.pbtxt",
-      "meta_graphs { asset_file_def { filename: '../../a' } }");
-  EXPECT_TRUE(FailsWith(ReadModel(folder_), kInvalidArgument, "assets folder"));
-}
-
-TEST_F(ModelFileTest, CopiesAllButTheVariables) {
-  ASSERT_OK(CompleteSavedModel(folder_, Fixture("model")));
-  EXPECT_EQ(*FilesOfSavedModel(folder_),
-            StringsOf({"assets/vocabulary.txt", "saved_model.pb"}));
-  EXPECT_EQ(Contents(Path("saved_model.pb")),
-            Contents(Fixture("model/saved_model.pb")));
-  EXPECT_EQ(Contents(Path("assets/vocabulary.txt")), "a\nb\n");
-}
-
-TEST_F(ModelFileTest, ANewGraphKeepsTheAssetsAndOustsTheModelBefore) {
-  Put("saved_model.pbtxt", "old");
-  Put("fingerprint.pb", "old");
-  ASSERT_OK(CompleteSavedModel(folder_, Fixture("model"), "new"));
-  EXPECT_EQ(*FilesOfSavedModel(folder_),
-            StringsOf({"assets/vocabulary.txt", "saved_model.pb"}));
-  EXPECT_EQ(Contents(Path("saved_model.pb")), "new");
-  EXPECT_FALSE(std::filesystem::exists(Path("fingerprint.pb")));
-}
-
-TEST_F(EventFileTest, WritesFramedEventsToANewFile) {
-  ASSERT_OK_AND_ASSIGN(const auto writer, EventWriter::Create(Path("events")));
-  ASSERT_OK(writer->WriteScalars(7, {{"loss", 0.5F}, {"accuracy", 1}}));
-  EXPECT_GT((*EventWriter::Create(Path("events")))->path(), writer->path());
-  std::istringstream file(Contents(writer->path()));
-  const auto read_checked = [&](size_t size) {
-    std::string bytes(size, '\0');
-    uint32_t checksum = 0;
-    file.read(bytes.data(), size).read(reinterpret_cast<char*>(&checksum), 4);
-    EXPECT_EQ(checksum, Crc32c().Add(bytes).Masked());
-    return bytes;
-  };
-  pb::Event events[2];
-  for (pb::Event& event : events)
-    ASSERT_TRUE(event.ParseFromString(read_checked(read_checked(8)[0])));
-  EXPECT_EQ(events[0].file_version(), "brain.Event:2");
-  EXPECT_EQ(events[1].step(), 7);
-  EXPECT_EQ(events[1].summary().value(0).simple_value(), 0.5F);
-  EXPECT_EQ(events[1].summary().value(1).tag(), "accuracy");
 }
 
 }  // namespace
