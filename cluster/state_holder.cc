@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "cluster/training/job_graph.h"
+#include "cluster/node_def.h"
 #include "runtime/graph/attr_proto.h"
 
 namespace troupe {

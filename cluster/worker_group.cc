@@ -9,24 +9,6 @@
 
 namespace troupe {
 
-void Dismissal::Give(const absl::Status& reason) {
-  std::lock_guard lock(mutex_);
-  if (!reason_) reason_ = reason;
-  given_.notify_all();
-}
-
-absl::Status Dismissal::Wait() {
-  std::unique_lock lock(mutex_);
-  given_.wait(lock, [this] { return reason_.has_value(); });
-  return *reason_;
-}
-
-std::optional<absl::Status> Dismissal::WaitFor(Clock::duration timeout) {
-  std::unique_lock lock(mutex_);
-  given_.wait_for(lock, timeout, [this] { return reason_.has_value(); });
-  return reason_;
-}
-
 absl::StatusOr<std::vector<std::string>> StartWorkers(
     Host& host, Endpoint master, const WorkerGroup& group,
     const ClusterOptions& options) {

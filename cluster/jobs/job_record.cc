@@ -1,23 +1,13 @@
 #include "cluster/jobs/job_record.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "runtime/core/status.h"
-#include "runtime/io/output_file.h"
 
 namespace troupe {
 namespace {
-
-constexpr std::chrono::seconds kProgressLineInterval{5};
-constexpr size_t kMaxLogRead = size_t{1} << 20;
 
 JobProgress ProgressOf(const pb::JobRecord& record) {
   const pb::JobRecord::Progress& proto = record.progress();
@@ -130,51 +120,6 @@ JobInfo ToInfo(const pb::JobRecord& record) {
     info.error = Cancelled("job ", info.id, " was cancelled");
   }
   return info;
-}
-
-void JobLog::Add(const std::string& line) const {
-  MakeFolderFor(path_).IgnoreError();
-  const int file =
-      open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (file < 0) return;
-  WriteFully(file,
-             absl::StrCat(absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::Now(),
-                                           absl::LocalTimeZone()),
-                          "  ", line, "\n"));
-  close(file);
-}
-
-void JobLog::AddState(const pb::JobRecord& record) const {
-  std::string line = pb::JobRecord::State_Name(record.state());
-  if (!record.device().empty())
-    absl::StrAppend(&line, " on ", absl::StrJoin(record.device(), ", "));
-  if (!record.note().empty()) absl::StrAppend(&line, ": ", record.note());
-  if (!record.progress().evaluate().empty())
-    absl::StrAppend(&line,
-                    "; evaluation:", ScalarsText(ProgressOf(record).evaluate));
-  Add(line);
-}
-
-void JobLog::AddProgress(const JobProgress& progress) {
-  if (Clock::now() < next_progress_ && progress.steps < progress.total_steps)
-    return;
-  next_progress_ = Clock::now() + kProgressLineInterval;
-  Add(ProgressText(progress));
-}
-
-absl::StatusOr<std::string> JobLog::Read(int64_t offset) const {
-  const int file = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) {
-    if (errno == ENOENT) return "";
-    return absl::ErrnoToStatus(errno, "cannot open " + path_);
-  }
-  const absl::Cleanup close_file = [file] { close(file); };
-  const int64_t left = lseek(file, 0, SEEK_END) - std::max<int64_t>(offset, 0);
-  std::string text(std::clamp<int64_t>(left, 0, kMaxLogRead), '\0');
-  const ssize_t size = pread(file, text.data(), text.size(), offset);
-  if (size < 0) return absl::ErrnoToStatus(errno, "cannot read " + path_);
-  text.resize(size);
-  return text;
 }
 
 }  // namespace troupe

@@ -1,4 +1,4 @@
-// What the queue and Slurm do alike with a job's record and its log.
+// What the queue and Slurm do alike with a job's record.
 #ifndef TROUPE_CLUSTER_JOBS_JOB_RECORD_H_
 #define TROUPE_CLUSTER_JOBS_JOB_RECORD_H_
 
@@ -8,7 +8,6 @@
 #include "cluster/jobs/job_info.h"
 #include "cluster/training/job.h"
 #include "proto/job_control.pb.h"
-#include "runtime/core/cancellation.h"
 
 namespace troupe {
 
@@ -41,24 +40,6 @@ void RestartOrFail(const absl::Status& loss, pb::JobRecord& record);
 absl::Status CheckCancellable(const pb::JobRecord& record);
 
 JobInfo ToInfo(const pb::JobRecord& record);
-
-// A text file of dated lines. A line that cannot be written is dropped, since
-// the job matters more. Not thread-safe.
-class JobLog {
- public:
-  explicit JobLog(std::string path) : path_(std::move(path)) {}
-
-  void Add(const std::string& line) const;
-  void AddState(const pb::JobRecord& record) const;
-  void AddProgress(const JobProgress& progress);  // Only now and then.
-
-  // Up to a megabyte from `offset`. A log that does not exist yet is empty.
-  absl::StatusOr<std::string> Read(int64_t offset) const;
-
- private:
-  std::string path_;
-  Clock::time_point next_progress_;
-};
 
 }  // namespace troupe
 

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "cluster/jobs/job_record.h"
+#include "runtime/core/cancellation.h"
 
 namespace troupe {
 
@@ -32,8 +33,8 @@ class JobService {
   // A job that is running may go on for a moment, to save a checkpoint.
   virtual absl::Status Cancel(JobId id) = 0;
 
-  // How often one who waits may ask.
-  virtual Clock::duration poll_interval() const = 0;
+  // How often one may ask who has waited for so long.
+  virtual Clock::duration poll_interval(Clock::duration waited = {}) const = 0;
 };
 
 // Calls `copy` for each file of the job's model, with its path within a folder

@@ -7,7 +7,7 @@
 #include "actors/host.h"
 #include "cluster/connection.h"
 #include "cluster/jobs/job_queue.h"
-#include "cluster/training/job_graph.h"
+#include "runtime/io/model.h"
 
 namespace troupe {
 namespace {
@@ -173,7 +173,7 @@ class QueueClient final : public JobService {
     return Ask(request).status();
   }
 
-  Clock::duration poll_interval() const override {
+  Clock::duration poll_interval(Clock::duration /*waited*/) const override {
     return std::chrono::milliseconds(100);
   }
 

@@ -1,15 +1,12 @@
 #include "cluster/jobs/state_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <random>
-#include <thread>
 
 #include "absl/strings/numbers.h"
 #include "runtime/core/status.h"
@@ -21,7 +18,6 @@ namespace fs = std::filesystem;
 
 // A master that has been killed takes a moment to let go.
 constexpr std::chrono::seconds kLockWait{2};
-constexpr std::chrono::milliseconds kLockInterval{20};
 
 absl::Status UnknownUpload() {
   return FailedPrecondition(
@@ -67,18 +63,13 @@ StateFolder::~StateFolder() {
   while (!uploads_.empty()) AbandonUploadsOf(uploads_.begin()->second.sender);
   if (std::error_code unused; is_temporary_ && exists_)
     fs::remove_all(path_, unused);
-  if (lock_ >= 0) close(lock_);
 }
 
 absl::Status StateFolder::Lock() {
-  const std::string path = path_ + "/master.lock";
-  lock_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (lock_ < 0) return absl::ErrnoToStatus(errno, "cannot open " + path);
-  for (const Clock::time_point deadline = Clock::now() + kLockWait;
-       Clock::now() < deadline; std::this_thread::sleep_for(kLockInterval)) {
-    if (flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-      return absl::OkStatus();
-  }
+  TROUPE_ASSIGN_OR_RETURN(
+      const bool is_ours,
+      lock_.Acquire(path_ + "/master.lock", O_RDWR | O_CREAT, kLockWait));
+  if (is_ours) return absl::OkStatus();
   return FailedPrecondition("another master keeps its jobs in ", path_,
                             "; stop it, or choose another --state");
 }

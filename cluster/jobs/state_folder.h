@@ -8,7 +8,8 @@
 #include <set>
 #include <string>
 
-#include "cluster/jobs/job_record.h"
+#include "cluster/file_lock.h"
+#include "cluster/jobs/job_log.h"
 #include "runtime/core/transport.h"
 #include "runtime/io/output_file.h"
 
@@ -51,7 +52,7 @@ class StateFolder {
 
   std::string path_;
   bool is_temporary_ = false;
-  int lock_ = -1;
+  FileLock lock_;
   std::mutex mutex_;  // Guards the members below.
   bool exists_ = false;
   std::map<uint64_t, Upload> uploads_;  // Those that are not yet claimed.

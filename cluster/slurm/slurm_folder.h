@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "cluster/jobs/job_record.h"
+#include "cluster/jobs/job_log.h"
 
 namespace troupe {
 

@@ -161,8 +161,9 @@ class SlurmService final : public JobService {
   }
 
   // Slurm's controller is shared by everybody.
-  Clock::duration poll_interval() const override {
-    return std::chrono::seconds(2);
+  Clock::duration poll_interval(Clock::duration waited) const override {
+    return std::clamp<Clock::duration>(waited / 20, std::chrono::seconds(2),
+                                       std::chrono::seconds(30));
   }
 
  private:

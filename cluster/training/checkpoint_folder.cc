@@ -3,12 +3,9 @@
 #include <fcntl.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <filesystem>
 #include <set>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -123,23 +120,15 @@ absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(
   return folder;
 }
 
-CheckpointFolder::~CheckpointFolder() {
-  Finish().IgnoreError();
-  if (lock_ >= 0) close(lock_);
-}
+CheckpointFolder::~CheckpointFolder() { Finish().IgnoreError(); }
 
 absl::Status CheckpointFolder::Lock() {
-  lock_ = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (lock_ < 0) return absl::ErrnoToStatus(errno, "cannot open " + folder_);
-  const Clock::time_point deadline = Clock::now() + kLockWait;
-  // Any other error comes from a file system without locks.
-  while (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    if (Clock::now() > deadline)
-      return FailedPrecondition("another run is using ", folder_,
-                                "; stop it, or choose another folder");
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-  return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(
+      const bool is_ours,
+      lock_.Acquire(folder_, O_RDONLY | O_DIRECTORY, kLockWait));
+  if (is_ours) return absl::OkStatus();
+  return FailedPrecondition("another run is using ", folder_,
+                            "; stop it, or choose another folder");
 }
 
 std::string CheckpointFolder::PrefixOf(int64_t step) const {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 
+#include "cluster/file_lock.h"
 #include "proto/job.pb.h"
 #include "runtime/core/tensor.h"
 #include "runtime/io/model.h"
@@ -63,7 +64,7 @@ class CheckpointFolder {
   int64_t model_checksum_ = 0;
   std::vector<int64_t> data_order_;
   Log log_;
-  int lock_ = -1;
+  FileLock lock_;
   int64_t saved_step_ = 0;
   std::future<absl::Status> writing_;
 };

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -15,7 +14,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "cluster/cluster_name.h"
 #include "runtime/core/status.h"
 #include "runtime/io/proto_file.h"
 
@@ -26,31 +24,6 @@ namespace fs = std::filesystem;
 using google::protobuf::TextFormat;
 
 constexpr char kFieldPayload[] = "troupe/job_field";
-
-template <typename... Args>
-absl::Status Mistake(const std::string& field, const Args&... args) {
-  return BlameField(field, InvalidArgument(args...));
-}
-
-absl::Status CheckStep(const pb::Job::Step& step, const std::string& field) {
-  if (step.signature().empty() ==
-      (step.fetch().empty() && step.target().empty()))
-    return Mistake(field,
-                   "give either a signature, or else fetches and targets");
-  if (step.input().empty())
-    return Mistake(
-        field, "it needs data, such as input { name: \"x\" file: \"x.npy\" }");
-  std::set<std::string> names;
-  for (int i = 0; i < step.input_size(); ++i) {
-    const pb::Job::Input& input = step.input(i);
-    const std::string input_field = absl::StrCat(field, ".input[", i, "]");
-    if (input.name().empty() || input.file().empty())
-      return Mistake(input_field, "it needs a name and a file");
-    if (!names.insert(input.name()).second)
-      return Mistake(input_field, "'", input.name(), "' is given twice");
-  }
-  return absl::OkStatus();
-}
 
 // Each path that the job gives, after the name of its field.
 std::vector<std::pair<std::string, std::string*>> PathsOf(pb::Job& job) {
@@ -132,34 +105,6 @@ absl::Status LocateInJobFile(const std::string& path,
   return absl::Status(
       error.code(), absl::StrCat(path, line > 0 ? absl::StrCat(":", line) : "",
                                  ": ", error.message()));
-}
-
-absl::Status CheckJobFields(const pb::Job& job) {
-  if (job.model().empty())
-    return Mistake("model", "name a SavedModel folder or a GraphDef file");
-  TROUPE_RETURN_IF_ERROR(CheckStep(job.train(), "train"));
-  if (job.has_evaluate())
-    TROUPE_RETURN_IF_ERROR(CheckStep(job.evaluate(), "evaluate"));
-  if (job.batch_size() < 1)
-    return Mistake("batch_size", "it must be 1 or more");
-  if (job.epochs() < 0 || job.steps() < 0 ||
-      (job.epochs() > 0) == (job.steps() > 0))
-    return Mistake(job.steps() != 0 ? "steps" : "epochs",
-                   "give either epochs or steps, as 1 or more");
-  if (job.has_replicas() &&
-      (job.replicas() < 1 || job.replicas() > ClusterName::kMaxLocalWorkers))
-    return Mistake("replicas", "it must be from 1 to ",
-                   ClusterName::kMaxLocalWorkers);
-  if (job.replicas() > job.batch_size())
-    return Mistake("batch_size", "it counts the rows of all ", job.replicas(),
-                   " replicas, so it cannot be less than that");
-  if (job.has_checkpoint() && job.checkpoint().dir().empty())
-    return Mistake("checkpoint", "it needs a dir");
-  if (job.checkpoint().every_steps() < 0)
-    return Mistake("checkpoint.every_steps", "it cannot be negative");
-  if (job.checkpoint().keep() < 0)
-    return Mistake("checkpoint.keep", "it cannot be negative");
-  return absl::OkStatus();
 }
 
 absl::StatusOr<pb::Job> ReadJob(const std::string& path) {

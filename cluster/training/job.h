@@ -9,6 +9,8 @@
 
 namespace troupe {
 
+struct Model;
+
 // Parses a job file and makes its paths absolute; they are relative to the
 // file. A mistake is reported with its file and line. The model and data are
 // not opened.
@@ -16,6 +18,9 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path);
 
 // Checks what can be told from the job alone.
 absl::Status CheckJobFields(const pb::Job& job);
+
+// Checks the job's fields first.
+absl::StatusOr<Model> ReadJobModel(const pb::Job& job);
 
 struct JobSize {
   int workers = 1;  // For all its replicas.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <set>
 #include <utility>
 
@@ -10,48 +9,20 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "cluster/cluster_name.h"
 #include "cluster/load_model.h"
+#include "cluster/node_def.h"
 #include "cluster/training/job_data.h"
-#include "partition/make_plan.h"
+#include "cluster/training/job_holders.h"
+#include "cluster/training/job_size.h"
 #include "partition/prune_rewrite.h"
 #include "runtime/core/near_names.h"
-#include "runtime/graph/attr_proto.h"
 #include "runtime/graph/export.h"
-#include "runtime/kernels/builtin_kernels.h"
+#include "runtime/io/model_folder.h"
 
 namespace troupe {
 namespace {
 
 constexpr char kScope[] = "troupe_job/";
-constexpr char kWorkerJob[] = "worker";
-
-// How many tasks of each job the graph asks for.
-std::map<std::string, int64_t> TasksOf(const pb::GraphDef& graph) {
-  std::map<std::string, int64_t> tasks;
-  const auto add = [&](const pb::NodeDef& node) {
-    const DeviceName name =
-        DeviceName::Parse(node.device()).value_or(DeviceName());
-    const std::string job = name.job.value_or(kWorkerJob);
-    int64_t& count = tasks[job == "localhost" ? kWorkerJob : job];
-    count = std::max(count, int64_t{name.task.value_or(0)} + 1);
-  };
-  tasks[kWorkerJob] = 1;
-  std::ranges::for_each(graph.node(), add);
-  for (const pb::FunctionDef& function : graph.library().function())
-    std::ranges::for_each(function.node_def(), add);
-  return tasks;
-}
-
-absl::StatusOr<std::vector<std::string>> DevicesOf(const std::string& cluster) {
-  TROUPE_ASSIGN_OR_RETURN(const ClusterName name, ClusterName::Parse(cluster));
-  std::vector<std::string> devices;
-  for (const auto& [job, tasks] : name.jobs) {
-    for (int task = 0; task < tasks; ++task)
-      devices.push_back(DeviceName{job, 0, task, "CPU", 0}.ToString());
-  }
-  return devices;
-}
 
 class Builder {
  public:
@@ -70,8 +41,14 @@ class Builder {
           absl::StrCat("init[", i, "]"),
           graph_.local->Extract(ToProto({.target = {job_.init(i)}})).status()));
     AddLossChecks();
-    AddVariables();
-    TROUPE_RETURN_IF_ERROR(AddStreams());
+    TROUPE_ASSIGN_OR_RETURN(const CallableGraph step,
+                            graph_.local->Extract(ToProto(
+                                {.fetch = graph_.train.callable.fetch,
+                                 .target = {job_.train().target().begin(),
+                                            job_.train().target().end()}})));
+    TROUPE_ASSIGN_OR_RETURN(graph_.holders,
+                            HoldersOf(job_, graph_.model, step.graph));
+    AddStreams(step.graph);
     graph_.size.steps = job_.steps();
     if (job_.epochs() > 0 &&
         __builtin_mul_overflow(job_.epochs(),
@@ -251,36 +228,7 @@ class Builder {
     graph_.train.callable.target.push_back(step_);
   }
 
-  void AddVariables() {
-    for (const pb::NodeDef& node : graph_.model.meta_graph.graph_def().node()) {
-      const bool is_resource = node.op() == "VarHandleOp";
-      if (!is_resource && node.op() != "VariableV2" && node.op() != "Variable")
-        continue;
-      // The import has decoded these once already.
-      const DType dtype =
-          DecodeAttrs(node.attr()).value_or(Attributes()).Type("dtype");
-      if (!IsPlain(dtype) && dtype != DType::kString) continue;
-      const std::vector<Attributes::Entry> typed = {
-          {"dtype", AttrValue::Type(dtype)}};
-      const std::string scope = "variables/" + node.name();
-      JobVariable& variable = graph_.variables.emplace_back(JobVariable{
-          .name = node.name(), .dtype = dtype, .is_resource = is_resource});
-      variable.is_initialized =
-          is_resource ? Add(scope + "/is_initialized", "VarIsInitializedOp",
-                            {node.name()}, {})
-                      : Add(scope + "/is_initialized", "IsVariableInitialized",
-                            {node.name()}, typed);
-      variable.read = is_resource ? Add(scope + "/read", "ReadVariableOp",
-                                        {node.name()}, typed)
-                                  : node.name();
-      variable.new_value = Placeholder(scope + "/new_value", dtype);
-      variable.assign =
-          AddAssignment(graph_.additions, kScope + scope + "/assign", variable,
-                        variable.new_value);
-    }
-  }
-
-  absl::Status AddStreams() {
+  void AddStreams(const Graph& step) {
     const DeviceSet& devices = graph_.local->devices();
     const Replication& replication = graph_.replication;
     std::set<int> used;
@@ -289,12 +237,7 @@ class Builder {
          device < replication.replicas * replication.devices_each;
          ++device)
       used.insert(device);
-    TROUPE_ASSIGN_OR_RETURN(const CallableGraph step,
-                            graph_.local->Extract(ToProto(
-                                {.fetch = graph_.train.callable.fetch,
-                                 .target = {job_.train().target().begin(),
-                                            job_.train().target().end()}})));
-    for (const auto& node : step.graph.nodes())
+    for (const auto& node : step.nodes())
       used.insert(devices.IndexOf(node->device).value_or(0));
     for (const int device : used) {
       const std::string scope = absl::StrCat("streams_", graph_.streams.size());
@@ -305,7 +248,6 @@ class Builder {
            Add(scope + "/set", "_SetRandomState", {saved}, {},
                devices[device].name)});
     }
-    return absl::OkStatus();
   }
 
   const pb::Job& job_;
@@ -316,31 +258,6 @@ class Builder {
 };
 
 }  // namespace
-
-std::string AddNodeDef(pb::GraphDef& graph, const std::string& name,
-                       const std::string& op,
-                       const std::vector<std::string>& inputs,
-                       const std::vector<Attributes::Entry>& attrs,
-                       const std::string& device) {
-  pb::NodeDef& node = *graph.add_node();
-  node.set_name(name);
-  node.set_op(op);
-  node.set_device(device);
-  node.mutable_input()->Add(inputs.begin(), inputs.end());
-  for (const auto& [key, value] : attrs)
-    EncodeAttr(value, (*node.mutable_attr())[key]);
-  return name;
-}
-
-std::string AddAssignment(pb::GraphDef& graph, const std::string& name,
-                          const JobVariable& variable,
-                          const std::string& value) {
-  return AddNodeDef(
-      graph, name, variable.is_resource ? "AssignVariableOp" : "Assign",
-      {variable.name, value},
-      {{variable.is_resource ? "dtype" : "T", AttrValue::Type(variable.dtype)},
-       {"validate_shape", AttrValue::Bool(false)}});
-}
 
 pb::CallableOptions ToProto(const CallableOptions& options) {
   pb::CallableOptions proto;
@@ -356,7 +273,7 @@ absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
   TROUPE_ASSIGN_OR_RETURN(graph.size, SizeOfJob(job, graph.model));
   graph.replication = ReplicationOf(job, graph.size);
   if (devices.empty()) {
-    TROUPE_ASSIGN_OR_RETURN(devices, DevicesOf(graph.size.local_cluster));
+    TROUPE_ASSIGN_OR_RETURN(devices, DevicesOf(graph.size));
   }
   if (std::ssize(devices) < graph.size.workers)
     return BlameField(
@@ -365,9 +282,10 @@ absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
                         " workers, but the cluster has ", devices.size(),
                         "; start more, or use --cluster ",
                         graph.size.local_cluster));
-  if (std::error_code unused;
-      std::filesystem::equivalent(job.output(), graph.model.folder, unused) ||
-      std::filesystem::equivalent(job.output(), job.model(), unused))
+  const std::filesystem::path source = job.model();
+  if (std::error_code unused; std::filesystem::equivalent(
+          job.output(),
+          IsNamedAsSavedModel(source) ? source.parent_path() : source, unused))
     return BlameField(
         "output",
         InvalidArgument(
@@ -381,59 +299,6 @@ absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
       "model", graph.local->Extend(graph.model.meta_graph.graph_def())));
   TROUPE_RETURN_IF_ERROR(Builder(job, graph).Run());
   return graph;
-}
-
-absl::StatusOr<Model> ReadJobModel(const pb::Job& job) {
-  TROUPE_RETURN_IF_ERROR(CheckJobFields(job));
-  absl::StatusOr<Model> model =
-      ReadModel(job.model(), {job.tags().begin(), job.tags().end()});
-  if (!model.ok()) return BlameField("model", model.status());
-  return model;
-}
-
-absl::StatusOr<JobSize> SizeOfJob(const pb::Job& job, const Model& model) {
-  std::map<std::string, int64_t> tasks = TasksOf(model.meta_graph.graph_def());
-  if (job.replicas() > 1 && tasks.size() > 1)
-    return BlameField("replicas",
-                      InvalidArgument("a graph that puts nodes on jobs other "
-                                      "than 'worker' can have only one"));
-  int64_t workers =
-      tasks.extract(kWorkerJob).mapped() * std::max(job.replicas(), 1);
-  std::string cluster =
-      absl::StrCat("local://", tasks.empty() ? "" : "worker=", workers);
-  for (const auto& [name, count] : tasks) {
-    workers += count;
-    absl::StrAppend(&cluster, ",", name, "=", count);
-  }
-  if (workers > ClusterName::kMaxLocalWorkers)
-    return BlameField("model", InvalidArgument("the job needs ", workers,
-                                               " workers, and the limit is ",
-                                               ClusterName::kMaxLocalWorkers));
-  return JobSize{.workers = static_cast<int>(workers),
-                 .local_cluster = cluster};
-}
-
-Replication ReplicationOf(const pb::Job& job, const JobSize& size) {
-  const int replicas = std::max(job.replicas(), 1);
-  return {replicas, size.workers / replicas};
-}
-
-absl::StatusOr<JobSize> CheckJob(const pb::Job& job) {
-  TROUPE_ASSIGN_OR_RETURN(Model model, ReadJobModel(job));
-  TROUPE_ASSIGN_OR_RETURN(const JobGraph graph,
-                          JobGraph::Build(job, std::move(model), {}));
-  const PlanSettings settings = {.kernels = &BuiltinKernels(),
-                                 .optimize = false,
-                                 .replication = graph.replication};
-  TROUPE_RETURN_IF_ERROR(BlameField(
-      "train", MakePlan(*graph.local, ToProto(graph.train.callable), settings)
-                   .status()));
-  if (job.has_evaluate())
-    TROUPE_RETURN_IF_ERROR(BlameField(
-        "evaluate",
-        MakePlan(*graph.local, ToProto(graph.evaluate.callable), settings)
-            .status()));
-  return graph.size;
 }
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "actors/options.h"
+#include "cluster/state_holder.h"
 #include "cluster/training/job.h"
 #include "partition/replicate.h"
 #include "partition/session_graph.h"
@@ -25,21 +26,10 @@ struct JobPhase {
   int64_t batch_size = 0;
 };
 
-// The nodes that reach one of the model's variables.
-struct JobVariable {
-  std::string name;
-  DType dtype = DType::kInvalid;
-  std::string is_initialized;
-  std::string read;
-  std::string new_value;  // To be fed for `assign`.
-  std::string assign;
-  bool is_resource = false;
-};
-
-// The same for all the random streams of one device.
+// The nodes that reach all the random streams of one device.
 struct JobStreams {
   std::string read;
-  std::string new_value;
+  std::string new_value;  // To be fed for `assign`.
   std::string assign;
 };
 
@@ -57,29 +47,9 @@ struct JobGraph {
   Replication replication;
   JobPhase train;
   JobPhase evaluate;  // It has no rows if the job has none.
-  std::vector<JobVariable> variables;
+  std::vector<StateHolder> holders;
   std::vector<JobStreams> streams;  // For each device that trains.
 };
-
-// Checks the job's fields first.
-absl::StatusOr<Model> ReadJobModel(const pb::Job& job);
-
-// How the model's graph and the job's replicas lie on a cluster. `steps` is
-// left unset.
-absl::StatusOr<JobSize> SizeOfJob(const pb::Job& job, const Model& model);
-Replication ReplicationOf(const pb::Job& job, const JobSize& size);
-
-// Adds a node to `graph`, and returns its name.
-std::string AddNodeDef(pb::GraphDef& graph, const std::string& name,
-                       const std::string& op,
-                       const std::vector<std::string>& inputs,
-                       const std::vector<Attributes::Entry>& attrs,
-                       const std::string& device = "");
-
-// Adds the node that gives `variable` the value of the tensor `value`.
-std::string AddAssignment(pb::GraphDef& graph, const std::string& name,
-                          const JobVariable& variable,
-                          const std::string& value);
 
 pb::CallableOptions ToProto(const CallableOptions& options);
 

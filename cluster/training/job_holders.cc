@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "cluster/training/job.h"
 #include "cluster/training/trained_model.h"
 #include "runtime/graph/export.h"
 #include "runtime/graph/function_body.h"
@@ -48,23 +49,18 @@ absl::Status CheckBodies(const Graph& graph, const Attributes& attrs,
 }  // namespace
 
 absl::StatusOr<std::vector<StateHolder>> HoldersOf(const pb::Job& job,
-                                                   const JobGraph& graph) {
-  const bool adds_saver = !job.output().empty() && !HasOwnSaver(graph.model);
+                                                   const Model& model,
+                                                   const Graph& step) {
+  const bool adds_saver = !job.output().empty() && !HasOwnSaver(model);
   const bool saves = adds_saver || job.has_checkpoint();
   std::vector<StateHolder> holders;
   std::set<std::string> resources;
-  for (StateHolder& holder :
-       StateHolder::AllIn(graph.model.meta_graph.graph_def())) {
+  for (StateHolder& holder : StateHolder::AllIn(model.meta_graph.graph_def())) {
     if (!holder.CanBeSaved()) continue;
     resources.insert(holder.resource);
     holders.push_back(std::move(holder));
   }
-  TROUPE_ASSIGN_OR_RETURN(
-      const CallableGraph step,
-      graph.local->Extract(ToProto({.fetch = graph.train.callable.fetch,
-                                    .target = {job.train().target().begin(),
-                                               job.train().target().end()}})));
-  for (StateHolder& holder : StateHolder::AllIn(ExportNodes(step.graph))) {
+  for (StateHolder& holder : StateHolder::AllIn(ExportNodes(step))) {
     if (!holder.CanBeSaved()) {
       if (saves)
         return CannotSave(
@@ -77,10 +73,9 @@ absl::StatusOr<std::vector<StateHolder>> HoldersOf(const pb::Job& job,
     }
   }
   std::set<std::string> seen;
-  for (const auto& node : step.graph.nodes()) {
+  for (const auto& node : step.nodes()) {
     if (saves)
-      TROUPE_RETURN_IF_ERROR(
-          CheckBodies(step.graph, node->attrs, resources, seen));
+      TROUPE_RETURN_IF_ERROR(CheckBodies(step, node->attrs, resources, seen));
   }
   return holders;
 }

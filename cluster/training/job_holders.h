@@ -4,15 +4,18 @@
 #include <vector>
 
 #include "cluster/state_holder.h"
-#include "cluster/training/job_graph.h"
+#include "proto/job.pb.h"
+#include "runtime/graph/graph.h"
+#include "runtime/io/model.h"
 
 namespace troupe {
 
 // The variables and tables that a job saves: the model's own, and those of the
-// calls that its training step inlines. If the job saves anything, state that
+// calls that its training `step` inlines. If the job saves anything, state that
 // would be left out is UNIMPLEMENTED.
 absl::StatusOr<std::vector<StateHolder>> HoldersOf(const pb::Job& job,
-                                                   const JobGraph& graph);
+                                                   const Model& model,
+                                                   const Graph& step);
 
 }  // namespace troupe
 

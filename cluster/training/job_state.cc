@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/strip.h"
-#include "cluster/training/job_holders.h"
 #include "cluster/training/trained_model.h"
 #include "runtime/graph/export.h"
 #include "runtime/kernels/common/convert.h"
@@ -36,12 +35,10 @@ Tensor AsDoubles(const Tensor& tensor) {
                                                                 : Tensor();
 }
 
-absl::Status JobState::Prepare(const pb::Job& job) {
-  TROUPE_ASSIGN_OR_RETURN(std::vector<StateHolder> holders,
-                          HoldersOf(job, graph_));
+absl::Status JobState::Prepare() {
   pb::GraphDef nodes;
   nodes.mutable_versions()->set_producer(kGraphVersion);
-  for (StateHolder& holder : holders) {
+  for (const StateHolder& holder : graph_.holders) {
     const std::string scope = absl::StrCat("troupe_state/", state_.size(), "/");
     Access& access = state_.emplace_back();
     access.has_value = holder.is_table();
@@ -50,7 +47,7 @@ absl::Status JobState::Prepare(const pb::Job& job) {
     access.reads = holder.AddReader(nodes, scope + "read");
     access.feeds = holder.AddFeeds(nodes, scope + "value");
     access.writer = holder.AddWriter(nodes, scope + "assign", access.feeds);
-    access.holder = std::move(holder);
+    access.holder = holder;
   }
   if (state_.empty())
     return BlameField("model",

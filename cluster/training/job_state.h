@@ -25,7 +25,7 @@ class JobState {
       : graph_(graph), session_(session) {}
 
   // Call it once the model is initialised.
-  absl::Status Prepare(const pb::Job& job);
+  absl::Status Prepare();
 
   // `outputs` are the step's, which Restore gives back.
   absl::StatusOr<Snapshot> Take(int64_t step, const Scalars& outputs);

@@ -6,6 +6,7 @@
 
 #include "actors/client.h"
 #include "cluster/load_model.h"
+#include "cluster/training/job_size.h"
 #include "cluster/training/job_state.h"
 #include "cluster/training/stall_watch.h"
 #include "runtime/io/event_file.h"
@@ -107,7 +108,7 @@ class Runner {
     if (job_.has_evaluate())
       TROUPE_RETURN_IF_ERROR(
           BlameField("evaluate", Compile(graph_.evaluate, evaluate_)));
-    TROUPE_RETURN_IF_ERROR(state_.Prepare(job_));
+    TROUPE_RETURN_IF_ERROR(state_.Prepare());
     // A folder that cannot be written should show now, and not after the
     // training.
     if (!job_.output().empty())

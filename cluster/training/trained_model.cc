@@ -1,5 +1,6 @@
 #include "cluster/training/trained_model.h"
 
+#include "cluster/node_def.h"
 #include "cluster/session_saver.h"
 #include "runtime/graph/tensor_proto.h"
 #include "runtime/io/checkpoint.h"

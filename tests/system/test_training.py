@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from network import Network
 from processes import ROOT, mpirun
+from text_graphs import function
 from training import (
     FLOAT,
+    INT,
     constant,
     descend,
     embedding_model,
@@ -93,6 +95,38 @@ def test_the_output_is_a_model_that_runs(troupe, tmp_path):
     assert all(
         tag in events.read_bytes() for tag in (b"train/loss", b"train/samples_per_second", b"evaluate/loss")
     )
+
+
+def test_a_model_may_have_functional_control_flow(troupe, tmp_path):
+    same, floats = 'func { name: "same" }', "list { type: DT_FLOAT }"
+    model = (
+        linear_model().replace(node("input", "Identity", "x", T=FLOAT), "")
+        + node(
+            "input",
+            "If",
+            "count",
+            "x",
+            Tcond=INT,
+            Tin=floats,
+            Tout=floats,
+            then_branch=same,
+            else_branch=same,
+        )
+        + function("same", "FLOAT", "FLOAT", "x")
+    )
+    data = regression_data()
+    job = write_job(tmp_path, IN_ORDER + " replicas: 2", model=model, data=data)
+    assert_descends(troupe.json("train", job), *data)
+
+
+@pytest.mark.parametrize("model", ["out", "out/saved_model.pb"])
+def test_the_output_cannot_be_the_model(troupe, tmp_path, model):
+    job = tmp_path / write_job(
+        tmp_path, IN_ORDER + ' output: "out"', model=linear_model(), data=regression_data()
+    )
+    troupe.run("train", job)
+    job.write_text(job.read_text().replace("model.pbtxt", model))
+    assert "cannot be the model itself" in troupe.error("train", job)
 
 
 def test_the_keras_example_learns_and_repeats_exactly(troupe, tmp_path):

@@ -97,6 +97,11 @@ def test_a_checkpoint_of_another_job_is_refused(troupe, tmp_path):
     assert saved_steps(tmp_path) == [10]
 
 
+def test_a_checkpoint_past_the_jobs_end_gets_a_warning(troupe, tmp_path):
+    troupe.run("train", saving_job(tmp_path, 20))
+    assert "warning: the job asks for only 10 steps" in troupe.run("train", saving_job(tmp_path, 10)).stderr
+
+
 def test_a_nan_loss_stops_the_job_and_keeps_the_last_checkpoint(troupe, tmp_path):
     x, y = regression_data()
     y[4 * 16 + 9] = np.nan

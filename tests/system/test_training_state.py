@@ -9,9 +9,7 @@ TABLE = {"key_dtype": INT, "value_dtype": FLOAT}
 
 
 def training_also(*names):
-    return linear_model().replace(
-        'input: "^note"', " ".join(f'input: "^{name}"' for name in ("note", *names))
-    )
+    return linear_model().replace("'^note'", ", ".join(f"'^{name}'" for name in ("note", *names)))
 
 
 def tallying_model(version="V2", table=None):
@@ -72,7 +70,7 @@ def test_a_table_that_a_call_makes_is_in_the_checkpoint(troupe, tmp_path):
     assert (result["resumed_from_step"], result["evaluate"]["tally"]) == (2, tally_after(5))
 
 
-@pytest.mark.parametrize(("caller", "reason"), [("call", "only a function")])
+@pytest.mark.parametrize(("caller", "reason"), [("call", "only a function"), ("If", "the function 'make'")])
 def test_state_that_cannot_be_saved_is_refused_by_name(troupe, tmp_path, caller, reason):
     model = tallying_model(table=table_from_a_function(caller))
     job = write_job(tmp_path, f"{SAVING} steps: 2", model=model, data=regression_data())
@@ -94,3 +92,11 @@ def test_a_variable_that_a_step_is_the_first_to_assign_is_saved(troupe, tmp_path
         assert result["evaluate"]["last_loss"] == pytest.approx(result["train"]["loss"])
     outputs = troupe.json("run", "out", "--fetch", "last_loss")["outputs"]
     assert outputs["last_loss"]["values"] == pytest.approx([result["train"]["loss"]])
+
+
+def test_replicas_that_would_fill_their_tables_differently_are_refused(troupe, tmp_path):
+    job = write_job(
+        tmp_path, f"{SAVING} steps: 2 replicas: 2", model=tallying_model(), data=regression_data()
+    )
+    error = troupe.error("train", job)
+    assert "'insert'" in error and "one replica" in error

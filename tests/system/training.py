@@ -3,16 +3,11 @@
 import re
 
 import numpy as np
+from text_graphs import node
 
 RATE = 0.05
 FLOAT = "type: DT_FLOAT"
 INT = "type: DT_INT32"
-
-
-def node(name, op, *inputs, device="", **attrs):
-    fields = [f'name: "{name}" op: "{op}" device: "{device}"', *(f'input: "{source}"' for source in inputs)]
-    fields += [f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attrs.items()]
-    return f"node {{ {' '.join(fields)} }}\n"
 
 
 def shape(*dims):

@@ -1,0 +1,33 @@
+#ifndef TROUPE_CLUSTER_JOBS_JOB_LOG_H_
+#define TROUPE_CLUSTER_JOBS_JOB_LOG_H_
+
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "cluster/jobs/job_record.h"
+#include "runtime/core/cancellation.h"
+
+namespace troupe {
+
+// A text file of dated lines. A line that cannot be written is dropped, since
+// the job matters more. Not thread-safe.
+class JobLog {
+ public:
+  explicit JobLog(std::string path) : path_(std::move(path)) {}
+
+  void Add(const std::string& line) const;
+  void AddState(const pb::JobRecord& record) const;
+  void AddProgress(const JobProgress& progress);  // Only now and then.
+
+  // Up to a megabyte from `offset`. A log that does not exist yet is empty.
+  absl::StatusOr<std::string> Read(int64_t offset) const;
+
+ private:
+  std::string path_;
+  Clock::time_point next_progress_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_JOBS_JOB_LOG_H_
