@@ -1,6 +1,7 @@
 """Fixtures for tests that start the built program; processes.py has their types."""
 
 import os
+import signal
 
 import pytest
 from processes import Troupe, mpirun
@@ -14,6 +15,12 @@ def credentials(tmp_path_factory):
     for name in ("TROUPE_CLUSTER", "TROUPE_INSECURE"):
         os.environ.pop(name, None)
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interrupts():
+    """A suite that was started in the background has SIGINT ignored, and so would its children."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -55,10 +55,10 @@ class Slurm:
     """Has the `run`, `json` and `error` of processes.Cluster."""
 
     def __init__(self, folder):
-        if not all(map(shutil.which, ["munged", "slurmctld", "slurmd", "sbatch"])):
-            pytest.skip("needs Slurm and munge: see scripts/test-packages.txt")
         if subprocess.run([*NAMESPACES, "true"], capture_output=True, check=False).returncode != 0:
             pytest.skip("making namespaces needs root and unshare")
+        if not all(map(shutil.which, ["munged", "slurmctld", "slurmd", "sbatch"])):
+            pytest.skip("needs Slurm and munge: see scripts/test-packages.txt")
         (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
         (folder / "munge.key").write_bytes(os.urandom(64))
         self.troupe = Troupe(folder)

@@ -299,7 +299,7 @@ def test_python(troupe, tmp_path, capsys):
     assert [(job.name, job.state) for job in jobs.list()] == [("line", "RUNNING"), ("short", "QUEUED")]
     fails("DEADLINE_EXCEEDED", "still QUEUED", jobs.wait, short, timeout=0.1)
     with pytest.raises(KeyboardInterrupt):
-        jobs.wait(endless, on_log=lambda _: signal.raise_signal(signal.SIGINT))
+        jobs.wait(endless, timeout=PATIENCE, on_log=lambda _: signal.raise_signal(signal.SIGINT))
     assert jobs.cancel(endless.id).state == "CANCELLED"
     fails("CANCELLED", "job 1", jobs.wait, endless)
 

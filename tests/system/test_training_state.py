@@ -79,6 +79,19 @@ def test_state_that_cannot_be_saved_is_refused_by_name(troupe, tmp_path, caller,
     assert train(troupe, tmp_path, "batch_size: 16 steps: 2", model, "loss")["steps"] == 2
 
 
+def test_a_variable_that_holds_a_list_is_refused_by_name(troupe, tmp_path):
+    variant = "type: DT_VARIANT"
+    model = (
+        training_also("keep")
+        + node("history", "VarHandleOp", dtype=variant, shape="shape {}")
+        + constant("any_shape", -1)
+        + node("list", "TensorListFromTensor", "y", "any_shape", element_dtype=FLOAT, shape_type=INT)
+        + node("keep", "AssignVariableOp", "history", "list", dtype=variant)
+    )
+    job = write_job(tmp_path, f"{SAVING} steps: 2", model=model, data=regression_data())
+    assert "'history' cannot be saved, as it holds variant" in troupe.error("train", job)
+
+
 def test_a_variable_that_a_step_is_the_first_to_assign_is_saved(troupe, tmp_path):
     model = (
         training_also("keep")
