@@ -110,6 +110,10 @@ absl::Status LocateInJobFile(const std::string& path,
 absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
   pb::Job job;
   TROUPE_RETURN_IF_ERROR(ReadTextProto(path, job));
+  if (job.ByteSizeLong() == 0)
+    return InvalidArgument(path,
+                           " is empty; a job names a model, a train step, a "
+                           "batch_size and its epochs");
   TROUPE_RETURN_IF_ERROR(LocateInJobFile(path, CheckJobFields(job)));
   std::error_code error;
   const fs::path folder =

@@ -143,6 +143,9 @@ absl::Status ReadProto(const std::string& path, protobuf::Message& message) {
   if (LooksLikeText(bytes)) return ParseTextProto(bytes, path, message);
   if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
     return absl::OkStatus();
+  // It was meant as text, and has a stray byte or another encoding.
+  if (absl::EndsWithIgnoreCase(path, "txt"))
+    return ParseTextProto(bytes, path, message);
   return InvalidArgument(path, " is not a ", message.GetDescriptor()->name(),
                          " in binary or text form, or is cut short");
 }

@@ -67,10 +67,23 @@ def test_what_cannot_be_read_is_named(troupe, job, old, new, encoding, message):
     assert message in troupe.error("train", job)
 
 
-def test_a_misspelt_field_of_a_graph_gets_its_line(troupe, tmp_path):
-    (tmp_path / "graph.pbtxt").write_text('node {\n  name: "x"\n  inputs: "y"\n}\n')
+def test_an_empty_job_is_called_so(troupe, job):
+    job.write_text("# To do.\n")
+    assert "job.textproto is empty" in troupe.error("train", job)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('inputs: "y"', "did you mean 'input'"),
+        ("\0", "save the file as UTF-8"),
+        ("\x1b[0m", "control characters"),
+    ],
+)
+def test_a_mistake_in_a_graph_gets_its_line(troupe, tmp_path, line, message):
+    (tmp_path / "graph.pbtxt").write_text(f'node {{\n  name: "x"\n  {line}\n}}\n')
     error = troupe.error("inspect", "graph.pbtxt")
-    assert "graph.pbtxt:3:" in error and "did you mean 'input'" in error
+    assert "graph.pbtxt:3:" in error and message in error
 
 
 @pytest.mark.parametrize("name", ["my données (copy 2)", "run [2] *?\\", os.fsdecode(b"donn\xe9es")])
