@@ -99,9 +99,9 @@ absl::StatusOr<std::string> Jobs::ReadLog(JobId id) const {
 
 absl::StatusOr<JobInfo> Jobs::Wait(JobId id, const WaitOptions& options) const {
   StopSignal stop = {.token = options.cancellation};
-  if (const Clock::time_point now = Clock::now();
-      options.timeout.count() != 0 && options.timeout < kNoDeadline - now)
-    stop.deadline = now + options.timeout;
+  const Clock::time_point began = Clock::now();
+  if (options.timeout.count() != 0 && options.timeout < kNoDeadline - began)
+    stop.deadline = began + options.timeout;
   int64_t offset = 0;
   TROUPE_ASSIGN_OR_RETURN(JobInfo job, Get(id));
   const auto pass_on_log = [&]() -> absl::Status {
@@ -128,8 +128,9 @@ absl::StatusOr<JobInfo> Jobs::Wait(JobId id, const WaitOptions& options) const {
     }
     if (options.on_update) options.on_update(job);
     if (look.ok() && job.finished()) return job;
-    const Clock::duration interval = std::max<Clock::duration>(
-        service_->poll_interval(), kRedialInterval * (look.ok() ? 0 : 1));
+    Clock::duration interval = service_->poll_interval(Clock::now() - began);
+    if (!look.ok())
+      interval = std::max<Clock::duration>(interval, kRedialInterval);
     if (const absl::Status ended = Pause(interval, stop); !ended.ok()) {
       return absl::Status(ended.code(),
                           absl::StrCat("stopped waiting for job ", id,

@@ -34,7 +34,7 @@ class JobService {
   virtual absl::Status Cancel(JobId id) = 0;
 
   // How often one may ask who has waited for so long.
-  virtual Clock::duration poll_interval(Clock::duration waited = {}) const = 0;
+  virtual Clock::duration poll_interval(Clock::duration waited) const = 0;
 };
 
 // Calls `copy` for each file of the job's model, with its path within a folder

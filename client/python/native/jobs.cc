@@ -47,6 +47,9 @@ nb::dict Wait(const Jobs& jobs, JobId id, double timeout, nb::handle on_update,
               nb::handle on_log) {
   CheckNotForked();
   CancellationToken cancellation;
+  // Looks at the job may be half a minute apart, and Ctrl-C cannot wait for
+  // one.
+  Interruption interruption(&cancellation);
   std::exception_ptr raised;
   const auto call_python = [&](const auto& call) {
     const nb::gil_scoped_acquire lock;
@@ -59,7 +62,7 @@ nb::dict Wait(const Jobs& jobs, JobId id, double timeout, nb::handle on_update,
   };
   WaitOptions options = {.timeout = std::chrono::ceil<Clock::duration>(
                              std::chrono::duration<double>(timeout)),
-                         .cancellation = &cancellation};
+                         .cancellation = interruption.token()};
   options.on_update = [&](const JobInfo& job) {
     call_python([&] {
       HandleSignals();
@@ -77,6 +80,7 @@ nb::dict Wait(const Jobs& jobs, JobId id, double timeout, nb::handle on_update,
     job = jobs.Wait(id, options);
   }
   if (raised != nullptr) std::rethrow_exception(raised);
+  if (!job.ok()) HandleSignals();
   Check(job.ok() ? job->error : job.status());
   return Describe(*job);
 }
