@@ -6,6 +6,7 @@
 #include "runtime/kernels/nn/nn_kernels.h"
 #include "runtime/kernels/nn/onednn_convolution.h"
 #include "runtime/kernels/nn/patch_convolution.h"
+#include "runtime/kernels/nn/skipping_convolution.h"
 #include "runtime/kernels/nn/winograd_convolution.h"
 
 namespace troupe {
@@ -72,6 +73,8 @@ class Convolver {
                    const ConvolutionTensors& tensors,
                    const Epilogue& epilogue) {
     const bool is_float = tensors.input.dtype() == DType::kFloat;
+    if (is_float && SuitsSkippingZeros(convolution, tensors))
+      return ConvolveSkippingZeros(context, convolution, tensors);
     if (is_float && winograd_.Suits(convolution))
       return winograd_.Run(context, convolution, tensors, epilogue);
     if (is_float && PrefersOneDnn(convolution, filter_is_constant_)) {

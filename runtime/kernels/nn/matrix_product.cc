@@ -9,6 +9,7 @@
 #include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/nn/openmp_threads.h"
+#include "runtime/kernels/nn/skipping_product.h"
 #include "runtime/kernels/nn/tiled_product.h"
 
 namespace troupe {
@@ -96,7 +97,7 @@ bool MultiplyWithOneDnn(const Product<float>& product) {
                     product.out_stride) == dnnl_success;
 }
 
-void MultiplyOnThisThread(const Product<float>& product) {
+void MultiplyDensely(const Product<float>& product) {
   if (product.depth == 0) {
     for (int64_t row = 0; row < product.rows; ++row) StartRow(product, row);
   } else if (product.packed_b != nullptr || !SuitsOneDnn(product)) {
@@ -113,19 +114,15 @@ void MultiplyOnThisThread(const Product<float>& product) {
   }
 }
 
-// The part of `product` that starts at a row and a column.
-template <typename T>
-Product<T> PartFrom(Product<T> product, int64_t row, int64_t column) {
-  const int64_t offset = row * product.out_stride + column;
-  product.rows -= row;
-  product.columns -= column;
-  product.a.data += row * product.a.row_stride;
-  product.b.data += column * product.b.column_stride;
-  product.out += offset;
-  if (product.addend != nullptr) product.addend += offset;
-  if (product.bias != nullptr) product.bias += column;
-  if (product.packed_b != nullptr) product.packed_b += column * product.depth;
-  return product;
+void MultiplyOnThisThread(const Product<float>& product) {
+  const int64_t columns = ColumnsWorthSkippingZeros(product);
+  if (columns == 0 || OneDnnHasWiderRegisters())
+    return MultiplyDensely(product);
+  Product<float> skipping = product;
+  skipping.columns = columns;
+  MultiplySkippingZeros(skipping);
+  if (skipping.columns < product.columns)
+    MultiplyDensely(product.From(0, skipping.columns));
 }
 
 template <typename T>
@@ -139,8 +136,8 @@ void MultiplyInParts(const Device& device, const Product<T>& product,
   device.ParallelFor(units, static_cast<int64_t>(cycles) / units + 1,
                      [&](int64_t begin, int64_t end) {
                        Product<T> part =
-                           PartFrom(product, by_rows ? begin * unit : 0,
-                                    by_rows ? 0 : begin * unit);
+                           product.From(by_rows ? begin * unit : 0,
+                                        by_rows ? 0 : begin * unit);
                        (by_rows ? part.rows : part.columns) =
                            std::min(size, end * unit) - begin * unit;
                        MultiplyOnThisThread(part);

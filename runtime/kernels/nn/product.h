@@ -22,6 +22,21 @@ struct MatrixView {
 // out = activation(a * b + addend + bias)
 template <typename T>
 struct Product {
+  // The part that starts at a row and a column of the result.
+  Product From(int64_t row, int64_t column) const {
+    Product part = *this;
+    const int64_t offset = row * out_stride + column;
+    part.rows -= row;
+    part.columns -= column;
+    part.a.data += row * a.row_stride;
+    part.b.data += column * b.column_stride;
+    part.out += offset;
+    if (addend != nullptr) part.addend += offset;
+    if (bias != nullptr) part.bias += column;
+    if (packed_b != nullptr) part.packed_b += column * depth;
+    return part;
+  }
+
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;

@@ -1,6 +1,6 @@
-// Gradient descent whose gradient is a matrix product that is never stored.
+// Gradient descent whose gradient is a matrix product that need not be stored.
 #include <algorithm>
-#include <mutex>
+#include <functional>
 
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/nn/matrix_product.h"
@@ -9,6 +9,10 @@
 
 namespace troupe {
 namespace {
+
+// A deeper product is added in many parts, which would each be rounded to the
+// variable's precision.
+constexpr int64_t kMostTermsInPlace = 256;
 
 // variable -= rate * (a x b)
 class ApplyProduct final : public Kernel {
@@ -33,10 +37,20 @@ class ApplyProduct final : public Kernel {
     const MatrixStacks factors = {scales_a ? scaled : a, scales_a ? b : scaled,
                                   transpose_a_, transpose_b_};
     TROUPE_ASSIGN_OR_RETURN(const Shape shape, factors.ProductShape());
+    Tensor step;
+    if (a.dim(transpose_a_ ? 0 : 1) > kMostTermsInPlace) {
+      TROUPE_ASSIGN_OR_RETURN(step, context.Allocate(DType::kFloat, shape));
+      TROUPE_RETURN_IF_ERROR(factors.MultiplyInto(context, step));
+    }
     return UpdateVariable(context, DType::kFloat, [&](Tensor& value) {
       TROUPE_RETURN_IF_ERROR(
           ExpectShape(value, shape, "the gradient's variable"));
-      return factors.MultiplyInto(context, value, {value.data<float>()});
+      float* weights = value.data<float>();
+      if (!step.has_value())
+        return factors.MultiplyInto(context, value, {weights});
+      std::ranges::transform(value.flat<float>(), step.flat<float>(), weights,
+                             std::plus());
+      return absl::OkStatus();
     });
   }
 
