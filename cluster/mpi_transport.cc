@@ -13,6 +13,13 @@ namespace {
 
 constexpr std::chrono::microseconds kCollectiveNap{50};
 
+// A receiver that does not want such a tensor must still find room for it.
+constexpr int64_t kMostUnaskedBytes = int64_t{16} << 20;
+
+// Heads may be read out of order, so each has a tag for its tensor. MPI
+// promises tags up to 32767, and 0 is for tensors that were asked for.
+int UnaskedTag(uint64_t offer) { return static_cast<int>(1 + offer % 32767); }
+
 bool Completed(absl::Span<MPI_Request> requests) {
   int done = 0;
   MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done,
@@ -147,8 +154,19 @@ void MpiTransport::Send(Message message) {
   std::vector<Tensor> bulk =
       EncodeMessage(message, limits_.inline_bytes, head.bytes);
   if (bulk.empty() && head.bytes.size() <= kShortBytes) return SendLast(kWhole);
-  const Notice notice = {bulk.empty() ? 0 : ++last_offer_, head.bytes.size()};
-  if (!bulk.empty()) offered_[{rank, notice.offer}] = std::move(bulk);
+  Notice notice = {bulk.empty() ? 0 : ++last_offer_, head.bytes.size()};
+  if (bulk.size() == 1 &&
+      std::cmp_less_equal(bulk[0].bytes(), std::min(kMostUnaskedBytes,
+                                                    limits_.mpi_chunk_bytes))) {
+    notice.unasked_bytes = bulk[0].bytes();
+    Sending& sending = NewSending(rank);
+    sending.tensor = std::move(bulk[0]);
+    MPI_Isend(sending.tensor.raw(), static_cast<int>(notice.unasked_bytes),
+              MPI_BYTE, rank, UnaskedTag(notice.offer), bulk_,
+              &sending.requests.emplace_back());
+  } else if (!bulk.empty()) {
+    offered_[{rank, notice.offer}] = std::move(bulk);
+  }
   ForEachChunk(head.bytes.data(), head.bytes.size(), INT_MAX,
                [&](char* bytes, int size) {
                  MPI_Isend(bytes, size, MPI_BYTE, rank, 0, heads_,
@@ -175,7 +193,7 @@ bool MpiTransport::ReceiveShort(Arrived& arrived) {
   if (status.MPI_TAG == kWhole) {
     int size = 0;
     MPI_Get_count(&status, MPI_BYTE, &size);
-    TakeHead(rank, 0, {short_bytes_.data(), static_cast<size_t>(size)},
+    TakeHead(rank, {}, {short_bytes_.data(), static_cast<size_t>(size)},
              arrived);
   } else if (status.MPI_TAG == kNotice) {
     TakeNotice(rank, ReadAs<Notice>(short_bytes_.data()));
@@ -192,7 +210,7 @@ void MpiTransport::TakeNotice(int rank, const Notice& notice) {
   Arriving& head = Recycle(spare_arriving_, arriving_);
   head.bytes.resize(notice.head_bytes);
   head.rank = rank;
-  head.offer = notice.offer;
+  head.notice = notice;
   ForEachChunk(head.bytes.data(), head.bytes.size(), INT_MAX,
                [&](char* bytes, int size) {
                  MPI_Irecv(bytes, size, MPI_BYTE, rank, 0, heads_,
@@ -216,34 +234,44 @@ void MpiTransport::TakeAnswer(int rank, const Answer& answer) {
   }
 }
 
-void MpiTransport::TakeHead(int rank, uint64_t offer, absl::string_view head,
-                            Arrived& arrived) {
+void MpiTransport::TakeHead(int rank, const Notice& notice,
+                            absl::string_view head, Arrived& arrived) {
   std::optional<IncomingMessage> message =
       IncomingMessage::Decode(head, router_);
-  Answer answer = {offer, 0};
   if (message && message->bulk().empty()) {
     arrived.push_back(*std::move(message));
-  } else if (message && offer != 0) {
-    answer.chunk_bytes =
-        std::clamp<int64_t>(limits_.mpi_chunk_bytes, 1, INT_MAX);
-    Filling& filling = filling_.emplace_back(
-        Filling{.message = *std::move(message), .rank = rank});
-    for (Tensor& tensor : filling.message.bulk()) {
-      ForEachChunk(tensor.raw(), tensor.bytes(), answer.chunk_bytes,
-                   [&](char* bytes, int size) {
-                     MPI_Irecv(bytes, size, MPI_BYTE, rank, 0, bulk_,
-                               &filling.requests.emplace_back());
-                   });
-    }
+    message.reset();
   }
-  if (offer != 0) Signal(rank, kAnswer, answer);
+  if (notice.offer == 0) return;
+  if (!message && notice.unasked_bytes == 0)
+    return Signal(rank, kAnswer, Answer{notice.offer, 0});
+  Filling& filling = filling_.emplace_back(
+      Filling{.message = std::move(message), .rank = rank});
+  const auto receive = [&](char* bytes, int size) {
+    MPI_Irecv(bytes, size, MPI_BYTE, rank,
+              notice.unasked_bytes > 0 ? UnaskedTag(notice.offer) : 0, bulk_,
+              &filling.requests.emplace_back());
+  };
+  if (!filling.message) {
+    filling.discarded.resize(notice.unasked_bytes);
+    return receive(filling.discarded.data(),
+                   static_cast<int>(notice.unasked_bytes));
+  }
+  const uint64_t chunk_bytes =
+      notice.unasked_bytes > 0
+          ? notice.unasked_bytes
+          : std::clamp<int64_t>(limits_.mpi_chunk_bytes, 1, INT_MAX);
+  for (Tensor& tensor : filling.message->bulk())
+    ForEachChunk(tensor.raw(), tensor.bytes(), chunk_bytes, receive);
+  if (notice.unasked_bytes == 0)
+    Signal(rank, kAnswer, Answer{notice.offer, chunk_bytes});
 }
 
 void MpiTransport::Collect(Arrived& arrived) {
   for (auto next = arriving_.begin(); next != arriving_.end();) {
     const auto head = next++;
     if (!Completed(absl::MakeSpan(head->requests))) continue;
-    TakeHead(head->rank, head->offer, head->bytes, arrived);
+    TakeHead(head->rank, head->notice, head->bytes, arrived);
     spare_arriving_.splice(spare_arriving_.begin(), arriving_, head);
   }
   for (auto next = sending_.begin(); next != sending_.end();) {
@@ -254,7 +282,8 @@ void MpiTransport::Collect(Arrived& arrived) {
   }
   for (auto filling = filling_.begin(); filling != filling_.end();) {
     const bool done = Completed(absl::MakeSpan(filling->requests));
-    if (done) arrived.push_back(std::move(filling->message));
+    if (done && filling->message)
+      arrived.push_back(*std::move(filling->message));
     filling = done ? filling_.erase(filling) : std::next(filling);
   }
 }

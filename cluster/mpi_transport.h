@@ -26,6 +26,8 @@ namespace troupe {
 // cannot hold up that receive. A message with large tensors goes in three
 // parts: its head; the receiver's answer, once it has made the tensors and
 // posted receives into them; and the bytes, straight from the sender's tensors.
+// A single tensor of moderate size needs no answer, so that its receiver can
+// fetch it while its sender computes.
 class MpiTransport final : public Transport {
  public:
   // Collective. Adds a route to each other rank's host. Once two ranks have
@@ -64,6 +66,12 @@ class MpiTransport final : public Transport {
     bool lost = false;
   };
 
+  struct Notice {
+    uint64_t offer = 0;  // 0 if no tensors follow the head.
+    uint64_t head_bytes = 0;
+    uint64_t unasked_bytes = 0;  // Of a tensor that waits for no answer.
+  };
+
   // An MPI message that is under way, and the memory that it needs.
   struct Sending {
     std::vector<MPI_Request> requests;
@@ -75,16 +83,13 @@ class MpiTransport final : public Transport {
     std::vector<MPI_Request> requests;
     std::string bytes;
     int rank = 0;
-    uint64_t offer = 0;  // 0 for a whole message.
+    Notice notice;
   };
   struct Filling {
     std::vector<MPI_Request> requests;
-    IncomingMessage message;
+    std::optional<IncomingMessage> message;
+    std::string discarded;  // In place of a message that is not wanted.
     int rank = 0;
-  };
-  struct Notice {
-    uint64_t offer;  // 0 if no tensors follow the head.
-    uint64_t head_bytes;
   };
   struct Answer {
     uint64_t offer;
@@ -107,7 +112,7 @@ class MpiTransport final : public Transport {
   bool ReceiveShort(Arrived& arrived);
   void TakeNotice(int rank, const Notice& notice);
   void TakeAnswer(int rank, const Answer& answer);
-  void TakeHead(int rank, uint64_t offer, absl::string_view head,
+  void TakeHead(int rank, const Notice& notice, absl::string_view head,
                 Arrived& arrived);
   void Collect(Arrived& arrived);
   bool Idle() const {
