@@ -27,7 +27,7 @@ add_subdirectory(client/c)
 add_executable(system_driver system/driver.cc)
 target_link_libraries(system_driver PRIVATE troupe_client)
 add_executable(system_mpi_host system/mpi_host.cc)
-target_link_libraries(system_mpi_host PRIVATE troupe_client MPI::MPI_CXX)
+target_link_libraries(system_mpi_host PRIVATE troupe_client test_support MPI::MPI_CXX)
 
 # These see only what the shared library exports.
 troupe_test(library_test SOURCES library/*.cc USES Troupe::troupe)

@@ -4,15 +4,19 @@
 
 #include <iostream>
 
-#include "client/cluster.h"
+#include "client/session.h"
 #include "runtime/core/status.h"
+#include "tests/support/graph_text.h"
 
 namespace troupe {
 namespace {
 
+constexpr int64_t kMemoryLimit = 1 << 20;
+
 absl::StatusOr<Cluster> ConnectOn(MPI_Comm communicator) {
-  return Cluster::Connect(
-      {.cluster = "mpi://", .mpi_communicator = &communicator});
+  return Cluster::Connect({.cluster = "mpi://",
+                           .memory_limit = kMemoryLimit,
+                           .mpi_communicator = &communicator});
 }
 
 absl::Status ExpectRefusal(MPI_Comm communicator) {
@@ -26,9 +30,24 @@ absl::Status ExpectRefusal(MPI_Comm communicator) {
 absl::Status UseOnce(MPI_Comm communicator) {
   TROUPE_ASSIGN_OR_RETURN(const Cluster cluster, ConnectOn(communicator));
   if (!cluster.is_client()) return cluster.Serve();
-  TROUPE_ASSIGN_OR_RETURN(const ClusterStatus status, cluster.GetStatus());
-  if (status.workers.size() != 2 || status.workers[1].state != "READY")
-    return Internal("the cluster lacks its second worker");
+  TROUPE_ASSIGN_OR_RETURN(
+      const auto session,
+      Session::Create(GraphBytes("x = Placeholder() dtype=float32 @/task:1;"
+                                 "y = Neg(x) @/task:1"),
+                      {.on = cluster}));
+  // Too large, sent unasked and then only offered; and then within the limit.
+  for (const int64_t size :
+       {kMemoryLimit, 5 * kMemoryLimit, kMemoryLimit / 16}) {
+    std::vector<Tensor> results;
+    const absl::Status status =
+        session->Run({{"x", Tensor::Vector(std::vector<float>(size, 2))}},
+                     {"y"}, {}, &results);
+    if (size >= kMemoryLimit
+            ? !absl::IsResourceExhausted(status)
+            : !status.ok() || results[0].flat<float>().back() != -2)
+      return Internal("a feed of ", size,
+                      " floats went wrong: ", status.ToString());
+  }
   return absl::OkStatus();
 }
 
