@@ -25,12 +25,16 @@ endif()
 
 set(TROUPE_SANITIZE "" CACHE STRING "Clang's sanitizers to build with, such as address,undefined; see CMakePresets.json")
 if(TROUPE_SANITIZE)
-  # The runtime is shared, so that libtroupe.so has no undefined symbols and Python can preload it.
-  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
-    OUTPUT_VARIABLE sanitizer_runtimes OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   # The vptr and function checks need type information that the system's libraries do not export.
   add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize=vptr,function -gline-tables-only -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=${TROUPE_SANITIZE} -shared-libsan LINKER:-rpath,${sanitizer_runtimes})
+  add_link_options(-fsanitize=${TROUPE_SANITIZE})
+  # The runtime is shared, so that libtroupe.so has no undefined symbols and Python can preload it. ThreadSanitizer's
+  # shared runtime starts too late for libgomp, so only programs can be built with that.
+  if(NOT TROUPE_SANITIZE STREQUAL thread)
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
+      OUTPUT_VARIABLE sanitizer_runtimes OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    add_link_options(-shared-libsan LINKER:-rpath,${sanitizer_runtimes})
+  endif()
 endif()
 
 find_program(CCACHE ccache)
