@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "actors/actor.h"
+#include "actors/handoff.h"
 #include "actors/network_loop.h"
 
 // These never leave the process as CAF messages, so they need no inspectors.
@@ -37,32 +38,47 @@ using ActorHandle =
 
 class CafMailbox final : public Mailbox {
  public:
-  explicit CafMailbox(ActorHandle handle) : handle_(std::move(handle)) {}
+  CafMailbox(ActorHandle handle, std::shared_ptr<Handoff> handoff)
+      : handle_(std::move(handle)), handoff_(std::move(handoff)) {}
 
   void Deliver(Message message) override {
     if (message.kind == Message::Kind::kRequest) {
-      caf::anon_send(handle_, RequestAtom::value, std::move(message));
+      Send(RequestAtom::value, std::move(message));
     } else {
-      caf::anon_send(handle_, ReplyAtom::value, std::move(message));
+      Send(ReplyAtom::value, std::move(message));
     }
   }
 
   void HostLost(HostId host, const absl::Status& reason) override {
-    caf::anon_send(handle_, LostAtom::value, host, reason);
+    Send(LostAtom::value, host, reason);
+  }
+
+  template <typename... Parts>
+  void Send(Parts&&... parts) {
+    static_assert(
+        caf::response_type<ActorHandle::signatures,
+                           caf::detail::strip_and_convert_t<Parts>...>::valid);
+    caf::message content = caf::make_message(std::forward<Parts>(parts)...);
+    handoff_->BeforeSending();
+    caf::anon_send(caf::actor_cast<caf::actor>(handle_), std::move(content));
   }
 
   void Post(std::function<void()> handler, Clock::duration delay) override {
     if (delay == Clock::duration::zero())
-      return caf::anon_send(handle_, ResumeAtom::value, std::move(handler));
-    caf::actor_clock& clock = handle_->home_system().clock();
-    clock.schedule_message(
-        clock.now() + delay, caf::actor_cast<caf::strong_actor_ptr>(handle_),
+      return Send(ResumeAtom::value, std::move(handler));
+    caf::mailbox_element_ptr element =
         caf::make_mailbox_element(nullptr, caf::make_message_id(), {},
-                                  ResumeAtom::value, std::move(handler)));
+                                  ResumeAtom::value, std::move(handler));
+    handoff_->BeforeSending();
+    caf::actor_clock& clock = handle_->home_system().clock();
+    clock.schedule_message(clock.now() + delay,
+                           caf::actor_cast<caf::strong_actor_ptr>(handle_),
+                           std::move(element));
   }
 
  private:
   const ActorHandle handle_;
+  const std::shared_ptr<Handoff> handoff_;
 };
 
 caf::actor_system_config& Configure(caf::actor_system_config& config,
@@ -91,7 +107,7 @@ struct ActorRuntime::State {
   caf::actor_system_config config;
   caf::actor_system system;
   std::optional<NetworkLoop> network_loop;
-  std::vector<std::pair<ActorHandle, std::future<void>>> actors;
+  std::vector<std::pair<std::shared_ptr<CafMailbox>, std::future<void>>> actors;
 };
 
 ActorRuntime::ActorRuntime(bool with_network)
@@ -107,37 +123,46 @@ NetworkLoop* ActorRuntime::network_loop() {
 
 void ActorRuntime::Spawn(const std::shared_ptr<Actor>& actor) {
   const auto stopped = std::make_shared<std::promise<void>>();
+  const auto handoff = std::make_shared<Handoff>();
   // The host keeps the actor until it has stopped.
+  const auto receiver = [state = actor.get(), handoff] {
+    handoff->BeforeHandling();
+    return state;
+  };
   const auto behave =
-      [state = actor.get(),
+      [receiver,
        stopped](ActorHandle::pointer self) -> ActorHandle::behavior_type {
     return {
-        [state](RequestAtom, const Message& message) {
-          state->HandleRequest(message);
+        [receiver](RequestAtom, const Message& message) {
+          receiver()->HandleRequest(message);
         },
-        [state](ReplyAtom, const Message& message) {
-          state->HandleReply(message);
+        [receiver](ReplyAtom, const Message& message) {
+          receiver()->HandleReply(message);
         },
-        [state](LostAtom, HostId host, const absl::Status& reason) {
-          state->HandleHostLost(host, reason);
+        [receiver](LostAtom, HostId host, const absl::Status& reason) {
+          receiver()->HandleHostLost(host, reason);
         },
-        [](ResumeAtom, const std::function<void()>& handler) { handler(); },
-        [state, self, stopped](StopAtom) {
-          state->HandleStop();
+        [receiver](ResumeAtom, const std::function<void()>& handler) {
+          receiver();
+          handler();
+        },
+        [receiver, self, stopped](StopAtom) {
+          receiver()->HandleStop();
           self->quit();
           stopped->set_value();
         },
     };
   };
-  ActorHandle handle = state_->system.spawn(behave);
-  actor->mailbox_ = std::make_shared<CafMailbox>(handle);
-  state_->actors.emplace_back(std::move(handle), stopped->get_future());
+  const auto mailbox =
+      std::make_shared<CafMailbox>(state_->system.spawn(behave), handoff);
+  actor->mailbox_ = mailbox;
+  state_->actors.emplace_back(mailbox, stopped->get_future());
 }
 
 void ActorRuntime::StopActors() {
-  for (auto& [handle, stopped] : state_->actors)
-    caf::anon_send(handle, StopAtom::value);
-  for (auto& [handle, stopped] : state_->actors) stopped.wait();
+  for (auto& [mailbox, stopped] : state_->actors)
+    mailbox->Send(StopAtom::value);
+  for (auto& [mailbox, stopped] : state_->actors) stopped.wait();
   state_->actors.clear();
 }
 

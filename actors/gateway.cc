@@ -46,19 +46,30 @@ Gateway::Gateway(caf::actor_config& config, const Options& options)
       failure_timeout_(options.failure_timeout) {}
 
 void Gateway::Post(Arrival arrival) {
-  caf::anon_send(caf::actor_cast<caf::actor>(this), std::move(arrival));
+  Mail(caf::make_message(std::move(arrival)));
 }
 
 void Gateway::Post(Departure departure) {
-  caf::anon_send(caf::actor_cast<caf::actor>(this), std::move(departure));
+  Mail(caf::make_message(std::move(departure)));
+}
+
+void Gateway::Mail(caf::message content) {
+  handoff_.BeforeSending();
+  caf::anon_send(caf::actor_cast<caf::actor>(this), std::move(content));
 }
 
 caf::behavior Gateway::make_behavior() {
   set_default_handler(caf::drop);
   Tick();
   return {
-      [this](Arrival& arrival) { Admit(std::move(arrival)); },
-      [this](Departure& departure) { Depart(departure); },
+      [this](Arrival& arrival) {
+        handoff_.BeforeHandling();
+        Admit(std::move(arrival));
+      },
+      [this](Departure& departure) {
+        handoff_.BeforeHandling();
+        Depart(departure);
+      },
       [this](const caf::io::new_data_msg& data) {
         Read(data.handle, {data.buf.data(), data.buf.size()});
       },

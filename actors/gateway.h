@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "actors/handoff.h"
 #include "actors/packets.h"
 #include "actors/stream.h"
 #include "runtime/core/wire_format.h"
@@ -83,6 +84,7 @@ class Gateway final : public caf::io::broker {
     std::map<uint64_t, Incoming> incoming;
   };
 
+  void Mail(caf::message content);
   void Admit(Arrival arrival);
   void Read(Connection connection, absl::string_view bytes);
   void Write(const Peer& peer, const Packet& packet);
@@ -103,6 +105,7 @@ class Gateway final : public caf::io::broker {
   Transport& transport_;
   const TransferLimits limits_;
   std::atomic<Clock::duration> failure_timeout_;
+  Handoff handoff_;
   std::map<Connection, Peer> peers_;
   std::map<HostId, Peer*> routes_;
   uint64_t last_offer_ = 0;

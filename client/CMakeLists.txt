@@ -21,5 +21,13 @@ target_link_libraries(troupe_cli PRIVATE troupe_client JsonCpp::JsonCpp)
 set_source_files_properties(cli/command.cc PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
 troupe_group_by_folder(troupe_cli)
+# Loading Abseil's thirty shared libraries would take a sixth of the program's start. mold prefers these archives, as
+# they come first, and then drops the libraries.
+if(MOLD AND Protobuf_VERSION VERSION_LESS 3.22)  # Later ones need the shared Abseil themselves.
+  get_target_property(absl_library absl::status LOCATION)
+  cmake_path(GET absl_library PARENT_PATH absl_folder)
+  file(GLOB absl_archives ${absl_folder}/libabsl_*.a)
+  target_link_options(troupe_cli PRIVATE ${absl_archives})
+endif()
 
 add_subdirectory(python)

@@ -33,6 +33,12 @@ CLI::Validator Within(double least, double most, const std::string& unit) {
   return {check, ""};
 }
 
+// CLI11 would read "010" as octal.
+std::string InDecimal(const std::string& text) {
+  int64_t number = 0;
+  return absl::SimpleAtoi(text, &number) ? absl::StrCat(number) : text;
+}
+
 // Rounds up, since a time of zero means no deadline.
 template <typename Duration>
 void AddSeconds(CLI::App& app, const std::string& name, Duration& value,
@@ -119,16 +125,20 @@ bool CommonFlags::NamesCluster() const {
 template <typename T>
 Command& Command::Flag(const std::string& name, T& value,
                        const std::string& help) {
+  [[maybe_unused]] CLI::Option* option = nullptr;
   if constexpr (std::is_same_v<T, bool>) {
     app_.add_flag(name, value, help);
   } else if constexpr (kIsOptional<T>) {
-    app_.add_option_function<typename T::value_type>(
+    option = app_.add_option_function<typename T::value_type>(
         name, [&value](const auto& given) { value = given; }, help);
   } else {
-    app_.add_option(name, value, help)
-        ->required(name[0] != '-')
-        ->allow_extra_args(false);
+    option = app_.add_option(name, value, help)
+                 ->required(name[0] != '-')
+                 ->allow_extra_args(false);
   }
+  if constexpr (!std::is_same_v<T, bool> &&
+                std::is_constructible_v<std::optional<int64_t>, T>)
+    option->transform(InDecimal);
   return *this;
 }
 

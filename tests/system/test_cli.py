@@ -110,6 +110,10 @@ def test_a_slip_gets_its_remedy(troupe, words, remedy):
     assert remedy in troupe.error(*words.split())
 
 
+def test_a_leading_zero_does_not_make_a_number_octal(troupe):
+    assert len(troupe.up("--threads", "08").workers("pid")) == 2
+
+
 def test_status_says_when_no_cluster_is_named(troupe):
     assert "no cluster is named" in troupe.run("status").stderr
     assert troupe.run("status", env={"TROUPE_CLUSTER": "local://1"}).stderr == ""
