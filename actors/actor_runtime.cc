@@ -125,29 +125,24 @@ void ActorRuntime::Spawn(const std::shared_ptr<Actor>& actor) {
   const auto stopped = std::make_shared<std::promise<void>>();
   const auto handoff = std::make_shared<Handoff>();
   // The host keeps the actor until it has stopped.
-  const auto receiver = [state = actor.get(), handoff] {
-    handoff->BeforeHandling();
-    return state;
-  };
   const auto behave =
-      [receiver,
+      [state = actor.get(), handoff,
        stopped](ActorHandle::pointer self) -> ActorHandle::behavior_type {
     return {
-        [receiver](RequestAtom, const Message& message) {
-          receiver()->HandleRequest(message);
+        [=](RequestAtom, const Message& message) {
+          handoff->Handle([&] { state->HandleRequest(message); });
         },
-        [receiver](ReplyAtom, const Message& message) {
-          receiver()->HandleReply(message);
+        [=](ReplyAtom, const Message& message) {
+          handoff->Handle([&] { state->HandleReply(message); });
         },
-        [receiver](LostAtom, HostId host, const absl::Status& reason) {
-          receiver()->HandleHostLost(host, reason);
+        [=](LostAtom, HostId host, const absl::Status& reason) {
+          handoff->Handle([&] { state->HandleHostLost(host, reason); });
         },
-        [receiver](ResumeAtom, const std::function<void()>& handler) {
-          receiver();
-          handler();
+        [=](ResumeAtom, const std::function<void()>& handler) {
+          handoff->Handle(handler);
         },
-        [receiver, self, stopped](StopAtom) {
-          receiver()->HandleStop();
+        [=](StopAtom) {
+          handoff->Handle([&] { state->HandleStop(); });
           self->quit();
           stopped->set_value();
         },

@@ -63,12 +63,10 @@ caf::behavior Gateway::make_behavior() {
   Tick();
   return {
       [this](Arrival& arrival) {
-        handoff_.BeforeHandling();
-        Admit(std::move(arrival));
+        handoff_.Handle([&] { Admit(std::move(arrival)); });
       },
       [this](Departure& departure) {
-        handoff_.BeforeHandling();
-        Depart(departure);
+        handoff_.Handle([&] { Depart(departure); });
       },
       [this](const caf::io::new_data_msg& data) {
         Read(data.handle, {data.buf.data(), data.buf.size()});

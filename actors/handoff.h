@@ -5,12 +5,19 @@
 
 namespace troupe {
 
-// Orders the sending of a CAF message before its handling. CAF does so too, but
-// inside its library, where ThreadSanitizer cannot see it.
+// Orders a CAF message's handler after its sending, and after the actor's
+// earlier handlers. CAF does so too, but inside its library, where
+// ThreadSanitizer cannot see it.
 class Handoff {
  public:
   void BeforeSending() { count_.fetch_add(1, std::memory_order_release); }
-  void BeforeHandling() const { count_.load(std::memory_order_acquire); }
+
+  template <typename Handler>
+  void Handle(const Handler& handler) {
+    count_.load(std::memory_order_acquire);
+    handler();
+    count_.fetch_add(1, std::memory_order_release);
+  }
 
  private:
   std::atomic<unsigned> count_{0};
