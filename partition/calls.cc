@@ -30,8 +30,7 @@ std::optional<FunctionRef> CalledFunction(const Graph& graph,
                                           const Node& node) {
   if (node.schema != nullptr && graph.functions().Find(node.op) != nullptr)
     return FunctionRef{node.op, node.attrs};
-  if (node.op != "PartitionedCall" && node.op != "StatefulPartitionedCall")
-    return std::nullopt;
+  if (!IsPartitionedCall(node.op)) return std::nullopt;
   std::vector<FunctionRef> functions;
   AppendFunctions(node, "f", functions);
   return functions.empty() ? FunctionRef() : functions[0];

@@ -16,6 +16,10 @@ struct Expansion {
   std::vector<Node*> effects;  // What the node's control consumers wait for.
 };
 
+inline bool IsPartitionedCall(absl::string_view op) {
+  return op == "PartitionedCall" || op == "StatefulPartitionedCall";
+}
+
 // The function of a PartitionedCall, or of a node whose op is a function.
 std::optional<FunctionRef> CalledFunction(const Graph& graph, const Node& node);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "partition/node_builder.h"
+#include "partition/place.h"
 #include "partition/prune_rewrite.h"
 #include "runtime/graph/frames.h"
 
@@ -37,7 +38,7 @@ class Cutter {
   absl::StatusOr<Node*> Transfer(Output tensor, const Node& consumer) {
     Node*& recv = transfers_[{tensor, consumer.device}];
     if (recv != nullptr) return recv;
-    if (tensor.type().is_ref || tensor.type().dtype == DType::kResource) {
+    if (CarriesHandle(tensor.type())) {
       return InvalidArgument(consumer.Describe(), " is on ", consumer.device,
                              ", but needs the variable '", tensor.name(),
                              "', which is on ", tensor.node->device);

@@ -1,6 +1,7 @@
 #include "partition/inline_calls.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "partition/calls.h"
 #include "partition/lower_control_flow.h"
 #include "partition/node_builder.h"
+#include "proto/graph.pb.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -33,6 +35,43 @@ absl::Status CheckNotRecursive(const std::string& function,
                              " deep");
   }
   return absl::OkStatus();
+}
+
+// Counts the nodes that calls expand to without making them, since a few
+// functions that each call the next twice expand past any memory.
+class ExpansionCounter {
+ public:
+  explicit ExpansionCounter(const FunctionLibrary& functions)
+      : functions_(functions) {}
+
+  // At most kMaxInlinedNodes + 1. Calls that recurse or lie too deep are never
+  // opened up, and count as nothing.
+  int64_t NodesOf(const std::string& name, int depth = 0) {
+    const Function* function = functions_.Find(name);
+    if (function == nullptr || depth > kMaxCallDepth) return 0;
+    const auto [known, is_new] = counts_.try_emplace(name, 0);
+    if (!is_new) return known->second;
+    int64_t count = std::ssize(function->signature.inputs) +
+                    std::ssize(function->signature.outputs);
+    for (const pb::NodeDef& node : function->definition->node_def()) {
+      const bool names_callee =
+          IsPartitionedCall(node.op()) && node.attr().contains("f");
+      count += 1 + NodesOf(names_callee ? node.attr().at("f").func().name()
+                                        : node.op(),
+                           depth + 1);
+    }
+    return known->second = std::min<int64_t>(count, kMaxInlinedNodes + 1);
+  }
+
+ private:
+  const FunctionLibrary& functions_;
+  std::map<std::string, int64_t> counts_;
+};
+
+absl::Status CheckExpansion(int64_t nodes) {
+  if (nodes <= kMaxInlinedNodes) return absl::OkStatus();
+  return ResourceExhausted("the graph's calls expand to more than ",
+                           kMaxInlinedNodes, " nodes");
 }
 
 // Marks, by id, the nodes that may be dead or in a loop.
@@ -81,18 +120,16 @@ Attributes ScopedAttributes(const Node& node, const std::string& prefix) {
 class Inliner {
  public:
   Inliner(Graph& graph, const DeviceSet* devices)
-      : graph_(graph), devices_(devices) {}
+      : graph_(graph), devices_(devices), counter_(graph.functions()) {}
 
   absl::StatusOr<CallResults> Run(int first_id) {
-    const int size_limit = graph_.size() + kMaxInlinedNodes;
+    const int old_size = graph_.size();
     TROUPE_ASSIGN_OR_RETURN(conditional_, UnderControlFlow(graph_));
     stacks_.resize(graph_.size());
     // The graph grows meanwhile, so nested calls get their turn.
     for (int id = first_id; id < graph_.size(); ++id) {
       TROUPE_RETURN_IF_ERROR(Visit(*graph_.node(id)));
-      if (graph_.size() > size_limit)
-        return ResourceExhausted("the graph's calls expand to more than ",
-                                 kMaxInlinedNodes, " nodes");
+      TROUPE_RETURN_IF_ERROR(CheckExpansion(graph_.size() - old_size));
     }
     for (int id = first_id; id < graph_.size(); ++id) {
       for (Output& input : graph_.node(id)->inputs) input = Resolve(input);
@@ -120,6 +157,7 @@ class Inliner {
   absl::Status Visit(Node& node) {
     if (const std::optional<FunctionRef> function =
             CalledFunction(graph_, node)) {
+      TROUPE_RETURN_IF_ERROR(CheckExpansion(counter_.NodesOf(function->name)));
       absl::StatusOr<FunctionBody> body = BodyOf(node, *function);
       if (body.ok()) return Inline(node, function->name, *body);
       MarkRefused(node, body.status());
@@ -231,6 +269,7 @@ class Inliner {
 
   Graph& graph_;
   const DeviceSet* devices_;
+  ExpansionCounter counter_;
   std::vector<bool> conditional_;                         // By node id.
   std::vector<std::shared_ptr<const CallStack>> stacks_;  // By node id.
   absl::flat_hash_map<Node*, Expansion> expansions_;

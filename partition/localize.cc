@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "partition/place.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -13,8 +14,7 @@ bool BelongsWithConsumers(const Node& node) {
   if (node.role == NodeRole::kConst) return node.control_inputs.empty();
   if (node.role != NodeRole::kEnter && node.role != NodeRole::kNextIteration)
     return false;
-  return !node.output_types[0].is_ref &&
-         node.output_types[0].dtype != DType::kResource;
+  return !CarriesHandle(node.output_types[0]);
 }
 
 }  // namespace

@@ -12,10 +12,6 @@ namespace {
 
 constexpr int kUndecided = -1;
 
-bool CarriesHandle(const PortType& type) {
-  return type.is_ref || type.dtype == DType::kResource;
-}
-
 bool UsesHandle(const Node& node) {
   return std::any_of(node.input_types.begin(), node.input_types.end(),
                      CarriesHandle);

@@ -6,6 +6,11 @@
 
 namespace troupe {
 
+// Whether such an edge carries state that cannot leave its device.
+inline bool CarriesHandle(const PortType& type) {
+  return type.is_ref || type.dtype == DType::kResource;
+}
+
 // Gives each node from `first_id` on a device's full name. Earlier nodes have
 // theirs, and keep them.
 //

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "partition/place.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/traversal.h"
 
@@ -15,10 +16,6 @@ namespace {
 using Kind = Exchange::Kind;
 
 constexpr char kMarkScope[] = "troupe_all_reduce";
-
-bool IsHandle(const PortType& type) {
-  return type.is_ref || type.dtype == DType::kResource;
-}
 
 // TensorFlow numbers a scope that is entered again.
 bool IsMark(const Node& node) {
@@ -33,7 +30,7 @@ bool IsMark(const Node& node) {
 }
 
 bool WritesVariable(const Node& node) {
-  return !node.input_types.empty() && IsHandle(node.input_types[0]) &&
+  return !node.input_types.empty() && CarriesHandle(node.input_types[0]) &&
          !node.op.starts_with("TensorArray") &&
          (absl::StrContains(node.op, "Assign") ||
           absl::StrContains(node.op, "Apply") ||
@@ -182,7 +179,8 @@ class Analyzer {
             "whole IndexedSlices through tf.identity, and not only its values");
     }
     for (int input = 1; input < std::ssize(node.inputs); ++input) {
-      if (!Differs(node.inputs[input]) || IsHandle(node.input_types[input]))
+      if (!Differs(node.inputs[input]) ||
+          CarriesHandle(node.input_types[input]))
         continue;
       const DType dtype = node.input_types[input].dtype;
       Kind kind =
@@ -240,7 +238,7 @@ bool ChangesResource(const Node& node) {
       "ReadVariableOp",    "ResourceGather",  "VarIsInitializedOp",
       "VariableShape"};
   return node.role == NodeRole::kOrdinary &&
-         std::ranges::any_of(node.input_types, IsHandle) &&
+         std::ranges::any_of(node.input_types, CarriesHandle) &&
          std::ranges::none_of(kReaders, [&](const char* reader) {
            return node.op.starts_with(reader);
          });

@@ -28,15 +28,7 @@ absl::Status SessionGraph::Extend(pb::GraphDef def) {
       if (const Output* result = CallResult(input)) input = result->name();
     }
   }
-  std::vector<bool> is_old(graph_.size(), true);
-  FunctionLibrary old_functions = graph_.functions();
-  absl::Status status = AddAndPlace(def);
-  if (!status.ok()) {
-    is_old.resize(graph_.size(), false);
-    graph_.Retain(is_old);
-    graph_.functions() = std::move(old_functions);
-  }
-  return status;
+  return GrowOrRollBack(graph_, [&] { return AddAndPlace(def); });
 }
 
 absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {

@@ -2,8 +2,20 @@
 
 #include "absl/strings/str_join.h"
 #include "partition/calls.h"
+#include "partition/repeat_steps.h"
+#include "runtime/graph/frames.h"
+#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
+namespace {
+
+// The executor takes these on trust.
+bool IsSetByLaterPasses(const std::string& attr) {
+  return attr == kFramePathAttr || attr == kMemoizeAttr ||
+         attr == kStableInputAttr || attr == kSelfPacedAttr;
+}
+
+}  // namespace
 
 void SupportCheck::Add(const Graph& graph) {
   for (const auto& node : graph.nodes()) {
@@ -14,7 +26,7 @@ void SupportCheck::Add(const Graph& graph) {
       missing_ops_.try_emplace(node->op, node->name);
     } else {
       for (const auto& [name, value] : node->attrs.entries()) {
-        if (name.starts_with('_')) continue;
+        if (name.starts_with('_') && !IsSetByLaterPasses(name)) continue;
         const bool unknown = node->schema->FindAttr(name) == nullptr;
         if (!unknown && value.kind != AttrKind::kOpaque &&
             value.kind != AttrKind::kPlaceholder)

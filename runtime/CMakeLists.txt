@@ -15,7 +15,8 @@ troupe_library(troupe_io SOURCES io/*.cc
 troupe_library(troupe_kernels SOURCES kernels/*.cc kernels/*/*.cc
   USES troupe_core troupe_io
   OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> -fno-math-errno -fno-trapping-math
-    $<$<BOOL:${TROUPE_ARCH}>:-march=${TROUPE_ARCH}>)
+    $<$<BOOL:${TROUPE_ARCH}>:-march=${TROUPE_ARCH}>
+    "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas;-Wno-pass-failed>")  # Both concern hints to g++'s vectoriser.
 target_link_libraries(troupe_kernels PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX ${DNNL_LIBRARY}
   ${FARMHASH_LIBRARY} ${RE2_LIBRARY})
 target_compile_definitions(troupe_kernels PRIVATE EIGEN_DONT_PARALLELIZE)

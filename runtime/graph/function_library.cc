@@ -6,6 +6,7 @@
 
 #include "proto/graph.pb.h"
 #include "runtime/graph/attr_proto.h"
+#include "runtime/graph/op_registry.h"
 #include "runtime/graph/tensor_proto.h"
 
 namespace troupe {
@@ -45,6 +46,9 @@ absl::StatusOr<OpSchema> DecodeSignature(const pb::OpDef& signature) {
 absl::Status FunctionLibrary::Add(const pb::FunctionDef& definition) {
   const std::string& name = definition.signature().name();
   if (name.empty()) return InvalidArgument("a function has no name");
+  if (BuiltinOps().Find(name) != nullptr)
+    return InvalidArgument("function '", name,
+                           "' has the name of an op; rename it");
   if (const Function* existing = Find(name)) {
     if (google::protobuf::util::MessageDifferencer::Equivalent(
             *existing->definition, definition)) {

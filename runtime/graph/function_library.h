@@ -22,7 +22,8 @@ class FunctionLibrary {
  public:
   using Map = std::map<std::string, std::shared_ptr<const Function>>;
 
-  // Adding the same function again is fine; another under its name is not.
+  // Adding the same function again is fine; another under its name is not,
+  // nor one named as an op.
   absl::Status Add(const pb::FunctionDef& definition);
 
   const Function* Find(const std::string& name) const;

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "runtime/graph/attr_proto.h"
 #include "runtime/graph/tensor_name.h"
+#include "runtime/graph/tensor_proto.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -42,6 +43,26 @@ std::string Unused(const std::string& name, const NameSet& taken,
   return candidate;
 }
 
+// Before any is decoded, since each may be within the limit.
+absl::Status CheckConstantSizes(const pb::GraphDef& def) {
+  int64_t bytes = 0;
+  const auto add = [&](const auto& nodes) {
+    for (const pb::NodeDef& node : nodes) {
+      for (const auto& [name, value] : node.attr()) {
+        if (value.has_tensor()) bytes += RepeatedBytes(value.tensor());
+      }
+      if (bytes > kMaxRepeatedBytes)
+        return ResourceExhausted("node '", node.name(), "' (", node.op(),
+                                 ") takes the graph's constants over the limit "
+                                 "of 2 GiB; use Fill or a variable");
+    }
+    return absl::OkStatus();
+  };
+  for (const pb::FunctionDef& function : def.library().function())
+    TROUPE_RETURN_IF_ERROR(add(function.node_def()));
+  return add(def.node());
+}
+
 // A control edge has the index TensorName::kControl.
 absl::StatusOr<Output> EdgeFrom(Node* node, int index) {
   if (index == TensorName::kControl) return Output{node, index};
@@ -61,6 +82,7 @@ class Importer {
         first_id_(graph.size()) {}
 
   absl::Status AddAll() {
+    TROUPE_RETURN_IF_ERROR(CheckConstantSizes(def_));
     TROUPE_RETURN_IF_ERROR(ResolveOptions());
     if (renames()) TROUPE_RETURN_IF_ERROR(ChooseNames());
     for (const pb::FunctionDef& function : def_.library().function())

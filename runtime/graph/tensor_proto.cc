@@ -10,10 +10,6 @@ namespace {
 
 constexpr int kReferenceOffset = 100;
 
-// A few bytes can describe a constant of any size, so it gets the limit that a
-// protobuf puts on one that is written out in full.
-constexpr int64_t kMaxConstantBytes = int64_t{1} << 31;
-
 // `parts` values make one element: two for complex numbers.
 template <typename T, typename Values>
 absl::Status FillFromList(const Values& values, Tensor& tensor, int parts = 1) {
@@ -127,6 +123,19 @@ void EncodeShape(const PartialShape& shape, pb::TensorShapeProto& proto) {
   for (int64_t dim : shape.dims()) proto.add_dim()->set_size(dim);
 }
 
+int64_t RepeatedBytes(const pb::TensorProto& proto) {
+  const absl::StatusOr<PartialShape> shape = DecodeShape(proto.tensor_shape());
+  if (!shape.ok()) return 0;
+  const int64_t count = NumElements(shape->dims()) - proto.string_val_size();
+  const auto each = static_cast<int64_t>(
+      ElementSize(DecodeType(proto.dtype())) +
+      (proto.string_val().empty() ? 0 : proto.string_val().rbegin()->size()));
+  if (count <= 0 || each == 0) return 0;
+  if (count > 2 * kMaxRepeatedBytes / each) return 2 * kMaxRepeatedBytes;
+  return std::max<int64_t>(count * each - std::ssize(proto.tensor_content()),
+                           0);
+}
+
 absl::StatusOr<Tensor> DecodeTensor(const pb::TensorProto& proto) {
   const DType dtype = DecodeType(proto.dtype());
   TROUPE_RETURN_IF_ERROR(CheckStorable(dtype));
@@ -134,12 +143,7 @@ absl::StatusOr<Tensor> DecodeTensor(const pb::TensorProto& proto) {
                           DecodeShape(proto.tensor_shape()));
   if (!shape.IsFullyKnown())
     return InvalidArgument("a stored tensor has the incomplete shape ", shape);
-  const size_t repeated_text =
-      proto.string_val().empty() ? 0 : proto.string_val().rbegin()->size();
-  const int64_t count = NumElements(shape.dims());
-  if (count - proto.string_val_size() >
-      kMaxConstantBytes /
-          static_cast<int64_t>(ElementSize(dtype) + repeated_text)) {
+  if (RepeatedBytes(proto) > kMaxRepeatedBytes) {
     return ResourceExhausted(
         "a stored ", dtype, " tensor of shape ", shape,
         " is over the limit of 2 GiB; use Fill or a variable");

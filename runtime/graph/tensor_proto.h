@@ -17,6 +17,14 @@ inline pb::DataType EncodeType(DType dtype) {
 absl::StatusOr<PartialShape> DecodeShape(const pb::TensorShapeProto& proto);
 void EncodeShape(const PartialShape& shape, pb::TensorShapeProto& proto);
 
+// A few bytes can describe a tensor of any size, by a value that repeats. What
+// they stand for gets the limit that protobuf puts on what is written out.
+inline constexpr int64_t kMaxRepeatedBytes = int64_t{1} << 31;
+
+// About how much memory the tensor needs beyond its raw content, up to twice
+// the limit.
+int64_t RepeatedBytes(const pb::TensorProto& proto);
+
 // Resources and variants have no such form: they are UNIMPLEMENTED.
 absl::StatusOr<Tensor> DecodeTensor(const pb::TensorProto& proto);
 absl::Status EncodeTensor(const Tensor& tensor, pb::TensorProto& proto);

@@ -9,6 +9,7 @@
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
 
 namespace troupe {
@@ -90,7 +91,7 @@ absl::Status DynamicStitch(KernelContext& context) {
 absl::Status Where(KernelContext& context) {
   TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(context.input(0), 1, "input"));
   TROUPE_ASSIGN_OR_RETURN(Tensor mask,
-                          AsType(context, context.input(0), DType::kBool));
+                          Converted(context, context.input(0), DType::kBool));
   if (mask.IsAliased()) {  // It is read twice.
     TROUPE_ASSIGN_OR_RETURN(mask, context.device().allocator().Copy(mask));
   }
@@ -204,7 +205,7 @@ absl::StatusOr<Tensor> FirstEqualRows(const KernelContext& context,
   DType dtype = rows.dtype();
   if (IsFloating(dtype)) dtype = DType::kDouble;
   if (IsInteger(dtype) || dtype == DType::kBool) dtype = DType::kInt64;
-  TROUPE_ASSIGN_OR_RETURN(const Tensor keys, AsType(context, rows, dtype));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor keys, Converted(context, rows, dtype));
   TROUPE_ASSIGN_OR_RETURN(Tensor first, IndexVector(context, count));
   const auto slots =
       static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * count + 2));

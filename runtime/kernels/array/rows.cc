@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
 
 namespace troupe {
@@ -82,15 +83,6 @@ void AppendDims(const Shape& shape, int begin, int end, Shape& to) {
   for (int axis = begin; axis < end; ++axis) to.push_back(shape[axis]);
 }
 
-absl::StatusOr<Tensor> AsType(const KernelContext& context,
-                              const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  TROUPE_ASSIGN_OR_RETURN(Tensor converted,
-                          context.Allocate(dtype, tensor.shape()));
-  TROUPE_RETURN_IF_ERROR(ConvertElements(tensor, converted));
-  return converted;
-}
-
 absl::StatusOr<Tensor> AsIndices(const KernelContext& context,
                                  const Tensor& tensor) {
   if (!IsInteger(tensor.dtype())) {
@@ -100,7 +92,7 @@ absl::StatusOr<Tensor> AsIndices(const KernelContext& context,
   if (tensor.dtype() == DType::kInt64 && tensor.IsAliased()) {
     return context.device().allocator().Copy(tensor);
   }
-  return AsType(context, tensor, DType::kInt64);
+  return Converted(context, tensor, DType::kInt64);
 }
 
 absl::StatusOr<Tensor> IndexVector(const KernelContext& context, int64_t count,
@@ -199,8 +191,9 @@ absl::Status ScatterRows(const KernelContext& context, ScatterMode mode,
     return CombineRows(mode, updates, rows, row_size, target);
   }
   TROUPE_ASSIGN_OR_RETURN(const Tensor wide_updates,
-                          AsType(context, updates, dtype));
-  TROUPE_ASSIGN_OR_RETURN(Tensor wide_target, AsType(context, target, dtype));
+                          Converted(context, updates, dtype));
+  TROUPE_ASSIGN_OR_RETURN(Tensor wide_target,
+                          Converted(context, target, dtype));
   TROUPE_RETURN_IF_ERROR(
       CombineRows(mode, wide_updates, rows, row_size, wide_target));
   return ConvertElements(wide_target, target);

@@ -62,10 +62,6 @@ int64_t SizeSum(std::initializer_list<int64_t> sizes);
 // Dimensions [begin, end) of `shape`, added to the end of `to`.
 void AppendDims(const Shape& shape, int begin, int end, Shape& to);
 
-// `tensor` itself if it has that type, or else a converted copy.
-absl::StatusOr<Tensor> AsType(const KernelContext& context,
-                              const Tensor& tensor, DType dtype);
-
 // A tensor of any integer type as int64.
 absl::StatusOr<Tensor> AsIndices(const KernelContext& context,
                                  const Tensor& tensor);

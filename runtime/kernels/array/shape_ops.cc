@@ -8,6 +8,7 @@
 #include "runtime/kernels/array/array_kernels.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/dispatch.h"
 
@@ -201,19 +202,9 @@ absl::StatusOr<Shape> BroadcastInputs(const KernelContext& context,
                                       Shape (&shapes)[2]) {
   TROUPE_ASSIGN_OR_RETURN(shapes[0], ReadIntVector(context.input(0), "s0"));
   TROUPE_ASSIGN_OR_RETURN(shapes[1], ReadIntVector(context.input(1), "s1"));
-  Shape result(std::max(shapes[0].size(), shapes[1].size()));
-  for (Shape& shape : shapes) {
+  TROUPE_ASSIGN_OR_RETURN(Shape result, BroadcastShapes(shapes[0], shapes[1]));
+  for (Shape& shape : shapes)
     shape.insert(shape.begin(), result.size() - shape.size(), 1);
-  }
-  for (size_t axis = 0; axis < result.size(); ++axis) {
-    const int64_t first = shapes[0][axis];
-    const int64_t second = shapes[1][axis];
-    if (first != second && first != 1 && second != 1) {
-      return InvalidArgument("incompatible shapes: ", shapes[0], " and ",
-                             shapes[1]);
-    }
-    result[axis] = first == 1 ? second : first;
-  }
   return result;
 }
 

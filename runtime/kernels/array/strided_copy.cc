@@ -27,12 +27,14 @@ using PlaneCopier = void (*)(const char* from, char* to, Axis rows,
 // Transposes a square of 4 by 4 elements in registers.
 void TransposeSquare(const uint32_t* from, int64_t from_step, uint32_t* to,
                      int64_t to_step) {
-  using Row = uint32_t __attribute__((vector_size(16), aligned(4), may_alias));
+  using Row = uint32_t __attribute__((vector_size(16)));
   const auto load = [&](int row) -> Row {
-    return *reinterpret_cast<const Row*>(from + row * from_step);
+    Row value;
+    std::memcpy(&value, from + row * from_step, sizeof(value));
+    return value;
   };
   const auto store = [&](int row, Row value) {
-    *reinterpret_cast<Row*>(to + row * to_step) = value;
+    std::memcpy(to + row * to_step, &value, sizeof(value));
   };
   const Row low01 = __builtin_shufflevector(load(0), load(1), 0, 4, 1, 5);
   const Row high01 = __builtin_shufflevector(load(0), load(1), 2, 6, 3, 7);
@@ -242,6 +244,19 @@ absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,
   if (!fits)
     return InvalidArgument("cannot broadcast shape ", from, " to ", to);
   return layout;
+}
+
+absl::StatusOr<Tensor> Repeated(const KernelContext& context,
+                                const Tensor& tensor, const Shape& shape) {
+  if (tensor.shape() == shape) return tensor;
+  TROUPE_ASSIGN_OR_RETURN(const Layout layout,
+                          BroadcastLayout(tensor.shape(), shape));
+  if (tensor.size() == NumElements(shape)) return tensor.Reshaped(shape);
+  TROUPE_ASSIGN_OR_RETURN(Tensor result,
+                          context.Allocate(tensor.dtype(), shape));
+  CopyStrided(context.device(), shape, tensor, layout, result,
+              DenseLayout(shape));
+  return result;
 }
 
 absl::Status SetOutputToBox(KernelContext& context, int index,

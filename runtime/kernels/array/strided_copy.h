@@ -32,6 +32,10 @@ void FillWith(const Device& device, const Tensor& value, Tensor& to);
 absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,
                                        absl::Span<const int64_t> to);
 
+// `tensor` broadcast to `shape`. Shares memory if no element is repeated.
+absl::StatusOr<Tensor> Repeated(const KernelContext& context,
+                                const Tensor& tensor, const Shape& shape);
+
 // Sets an output, of `shape`, to the elements of a box of `from` in row-major
 // order. `extents` and `shape` must have the same product. A large box without
 // gaps is shared instead of copied.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 
 namespace troupe {
 namespace {
@@ -15,15 +15,6 @@ DType WideType(DType dtype, Widening widening) {
   if (widening == Widening::kFloats || !IsInteger(dtype)) return dtype;
   if (ElementSize(dtype) < 4) return DType::kInt32;
   return dtype == DType::kUint32 ? DType::kInt64 : dtype;
-}
-
-absl::StatusOr<Tensor> As(DType dtype, Tensor tensor,
-                          const KernelContext& context) {
-  if (tensor.dtype() == dtype) return tensor;
-  TROUPE_ASSIGN_OR_RETURN(Tensor converted,
-                          context.Allocate(dtype, tensor.shape()));
-  TROUPE_RETURN_IF_ERROR(ConvertElements(tensor, converted));
-  return converted;
 }
 
 class WidenedKernel final : public Kernel {
@@ -44,16 +35,14 @@ class WidenedKernel final : public Kernel {
     };
     for (int i = 0; i < context.num_inputs(); ++i) {
       TROUPE_ASSIGN_OR_RETURN(
-          inputs_[i], As(input_types_[i], context.TakeInput(i), context));
+          inputs_[i],
+          Converted(context, context.TakeInput(i), input_types_[i]));
     }
     KernelContext wide(slots_, absl::MakeSpan(outputs_), output_types_.data(),
                        context.device(), context.stop());
     TROUPE_RETURN_IF_ERROR(kernel_->Compute(wide));
-    for (int i = 0; i < context.num_outputs(); ++i) {
-      TROUPE_ASSIGN_OR_RETURN(
-          context.output(i),
-          As(context.output_type(i), std::move(outputs_[i]), context));
-    }
+    for (int i = 0; i < context.num_outputs(); ++i)
+      TROUPE_RETURN_IF_ERROR(SetConvertedOutput(context, i, outputs_[i]));
     return absl::OkStatus();
   }
 

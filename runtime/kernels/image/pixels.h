@@ -8,7 +8,7 @@
 
 #include "runtime/core/kernel.h"
 #include "runtime/kernels/common/arguments.h"
-#include "runtime/kernels/math/converted.h"
+#include "runtime/kernels/common/converted.h"
 
 namespace troupe {
 

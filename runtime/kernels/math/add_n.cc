@@ -5,9 +5,9 @@
 
 #include "runtime/core/variant.h"
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
-#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {
@@ -91,6 +91,7 @@ class VariantAdder {
     }
     auto sum = std::make_shared<Variant>(*a);
     sum->element_shape = *shape;
+    sum->depth = std::max(a->depth, b->depth);
     for (size_t i = 0; i < sum->items.size(); ++i) {
       TROUPE_ASSIGN_OR_RETURN(sum->items[i], Add(a->items[i], b->items[i]));
     }

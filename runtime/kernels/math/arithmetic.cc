@@ -92,8 +92,7 @@ template <typename Predicate>
 absl::Status RefuseIntegers(const KernelContext& context, Predicate refused,
                             const char* message) {
   const Tensor& y = context.input(1);
-  if (IsFloating(y.dtype()) || !IsInteger(y.dtype()) ||
-      context.input(0).size() == 0) {
+  if (!IsInteger(y.dtype()) || context.input(0).size() == 0) {
     return absl::OkStatus();
   }
   return Dispatch(WideIntegerTypes(), y.dtype(), [&]<typename T>() {

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
-#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {

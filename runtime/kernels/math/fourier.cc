@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/kernels/common/arguments.h"
-#include "runtime/kernels/math/converted.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 #include "unsupported/Eigen/FFT"
 

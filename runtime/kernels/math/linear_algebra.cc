@@ -10,8 +10,8 @@
 #include "Eigen/LU"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/broadcast.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
-#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {

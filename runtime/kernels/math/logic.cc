@@ -53,8 +53,7 @@ LoopTable BitLoops(Function /*function*/) {
   };
   const LoopTable loops = Loops<kArity>(
       TypeList<uint8_t, uint16_t, uint32_t, uint64_t>(), keeping_type);
-  return loops | LoopTable{{DType::kBool, loops.Find(DType::kUint8)},
-                           {DType::kInt8, loops.Find(DType::kUint8)},
+  return loops | LoopTable{{DType::kInt8, loops.Find(DType::kUint8)},
                            {DType::kInt16, loops.Find(DType::kUint16)},
                            {DType::kInt32, loops.Find(DType::kUint32)},
                            {DType::kInt64, loops.Find(DType::kUint64)}};
@@ -66,10 +65,13 @@ T ClampShift(T shift) {
 }
 
 void AddBitKernels(KernelRegistry& kernels) {
-  for (const char* op : {"BitwiseAnd", "LogicalAnd"})
-    kernels.Add(op, Elementwise(BitLoops<2>(std::bit_and<>())));
-  for (const char* op : {"BitwiseOr", "LogicalOr"})
-    kernels.Add(op, Elementwise(BitLoops<2>(std::bit_or<>())));
+  const auto add_with_bools = [&](const std::string& name,
+                                  const LoopTable& loops) {
+    kernels.Add("Bitwise" + name, Elementwise(loops));
+    kernels.Add("Logical" + name, Elementwise(loops.Find(DType::kUint8), {}));
+  };
+  add_with_bools("And", BitLoops<2>(std::bit_and<>()));
+  add_with_bools("Or", BitLoops<2>(std::bit_or<>()));
   kernels.Add("BitwiseXor", Elementwise(BitLoops<2>(std::bit_xor<>())));
   kernels.Add("Invert", Elementwise(BitLoops<1>(std::bit_not<>())));
   // As bytes, since loops over bool are not vectorised.

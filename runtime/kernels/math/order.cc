@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/widen.h"
-#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/elementwise.h"
 #include "runtime/kernels/math/math_kernels.h"
 

@@ -6,9 +6,9 @@
 
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
-#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 #include "runtime/kernels/math/reduce.h"
 

@@ -5,10 +5,10 @@
 #include <limits>
 #include <string>
 
+#include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
-#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {
@@ -54,7 +54,7 @@ absl::Status ExpectIdsBelow(Ids ids, int64_t limit, bool allow_negative,
 absl::StatusOr<Tensor> ReadIdVector(const KernelContext& context, int input,
                                     const char* what) {
   TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(input), 1, what));
-  return Converted(context, context.input(input), DType::kInt64);
+  return AsIndices(context, context.input(input));
 }
 
 absl::StatusOr<int64_t> ReadCount(const Tensor& tensor, const char* what) {
@@ -211,8 +211,8 @@ class UnsortedSegments final : public SegmentKernel {
 
   absl::Status Compute(KernelContext& context) override {
     const Tensor& data = context.input(0);
-    TROUPE_ASSIGN_OR_RETURN(
-        const Tensor ids, Converted(context, context.input(1), DType::kInt64));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor ids,
+                            AsIndices(context, context.input(1)));
     TROUPE_RETURN_IF_ERROR(ExpectShape(
         ids, Ids(data.shape()).subspan(0, ids.rank()), "segment_ids"));
     TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(2), 0, "num_segments"));

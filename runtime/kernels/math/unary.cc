@@ -120,7 +120,7 @@ void AddActivationKernels(KernelRegistry& kernels) {
                 return dy * (x > 0 ? T{1} : T{0});
               }));
   kernels.Add("Relu6Grad", ActivationGradient([]<typename T>(T dy, T x) {
-                return dy * ((x > 0) & (x < 6) ? T{1} : T{0});
+                return dy * (((x > 0) & (x < 6)) ? T{1} : T{0});
               }));
   kernels.Add("LeakyReluGrad", ActivationGradient(
                                    [](auto dy, auto x, float alpha) {

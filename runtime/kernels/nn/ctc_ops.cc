@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/kernels/common/arguments.h"
-#include "runtime/kernels/math/converted.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/nn/nn_kernels.h"
 
 namespace troupe {

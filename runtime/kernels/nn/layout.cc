@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/kernels/array/strided_copy.h"
-
 namespace troupe {
 namespace {
 
@@ -28,38 +26,6 @@ absl::StatusOr<Tensor> Restrided(const KernelContext& context,
                           context.Allocate(tensor.dtype(), shape));
   CopyStrided(context.device(), shape, tensor, {strides}, result, dense);
   return result;
-}
-
-absl::StatusOr<Shape> CommonShape(absl::Span<const int64_t> a,
-                                  absl::Span<const int64_t> b) {
-  Shape common(std::max(a.size(), b.size()));
-  for (size_t back = 1; back <= common.size(); ++back) {
-    const int64_t of_a = back <= a.size() ? a[a.size() - back] : 1;
-    const int64_t of_b = back <= b.size() ? b[b.size() - back] : 1;
-    if (of_a != of_b && of_a != 1 && of_b != 1) {
-      return InvalidArgument("shapes ", a, " and ", b, " do not broadcast");
-    }
-    common[common.size() - back] = of_a == 1 ? of_b : of_a;
-  }
-  return common;
-}
-
-Shape RepeatingStrides(absl::Span<const int64_t> shape, size_t rank) {
-  Shape strides(rank);
-  int64_t stride = 1;
-  for (size_t back = 1; back <= shape.size(); ++back) {
-    const int64_t size = shape[shape.size() - back];
-    strides[rank - back] = size == 1 ? 0 : stride;
-    stride *= size;
-  }
-  return strides;
-}
-
-absl::StatusOr<Tensor> Repeated(const KernelContext& context,
-                                const Tensor& tensor, const Shape& shape) {
-  if (tensor.shape() == shape) return tensor;
-  return Restrided(context, tensor, shape,
-                   RepeatingStrides(tensor.shape(), shape.size()));
 }
 
 ChannelOrder::ChannelOrder(KernelSetup& setup) {

@@ -3,6 +3,7 @@
 #define TROUPE_RUNTIME_KERNELS_NN_LAYOUT_H_
 
 #include "runtime/core/kernel.h"
+#include "runtime/kernels/array/strided_copy.h"
 
 namespace troupe {
 
@@ -11,18 +12,6 @@ namespace troupe {
 absl::StatusOr<Tensor> Restrided(const KernelContext& context,
                                  const Tensor& tensor, const Shape& shape,
                                  const Shape& strides);
-
-// The shape that `a` and `b` broadcast to.
-absl::StatusOr<Shape> CommonShape(absl::Span<const int64_t> a,
-                                  absl::Span<const int64_t> b);
-
-// Strides by which an array of `shape` is read as if it had the larger `rank`
-// and were repeated along its axes of size one.
-Shape RepeatingStrides(absl::Span<const int64_t> shape, size_t rank);
-
-// `tensor` repeated to `shape`, to which it must broadcast.
-absl::StatusOr<Tensor> Repeated(const KernelContext& context,
-                                const Tensor& tensor, const Shape& shape);
 
 // The order of an image's axes. Kernels compute with channels last and convert
 // at their edges. Ranks are at least two.

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/nn/layout.h"
@@ -120,7 +121,7 @@ absl::Status Softmax(KernelContext& context) {
 absl::Status CrossEntropy(KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(
       const Shape shape,
-      CommonShape(context.input(0).shape(), context.input(1).shape()));
+      BroadcastShapes(context.input(0).shape(), context.input(1).shape()));
   if (shape.size() != 2)
     return InvalidArgument(
         "logits and labels must broadcast to a matrix, not to ", shape);

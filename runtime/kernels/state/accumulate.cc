@@ -1,7 +1,7 @@
 #include "runtime/kernels/state/accumulate.h"
 
-#include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
 
 namespace troupe {
@@ -48,9 +48,9 @@ absl::Status Accumulate(const KernelContext& context, Direction direction,
   }
   if (total.dtype() == DType::kHalf || total.dtype() == DType::kBfloat16) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor wide_delta,
-                            AsType(context, delta, DType::kFloat));
+                            Converted(context, delta, DType::kFloat));
     TROUPE_ASSIGN_OR_RETURN(Tensor wide_total,
-                            AsType(context, total, DType::kFloat));
+                            Converted(context, total, DType::kFloat));
     TROUPE_RETURN_IF_ERROR(
         Accumulate(context, direction, wide_delta, wide_total));
     return ConvertElements(wide_total, total);

@@ -35,6 +35,20 @@ absl::StatusOr<const Variant*> InputList(const KernelContext& context,
   return list;
 }
 
+// Call this for what goes into `holder`. Freeing, adding and zeroing variants
+// recurse, so their depth is limited.
+absl::Status NoteDepth(const Tensor& item, Variant& holder) {
+  constexpr int kMaxDepth = 256;
+  if (item.dtype() != DType::kVariant) return absl::OkStatus();
+  for (const VariantPtr& inner : item.flat<VariantPtr>()) {
+    if (inner != nullptr)
+      holder.depth = std::max(holder.depth, inner->depth + 1);
+  }
+  if (holder.depth <= kMaxDepth) return absl::OkStatus();
+  return InvalidArgument("lists and optionals are nested more than ", kMaxDepth,
+                         " deep");
+}
+
 absl::StatusOr<Variant*> OutputVariant(KernelContext& context, Variant value) {
   TROUPE_RETURN_IF_ERROR(
       context.SetScalarOutput(0, std::make_shared<Variant>(std::move(value))));
@@ -92,6 +106,7 @@ absl::Status Store(Variant& list, int64_t index, Tensor item, bool may_grow) {
   if (may_grow && index >= std::ssize(list.items))
     TROUPE_RETURN_IF_ERROR(SetSize(list, index + 1));
   TROUPE_RETURN_IF_ERROR(CheckItemIndex(index, list.items.size()));
+  TROUPE_RETURN_IF_ERROR(NoteDepth(item, list));
   list.items[index] = std::move(item);
   return absl::OkStatus();
 }
@@ -170,6 +185,7 @@ absl::Status FromTensor(KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(
       Variant * list,
       OutputEmptyList(context, context.input(0).dtype(), context.input(1)));
+  TROUPE_RETURN_IF_ERROR(NoteDepth(context.input(0), *list));
   TROUPE_ASSIGN_OR_RETURN(list->items, UnstackInput(context, 0));
   return CheckItemShape(list->element_shape, row_shape.dims());
 }
@@ -182,6 +198,7 @@ absl::Status Split(KernelContext& context) {
       OutputEmptyList(context, context.input(0).dtype(), context.input(1)));
   if (list->element_shape.rank() == 0)
     return InvalidArgument("a tensor cannot be split into scalars");
+  TROUPE_RETURN_IF_ERROR(NoteDepth(context.input(0), *list));
   TROUPE_ASSIGN_OR_RETURN(list->items,
                           SplitInput(context, 0, context.input(2)));
   return Refine(row_shape, WithoutFirstAxis(list->element_shape));
@@ -383,6 +400,7 @@ absl::Status ConcatLists(KernelContext& context,
     }
     TROUPE_RETURN_IF_ERROR(
         SetSize(head, std::ssize(head.items) + std::ssize(tail->items)));
+    head.depth = std::max(head.depth, tail->depth);
     std::copy_backward(tail->items.begin(), tail->items.end(),
                        head.items.end());
   }
@@ -395,6 +413,7 @@ absl::Status MakeOptional(KernelContext& context) {
                       .items = std::vector<Tensor>(context.num_inputs()),
                       .present = context.num_inputs() > 0};
   for (int i = 0; i < context.num_inputs(); ++i) {
+    TROUPE_RETURN_IF_ERROR(NoteDepth(context.input(i), optional));
     TROUPE_ASSIGN_OR_RETURN(optional.items[i], TakeToKeep(context, i));
   }
   return OutputVariant(context, std::move(optional)).status();

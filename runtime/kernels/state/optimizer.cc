@@ -7,6 +7,7 @@
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/state/variable.h"
 
@@ -123,11 +124,11 @@ class ApplyOptimizer final : public Kernel {
     Values wide = {};
     for (int i = 0; i < num_variables_; ++i) {
       TROUPE_ASSIGN_OR_RETURN(copies[i],
-                              AsType(context, *values[i], DType::kFloat));
+                              Converted(context, *values[i], DType::kFloat));
       wide[i] = &copies[i];
     }
     TROUPE_ASSIGN_OR_RETURN(const Tensor wide_gradient,
-                            AsType(context, gradient, DType::kFloat));
+                            Converted(context, gradient, DType::kFloat));
     TROUPE_RETURN_IF_ERROR(
         Apply(context, optimizer_.float_rule, wide, wide_gradient));
     for (int i = 0; i < num_variables_; ++i) {
@@ -149,7 +150,7 @@ class ApplyOptimizer final : public Kernel {
         *next = tensor.scalar<T>();
       } else {
         TROUPE_ASSIGN_OR_RETURN(const Tensor converted,
-                                AsType(context, tensor, kDTypeOf<T>));
+                                Converted(context, tensor, kDTypeOf<T>));
         *next = converted.scalar<T>();
       }
       if (const char* requirement = UnmetRequirement(letter, *next)) {

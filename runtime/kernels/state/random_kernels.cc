@@ -9,8 +9,8 @@
 
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
-#include "runtime/kernels/math/converted.h"
 #include "runtime/kernels/state/random_source.h"
 #include "runtime/kernels/state/state_kernels.h"
 

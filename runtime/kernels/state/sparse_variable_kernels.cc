@@ -1,6 +1,7 @@
 // Reading and writing parts of a variable.
 #include "runtime/kernels/array/gather.h"
 #include "runtime/kernels/array/rows.h"
+#include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/array/strided_slice.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/state_kernels.h"
@@ -68,16 +69,6 @@ class ScatterVariable final : public Kernel {
   }
 
  private:
-  static absl::StatusOr<Tensor> Repeated(const KernelContext& context,
-                                         const Tensor& scalar,
-                                         const Shape& shape) {
-    TROUPE_ASSIGN_OR_RETURN(Tensor repeated,
-                            context.Allocate(scalar.dtype(), shape));
-    const RowCopier copy(scalar, repeated, 1);
-    for (int64_t i = 0; i < repeated.size(); ++i) copy(0, i);
-    return repeated;
-  }
-
   const ScatterMode mode_;
 };
 

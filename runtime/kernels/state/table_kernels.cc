@@ -2,10 +2,10 @@
 // kernel serves both versions of an op.
 #include <algorithm>
 
-#include "absl/strings/numbers.h"
 #include "runtime/core/file_access.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/common/parse_element.h"
 #include "runtime/kernels/state/handle.h"
 #include "runtime/kernels/state/lookup_table.h"
 #include "runtime/kernels/state/state_kernels.h"
@@ -87,27 +87,6 @@ absl::Status Export(KernelContext& context, LookupTable& table) {
 
 absl::Status Size(KernelContext& context, LookupTable& table) {
   return context.SetScalarOutput(0, table.size());
-}
-
-absl::Status ParseElement(absl::string_view text, Tensor& tensor,
-                          int64_t index) {
-  using Types = TypeList<std::string, int64_t, int32_t, float, double>;
-  return Dispatch(Types(), tensor.dtype(), [&]<typename T>() {
-    T* element = tensor.data<T>() + index;
-    bool parsed = true;
-    if constexpr (std::is_same_v<T, std::string>) {
-      *element = std::string(text);
-    } else if constexpr (std::is_same_v<T, float>) {
-      parsed = absl::SimpleAtof(text, element);
-    } else if constexpr (std::is_same_v<T, double>) {
-      parsed = absl::SimpleAtod(text, element);
-    } else {
-      parsed = absl::SimpleAtoi(text, element);
-    }
-    return parsed ? absl::OkStatus()
-                  : InvalidArgument("'", text, "' is not a valid ",
-                                    tensor.dtype());
-  });
 }
 
 // Removes what comes before the first `delimiter` from `text`, and returns it.

@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/common/parse_element.h"
 #include "runtime/kernels/text/map_strings.h"
 #include "runtime/kernels/text/text_kernels.h"
 
@@ -58,8 +59,8 @@ class AsStringKernel : public Kernel {
     const DType dtype = input.dtype();
     if (dtype != DType::kString && dtype != DType::kUint64) {
       TROUPE_ASSIGN_OR_RETURN(
-          input, AsType(context, input,
-                        IsFloating(dtype) ? DType::kDouble : DType::kInt64));
+          input, Converted(context, input,
+                           IsFloating(dtype) ? DType::kDouble : DType::kInt64));
     }
     TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                             context.AllocateOutput(0, input.shape()));
@@ -93,35 +94,13 @@ class AsStringKernel : public Kernel {
   bool pads_right_;
 };
 
-// Sets element `index` of `tensor` to the value that `text` spells.
-absl::Status ParseInto(const std::string& text, Tensor& tensor, int64_t index) {
-  using Types = TypeList<float, double, int32_t, int64_t, uint32_t, uint64_t,
-                         std::string>;
-  const absl::StatusOr<bool> parsed = Dispatch(
-      Types(), tensor.dtype(), [&]<typename T>() -> absl::StatusOr<bool> {
-        T* value = tensor.data<T>() + index;
-        if constexpr (std::is_same_v<T, std::string>) {
-          *value = text;
-          return true;
-        } else if constexpr (std::is_same_v<T, float>) {
-          return absl::SimpleAtof(text, value);
-        } else if constexpr (std::is_same_v<T, double>) {
-          return absl::SimpleAtod(text, value);
-        } else {
-          return absl::SimpleAtoi(text, value);
-        }
-      });
-  if (!parsed.ok() || *parsed) return parsed.status();
-  return InvalidArgument("'", absl::CHexEscape(text), "' is not a valid ",
-                         tensor.dtype());
-}
-
 absl::Status StringToNumber(KernelContext& context) {
   const Tensor& input = context.input(0);
   TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                           context.AllocateOutput(0, input.shape()));
   for (int64_t i = 0; i < input.size(); ++i) {
-    TROUPE_RETURN_IF_ERROR(ParseInto(input.data<std::string>()[i], *output, i));
+    TROUPE_RETURN_IF_ERROR(
+        ParseElement(input.data<std::string>()[i], *output, i));
   }
   return absl::OkStatus();
 }
@@ -300,7 +279,7 @@ class DecodeCsvKernel : public Kernel {
                      int index, int64_t record) const {
     Tensor& output = context.output(index);
     if (!field.empty() && field != missing_)
-      return ParseInto(field, output, record);
+      return ParseElement(field, output, record);
     const Tensor& fallback = context.input(index + 1);
     if (fallback.size() == 0) {
       return InvalidArgument("field ", index, " is required but missing");

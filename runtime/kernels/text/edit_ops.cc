@@ -11,6 +11,7 @@
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/text/map_strings.h"
 #include "runtime/kernels/text/text_kernels.h"
 
@@ -68,18 +69,6 @@ class StringLengthKernel : public Kernel {
   const TextUnit unit_;
 };
 
-absl::StatusOr<Tensor> Broadcast(const KernelContext& context,
-                                 const Tensor& tensor, const Shape& shape) {
-  if (tensor.shape() == shape) return tensor;
-  TROUPE_ASSIGN_OR_RETURN(const Layout layout,
-                          BroadcastLayout(tensor.shape(), shape));
-  TROUPE_ASSIGN_OR_RETURN(Tensor result,
-                          context.Allocate(tensor.dtype(), shape));
-  CopyStrided(context.device(), shape, tensor, layout, result,
-              DenseLayout(shape));
-  return result;
-}
-
 class SubstrKernel : public Kernel {
  public:
   explicit SubstrKernel(KernelSetup& setup) : unit_(setup) {}
@@ -87,16 +76,13 @@ class SubstrKernel : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     const Shape& bounds_shape = context.input(1).shape();
     TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(2), bounds_shape, "len"));
-    Shape shape = context.input(0).shape();
-    while (shape.size() < bounds_shape.size()) shape.insert(shape.begin(), 1);
-    for (size_t back = 1; back <= bounds_shape.size(); ++back) {
-      int64_t& dim = shape[shape.size() - back];
-      if (dim == 1) dim = bounds_shape[bounds_shape.size() - back];
-    }
+    TROUPE_ASSIGN_OR_RETURN(
+        const Shape shape,
+        BroadcastShapes(context.input(0).shape(), bounds_shape));
     Tensor inputs[3];
     for (int i = 0; i < 3; ++i) {
       TROUPE_ASSIGN_OR_RETURN(inputs[i],
-                              Broadcast(context, context.input(i), shape));
+                              Repeated(context, context.input(i), shape));
       if (i == 0) continue;
       TROUPE_ASSIGN_OR_RETURN(inputs[i], AsIndices(context, inputs[i]));
     }

@@ -9,17 +9,13 @@
 #include "runtime/core/variant.h"
 #include "runtime/kernels/state/philox.h"
 #include "runtime/kernels/state/variable.h"
+#include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"
 
 namespace troupe {
 namespace {
 
 using Sharing = Variable::Sharing;
-
-template <typename T = float>
-std::vector<T> ElementsOf(const Tensor& tensor) {
-  return {tensor.flat<T>().begin(), tensor.flat<T>().end()};
-}
 
 class StateKernelsTest : public testing::Test {
  protected:
@@ -66,7 +62,7 @@ class StateKernelsTest : public testing::Test {
   }
 
   std::vector<float> Draw() {
-    return ElementsOf(
+    return Values<float>(
         Run("RandomUniform", DType::kFloat, Tensor::Vector<int32_t>({4}))
             .value());
   }
@@ -190,7 +186,7 @@ TEST_F(StateKernelsTest, SamplesMadeByThreadsFollowTheStream) {
   WordReader reader(start);
   std::vector<uint32_t> expected(kCount);
   for (uint32_t& word : expected) word = reader.Word();
-  EXPECT_EQ(ElementsOf<uint32_t>(samples), expected);
+  EXPECT_EQ(Values<uint32_t>(samples), expected);
 }
 
 }  // namespace

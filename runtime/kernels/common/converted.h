@@ -1,5 +1,5 @@
-#ifndef TROUPE_RUNTIME_KERNELS_MATH_CONVERTED_H_
-#define TROUPE_RUNTIME_KERNELS_MATH_CONVERTED_H_
+#ifndef TROUPE_RUNTIME_KERNELS_COMMON_CONVERTED_H_
+#define TROUPE_RUNTIME_KERNELS_COMMON_CONVERTED_H_
 
 #include "runtime/core/kernel.h"
 #include "runtime/kernels/common/convert.h"
@@ -27,4 +27,4 @@ inline absl::Status SetConvertedOutput(KernelContext& context, int index,
 
 }  // namespace troupe
 
-#endif  // TROUPE_RUNTIME_KERNELS_MATH_CONVERTED_H_
+#endif  // TROUPE_RUNTIME_KERNELS_COMMON_CONVERTED_H_
