@@ -1,5 +1,10 @@
 find_package(GTest REQUIRED)
 
+if(TROUPE_SANITIZE)
+  # CAF dereferences a null pointer to an empty tuple; see sanitizers/ubsan.supp.
+  target_compile_options(troupe_actors PRIVATE -U_GLIBCXX_ASSERTIONS)
+endif()
+
 # Tests are many and run briefly, so they are compiled for speed of building.
 add_compile_options(-O0)
 
@@ -22,6 +27,7 @@ troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
 troupe_test(cluster_test SOURCES partition/*.cc actors/*.cc cluster/*.cc USES troupe_cluster test_support)
 troupe_test(client_test SOURCES client/*.cc USES troupe_client test_support)
 add_subdirectory(client/c)
+add_subdirectory(fuzz)
 
 # Clients for the tests in system/.
 add_executable(system_driver system/driver.cc)

@@ -1,0 +1,40 @@
+// Every reader of foreign bytes, as something to fuzz. A target starts from the
+// fixtures, so it runs in the repository's root, and it repairs the checksums
+// of what it changes.
+#ifndef TROUPE_TESTS_FUZZ_TARGET_H_
+#define TROUPE_TESTS_FUZZ_TARGET_H_
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "absl/status/status.h"
+#include "tests/fuzz/choices.h"
+
+namespace troupe {
+
+// Makes an input and returns what the reader said to it. Any answer will do but
+// INTERNAL, which also stands for a result that breaks its contract.
+using FuzzTarget = std::function<absl::Status(Choices&)>;
+
+// Each is given an empty folder of its own to write in.
+using FuzzTargetMaker = FuzzTarget (*)(const std::string& folder);
+FuzzTarget GraphTarget(const std::string& folder);
+FuzzTarget ModelTarget(const std::string& folder);
+FuzzTarget SnapshotTarget(const std::string& folder);
+FuzzTarget CheckpointTarget(const std::string& folder);
+FuzzTarget ArrayTarget(const std::string& folder);
+FuzzTarget JobTarget(const std::string& folder);
+FuzzTarget MessageTarget(const std::string& folder);
+FuzzTarget PacketTarget(const std::string& folder);
+
+inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
+  return {{"graph", GraphTarget},       {"model", ModelTarget},
+          {"snapshot", SnapshotTarget}, {"checkpoint", CheckpointTarget},
+          {"array", ArrayTarget},       {"job", JobTarget},
+          {"message", MessageTarget},   {"packet", PacketTarget}};
+}
+
+}  // namespace troupe
+
+#endif  // TROUPE_TESTS_FUZZ_TARGET_H_
