@@ -238,10 +238,8 @@ void MpiTransport::TakeHead(int rank, const Notice& notice,
                             absl::string_view head, Arrived& arrived) {
   std::optional<IncomingMessage> message =
       IncomingMessage::Decode(head, router_);
-  if (message && message->bulk().empty()) {
-    arrived.push_back(*std::move(message));
-    message.reset();
-  }
+  if (message && message->bulk().empty())
+    arrived.push_back(*std::exchange(message, std::nullopt));
   if (notice.offer == 0) return;
   if (!message && notice.unasked_bytes == 0)
     return Signal(rank, kAnswer, Answer{notice.offer, 0});
