@@ -4,6 +4,12 @@ namespace troupe {
 
 Node* NodeBuilder::Add(NodeSpec spec) {
   if (!status_.ok()) return &stand_in_;
+  // A node that was read from a file may lack the output that is expected of
+  // it.
+  for (const Output& input : spec.inputs) {
+    status_ = OutputOf(input.node, input.index).status();
+    if (!status_.ok()) return &stand_in_;
+  }
   spec.name = graph_.UniqueName(
       absl::StrCat(prefix_, "/", spec.name.empty() ? spec.op : spec.name));
   absl::StatusOr<Node*> node = graph_.AddNode(std::move(spec));
