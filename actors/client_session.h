@@ -60,8 +60,8 @@ class ClientSession {
   absl::Status Close();
 
  private:
-  using CacheKey =
-      std::pair<CallableOptions, bool>;  // With whether it is partial.
+  // With whether it is partial.
+  using CacheKey = std::pair<CallableOptions, bool>;
 
   struct CacheEntry {
     std::shared_ptr<PlanHandle> plan;
@@ -82,11 +82,11 @@ class ClientSession {
 
   // Guards the members below. No plan may be released under it.
   std::mutex mutex_;
-  absl::flat_hash_map<CallableHandle, std::weak_ptr<PlanHandle>>
-      plans_;  // All of them.
+  // All of them.
+  absl::flat_hash_map<CallableHandle, std::weak_ptr<PlanHandle>> plans_;
   absl::flat_hash_map<CallableHandle, std::shared_ptr<PlanHandle>> kept_;
-  size_t sweep_at_ =
-      0;  // The size at which `plans_` next forgets those that are gone.
+  // The size at which `plans_` next forgets those that are gone.
+  size_t sweep_at_ = 0;
   CallableHandle last_handle_ = 0;
   std::map<CacheKey, CacheEntry> cache_;
   uint64_t cache_uses_ = 0;

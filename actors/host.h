@@ -23,8 +23,8 @@ class Host {
     int devices = 1;  // How many steps may be worth spinning for at once.
     Clock::duration failure_timeout = std::chrono::seconds(10);
     TransferLimits transfer_limits;
-    std::shared_ptr<const TlsContext>
-        tls;  // Null: plain TCP, on loopback only.
+    // Null: plain TCP, on loopback only.
+    std::shared_ptr<const TlsContext> tls;
   };
 
   explicit Host(const Options& options);

@@ -36,8 +36,8 @@ PartitionIndex AddPartitions(const Graph& graph, const DeviceSet& devices,
 void NumberTransfers(Graph& graph, PartitionIndex& partition_of,
                      pb::Plan& plan) {
   std::vector<int> edge_counts(plan.partition_size());
-  std::map<std::pair<std::string, int>, int>
-      edge_of;  // By tensor and receiver.
+  // By tensor and receiver.
+  std::map<std::pair<std::string, int>, int> edge_of;
   std::set<std::pair<int, int>> peers;
   for (const auto& node : graph.nodes()) {
     if (node->role != NodeRole::kSend && node->role != NodeRole::kRecv)

@@ -29,8 +29,8 @@ class NestedFunctions {
                                                   FunctionRef& function);
 
   std::map<std::string, FunctionBody> bodies_;
-  std::map<std::string, std::string>
-      names_;  // By function and attribute values.
+  // By function and attribute values.
+  std::map<std::string, std::string> names_;
   std::vector<Graph*> unvisited_;
 };
 

@@ -18,8 +18,8 @@ absl::Status ReadReferences(Graph& graph) {
                               .device = reference.node->device});
       TROUPE_RETURN_IF_ERROR(build.status());
       consumer.inputs[i] = {read, 0};
-      if (consumer.role == NodeRole::kMerge)
-        continue;  // It waits for one input only.
+      // It waits for one input only.
+      if (consumer.role == NodeRole::kMerge) continue;
       read->control_inputs = consumer.control_inputs;
       for (const Output& other : inputs) {
         if (other.node != reference.node &&

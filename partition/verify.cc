@@ -138,8 +138,8 @@ class Verifier {
 
   const pb::Plan& plan_;
   std::vector<Vertex> vertices_;
-  std::map<std::pair<int64_t, int64_t>, Transfer>
-      transfers_;  // By receiver and edge.
+  // By receiver and edge.
+  std::map<std::pair<int64_t, int64_t>, Transfer> transfers_;
 };
 
 }  // namespace

@@ -14,13 +14,6 @@ namespace {
 
 static_assert(sizeof(TF_TString) == 24);
 
-absl::StatusOr<Tensor> Copy(const Tensor& tensor) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor copy,
-                          Tensor::Allocate(tensor.dtype(), tensor.shape()));
-  CopyElements(tensor.dtype(), tensor.raw(), copy.raw(), tensor.size());
-  return copy;
-}
-
 // The bytes that a tensor's elements take in C, or -1 if the caller cannot make
 // such a tensor.
 int64_t BytesInC(DType dtype, const int64_t* dims, int rank) {
@@ -96,7 +89,7 @@ absl::StatusOr<Tensor> FromC(const TF_Tensor* tensor) {
 
 absl::StatusOr<Tensor> CopyFromC(const TF_Tensor* tensor) {
   TROUPE_ASSIGN_OR_RETURN(Tensor value, FromC(tensor));
-  return value.IsSoleOwner() ? value : Copy(value);
+  return value.IsSoleOwner() ? value : value.Clone();
 }
 
 absl::StatusOr<TF_Tensor*> ViewToC(Tensor tensor) {
@@ -106,7 +99,7 @@ absl::StatusOr<TF_Tensor*> ViewToC(Tensor tensor) {
 
 absl::StatusOr<TF_Tensor*> ToC(Tensor tensor) {
   if (IsPlain(tensor.dtype()) && !tensor.IsSoleOwner()) {
-    TROUPE_ASSIGN_OR_RETURN(tensor, Copy(tensor));
+    TROUPE_ASSIGN_OR_RETURN(tensor, tensor.Clone());
   }
   return ViewToC(std::move(tensor));
 }

@@ -41,7 +41,7 @@ absl::StatusOr<Tensor> ReadFeed(const std::string& label,
   array = *array.Reshaped(*shape);
   // A mapped file would be copied again on every step.
   if (array.dtype() == spec.dtype || spec.dtype == DType::kInvalid)
-    return Allocator().Copy(array);
+    return array.Clone();
   absl::StatusOr<Tensor> converted = ConvertLosslessly(array, spec.dtype);
   if (!converted.ok())
     return Annotate(converted.status(),

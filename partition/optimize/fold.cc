@@ -39,8 +39,8 @@ std::optional<std::vector<Tensor>> ConstantFolder::Fold(const Node& node) {
   }
   for (const PortType& type : node.output_types)
     setup.output_types.push_back(type.dtype);
-  const std::vector<DType> output_types =
-      setup.output_types;  // A kernel's factory may change its setup.
+  // A kernel's factory may change its setup.
+  const std::vector<DType> output_types = setup.output_types;
   const absl::StatusOr<std::unique_ptr<Kernel>> kernel =
       device_.kernels().Create(setup);
   std::vector<Tensor> outputs(output_types.size());
@@ -51,10 +51,8 @@ std::optional<std::vector<Tensor>> ConstantFolder::Fold(const Node& node) {
   // Copies leave the scratch memory free for the next node.
   for (Tensor& output : outputs) {
     if (output.bytes() > allowance) return std::nullopt;
-    absl::StatusOr<Tensor> copy =
-        Tensor::Allocate(output.dtype(), output.shape());
+    absl::StatusOr<Tensor> copy = output.Clone();
     if (!copy.ok()) return std::nullopt;
-    CopyElements(output.dtype(), output.raw(), copy->raw(), output.size());
     output = *std::move(copy);
   }
   return outputs;

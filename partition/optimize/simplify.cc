@@ -86,8 +86,8 @@ class Simplifier {
                             TopologicalOrder(graph_));
     for (Node* node : order) {
       Redirect(*node);
-      shapes_.Infer(*node)
-          .IgnoreError();  // The node's run will say what is wrong.
+      // The node's run will say what is wrong.
+      shapes_.Infer(*node).IgnoreError();
       if (IsIdentity(*node) && Bypass(*node)) continue;
       if (!IsPure(*node)) continue;
       TROUPE_ASSIGN_OR_RETURN(const bool folded, Fold(*node));
@@ -187,9 +187,9 @@ class Simplifier {
   Graph& graph_;
   ConstantFolder folder_;
   ShapeInference shapes_;
-  absl::flat_hash_map<Output, Output> outputs_;  // What stands for each tensor,
-  absl::flat_hash_map<Node*, Node*>
-      controls_;  // and for each control edge's source.
+  // What stands for each tensor, and for each control edge's source.
+  absl::flat_hash_map<Output, Output> outputs_;
+  absl::flat_hash_map<Node*, Node*> controls_;
   absl::flat_hash_map<std::string, Node*> first_by_key_;
 };
 

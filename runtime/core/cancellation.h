@@ -40,9 +40,6 @@ class CancellationToken {
 struct StopSignal {
   // CANCELLED or DEADLINE_EXCEEDED if the step should stop.
   absl::Status Check() const;
-  bool CanFire() const {
-    return token != nullptr || aborted != nullptr || deadline != kNoDeadline;
-  }
 
   const CancellationToken* token = nullptr;
   const std::atomic<bool>* aborted = nullptr;  // Set by the step's owner.

@@ -30,8 +30,8 @@ void Router::Attach(Endpoint endpoint, std::shared_ptr<MessageSink> sink) {
 }
 
 void Router::Detach(Endpoint endpoint) {
-  const std::shared_ptr<MessageSink> sink =
-      FindSink(endpoint);  // Dies outside the lock.
+  // Dies outside the lock.
+  const std::shared_ptr<MessageSink> sink = FindSink(endpoint);
   std::lock_guard lock(lock_);
   sinks_.erase(endpoint);
 }

@@ -135,8 +135,8 @@ void Scheduler::HelpUntil(uint64_t owner, const std::atomic<bool>& done,
     if ((!busy && task == nullptr) ||
         (deadline != kNoDeadline && Clock::now() >= deadline))
       break;
-    if (task == nullptr)
-      std::this_thread::yield();  // To whoever runs the others' tasks.
+    // To whoever runs the others' tasks.
+    if (task == nullptr) std::this_thread::yield();
     spinning_.fetch_add(1);
   }
   if (poll_) {  // Another thread takes over, and starts its naps afresh.

@@ -39,8 +39,8 @@ class Scheduler {
    public:
     virtual ~Watcher() = default;
     virtual bool Poll() = 0;  // Returns whether anything happened.
-    virtual void
-    Resume() = 0;  // Ends the rest sooner than it would end itself.
+    // Ends the rest sooner than it would end itself.
+    virtual void Resume() = 0;
   };
 
   struct Options {

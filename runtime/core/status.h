@@ -1,8 +1,7 @@
 // Making and passing on errors. The makers join their arguments, which may be
 // strings, numbers, types and shapes:
 //
-//   return InvalidArgument("cannot add shapes ", a.shape(), " and ",
-//   b.shape());
+//   return InvalidArgument("cannot add ", a.shape(), " and ", b.shape());
 #ifndef TROUPE_RUNTIME_CORE_STATUS_H_
 #define TROUPE_RUNTIME_CORE_STATUS_H_
 

@@ -58,6 +58,12 @@ absl::StatusOr<Tensor> Tensor::Borrow(DType dtype,
   return tensor;
 }
 
+absl::StatusOr<Tensor> Tensor::Clone() const {
+  TROUPE_ASSIGN_OR_RETURN(Tensor copy, Allocate(dtype_, shape_));
+  CopyElements(dtype_, data_, copy.data_, size_);
+  return copy;
+}
+
 absl::Status Tensor::Reshape(absl::Span<const int64_t> shape) {
   if (NumElements(shape) != size_ || shape.size() > kMaxRank) {
     return InvalidArgument("cannot reshape ", shape_, " (", size_,

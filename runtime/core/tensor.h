@@ -113,6 +113,9 @@ class Tensor {
   char* raw() { return static_cast<char*>(data_); }
   const char* raw() const { return static_cast<const char*>(data_); }
 
+  // A copy of the elements, in memory as Allocate gives it.
+  absl::StatusOr<Tensor> Clone() const;
+
   // The same elements in another shape of equal size.
   absl::StatusOr<Tensor> Reshaped(absl::Span<const int64_t> shape) const;
   absl::Status Reshape(absl::Span<const int64_t> shape);

@@ -28,8 +28,8 @@ constexpr HostId HostOf(Endpoint endpoint) {
 // A tensor on one edge of a plan. One without a value is dead.
 struct Parcel {
   uint32_t edge = 0;
-  uint64_t iteration =
-      0;  // Mixes the iteration numbers of the enclosing loops.
+  // Mixes the iteration numbers of the enclosing loops.
+  uint64_t iteration = 0;
   Tensor tensor;
 };
 
@@ -42,10 +42,10 @@ struct Message {
     kRequest,  // The control plane: a serialized request in `body`,
     kReply,    // and the answer, matched by `step`.
   };
-  static constexpr uint8_t kTrace =
-      1;  // On kStart: kDone has timings in `body`.
-  static constexpr uint8_t kStreamFetches =
-      2;  // On kStart: send each when it is ready.
+  // On kStart: kDone has timings in `body`.
+  static constexpr uint8_t kTrace = 1;
+  // On kStart: send each when it is ready.
+  static constexpr uint8_t kStreamFetches = 2;
 
   Kind kind = Kind::kTensors;
   uint8_t flags = 0;

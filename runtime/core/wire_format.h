@@ -41,8 +41,8 @@ class IncomingMessage {
   std::shared_ptr<MessageSink> sink_;
   Message message_;
   std::vector<Tensor> bulk_;
-  std::vector<std::pair<Tensor, Tensor>>
-      packed_strings_;  // Bytes, and their tensor.
+  // Bytes, and their tensor.
+  std::vector<std::pair<Tensor, Tensor>> packed_strings_;
 };
 
 }  // namespace troupe

@@ -138,8 +138,8 @@ class Dataflow final : public Routine {
   std::vector<Unit*> recv_of_edge_;
 
   std::array<std::vector<Unit*>, kUrgencies> ready_;
-  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, Tensor>
-      early_;  // Came before their Recv was ready.
+  // Came before their Recv was ready.
+  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, Tensor> early_;
   int waiting_recvs_ = 0;
   absl::Span<Tensor> args_;
   absl::Span<Tensor> results_;

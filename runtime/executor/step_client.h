@@ -85,9 +85,8 @@ class ClientStep {
 
   // These are for after Advance has waited for them.
   Tensor TakeFetch(int index) { return std::move(fetches_[index]); }
-  const std::vector<std::pair<int, Tensor>>& traces() const {
-    return traces_;
-  }  // By worker.
+  // Each with its worker.
+  const std::vector<std::pair<int, Tensor>>& traces() const { return traces_; }
 
  private:
   friend class StepClient;
@@ -119,8 +118,8 @@ class ClientStep {
   const std::vector<int>* wanted_ = nullptr;
   std::vector<std::pair<int, Tensor>> traces_;
   absl::Status status_;
-  std::atomic<bool> ready_{
-      false};  // Advance has what it waits for, or an error.
+  // Advance has what it waits for, or an error.
+  std::atomic<bool> ready_{false};
   std::condition_variable changed_;
 };
 

@@ -20,8 +20,8 @@ class OpRegistry {
   absl::Status Add(OpSchema schema);
 
   const OpSchema* Find(const std::string& op) const;
-  std::vector<const OpSchema*> All()
-      const;  // The parent's first, each by name.
+  // The parent's first, each by name.
+  std::vector<const OpSchema*> All() const;
 
  private:
   const OpRegistry* parent_;

@@ -6,6 +6,7 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -96,9 +97,17 @@ bool LooksLikeText(absl::string_view bytes) {
          });
 }
 
-absl::Status CheckSize(absl::string_view bytes, const std::string& source) {
-  if (bytes.size() <= kMaxBytes) return absl::OkStatus();
+absl::Status CheckSize(size_t bytes, const std::string& source) {
+  if (bytes <= kMaxBytes) return absl::OkStatus();
   return InvalidArgument(source, " is over 2 GiB, the limit for a protobuf");
+}
+
+// Looks at the size first, since a memory cap may leave no room to map it.
+absl::StatusOr<Tensor> MapProtoFile(const std::string& path) {
+  std::error_code error;
+  const size_t size = std::filesystem::file_size(path, error);
+  if (!error) TROUPE_RETURN_IF_ERROR(CheckSize(size, path));
+  return MapFile(path);
 }
 
 }  // namespace
@@ -106,11 +115,12 @@ absl::Status CheckSize(absl::string_view bytes, const std::string& source) {
 absl::Status ParseTextProto(absl::string_view text, const std::string& source,
                             protobuf::Message& message,
                             protobuf::TextFormat::ParseInfoTree* locations) {
-  TROUPE_RETURN_IF_ERROR(CheckSize(text, source));
+  TROUPE_RETURN_IF_ERROR(CheckSize(text.size(), source));
   std::string plain;
   if (MayNeedCleaning(text)) {
     TROUPE_ASSIGN_OR_RETURN(plain, AsPlainText(text, source));
-    TROUPE_RETURN_IF_ERROR(CheckSize(text = plain, source));
+    TROUPE_RETURN_IF_ERROR(CheckSize(plain.size(), source));
+    text = plain;
   }
   FirstError errors(source);
   const PackedTypeFinder finder;
@@ -129,14 +139,13 @@ absl::Status ParseTextProto(absl::string_view text, const std::string& source,
 
 absl::Status ReadTextProto(const std::string& path, protobuf::Message& message,
                            protobuf::TextFormat::ParseInfoTree* locations) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
   return ParseTextProto({file.raw(), file.bytes()}, path, message, locations);
 }
 
 absl::Status ReadProto(const std::string& path, protobuf::Message& message) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
   const absl::string_view bytes(file.raw(), file.bytes());
-  TROUPE_RETURN_IF_ERROR(CheckSize(bytes, path));
   if (absl::StartsWith(bytes, "version https://git-lfs."))
     return InvalidArgument(
         path, " only points to a file in Git LFS; run 'git lfs pull'");

@@ -115,8 +115,8 @@ class SessionTest : public testing::TestWithParam<Setting> {
     return plans;
   }
 
-  const Tensor endless_ =
-      Tensor::Scalar(1e30F);  // Taking 1 from it changes nothing.
+  // Taking 1 from it changes nothing.
+  const Tensor endless_ = Tensor::Scalar(1e30F);
   // Limits so low that even a request goes in chunks.
   const Cluster cluster_ =
       Cluster::Connect({.cluster = GetParam().cluster,

@@ -100,8 +100,8 @@ TEST_F(Planning, OnePairForEachTensorAndDestinationAndFeedsGoStraight) {
       c = AddN(a, b, x) @/task:1
       d = AddV2(a, c, ^b) @/task:2)"));
   ASSERT_OK_AND_ASSIGN(const pb::Plan plan, Plan({"x"}, "d"));
-  EXPECT_EQ(TransfersBetweenWorkers(plan),
-            4);  // `a` twice, `c`, and a token for `b`.
+  // `a` twice, `c`, and a token for `b`.
+  EXPECT_EQ(TransfersBetweenWorkers(plan), 4);
   EXPECT_EQ(plan.interface().feed(0).destination_size(), 2);
 }
 

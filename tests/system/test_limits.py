@@ -209,11 +209,9 @@ def grow(path, size):
         file.truncate(size)
 
 
-def test_a_graph_file_that_is_too_large(troupe, refusal, tmp_path):
+def test_a_graph_file_that_is_too_large(refusal, tmp_path):
     grow(tmp_path / "graph.pb", 2**31)
-    assert "graph.pb: Cannot allocate memory" in refusal("inspect", "graph.pb")
-    # This cap leaves the address space in which the file is mapped.
-    assert "2 GiB" in troupe.error("inspect", "graph.pb", prefix=["prlimit", f"--data={10**9}"])
+    assert "2 GiB" in refusal("inspect", "graph.pb")
 
 
 def test_a_checkpoint_index_that_is_too_large(refusal, tmp_path):

@@ -63,6 +63,16 @@ def test_a_signal_saves_and_exits(troupe, tmp_path, number):
     assert (process.returncode, result["stopped"], saved_steps(tmp_path)) == (0, True, [result["steps"]])
 
 
+def test_a_running_job_outlasts_the_rewriting_of_its_data(troupe, tmp_path):
+    process = troupe.start("train", saving_job(tmp_path, ENDLESS))
+    wait_for(lambda: saved_steps(tmp_path))
+    (tmp_path / "x.npy").write_bytes(b"")
+    last = saved_steps(tmp_path)[-1]
+    wait_for(lambda: process.poll() is not None or saved_steps(tmp_path)[-1] > last + 100)
+    process.terminate()
+    assert process.wait(PATIENCE) == 0
+
+
 def test_resuming_with_other_replicas_keeps_the_place_in_the_data(troupe, tmp_path):
     losses = []
     for stages in ([(20, 1)], [(7, 2), (15, 3), (20, 1)]):

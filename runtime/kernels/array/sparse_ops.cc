@@ -130,8 +130,8 @@ absl::Status SparseFillEmptyRows(KernelContext& context) {
   const int64_t count = indices.dim(0);
   const int64_t rank = indices.dim(1);
   TROUPE_ASSIGN_OR_RETURN(Tensor scratch, IndexVector(context, shape[0]));
-  int64_t* next =
-      scratch.data<int64_t>();  // Each row's size, then its position.
+  // Each row's size, then its position.
+  int64_t* next = scratch.data<int64_t>();
   for (int64_t i = 0; i < count; ++i) {
     const int64_t row = indices.data<int64_t>()[i * rank];
     if (row < 0 || row >= shape[0]) {

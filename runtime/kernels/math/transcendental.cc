@@ -75,11 +75,11 @@ Packet Exp(Packet x) {
   using Bits [[gnu::vector_size(sizeof(Packet))]] = uint32_t;
   constexpr float kLogOfSmallestNormal = -87.3365F;
   constexpr float kLogOfLargest = 88.72283F;
-  constexpr float kLog2High =
-      0x1.63p-1F;  // Short, so that multiples are exact.
+  // Short, so that multiples are exact.
+  constexpr float kLog2High = 0x1.63p-1F;
   constexpr float kLog2Low = std::numbers::ln2 - kLog2High;
-  constexpr float kRounder =
-      0x1.8p23F;  // Leaves an integer in a sum's low bits.
+  // Leaves an integer in a sum's low bits.
+  constexpr float kRounder = 0x1.8p23F;
   constexpr float kSeries[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
                                1.0F / 6,    0.5F,       1,          1};
   const Packet rounded = x * std::numbers::log2e_v<float> + kRounder;

@@ -267,9 +267,8 @@ class Beam {
 
   explicit Beam(int64_t width) : width_(width) {}
 
-  const std::vector<Entry>& entries() const {
-    return entries_;
-  }  // The likeliest first.
+  // The likeliest first.
+  const std::vector<Entry>& entries() const { return entries_; }
 
   void Advance(const double* frame, int64_t blank) {
     std::vector<Entry> next;

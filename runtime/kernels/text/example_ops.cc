@@ -205,8 +205,8 @@ class ParseExampleKernel : public Kernel {
   }
 
   const std::vector<PartialShape> dense_shapes_;
-  const int
-      sparse_;  // This and below: how many features there are of each kind.
+  // This and below: how many features there are of each kind.
+  const int sparse_;
   const int dense_;
   const int ragged_;
   std::vector<std::string> names_;

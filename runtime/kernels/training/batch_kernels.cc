@@ -138,11 +138,7 @@ class ReadBatch final : public Kernel {
             part.array, Convert(part, part.array, context.output_type(0)));
         // So that the file may be written again while the job runs.
         if (part.array.IsVolatile()) {
-          TROUPE_ASSIGN_OR_RETURN(
-              Tensor copy,
-              Tensor::Allocate(part.array.dtype(), part.array.shape()));
-          CopyElements(copy.dtype(), part.array.raw(), copy.raw(), copy.size());
-          part.array = std::move(copy);
+          TROUPE_ASSIGN_OR_RETURN(part.array, part.array.Clone());
         }
       }
       part.row_bytes =

@@ -29,8 +29,8 @@ int CountOperations(TF_Graph* graph);
 
 TF_Output Finish(TF_OperationDescription* description);
 TF_Output Placeholder(TF_Graph* graph, const char* name);  // An int32.
-TF_Output ConstantTensor(TF_Graph* graph, const char* name,
-                         TF_Tensor* value);  // Deletes `value`.
+// Deletes `value`.
+TF_Output ConstantTensor(TF_Graph* graph, const char* name, TF_Tensor* value);
 TF_Output Constant(TF_Graph* graph, const char* name, int32_t value);
 TF_OperationDescription* DescribeBinary(TF_Graph* graph, const char* op,
                                         const char* name, TF_Output x,

@@ -232,8 +232,8 @@ TEST_F(CheckpointTest, AFailedWriteLeavesWhatWasThere) {
   rlimit original{};
   getrlimit(RLIMIT_FSIZE, &original);
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  const rlimit small{
-      100, original.rlim_max};  // Room for the data, but not the index.
+  // Room for the data, but not the index.
+  const rlimit small{100, original.rlim_max};
   setrlimit(RLIMIT_FSIZE, &small);
   const absl::Status status = WriteSecond(Path("first"));
   setrlimit(RLIMIT_FSIZE, &original);

@@ -10,8 +10,8 @@ extern "C" {
 
 // Owned by the caller, and independent of any graph.
 typedef struct TF_Function TF_Function;
-typedef struct TF_FunctionOptions
-    TF_FunctionOptions;  // There are none: pass null.
+// There are none: pass null.
+typedef struct TF_FunctionOptions TF_FunctionOptions;
 
 // Makes a function of `opers`, or if `num_opers` is -1, of every operation of
 // `body` but those of `inputs`. `output_names` and `description` may be null.
