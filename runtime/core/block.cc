@@ -19,12 +19,17 @@ constexpr int64_t kMaxTensorBytes = int64_t{1} << 46;
 Block* Block::New(int64_t capacity) {
   const size_t bytes = sizeof(Block) + capacity;
   const bool huge = bytes >= 2 * kHugePageBytes;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePageBytes : kBufferAlignment,
-                     bytes) != 0)
-    return nullptr;
-  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-  auto* block = new (memory) Block;
+  // Aligned by hand: glibc's posix_memalign cannot reuse the memory that it has
+  // freed for a block of the same size, so its heap grows without end.
+  const size_t alignment = huge ? kHugePageBytes : kBufferAlignment;
+  size_t room = bytes + alignment;
+  void* const memory = std::malloc(room);
+  if (memory == nullptr) return nullptr;
+  void* start = memory;
+  std::align(alignment, bytes, start, room);
+  if (huge) madvise(start, bytes, MADV_HUGEPAGE);
+  auto* block = new (start) Block;
+  block->memory = memory;
   block->release = [](Buffer* buffer) {
     static_cast<Block*>(buffer)->DestroyElements();
     Delete(static_cast<Block*>(buffer));
@@ -32,7 +37,7 @@ Block* Block::New(int64_t capacity) {
   return block;
 }
 
-void Block::Delete(Block* block) { std::free(block); }
+void Block::Delete(Block* block) { std::free(block->memory); }
 
 void Block::ConstructObjects() {
   if (dtype == DType::kString) {

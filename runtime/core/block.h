@@ -34,6 +34,7 @@ struct alignas(kBufferAlignment) Block : Buffer {
   int64_t count = 0;
   void* pool = nullptr;
   Block* next_idle = nullptr;
+  void* memory = nullptr;  // From malloc; the block lies within it.
 };
 
 // The bytes that `count` elements need, or -1 if there can be no such tensor.

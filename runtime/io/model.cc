@@ -8,7 +8,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/graph/tensor_proto.h"
@@ -70,12 +69,9 @@ absl::StatusOr<Model> ReadGraphDef(const std::string& path) {
   const std::string extension =
       absl::AsciiStrToLower(fs::path(path).extension().string());
   if (!Exists(path) && Exists(path + ".index")) return CheckpointError(path);
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapFile(path));
-  const absl::string_view bytes(file.raw(), file.bytes());
-  if (extension == ".keras" || absl::StartsWith(bytes, "\x89HDF") ||
-      extension == ".h5") {
-    return KerasFileError(path);
-  }
+  if (!Exists(path))
+    return NotFound("cannot open ", path, ": No such file or directory");
+  if (extension == ".keras" || extension == ".h5") return KerasFileError(path);
   if (extension == ".index" || extension == ".meta" || extension == ".ckpt" ||
       extension.starts_with(".data-")) {
     return CheckpointError(path);
@@ -86,6 +82,9 @@ absl::StatusOr<Model> ReadGraphDef(const std::string& path) {
                            " is in another runtime's format; Troupe reads "
                            "TensorFlow's SavedModels and GraphDefs");
   }
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
+  const absl::string_view bytes(file.raw(), file.bytes());
+  if (absl::StartsWith(bytes, "\x89HDF")) return KerasFileError(path);
   if (IsZip(bytes) || IsGzip(bytes))
     return InvalidArgument(path, " is an archive; unpack it first");
   Model model;

@@ -102,6 +102,8 @@ absl::Status CheckSize(size_t bytes, const std::string& source) {
   return InvalidArgument(source, " is over 2 GiB, the limit for a protobuf");
 }
 
+}  // namespace
+
 // Looks at the size first, since a memory cap may leave no room to map it.
 absl::StatusOr<Tensor> MapProtoFile(const std::string& path) {
   std::error_code error;
@@ -109,8 +111,6 @@ absl::StatusOr<Tensor> MapProtoFile(const std::string& path) {
   if (!error) TROUPE_RETURN_IF_ERROR(CheckSize(size, path));
   return MapFile(path);
 }
-
-}  // namespace
 
 absl::Status ParseTextProto(absl::string_view text, const std::string& source,
                             protobuf::Message& message,

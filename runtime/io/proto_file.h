@@ -7,8 +7,12 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "runtime/core/tensor.h"
 
 namespace troupe {
+
+// As MapFile, but refuses a file that is too large for a protobuf.
+absl::StatusOr<Tensor> MapProtoFile(const std::string& path);
 
 // Parses protobuf text, however an editor saved it. An error gives `source` and
 // the line, and for a misspelt field the nearest valid name.

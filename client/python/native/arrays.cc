@@ -83,11 +83,7 @@ nb::object ToArray(Tensor tensor) {
     Check(Unimplemented(
         "a ", dtype,
         " tensor has no NumPy form; fetch a value that is read from it"));
-  if (!tensor.IsSoleOwner()) {
-    Tensor copy = Check(Tensor::Allocate(dtype, tensor.shape()));
-    CopyElements(dtype, tensor.raw(), copy.raw(), tensor.size());
-    tensor = std::move(copy);
-  }
+  if (!tensor.IsSoleOwner()) tensor = Check(tensor.Clone());
   const absl::InlinedVector<size_t, 5> shape(tensor.shape().begin(),
                                              tensor.shape().end());
   auto* const kept = new Tensor(std::move(tensor));
