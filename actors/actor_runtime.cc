@@ -90,6 +90,8 @@ caf::actor_system_config& Configure(caf::actor_system_config& config,
   if (with_network) {
     config.load<caf::io::middleman>();
     config.set("middleman.workers", 0);
+    // Or else CAF starts a thread for an actor that Troupe never uses.
+    config.set("middleman.attach-utility-actors", true);
     config.set("middleman.manual-multiplexing", true);
     // A second read would seldom find anything, and costs a system call.
     config.set("middleman.max-consecutive-reads", 1);

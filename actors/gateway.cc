@@ -142,8 +142,7 @@ absl::Status Gateway::Greet(Peer& peer, const Packet& packet) {
   peer.host = greeting.host;
   if (peer.arrival.leads_to_master) {
     failure_timeout_ = greeting.failure_timeout;
-    delayed_send(this, failure_timeout() / kTicksPerTimeout, TickAtom::value,
-                 ++ticks_);  // It replaces the one that is due.
+    ScheduleTick();
   }
   if (routes_.try_emplace(peer.host, &peer).second)
     router_.AddRoute(peer.host, &transport_);
@@ -216,6 +215,16 @@ void Gateway::AcceptChunk(Peer& peer, const Packet& chunk) {
   peer.incoming.erase(found);
 }
 
+// It replaces the one that is due. It has no sender: CAF can leave a message in
+// the mailbox of an actor that ends, and one from that actor would keep it.
+void Gateway::ScheduleTick() {
+  caf::actor_clock& timer = system().clock();
+  timer.schedule_message(
+      timer.now() + failure_timeout() / kTicksPerTimeout, ctrl(),
+      caf::make_mailbox_element(nullptr, caf::make_message_id(), {},
+                                TickAtom::value, ++ticks_));
+}
+
 void Gateway::Tick() {
   std::vector<Connection> silent;
   for (auto& [connection, peer] : peers_) {
@@ -230,8 +239,7 @@ void Gateway::Tick() {
   }
   for (Connection connection : silent)
     Lose(connection, Unavailable(WasSilentFor(failure_timeout_)));
-  delayed_send(this, failure_timeout() / kTicksPerTimeout, TickAtom::value,
-               ++ticks_);
+  ScheduleTick();
 }
 
 void Gateway::Lose(Connection connection, const absl::Status& reason) {

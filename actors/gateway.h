@@ -88,6 +88,7 @@ class Gateway final : public caf::io::broker {
   void Admit(Arrival arrival);
   void Read(Connection connection, absl::string_view bytes);
   void Write(const Peer& peer, const Packet& packet);
+  void ScheduleTick();
   void Tick();
 
   // An error from these two ends the connection.
