@@ -47,10 +47,11 @@ TEST_F(ArrayFileTest, ReadsEachFormatAndLayout) {
 
 TEST_F(ArrayFileTest, MapsAFileLargerThanMemory) {
   const std::string path =
-      Put("vast", std::string("\0\0\x08\x02\0\x10\0\0\0\x10\0\0", 12));
-  std::filesystem::resize_file(path, 12 + (int64_t{1} << 40));  // All one hole.
+      Put("vast", std::string("\0\0\x08\x02\0\x02\0\0\0\x10\0\0", 12));
+  // All one hole. Much more would not fit ThreadSanitizer's address space.
+  std::filesystem::resize_file(path, 12 + (int64_t{1} << 37));
   ASSERT_OK_AND_ASSIGN(const Tensor array, ReadArray(path));
-  EXPECT_EQ(array.shape(), Shape({1 << 20, 1 << 20}));
+  EXPECT_EQ(array.shape(), Shape({1 << 17, 1 << 20}));
   EXPECT_EQ(array.flat<uint8_t>().back(), 0);
 }
 
