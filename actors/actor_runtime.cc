@@ -126,11 +126,11 @@ NetworkLoop* ActorRuntime::network_loop() {
 void ActorRuntime::Spawn(const std::shared_ptr<Actor>& actor) {
   const auto stopped = std::make_shared<std::promise<void>>();
   const auto handoff = std::make_shared<Handoff>();
+  const auto started = std::make_shared<std::promise<void>>();
   // The host keeps the actor until it has stopped.
-  const auto behave =
-      [state = actor.get(), handoff,
-       stopped](ActorHandle::pointer self) -> ActorHandle::behavior_type {
-    return {
+  const auto behave = [state = actor.get(), handoff, started,
+                       stopped](ActorHandle::pointer self) {
+    ActorHandle::behavior_type handlers = {
         [=](RequestAtom, const Message& message) {
           handoff->Handle([&] { state->HandleRequest(message); });
         },
@@ -149,9 +149,13 @@ void ActorRuntime::Spawn(const std::shared_ptr<Actor>& actor) {
           stopped->set_value();
         },
     };
+    started->set_value();
+    return handlers;
   };
+  const std::future<void> start = started->get_future();
   const auto mailbox =
       std::make_shared<CafMailbox>(state_->system.spawn(behave), handoff);
+  start.wait();  // As Handoff does, for the making of the handlers.
   actor->mailbox_ = mailbox;
   state_->actors.emplace_back(mailbox, stopped->get_future());
 }
