@@ -19,8 +19,8 @@ constexpr int64_t kMaxTensorBytes = int64_t{1} << 46;
 Block* Block::New(int64_t capacity) {
   const size_t bytes = sizeof(Block) + capacity;
   const bool huge = bytes >= 2 * kHugePageBytes;
-  // Aligned by hand: glibc's posix_memalign cannot reuse the memory that it has
-  // freed for a block of the same size, so its heap grows without end.
+  // Aligned by hand: glibc's posix_memalign may not reuse the memory that it
+  // has freed for a block of the same size, which fragments the heap.
   const size_t alignment = huge ? kHugePageBytes : kBufferAlignment;
   size_t room = bytes + alignment;
   void* const memory = std::malloc(room);
