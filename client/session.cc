@@ -94,7 +94,7 @@ absl::StatusOr<Callable> Session::CompileSignature(const std::string& name) {
 
 absl::StatusOr<Callable> Session::CompileSnapshot(absl::string_view snapshot) {
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
-                          RestoreSnapshot(snapshot, *session_));
+                          RestoreSnapshot(snapshot, *session_, *saver_));
   return Callable(std::move(plan));
 }
 

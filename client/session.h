@@ -124,8 +124,9 @@ class Session {
   // Write and read a checkpoint in TensorFlow's format, which workers need not
   // see. A model's own saver decides the keys of its variables; any other
   // variable is kept under its node's name. Save between steps, and when every
-  // variable has a value. Damage is DATA_LOSS, and then no variable has
-  // changed.
+  // variable has a value. A save that is killed or fails leaves the old
+  // checkpoint or the new. Restoring also takes a training job's checkpoint.
+  // Damage is DATA_LOSS, and then no variable has changed.
   absl::Status SaveCheckpoint(const std::string& prefix);
   absl::Status RestoreCheckpoint(const std::string& prefix);
 

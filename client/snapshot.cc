@@ -177,11 +177,14 @@ absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state) {
 }
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
-    absl::string_view bytes, ClientSession& session) {
+    absl::string_view bytes, ClientSession& session, SessionSaver& saver) {
   TROUPE_ASSIGN_OR_RETURN(pb::Snapshot snapshot, Decode(bytes));
   TROUPE_RETURN_IF_ERROR(MoveToDevices(session.devices(), snapshot));
+  std::vector<pb::NodeDef> holders;
+  for (const pb::Snapshot::State& state : snapshot.state())
+    holders.push_back(state.holder());
   TROUPE_RETURN_IF_ERROR(
-      Annotate(session.Extend(std::move(*snapshot.mutable_graph())),
+      Annotate(saver.Extend(std::move(*snapshot.mutable_graph()), holders),
                "cannot add the snapshot's graph to the session"));
   const pb::CallableOptions& options = snapshot.options();
   TROUPE_ASSIGN_OR_RETURN(

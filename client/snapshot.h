@@ -7,13 +7,15 @@
 #include <string>
 
 #include "actors/client_session.h"
+#include "cluster/session_saver.h"
 
 namespace troupe {
 
 absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state);
 
+// `saver` is that of `session`, and learns of the snapshot's state.
 absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
-    absl::string_view bytes, ClientSession& session);
+    absl::string_view bytes, ClientSession& session, SessionSaver& saver);
 
 }  // namespace troupe
 

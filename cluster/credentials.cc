@@ -11,9 +11,9 @@
 #include <filesystem>
 #include <string>
 
-#include "absl/cleanup/cleanup.h"
 #include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
+#include "runtime/io/output_file.h"
 
 namespace troupe {
 namespace {
@@ -50,31 +50,21 @@ absl::StatusOr<fs::path> CredentialsFolder() {
 }
 
 // The file appears whole or not at all, and the first to be linked stays.
-absl::Status MakeFile(const fs::path& path) {
+absl::Status MakeFileIfMissing(const fs::path& path, const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const bool exists, disk.Exists(path));
+  if (exists) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(const std::string text,
                           TlsContext::MakeCredentials());
-  const auto failure = [&] {
-    return Unauthenticated(
-        "cannot make credentials in ", path.parent_path().string(), ": ",
-        std::strerror(errno),
-        "; set TROUPE_CREDENTIALS to a folder that you can write");
-  };
-  fs::path folder;
-  for (const fs::path& part : path.parent_path())
-    mkdir((folder /= part).c_str(), S_IRWXU);
-  std::string draft = path.string() + ".XXXXXX";
-  const int file = mkstemp(draft.data());  // Only its owner can read it.
-  if (file < 0) return failure();
-  const absl::Cleanup remove_draft = [&] {
-    close(file);
-    unlink(draft.c_str());
-  };
-  if (write(file, text.data(), text.size()) != std::ssize(text) ||
-      fsync(file) != 0 ||
-      (link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST)) {
-    return failure();
-  }
-  return absl::OkStatus();
+  TROUPE_RETURN_IF_ERROR(disk.MakeFolder(path.parent_path(), S_IRWXU));
+  OutputFile draft(path, disk, S_IRUSR | S_IWUSR);
+  draft.Append(text);
+  TROUPE_RETURN_IF_ERROR(draft.Finish());
+  const absl::StatusOr<bool> linked =
+      disk.HardLink(draft.temporary_path(), path);
+  if (absl::IsAlreadyExists(linked.status())) return absl::OkStatus();
+  TROUPE_RETURN_IF_ERROR(linked.status());
+  if (!*linked) return Unimplemented("its file system has no hard links");
+  return disk.SyncFolder(path.parent_path());
 }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
@@ -102,12 +92,17 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const TlsContext>> LoadCredentials(
-    const ClusterOptions& options, IfMissing if_missing) {
+    const ClusterOptions& options, IfMissing if_missing,
+    const FileSystem& disk) {
   if (options.insecure || Variable("TROUPE_INSECURE") == "1") return nullptr;
   TROUPE_ASSIGN_OR_RETURN(const fs::path folder, CredentialsFolder());
   const fs::path path = folder / kFileName;
-  if (if_missing == IfMissing::kMake && access(path.c_str(), F_OK) != 0)
-    TROUPE_RETURN_IF_ERROR(MakeFile(path));
+  if (if_missing == IfMissing::kMake) {
+    if (const absl::Status made = MakeFileIfMissing(path, disk); !made.ok())
+      return Unauthenticated(
+          "cannot make credentials in ", folder.string(), ": ", made.message(),
+          "; set TROUPE_CREDENTIALS to a folder that you can write");
+  }
   TROUPE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   return TlsContext::Create(text, path);
 }

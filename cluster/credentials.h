@@ -6,6 +6,7 @@
 
 #include "actors/tls_context.h"
 #include "cluster/cluster_options.h"
+#include "runtime/io/file_system.h"
 
 namespace troupe {
 
@@ -14,7 +15,8 @@ enum class IfMissing { kFail, kMake };
 // The user's credentials, or null if the options or TROUPE_INSECURE ask for no
 // TLS. Of processes that make them at once, all end up with the same.
 absl::StatusOr<std::shared_ptr<const TlsContext>> LoadCredentials(
-    const ClusterOptions& options, IfMissing if_missing);
+    const ClusterOptions& options, IfMissing if_missing,
+    const FileSystem& disk = FileSystem::Local());
 
 }  // namespace troupe
 

@@ -1,6 +1,5 @@
 #include "cluster/load_model.h"
 
-#include <filesystem>
 #include <random>
 #include <utility>
 
@@ -84,9 +83,10 @@ struct SetupStep {
       : options{.target = {target}} {
     for (const Asset& asset : model.assets) {
       Feed(asset.tensor, asset.path);
-      if (std::error_code unused;
-          std::filesystem::is_regular_file(asset.path, unused))
-        files.push_back(asset.path);
+      const absl::StatusOr<FileKind> kind =
+          FileSystem::Local().KindOf(asset.path);
+      found.Update(kind.status());
+      if (kind.ok() && *kind == FileKind::kFile) files.push_back(asset.path);
     }
   }
 
@@ -96,6 +96,7 @@ struct SetupStep {
   }
 
   absl::Status Run(ClientSession& session) const {
+    TROUPE_RETURN_IF_ERROR(found);
     TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan,
                             session.Compile(options));
     FileStager stager(session);
@@ -108,6 +109,7 @@ struct SetupStep {
   CallableOptions options;
   std::vector<Tensor> feeds;
   std::vector<std::string> files;
+  absl::Status found;  // Of looking for the assets.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,24 +35,46 @@ class SessionSaver {
   absl::Status Load(std::shared_ptr<const Model> model);
   absl::Status Extend(pb::GraphDef graph);
 
+  // For the graph of a snapshot, whose `state` is as ListState gives it.
+  absl::Status Extend(pb::GraphDef graph,
+                      const std::vector<pb::NodeDef>& state);
+
   absl::Status Save(const std::string& prefix);
+  // Also reads the checkpoint of a training job.
   absl::Status Restore(const std::string& prefix);
 
  private:
   // The names are empty until the session has these nodes.
   struct Access {
     StateHolder holder;
+    // It may never be used, as when only a function names it. So it is saved if
+    // it has a value, and restored if it was saved.
+    bool is_optional = false;
+    // The holder's node, if the session has it only in the body of a function.
+    std::optional<pb::NodeDef> stand_in;
+    bool has_saver = false;  // The model's, which a job's checkpoint bypasses.
+    std::string probe;       // A table has none.
     std::vector<std::string> reads;
     std::vector<std::string> feeds;
     std::string writer;
   };
 
-  absl::Status AddAccessNodes();
+  static std::vector<Access> StateIn(const pb::GraphDef& graph);
+
+  absl::Status AddGraph(pb::GraphDef graph, std::vector<Access> added);
+
+  // These need the mutex.
+
+  // The state that a session's or a job's checkpoint holds by name, with the
+  // nodes that reach it.
+  absl::StatusOr<std::vector<const Access*>> Reach(bool for_job);
+  absl::StatusOr<std::vector<const Access*>> ThoseWithValues(
+      const std::vector<const Access*>& state);
 
   ClientSession& session_;
   std::mutex mutex_;                    // Guards the members below.
   std::shared_ptr<const Model> model_;  // Null unless it has a saver.
-  std::vector<Access> state_;           // What no saver covers.
+  std::vector<Access> state_;
 };
 
 }  // namespace troupe

@@ -10,6 +10,11 @@
 
 namespace troupe {
 
+// In a training job's checkpoint: the key that marks it as one, and what comes
+// before the key of each StateHolder::Part.
+inline constexpr char kJobHeaderKey[] = "troupe/job";
+inline constexpr char kJobVariables[] = "variables/";
+
 // A node whose state outlasts a step and changes: a variable or a mutable
 // table.
 struct StateHolder {

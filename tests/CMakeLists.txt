@@ -34,6 +34,8 @@ add_executable(system_driver system/driver.cc)
 target_link_libraries(system_driver PRIVATE troupe_client)
 add_executable(system_mpi_host system/mpi_host.cc)
 target_link_libraries(system_mpi_host PRIVATE troupe_client test_support MPI::MPI_CXX)
+add_library(system_file_faults MODULE system/file_faults.c)
+target_link_libraries(system_file_faults PRIVATE ${CMAKE_DL_LIBS})
 
 # These see only what the shared library exports.
 troupe_test(library_test SOURCES library/*.cc USES Troupe::troupe)

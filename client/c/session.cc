@@ -41,7 +41,9 @@ absl::StatusOr<TF_Session*> LoadSession(const TF_SessionOptions& options,
                                         TF_Buffer* meta_graph_def) {
   if (meta_graph_def != nullptr)
     TROUPE_RETURN_IF_ERROR(CheckEmpty(meta_graph_def));
-  TROUPE_ASSIGN_OR_RETURN(const Model model, ReadModel(folder, tags));
+  // TensorFlow's C API loads a model that has lost its variables.
+  TROUPE_ASSIGN_OR_RETURN(const Model model,
+                          ReadModel(folder, tags, IfVariablesLost::kReadGraph));
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
                           Session::Load(model, options.session));
   const std::lock_guard lock(graph->mutex);

@@ -1,12 +1,14 @@
 #include "client/cli/command.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <map>
 #include <type_traits>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/core/near_names.h"
@@ -33,10 +35,12 @@ CLI::Validator Within(double least, double most, const std::string& unit) {
   return {check, ""};
 }
 
-// CLI11 would read "010" as octal.
-std::string InDecimal(const std::string& text) {
-  int64_t number = 0;
-  return absl::SimpleAtoi(text, &number) ? absl::StrCat(number) : text;
+// CLI11 would read "010" and "010KiB" as octal.
+std::string InDecimal(std::string text) {
+  const size_t start = std::min(text.find_first_not_of(" \t+-"), text.size());
+  while (text[start] == '0' && absl::ascii_isdigit(text[start + 1]))
+    text.erase(start, 1);
+  return text;
 }
 
 // Rounds up, since a time of zero means no deadline.
@@ -159,6 +163,7 @@ Command& Command::Size(const std::string& name, int64_t& value,
                        const std::string& help) {
   app_.add_option(name, value, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->transform(InDecimal)  // The last to be added is the first to run.
       ->check(Within(0, kLargestSizeBytes, "bytes"))
       ->type_name("SIZE");
   return *this;

@@ -135,8 +135,9 @@ void Print(const Json::Value& json) {
 }  // namespace
 
 absl::Status InspectModel(const CommonFlags& common, const ModelFlags& flags) {
-  TROUPE_ASSIGN_OR_RETURN(const Model model,
-                          ReadModel(flags.model, flags.tags));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Model model,
+      ReadModel(flags.model, flags.tags, IfVariablesLost::kReadGraph));
   Json::Value json;
   for (const char* list : {"inputs", "outputs", "targets", "variables",
                            "assets", "ops_without_kernel"})

@@ -174,7 +174,8 @@ absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
   for (const std::string& name : session->devices()) devices.push_back({name});
 
   TROUPE_ASSIGN_OR_RETURN(const Model model,
-                          ReadModel(flags.callable.model, flags.callable.tags));
+                          ReadModel(flags.callable.model, flags.callable.tags,
+                                    IfVariablesLost::kReadGraph));
   TROUPE_ASSIGN_OR_RETURN(
       const RequestedCallable requested,
       RequestedCallable::From(flags.callable, model.signatures));

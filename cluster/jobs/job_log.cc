@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "runtime/io/output_file.h"
+#include "runtime/core/status.h"
 
 namespace troupe {
 namespace {
@@ -20,16 +20,19 @@ constexpr size_t kMaxLogRead = size_t{1} << 20;
 
 }  // namespace
 
+absl::Status JobLog::Append(const std::string& text) const {
+  TROUPE_RETURN_IF_ERROR(disk_.MakeFolder(ParentFolder(path_)));
+  TROUPE_ASSIGN_OR_RETURN(
+      const std::unique_ptr<OpenFile> file,
+      OpenFile::Open(disk_, path_, O_WRONLY | O_CREAT | O_APPEND));
+  TROUPE_RETURN_IF_ERROR(file->Write(text));
+  return file->Close();
+}
+
 void JobLog::Add(const std::string& line) const {
-  MakeFolderFor(path_).IgnoreError();
-  const int file =
-      open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (file < 0) return;
-  WriteFully(file,
-             absl::StrCat(absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::Now(),
-                                           absl::LocalTimeZone()),
-                          "  ", line, "\n"));
-  close(file);
+  const std::string time =
+      absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::Now(), absl::LocalTimeZone());
+  disk_.WarnIfFailed(Append(absl::StrCat(time, "  ", line, "\n")));
 }
 
 void JobLog::AddState(const pb::JobRecord& record) const {
@@ -57,7 +60,9 @@ absl::StatusOr<std::string> JobLog::Read(int64_t offset) const {
     return absl::ErrnoToStatus(errno, "cannot open " + path_);
   }
   const absl::Cleanup close_file = [file] { close(file); };
-  const int64_t left = lseek(file, 0, SEEK_END) - std::max<int64_t>(offset, 0);
+  const int64_t end = lseek(file, 0, SEEK_END);
+  if (end < 0) return absl::ErrnoToStatus(errno, "cannot read " + path_);
+  const int64_t left = end - std::max<int64_t>(offset, 0);
   std::string text(std::clamp<int64_t>(left, 0, kMaxLogRead), '\0');
   const ssize_t size = pread(file, text.data(), text.size(), offset);
   if (size < 0) return absl::ErrnoToStatus(errno, "cannot read " + path_);

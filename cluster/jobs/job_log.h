@@ -7,14 +7,16 @@
 #include "absl/status/statusor.h"
 #include "cluster/jobs/job_record.h"
 #include "runtime/core/cancellation.h"
+#include "runtime/io/file_system.h"
 
 namespace troupe {
 
-// A text file of dated lines. A line that cannot be written is dropped, since
-// the job matters more. Not thread-safe.
+// A text file of dated lines. A line that cannot be written is only warned
+// of, since the job matters more. Not thread-safe.
 class JobLog {
  public:
-  explicit JobLog(std::string path) : path_(std::move(path)) {}
+  JobLog(std::string path, const FileSystem& disk)
+      : path_(std::move(path)), disk_(disk) {}
 
   void Add(const std::string& line) const;
   void AddState(const pb::JobRecord& record) const;
@@ -24,7 +26,10 @@ class JobLog {
   absl::StatusOr<std::string> Read(int64_t offset) const;
 
  private:
+  absl::Status Append(const std::string& text) const;
+
   std::string path_;
+  const FileSystem& disk_;
   Clock::time_point next_progress_;
 };
 

@@ -5,6 +5,8 @@
 #include "cluster/training/job.h"
 #include "cluster/training/job_data.h"
 #include "runtime/core/status.h"
+#include "runtime/io/model_folder.h"
+#include "runtime/io/model_swap.h"
 
 namespace troupe {
 namespace {
@@ -35,14 +37,18 @@ absl::Status CheckInputs(const std::string& field, const pb::Job::Step& step,
 absl::Status CheckFolder(const std::string& folder, const FileAccess& files) {
   if (folder.empty()) return absl::OkStatus();
   TROUPE_RETURN_IF_ERROR(files.Resolve(folder).status());
+  TROUPE_RETURN_IF_ERROR(
+      files.Resolve(fs::path(folder) / kSwappedModel).status());
+  const FileSystem& disk = FileSystem::Local();
   for (const char* name : {"logs", "variables", "assets", "assets.extra"}) {
     const fs::path below = fs::path(folder) / name;
     TROUPE_RETURN_IF_ERROR(files.Resolve(below).status());
-    std::error_code error;
-    for (fs::recursive_directory_iterator entry(below, error), end;
-         !error && entry != end; entry.increment(error)) {
-      if (std::error_code unused; entry->is_symlink(unused))
-        TROUPE_RETURN_IF_ERROR(files.Resolve(entry->path()).status());
+    TROUPE_ASSIGN_OR_RETURN(const auto entries, disk.ListTree(below));
+    for (const std::string& entry : entries) {
+      TROUPE_ASSIGN_OR_RETURN(const std::string target,
+                              disk.ReadLink(below / entry));
+      if (!target.empty() && !IsSwapLink(target))
+        TROUPE_RETURN_IF_ERROR(files.Resolve(below / entry).status());
     }
   }
   return absl::OkStatus();

@@ -51,8 +51,7 @@ absl::Status JobQueue::Recover() {
     }
     Announce(entry);
   }
-  folder_->RemoveModelsExcept(models);
-  return absl::OkStatus();
+  return folder_->RemoveModelsExcept(models);
 }
 
 void JobQueue::Start(Client& client) {
@@ -310,7 +309,13 @@ void JobQueue::Announce(Entry& entry) {
 
 // What has happened stays true if the disk is full; Tidy tries again.
 void JobQueue::Store(Entry& entry) {
-  entry.is_stored = store_->Update(entry.record).ok();
+  const absl::Status stored = store_->Update(entry.record);
+  if (entry.store_error != stored || stopping_)
+    FileSystem::Local().WarnIfFailed(Annotate(
+        stored,
+        absl::StrCat("cannot store the state of job ", entry.record.id())));
+  entry.store_error = stored;
+  entry.is_stored = stored.ok();
 }
 
 void JobQueue::Tidy() {

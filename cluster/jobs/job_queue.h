@@ -53,6 +53,7 @@ class JobQueue {
   struct Entry {
     pb::JobRecord record;
     bool is_stored = true;
+    absl::Status store_error;  // The last, so that it is warned of only once.
     Clock::time_point earliest_start;
     // Until then it waits for missing workers without being overtaken.
     Clock::time_point keeps_place_until;

@@ -15,9 +15,14 @@ absl::StatusOr<pb::Job> CopyModel(
     const std::function<absl::Status(const std::string& path,
                                      absl::string_view contents)>& copy) {
   const fs::path model = job.model();
-  std::error_code unused;
-  const bool is_folder = fs::is_directory(model, unused);
-  const fs::path folder = is_folder ? model : model.parent_path();
+  TROUPE_ASSIGN_OR_RETURN(const FileKind kind,
+                          FileSystem::Local().KindOf(model));
+  const bool is_folder = kind == FileKind::kFolder;
+  fs::path graph = model;
+  if (is_folder) {
+    TROUPE_ASSIGN_OR_RETURN(graph, GraphFileIn(model));
+  }
+  const fs::path folder = graph.empty() ? model : graph.parent_path();
   job.set_model(is_folder ? "." : model.filename().string());
   std::vector<std::string> files = {job.model()};
   if (is_folder || IsNamedAsSavedModel(model)) {

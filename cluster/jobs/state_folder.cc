@@ -1,10 +1,8 @@
 #include "cluster/jobs/state_folder.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 #include <random>
 
@@ -39,21 +37,18 @@ uint64_t RandomName() {
 }
 
 absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(
-    const std::string& path) {
-  std::unique_ptr<StateFolder> folder(new StateFolder);
-  std::error_code error;
+    const std::string& path, const FileSystem& disk) {
+  std::unique_ptr<StateFolder> folder(new StateFolder(disk));
   if (path.empty()) {
+    std::error_code error;
     const fs::path parent = fs::temp_directory_path(error);
     folder->path_ = (error ? fs::path(P_tmpdir) : parent) /
                     absl::StrCat("troupe-jobs-", RandomName());
     folder->is_temporary_ = true;
     return folder;
   }
-  fs::create_directories(path, error);
-  if (!error) folder->path_ = fs::canonical(path, error);
-  if (error)
-    return absl::ErrnoToStatus(error.value(),
-                               "--state: cannot make the folder " + path);
+  TROUPE_RETURN_IF_ERROR(Annotate(disk.MakeFolder(path), "--state"));
+  TROUPE_ASSIGN_OR_RETURN(folder->path_, disk.Canonical(path));
   folder->exists_ = true;
   TROUPE_RETURN_IF_ERROR(folder->Lock());
   return folder;
@@ -61,14 +56,14 @@ absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(
 
 StateFolder::~StateFolder() {
   while (!uploads_.empty()) AbandonUploadsOf(uploads_.begin()->second.sender);
-  if (std::error_code unused; is_temporary_ && exists_)
-    fs::remove_all(path_, unused);
+  if (is_temporary_ && exists_) disk_.WarnIfFailed(disk_.RemoveTree(path_));
 }
 
 absl::Status StateFolder::Lock() {
   TROUPE_ASSIGN_OR_RETURN(
       const bool is_ours,
-      lock_.Acquire(path_ + "/master.lock", O_RDWR | O_CREAT, kLockWait));
+      lock_.Acquire(path_ + "/master.lock", FileLock::Kind::kLastingFile,
+                    kLockWait));
   if (is_ours) return absl::OkStatus();
   return FailedPrecondition("another master keeps its jobs in ", path_,
                             "; stop it, or choose another --state");
@@ -79,7 +74,7 @@ std::string StateFolder::store_path() const {
 }
 
 JobLog StateFolder::LogOf(JobId id) const {
-  return JobLog(absl::StrCat(path_, "/job-logs/", id, ".log"));
+  return JobLog(absl::StrCat(path_, "/job-logs/", id, ".log"), disk_);
 }
 
 std::string StateFolder::ModelFolder(uint64_t upload) const {
@@ -89,8 +84,7 @@ std::string StateFolder::ModelFolder(uint64_t upload) const {
 absl::StatusOr<uint64_t> StateFolder::Receive(
     HostId sender, const pb::JobRequest::Upload& part) {
   const std::lock_guard lock(mutex_);
-  if (!exists_ && mkdir(path_.c_str(), S_IRWXU) != 0)
-    return absl::ErrnoToStatus(errno, "cannot make the folder " + path_);
+  if (!exists_) TROUPE_RETURN_IF_ERROR(disk_.MakeFolder(path_, S_IRWXU));
   exists_ = true;
   uint64_t number = part.upload();
   if (number == 0) uploads_[number = RandomName()].sender = sender;
@@ -109,8 +103,8 @@ absl::Status StateFolder::Write(uint64_t number,
     return InvalidArgument("'", part.path(), "' is not a file within a model");
   std::unique_ptr<OutputFile>& file = uploads_[number].file;
   if (file == nullptr)
-    file =
-        std::make_unique<OutputFile>(ModelFolder(number) + "/" + part.path());
+    file = std::make_unique<OutputFile>(ModelFolder(number) + "/" + part.path(),
+                                        disk_);
   file->Append(part.contents());
   return part.ends_file() ? std::exchange(file, nullptr)->Commit()
                           : file->status();
@@ -135,21 +129,19 @@ void StateFolder::AbandonUploadsOf(HostId sender) {
 }
 
 void StateFolder::RemoveModel(uint64_t upload) const {
-  std::error_code unused;
-  fs::remove_all(ModelFolder(upload), unused);
+  disk_.WarnIfFailed(disk_.RemoveTree(ModelFolder(upload)));
 }
 
-void StateFolder::RemoveModelsExcept(const std::set<uint64_t>& kept) const {
-  std::error_code error;
-  for (fs::directory_iterator
-           entry(fs::path(ModelFolder(0)).parent_path(), error),
-       end;
-       !error && entry != end; entry.increment(error)) {
+absl::Status StateFolder::RemoveModelsExcept(
+    const std::set<uint64_t>& kept) const {
+  TROUPE_ASSIGN_OR_RETURN(const auto names,
+                          disk_.ListIfPresent(ParentFolder(ModelFolder(0))));
+  for (const std::string& name : names) {
     if (uint64_t upload = 0;
-        absl::SimpleAtoi(entry->path().filename().string(), &upload) &&
-        !kept.contains(upload))
+        absl::SimpleAtoi(name, &upload) && !kept.contains(upload))
       RemoveModel(upload);
   }
+  return absl::OkStatus();
 }
 
 }  // namespace troupe

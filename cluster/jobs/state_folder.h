@@ -8,9 +8,9 @@
 #include <set>
 #include <string>
 
-#include "cluster/file_lock.h"
 #include "cluster/jobs/job_log.h"
 #include "runtime/core/transport.h"
+#include "runtime/io/file_lock.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {
@@ -22,7 +22,7 @@ class StateFolder {
   // An empty path means a temporary folder, which is made when it is first
   // needed and goes with this object.
   static absl::StatusOr<std::unique_ptr<StateFolder>> Open(
-      const std::string& path);
+      const std::string& path, const FileSystem& disk = FileSystem::Local());
   ~StateFolder();
 
   std::string store_path() const;  // Empty for a temporary folder.
@@ -36,8 +36,9 @@ class StateFolder {
   absl::Status Claim(HostId sender, uint64_t upload);
   void AbandonUploadsOf(HostId sender);
 
+  // A model that cannot be removed is warned of, and left to the next master.
   void RemoveModel(uint64_t upload) const;
-  void RemoveModelsExcept(const std::set<uint64_t>& kept) const;
+  absl::Status RemoveModelsExcept(const std::set<uint64_t>& kept) const;
 
  private:
   struct Upload {
@@ -45,11 +46,12 @@ class StateFolder {
     std::unique_ptr<OutputFile> file;  // The one that is on its way.
   };
 
-  StateFolder() = default;
+  explicit StateFolder(const FileSystem& disk) : disk_(disk), lock_(disk) {}
 
   absl::Status Lock();
   absl::Status Write(uint64_t number, const pb::JobRequest::Upload& part);
 
+  const FileSystem& disk_;
   std::string path_;
   bool is_temporary_ = false;
   FileLock lock_;

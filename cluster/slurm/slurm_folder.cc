@@ -1,9 +1,5 @@
 #include "cluster/slurm/slurm_folder.h"
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <filesystem>
 
 #include "runtime/core/status.h"
@@ -21,34 +17,50 @@ constexpr char kCancelFile[] = "/cancelled";
 absl::StatusOr<pb::JobRecord> SlurmFolder::Read() const {
   pb::JobRecord record;
   TROUPE_RETURN_IF_ERROR(ReadProto(path_ + kRecordFile, record));
-  record.set_cancel_requested(access((path_ + kCancelFile).c_str(), F_OK) == 0);
+  TROUPE_ASSIGN_OR_RETURN(const bool cancelled,
+                          disk_.Exists(path_ + kCancelFile));
+  record.set_cancel_requested(cancelled);
   return record;
 }
 
 absl::Status SlurmFolder::Write(const pb::JobRecord& record) const {
-  return WriteFile(path_ + kRecordFile, {record.SerializeAsString()});
+  return WriteFile(path_ + kRecordFile, {record.SerializeAsString()}, disk_);
 }
 
 absl::Status SlurmFolder::Announce(const pb::JobRecord& record) const {
   log().AddState(record);
   TROUPE_RETURN_IF_ERROR(Write(record));
-  if (std::error_code unused; IsFinished(record))
-    std::filesystem::remove_all(model_path(), unused);
+  if (IsFinished(record)) disk_.WarnIfFailed(disk_.RemoveTree(model_path()));
   return absl::OkStatus();
 }
 
 absl::Status SlurmFolder::RequestCancel(bool requested) const {
   const std::string path = path_ + kCancelFile;
-  if (requested) return WriteFile(path, {});
-  return absl::ErrnoToStatus(std::remove(path.c_str()) == 0 ? 0 : errno,
-                             "cannot remove " + path);
+  if (requested) return WriteFile(path, {}, disk_);
+  TROUPE_RETURN_IF_ERROR(disk_.Remove(path));
+  return disk_.SyncFolder(path_);
 }
 
-bool SlurmFolder::Holds(const std::string& script) const {
+absl::StatusOr<bool> SlurmFolder::Holds(const std::string& script) const {
+  TROUPE_ASSIGN_OR_RETURN(const std::filesystem::path real,
+                          disk_.Canonical(path_));
   // By name, since hosts may mount the folder in different places.
-  std::error_code unused;
   return std::filesystem::path(script).parent_path().filename() ==
-         std::filesystem::weakly_canonical(path_, unused).filename();
+         real.filename();
+}
+
+std::string SlurmFolder::LinkPath(JobId id) const {
+  return absl::StrCat(ParentFolder(path_), "/", id);
+}
+
+absl::Status SlurmFolder::LinkAs(JobId id) const {
+  return ReplaceWithLink(LinkPath(id), std::filesystem::path(path_).filename(),
+                         disk_);
+}
+
+absl::Status SlurmFolder::LinkIfUnknown(JobId id) const {
+  TROUPE_ASSIGN_OR_RETURN(const bool is_known, disk_.Exists(LinkPath(id)));
+  return is_known ? absl::OkStatus() : LinkAs(id);
 }
 
 }  // namespace troupe

@@ -14,16 +14,24 @@ namespace troupe {
 // job, only the job writes its record.
 class SlurmFolder {
  public:
-  explicit SlurmFolder(std::string path) : path_(std::move(path)) {}
+  explicit SlurmFolder(std::string path,
+                       const FileSystem& disk = FileSystem::Local())
+      : path_(std::move(path)), disk_(disk) {}
 
   const std::string& path() const { return path_; }
   std::string model_path() const { return path_ + "/model"; }
   std::string script_path() const { return path_ + "/job.sbatch"; }
   std::string log_path() const { return path_ + "/log"; }
-  JobLog log() const { return JobLog(log_path()); }
+  JobLog log() const { return JobLog(log_path(), disk_); }
 
   // Whether `script` is this job's, and not that of another with its id.
-  bool Holds(const std::string& script) const;
+  absl::StatusOr<bool> Holds(const std::string& script) const;
+
+  // Makes the link beside the folder by which the job with this id is found.
+  // Slurm's ids wrap around, so it replaces an older job's.
+  absl::Status LinkAs(JobId id) const;
+  // The same, unless the id has a link.
+  absl::Status LinkIfUnknown(JobId id) const;
 
   absl::StatusOr<pb::JobRecord> Read() const;
   absl::Status Write(const pb::JobRecord& record) const;
@@ -35,7 +43,10 @@ class SlurmFolder {
   absl::Status RequestCancel(bool requested) const;
 
  private:
+  std::string LinkPath(JobId id) const;
+
   std::string path_;
+  const FileSystem& disk_;
 };
 
 }  // namespace troupe

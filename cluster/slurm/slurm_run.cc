@@ -44,7 +44,8 @@ absl::StatusOr<JobProgress> RunAndReport(const SlurmFolder& folder,
     SetProgress(progress, record);
     if (Clock::now() < next_write) return;
     next_write = Clock::now() + kProgressWriteInterval;
-    folder.Write(record).IgnoreError();
+    // The job matters more than news of its progress.
+    FileSystem::Local().WarnIfFailed(folder.Write(record));
   };
   return RunJob(WithModelIn(folder.model_path(), record.job()),
                 std::move(client),
@@ -77,6 +78,8 @@ absl::Status RunSlurmRank(const std::string& path, ClusterOptions options,
                           Connection::Open(options));
   if (!connection->client().ok()) return connection->Serve();
   if (IsFinished(record) || record.cancel_requested()) return absl::OkStatus();
+  // `troupe submit` may have been killed just after Slurm took the job.
+  FileSystem::Local().WarnIfFailed(folder.LinkIfUnknown(record.id()));
   SetState(Record::RUNNING, "", record);
   record.mutable_progress()->set_stopped(false);
   TROUPE_RETURN_IF_ERROR(folder.Announce(record));

@@ -31,8 +31,11 @@ absl::StatusOr<fs::path> FindRoot() {
         std::pair("XDG_STATE_HOME", "troupe/slurm"),
         std::pair("HOME", ".local/state/troupe/slurm")}) {
     const char* value = std::getenv(variable);
-    if (std::error_code unused; value != nullptr && *value != '\0')
-      return fs::absolute(value, unused) / below;
+    if (value == nullptr || *value == '\0') continue;
+    if (*value == '/') return fs::path(value) / below;
+    TROUPE_ASSIGN_OR_RETURN(const fs::path here,
+                            FileSystem::Local().Canonical("."));
+    return here / value / below;
   }
   return FailedPrecondition(
       "there is no home folder for Slurm jobs; set TROUPE_SLURM_STATE to a "
@@ -97,19 +100,13 @@ class SlurmService final : public JobService {
                                 const SubmitOptions& options) override {
     const SlurmFolder folder = NewFolder();
     absl::StatusOr<Record> record = SubmitIn(folder, job, options);
-    std::error_code error;
     if (!record.ok()) {
-      fs::remove_all(folder.path(), error);
+      disk_.WarnIfFailed(disk_.RemoveTree(folder.path()));
       return record;
     }
-    // Slurm's ids wrap around, so an old job may have had this one.
-    const fs::path link = FolderOf(record->id()).path();
-    fs::remove(link, error);
-    fs::create_directory_symlink(fs::path(folder.path()).filename(), link,
-                                 error);
-    TROUPE_RETURN_IF_ERROR(absl::ErrnoToStatus(
-        error.value(), absl::StrCat("Slurm has the job as ", record->id(),
-                                    ", but cannot make ", link.string())));
+    TROUPE_RETURN_IF_ERROR(
+        Annotate(folder.LinkAs(record->id()),
+                 absl::StrCat("Slurm has the job as ", record->id())));
     return record;
   }
 
@@ -123,12 +120,9 @@ class SlurmService final : public JobService {
 
   absl::StatusOr<std::vector<Record>> List() override {
     std::set<JobId> ids;
-    std::error_code error;
-    for (fs::directory_iterator entry(root_, error), end;
-         !error && entry != end; entry.increment(error)) {
-      if (JobId id = 0;
-          absl::SimpleAtoi(entry->path().filename().string(), &id))
-        ids.insert(id);
+    TROUPE_ASSIGN_OR_RETURN(const auto names, disk_.ListIfPresent(root_));
+    for (const std::string& name : names) {
+      if (JobId id = 0; absl::SimpleAtoi(name, &id)) ids.insert(id);
     }
     std::optional<SlurmStates> states;
     std::vector<Record> records;
@@ -156,7 +150,7 @@ class SlurmService final : public JobService {
     // First, so that the job does not take the signal for a pre-emption.
     TROUPE_RETURN_IF_ERROR(FolderOf(id).RequestCancel(true));
     const absl::Status status = CancelInSlurm(id);
-    if (!status.ok()) FolderOf(id).RequestCancel(false).IgnoreError();
+    if (!status.ok()) disk_.WarnIfFailed(FolderOf(id).RequestCancel(false));
     return status;
   }
 
@@ -235,8 +229,10 @@ class SlurmService final : public JobService {
       // The controller forgets a job some minutes after its end.
       if (const std::string last = AccountedState(id); HasEnded(last))
         slurm.state = last;
-    } else if (folder.Holds(found->second.script)) {
-      slurm = found->second;
+    } else {
+      TROUPE_ASSIGN_OR_RETURN(const bool is_ours,
+                              folder.Holds(found->second.script));
+      if (is_ours) slurm = found->second;
     }
     Reconcile(slurm, record);
     // A job that is unknown here may be alive on another cluster that shares
@@ -246,6 +242,7 @@ class SlurmService final : public JobService {
     return record;
   }
 
+  const FileSystem& disk_ = FileSystem::Local();
   const fs::path root_;
   const std::string partition_;
   const int threads_;

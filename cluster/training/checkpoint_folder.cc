@@ -1,44 +1,56 @@
 #include "cluster/training/checkpoint_folder.h"
 
-#include <fcntl.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include <algorithm>
 #include <filesystem>
-#include <set>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "cluster/state_holder.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/core/status.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/crc32c.h"
 #include "runtime/io/output_file.h"
+#include "runtime/io/proto_file.h"
 
 namespace troupe {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kFormatVersion = 2;
 constexpr int kDefaultKeep = 3;
 constexpr char kNamePrefix[] = "step-";
 constexpr char kIndexSuffix[] = ".index";
-constexpr char kDataSuffix[] = ".data-00000-of-00001";
+constexpr char kDataSuffix[] = ".data-";
+constexpr char kLockName[] = ".troupe-checkpoints.lock";
 
-// An int64 vector: the format's version, the step, the model's checksum, and
-// then the order of the data.
-constexpr char kHeaderKey[] = "troupe/job";
-enum HeaderField { kVersion, kStep, kModel, kDataOrder };
+// The int64 vector under kJobHeaderKey. From kRows on it gives the order of the
+// data. Version 1 ends before kKeepLastBatch.
+enum HeaderField {
+  kVersion,
+  kStep,
+  kModel,
+  kRows,
+  kBatchSize,
+  kShuffle,
+  kSeed,
+  kKeepLastBatch,
+  kHeaderSize
+};
 
 // The ranks of a run that was killed may take a moment to go.
 constexpr auto kLockWait = std::chrono::seconds(5);
 
-// Of the graph and the initial variables, whose index holds their checksums.
-absl::StatusOr<int64_t> ChecksumOf(const Model& model) {
+// Version 1 hashes the graph as this protobuf library serialises it, which
+// another need not do alike.
+void AddSerializedGraph(const Model& model, Crc32c& checksum) {
   std::string bytes;
   {
     google::protobuf::io::StringOutputStream string_stream(&bytes);
@@ -46,8 +58,22 @@ absl::StatusOr<int64_t> ChecksumOf(const Model& model) {
     stream.SetSerializationDeterministic(true);
     model.meta_graph.graph_def().SerializeToCodedStream(&stream);
   }
-  Crc32c checksum;
   checksum.Add(bytes);
+}
+
+// Of the graph and the initial variables, whose index holds their checksums.
+absl::StatusOr<int64_t> ChecksumOf(const Model& model, int64_t version) {
+  Crc32c checksum;
+  if (version == 1) {
+    AddSerializedGraph(model, checksum);
+  } else {
+    TROUPE_RETURN_IF_ERROR(AddProtoFile(model.graph_file, checksum));
+    // The file may hold several graphs.
+    const auto& tags = model.meta_graph.meta_info_def().tags();
+    for (const std::string& tag :
+         std::set<std::string>(tags.begin(), tags.end()))
+      checksum.Add(BytesOfValue(uint64_t{tag.size()})).Add(tag);
+  }
   if (!model.variables_prefix.empty()) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor index,
                             MapFile(model.variables_prefix + kIndexSuffix));
@@ -63,14 +89,13 @@ struct StepFile {
   std::string suffix;
 };
 
-std::vector<StepFile> ListFiles(const std::string& folder) {
+absl::StatusOr<std::vector<StepFile>> ListFiles(const std::string& folder,
+                                                const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const auto names, disk.List(folder));
   std::vector<StepFile> files;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
+  for (const std::string& name : names) {
     absl::string_view rest = name;
-    StepFile file = {entry->path()};
+    StepFile file = {fs::path(folder) / name};
     if (!absl::ConsumePrefix(&rest, kNamePrefix) ||
         !absl::StrContains(rest, '.') ||
         !absl::SimpleAtoi(rest.substr(0, rest.find('.')), &file.step))
@@ -84,12 +109,14 @@ std::vector<StepFile> ListFiles(const std::string& folder) {
 }
 
 // A run that was killed leaves them, and they may be what fills the disk.
-void RemoveTemporaryFiles(const std::string& folder) {
-  for (const StepFile& file : ListFiles(folder)) {
-    if (std::error_code unused;
-        absl::StrContains(file.suffix, OutputFile::kTemporaryMark))
-      fs::remove(file.path, unused);
+absl::Status RemoveTemporaryFiles(const std::string& folder,
+                                  const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const auto files, ListFiles(folder, disk));
+  for (const StepFile& file : files) {
+    if (absl::StrContains(file.suffix, OutputFile::kTemporaryMark))
+      TROUPE_RETURN_IF_ERROR(disk.Remove(file.path));
   }
+  return absl::OkStatus();
 }
 
 // The index is written last, so only complete checkpoints have one.
@@ -105,27 +132,43 @@ std::set<int64_t, std::greater<>> NewestFirst(
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(
-    const pb::Job& job, const Model& model, int64_t rows, Log log) {
-  std::unique_ptr<CheckpointFolder> folder(new CheckpointFolder);
+    const pb::Job& job, const Model& model, int64_t rows, Log log,
+    const FileSystem& disk) {
+  std::unique_ptr<CheckpointFolder> folder(new CheckpointFolder(model, disk));
   folder->folder_ = job.checkpoint().dir();
   folder->keep_ =
       job.checkpoint().keep() > 0 ? job.checkpoint().keep() : kDefaultKeep;
-  TROUPE_ASSIGN_OR_RETURN(folder->model_checksum_, ChecksumOf(model));
+  TROUPE_ASSIGN_OR_RETURN(folder->model_checksum_,
+                          ChecksumOf(model, kFormatVersion));
   const bool shuffle = !job.has_shuffle() || job.shuffle();
-  folder->data_order_ = {rows, job.batch_size(), shuffle ? 1 : 0, job.seed()};
+  folder->data_order_ = {rows, job.batch_size(), shuffle ? 1 : 0, job.seed(),
+                         job.keep_last_batch() ? 1 : 0};
   folder->log_ = std::move(log);
-  TROUPE_RETURN_IF_ERROR(MakeFolderFor(folder->PrefixOf(0)));
+  TROUPE_RETURN_IF_ERROR(disk.MakeFolder(folder->folder_));
   TROUPE_RETURN_IF_ERROR(folder->Lock());
-  RemoveTemporaryFiles(folder->folder_);
+  TROUPE_RETURN_IF_ERROR(RemoveTemporaryFiles(folder->folder_, disk));
   return folder;
 }
 
-CheckpointFolder::~CheckpointFolder() { Finish().IgnoreError(); }
+CheckpointFolder::~CheckpointFolder() { disk_.WarnIfFailed(Finish()); }
 
+// Troupe 0.1 locks only the folder, and NFS shares only a file's lock among
+// hosts, so it takes both.
 absl::Status CheckpointFolder::Lock() {
   TROUPE_ASSIGN_OR_RETURN(
-      const bool is_ours,
-      lock_.Acquire(folder_, O_RDONLY | O_DIRECTORY, kLockWait));
+      bool is_ours,
+      folder_lock_.Acquire(folder_, FileLock::Kind::kFolder, kLockWait));
+  if (is_ours) {
+    const std::string path = fs::path(folder_) / kLockName;
+    const absl::StatusOr<bool> locked =
+        file_lock_.Acquire(path, FileLock::Kind::kPassingFile, kLockWait);
+    if (absl::IsPermissionDenied(locked.status())) {
+      // A folder in which no file can be made is only read.
+      TROUPE_ASSIGN_OR_RETURN(const bool exists, disk_.Exists(path));
+      if (!exists) return absl::OkStatus();
+    }
+    TROUPE_ASSIGN_OR_RETURN(is_ours, locked);
+  }
   if (is_ours) return absl::OkStatus();
   return FailedPrecondition("another run is using ", folder_,
                             "; stop it, or choose another folder");
@@ -136,44 +179,59 @@ std::string CheckpointFolder::PrefixOf(int64_t step) const {
       .string();
 }
 
-absl::StatusOr<Snapshot> CheckpointFolder::Read(int64_t step) const {
+absl::Status CheckpointFolder::CheckHeader(const Tensor& header,
+                                           int64_t step) const {
   const std::string prefix = PrefixOf(step);
+  if (header.dtype() != DType::kInt64 || header.size() == 0)
+    return DataLoss(prefix, " is not a job's checkpoint");
+  std::vector<int64_t> fields(header.flat<int64_t>().begin(),
+                              header.flat<int64_t>().end());
+  const int64_t version = fields[kVersion];
+  if (version < 1 || version > kFormatVersion)
+    return FailedPrecondition(prefix, " has format ", version,
+                              ", and this Troupe reads formats 1 to ",
+                              kFormatVersion, "; use the Troupe that wrote it");
+  int64_t model_checksum = model_checksum_;
+  if (version == 1) {
+    fields.push_back(0);  // Its epochs dropped their last short batch.
+    TROUPE_ASSIGN_OR_RETURN(model_checksum, ChecksumOf(model_, version));
+  }
+  if (fields.size() != kHeaderSize || fields[kStep] != step)
+    return DataLoss(prefix, " is not a checkpoint of step ", step);
+  constexpr char kRemedy[] =
+      ". To start afresh, remove that folder or choose another checkpoint dir";
+  if (fields[kModel] != model_checksum)
+    return FailedPrecondition(
+        prefix, " is a checkpoint of another model, or of another export of it",
+        kRemedy);
+  if (std::equal(data_order_.begin(), data_order_.end(),
+                 fields.begin() + kRows))
+    return absl::OkStatus();
+  return FailedPrecondition(
+      prefix, " has its place in other data: ", fields[kRows],
+      " rows with batch_size: ", fields[kBatchSize],
+      " shuffle: ", fields[kShuffle] != 0 ? "true" : "false",
+      " seed: ", fields[kSeed],
+      " keep_last_batch: ", fields[kKeepLastBatch] != 0 ? "true" : "false",
+      kRemedy);
+}
+
+absl::StatusOr<Snapshot> CheckpointFolder::Read(int64_t step) const {
   TROUPE_ASSIGN_OR_RETURN(const CheckpointReader reader,
-                          CheckpointReader::Open(prefix));
+                          CheckpointReader::Open(PrefixOf(step)));
   Snapshot snapshot = {step};
   for (const CheckpointTensor& saved : reader.List()) {
     TROUPE_ASSIGN_OR_RETURN(snapshot.tensors[saved.name],
                             reader.Read(saved.name));
   }
-  const Tensor header = std::move(snapshot.tensors[kHeaderKey]);
-  snapshot.tensors.erase(kHeaderKey);
-  if (header.dtype() != DType::kInt64 || header.size() == 0)
-    return DataLoss(prefix, " is not a job's checkpoint");
-  const auto fields = header.flat<int64_t>();
-  if (fields[kVersion] != kFormatVersion)
-    return FailedPrecondition(prefix, " has format ", fields[kVersion],
-                              ", and this Troupe reads format ", kFormatVersion,
-                              "; use the Troupe that wrote it");
-  if (fields.size() != kDataOrder + data_order_.size() || fields[kStep] != step)
-    return DataLoss(prefix, " is not a checkpoint of step ", step);
-  constexpr char kRemedy[] =
-      ". To start afresh, remove that folder or choose another checkpoint dir";
-  if (fields[kModel] != model_checksum_)
-    return FailedPrecondition(
-        prefix, " is a checkpoint of another model, or of another export of it",
-        kRemedy);
-  if (const auto order = fields.subspan(kDataOrder);
-      order != absl::MakeConstSpan(data_order_))
-    return FailedPrecondition(prefix,
-                              " has its place in other data: ", order[0],
-                              " rows with batch_size: ", order[1],
-                              " shuffle: ", order[2] != 0 ? "true" : "false",
-                              " seed: ", order[3], kRemedy);
+  TROUPE_RETURN_IF_ERROR(CheckHeader(snapshot.tensors[kJobHeaderKey], step));
+  snapshot.tensors.erase(kJobHeaderKey);
   return snapshot;
 }
 
 absl::StatusOr<std::optional<Snapshot>> CheckpointFolder::ReadNewest() {
-  const auto steps = NewestFirst(ListFiles(folder_));
+  TROUPE_ASSIGN_OR_RETURN(const auto files, ListFiles(folder_, disk_));
+  const auto steps = NewestFirst(files);
   for (const int64_t step : steps) {
     absl::StatusOr<Snapshot> snapshot = Read(step);
     if (snapshot.ok()) {
@@ -184,6 +242,7 @@ absl::StatusOr<std::optional<Snapshot>> CheckpointFolder::ReadNewest() {
         !absl::IsNotFound(snapshot.status()) &&
         !absl::IsUnimplemented(snapshot.status()))
       return snapshot.status();
+    damaged_steps_.insert(step);
     log_(absl::StrCat("warning: skipping the damaged checkpoint of step ", step,
                       ": ", snapshot.status().message()));
   }
@@ -196,30 +255,31 @@ absl::Status CheckpointFolder::Write(const Snapshot& snapshot) {
   std::vector<int64_t> header = {kFormatVersion, snapshot.step,
                                  model_checksum_};
   header.insert(header.end(), data_order_.begin(), data_order_.end());
-  CheckpointWriter writer(PrefixOf(snapshot.step));
-  TROUPE_RETURN_IF_ERROR(writer.Add(kHeaderKey, Tensor::Vector(header)));
+  CheckpointWriter writer(PrefixOf(snapshot.step), disk_);
+  TROUPE_RETURN_IF_ERROR(writer.Add(kJobHeaderKey, Tensor::Vector(header)));
   for (const auto& [name, tensor] : snapshot.tensors)
     TROUPE_RETURN_IF_ERROR(writer.Add(name, tensor));
   TROUPE_RETURN_IF_ERROR(writer.Finish());
   saved_step_ = snapshot.step;
-  Prune();
   return absl::OkStatus();
 }
 
-// Checkpoints of later steps were skipped as damaged.
-void CheckpointFolder::Prune() const {
-  const std::vector<StepFile> files = ListFiles(folder_);
+absl::Status CheckpointFolder::Prune() const {
+  TROUPE_ASSIGN_OR_RETURN(const auto files, ListFiles(folder_, disk_));
   std::set<int64_t> kept;
+  int recent = 0;
   for (const int64_t step : NewestFirst(files)) {
-    if (step <= saved_step_ && std::ssize(kept) < keep_) kept.insert(step);
+    // Of later steps, only those that were found damaged are known to be spent.
+    if (step > saved_step_ ? !damaged_steps_.contains(step) : recent++ < keep_)
+      kept.insert(step);
   }
   for (const bool indexes : {true, false}) {
     for (const StepFile& file : files) {
-      if (kept.contains(file.step)) continue;
-      if (std::error_code unused; (file.suffix == kIndexSuffix) == indexes)
-        fs::remove(file.path, unused);
+      if (!kept.contains(file.step) && (file.suffix == kIndexSuffix) == indexes)
+        TROUPE_RETURN_IF_ERROR(disk_.Remove(file.path));
     }
   }
+  return absl::OkStatus();
 }
 
 absl::Status CheckpointFolder::StartWriting(
@@ -232,8 +292,9 @@ absl::Status CheckpointFolder::StartWriting(
         // Moved, so that its memory is freed when this thread ends.
         const Snapshot written = std::move(held);
         TROUPE_RETURN_IF_ERROR(check(written));
-        return Annotate(Write(written),
-                        absl::StrCat("cannot save step ", written.step));
+        TROUPE_RETURN_IF_ERROR(Annotate(
+            Write(written), absl::StrCat("cannot save step ", written.step)));
+        return Annotate(Prune(), "cannot remove old checkpoints");
       });
   return absl::OkStatus();
 }

@@ -7,11 +7,13 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
-#include "cluster/file_lock.h"
 #include "proto/job.pb.h"
 #include "runtime/core/tensor.h"
+#include "runtime/io/file_lock.h"
 #include "runtime/io/model.h"
 
 namespace troupe {
@@ -28,9 +30,10 @@ class CheckpointFolder {
  public:
   using Log = std::function<void(const std::string&)>;
 
-  // `rows` is the size of the training data.
+  // `rows` is the size of the training data. `model` must outlive the result.
   static absl::StatusOr<std::unique_ptr<CheckpointFolder>> Open(
-      const pb::Job& job, const Model& model, int64_t rows, Log log);
+      const pb::Job& job, const Model& model, int64_t rows, Log log,
+      const FileSystem& disk = FileSystem::Local());
   ~CheckpointFolder();  // Waits for a write.
 
   // The newest that is undamaged; nothing if there are none at all. One of
@@ -52,19 +55,25 @@ class CheckpointFolder {
   std::string PrefixOf(int64_t step) const;
 
  private:
-  CheckpointFolder() = default;
+  CheckpointFolder(const Model& model, const FileSystem& disk)
+      : model_(model), disk_(disk), folder_lock_(disk), file_lock_(disk) {}
 
   absl::Status Lock();
+  absl::Status CheckHeader(const Tensor& header, int64_t step) const;
   absl::StatusOr<Snapshot> Read(int64_t step) const;
   absl::Status Write(const Snapshot& snapshot);
-  void Prune() const;
+  absl::Status Prune() const;
 
+  const Model& model_;
+  const FileSystem& disk_;
   std::string folder_;
   int keep_ = 0;
   int64_t model_checksum_ = 0;
   std::vector<int64_t> data_order_;
   Log log_;
-  FileLock lock_;
+  FileLock folder_lock_;
+  FileLock file_lock_;
+  std::set<int64_t> damaged_steps_;
   int64_t saved_step_ = 0;
   std::future<absl::Status> writing_;
 };

@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "runtime/core/status.h"
+#include "runtime/io/file_system.h"
 #include "runtime/io/proto_file.h"
 
 namespace troupe {
@@ -115,12 +116,8 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
                            " is empty; a job names a model, a train step, a "
                            "batch_size and its epochs");
   TROUPE_RETURN_IF_ERROR(LocateInJobFile(path, CheckJobFields(job)));
-  std::error_code error;
-  const fs::path folder =
-      fs::weakly_canonical(fs::absolute(path, error).parent_path(), error);
-  if (error)
-    return InvalidArgument("cannot find the folder of ", path, ": ",
-                           error.message());
+  TROUPE_ASSIGN_OR_RETURN(const fs::path folder,
+                          FileSystem::Local().Canonical(ParentFolder(path)));
   for (const auto& [field, value] : PathsOf(job)) {
     absl::StatusOr<std::string> anchored = Anchored(folder, *value);
     if (!anchored.ok())

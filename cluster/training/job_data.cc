@@ -1,12 +1,11 @@
 #include "cluster/training/job_data.h"
 
-#include <glob.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_replace.h"
 #include "runtime/core/status.h"
 #include "runtime/io/array_file.h"
 #include "runtime/kernels/common/lossless_convert.h"
@@ -23,16 +22,23 @@ Shape WithoutOnes(Shape shape) {
   return shape;
 }
 
-// A folder that is there stands for itself, also if it is called "run [2]".
-std::string WithFolderEscaped(const std::string& pattern) {
-  std::filesystem::path folder = std::filesystem::path(pattern).parent_path();
-  for (std::error_code unused; folder.has_relative_path() &&
-                               !std::filesystem::is_directory(folder, unused);)
-    folder = folder.parent_path();
-  return absl::StrReplaceAll(
-             folder.string(),
-             {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}}) +
-         pattern.substr(folder.string().size());
+// The paths in `folder` that one part of a pattern names.
+absl::Status AddMatches(const std::filesystem::path& folder,
+                        const std::string& part, const FileSystem& disk,
+                        std::vector<std::string>& paths) {
+  if (part.find_first_of("*?[\\") == std::string::npos) {
+    TROUPE_ASSIGN_OR_RETURN(const FileKind kind,
+                            disk.KindOfEntry(folder / part));
+    if (kind != FileKind::kAbsent) paths.push_back(folder / part);
+    return absl::OkStatus();
+  }
+  TROUPE_ASSIGN_OR_RETURN(const auto names,
+                          disk.ListIfPresent(folder.empty() ? "." : folder));
+  for (const std::string& name : names) {
+    if (fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) == 0)
+      paths.push_back(folder / name);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -48,18 +54,25 @@ std::optional<Shape> FitRow(const Shape& row, const PartialShape& batch) {
   return fits ? std::optional(wanted.dims()) : std::nullopt;
 }
 
+// The C library's glob takes a listing that fails for one that has ended.
 absl::StatusOr<std::vector<std::string>> FilesMatching(
-    const std::string& pattern) {
-  if (std::error_code unused; std::filesystem::exists(pattern, unused) ||
-                              pattern.find_first_of("*?[") == std::string::npos)
-    return std::vector<std::string>{pattern};
-  glob_t found = {};
-  const absl::Cleanup free_found = [&found] { globfree(&found); };
-  if (glob(WithFolderEscaped(pattern).c_str(), GLOB_NOSORT, nullptr, &found) !=
-      0)
-    return NotFound("no file matches ", pattern);
-  std::vector<std::string> files(found.gl_pathv,
-                                 found.gl_pathv + found.gl_pathc);
+    const std::string& pattern, const FileSystem& disk) {
+  std::vector<std::string> files = {pattern};
+  if (pattern.find_first_of("*?[") == std::string::npos) return files;
+  // What is there stands for itself, also if it is called "run [2]".
+  std::filesystem::path there = pattern;
+  std::vector<std::string> parts;
+  for (; there.has_relative_path(); there = there.parent_path()) {
+    TROUPE_ASSIGN_OR_RETURN(const bool exists, disk.Exists(there));
+    if (exists) break;
+    parts.insert(parts.begin(), there.filename());
+  }
+  files = {there};
+  for (const std::string& part : parts) {
+    for (const std::string& folder : std::exchange(files, {}))
+      TROUPE_RETURN_IF_ERROR(AddMatches(folder, part, disk, files));
+  }
+  if (files.empty()) return NotFound("no file matches ", pattern);
   std::ranges::sort(files);
   return files;
 }

@@ -9,6 +9,7 @@
 #include "proto/job.pb.h"
 #include "runtime/core/dtype.h"
 #include "runtime/core/shape.h"
+#include "runtime/io/file_system.h"
 
 namespace troupe {
 
@@ -25,9 +26,10 @@ struct InputData {
 // may gain or lose dimensions of 1, or be flattened. `batch` is no scalar.
 std::optional<Shape> FitRow(const Shape& row, const PartialShape& batch);
 
-// The file of that name, or else those that match it, sorted.
+// The file of that name, or else those that match it, sorted. A folder on the
+// way that cannot be listed is an error.
 absl::StatusOr<std::vector<std::string>> FilesMatching(
-    const std::string& pattern);
+    const std::string& pattern, const FileSystem& disk = FileSystem::Local());
 
 // Finds an input's files, and checks that their rows suit a tensor of `dtype`
 // whose batches have `shape`. Of a large file only the header is read. Errors

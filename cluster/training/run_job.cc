@@ -10,7 +10,7 @@
 #include "cluster/training/job_state.h"
 #include "cluster/training/stall_watch.h"
 #include "runtime/io/event_file.h"
-#include "runtime/io/output_file.h"
+#include "runtime/io/model_swap.h"
 
 namespace troupe {
 namespace {
@@ -112,8 +112,8 @@ class Runner {
     // A folder that cannot be written should show now, and not after the
     // training.
     if (!job_.output().empty())
-      TROUPE_RETURN_IF_ERROR(BlameField(
-          "output", OutputFile(job_.output() + "/saved_model.pb").status()));
+      TROUPE_RETURN_IF_ERROR(
+          BlameField("output", PrepareForSavedModel(job_.output())));
     return absl::OkStatus();
   }
 

@@ -5,6 +5,7 @@
 #include "runtime/graph/tensor_proto.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/model_folder.h"
+#include "runtime/io/model_swap.h"
 
 namespace troupe {
 namespace {
@@ -69,6 +70,18 @@ void AddSaver(const std::vector<StateHolder>& holders,
       ":0");
 }
 
+// An empty `graph` stands for that of `model`.
+absl::Status WriteTrained(
+    const std::string& folder, const Model& model, const std::string& graph,
+    absl::FunctionRef<absl::Status(CheckpointWriter&)> add_variables) {
+  return ReplaceSavedModel(folder, [&](const std::string& draft) {
+    CheckpointWriter writer(VariablesPrefixIn(draft));
+    TROUPE_RETURN_IF_ERROR(add_variables(writer));
+    TROUPE_RETURN_IF_ERROR(writer.Finish());
+    return CompleteSavedModel(draft, model.folder, graph);
+  });
+}
+
 }  // namespace
 
 bool HasOwnSaver(const Model& model) {
@@ -77,11 +90,10 @@ bool HasOwnSaver(const Model& model) {
 
 absl::Status WriteWithOwnSaver(const JobGraph& graph, ClientSession& session,
                                const std::string& folder) {
-  CheckpointWriter writer(VariablesPrefixIn(folder));
-  TROUPE_RETURN_IF_ERROR(FetchSavedTensors(
-      *graph.local, graph.model.save_tensor, session, writer));
-  TROUPE_RETURN_IF_ERROR(writer.Finish());
-  return CompleteSavedModel(folder, graph.model.folder);
+  return WriteTrained(folder, graph.model, "", [&](CheckpointWriter& writer) {
+    return FetchSavedTensors(*graph.local, graph.model.save_tensor, session,
+                             writer);
+  });
 }
 
 absl::Status WriteWithNewSaver(const JobGraph& graph,
@@ -106,12 +118,13 @@ absl::Status WriteWithNewSaver(const JobGraph& graph,
     EncodeTensors(signature.inputs, *definition.mutable_inputs());
     EncodeTensors(signature.outputs, *definition.mutable_outputs());
   }
-  CheckpointWriter writer(VariablesPrefixIn(folder));
-  for (const auto& [key, value] : values)
-    TROUPE_RETURN_IF_ERROR(writer.Add(key, value));
-  TROUPE_RETURN_IF_ERROR(writer.Finish());
-  return CompleteSavedModel(folder, graph.model.folder,
-                            saved_model.SerializeAsString());
+  const auto add_values = [&](CheckpointWriter& writer) {
+    for (const auto& [key, value] : values)
+      TROUPE_RETURN_IF_ERROR(writer.Add(key, value));
+    return absl::OkStatus();
+  };
+  return WriteTrained(folder, graph.model, saved_model.SerializeAsString(),
+                      add_values);
 }
 
 }  // namespace troupe

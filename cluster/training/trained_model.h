@@ -14,8 +14,7 @@ namespace troupe {
 // Whether the output gets its variables by the model's own saver.
 bool HasOwnSaver(const Model& model);
 
-// Each writes a SavedModel to `folder`. Its graph comes last, so a new folder
-// is no model until it is whole.
+// Each writes a SavedModel to `folder`, as ReplaceSavedModel does.
 
 // A copy of the model, with what its saver finds in `session`.
 absl::Status WriteWithOwnSaver(const JobGraph& graph, ClientSession& session,

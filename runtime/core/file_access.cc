@@ -30,7 +30,8 @@ fs::path RealPath(const std::string& path) {
   if (error) return {};
   for (fs::path part = real; part.has_relative_path();
        part = part.parent_path()) {
-    if (fs::is_symlink(part, error)) return {};
+    const fs::file_status entry = fs::symlink_status(part, error);
+    if (fs::is_symlink(entry) || !fs::status_known(entry)) return {};
   }
   return real.has_filename() ? real : real.parent_path();
 }
@@ -43,19 +44,25 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
+absl::Status FileError(int error, const std::string& context) {
+  absl::Status status = absl::ErrnoToStatus(error, context);
+  if (error == ENOENT || !absl::IsNotFound(status)) return status;
+  return FailedPrecondition(status.message());
+}
+
 absl::StatusOr<Tensor> MapFile(const std::string& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return absl::ErrnoToStatus(errno, "cannot open " + path);
+  if (file < 0) return FileError(errno, "cannot open " + path);
   const absl::Cleanup close_file = [file] { close(file); };
   struct stat facts {};
-  if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode))
+  if (fstat(file, &facts) != 0) return FileError(errno, "cannot read " + path);
+  if (!S_ISREG(facts.st_mode))
     return InvalidArgument(path, " is not a regular file");
   const int64_t size = facts.st_size;
   if (size == 0) return Tensor::Allocate(DType::kUint8, {0});
   void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (bytes == MAP_FAILED)
-    return absl::ErrnoToStatus(errno, "cannot read " + path);
+  if (bytes == MAP_FAILED) return FileError(errno, "cannot read " + path);
   return Tensor::Borrow(DType::kUint8, {size}, bytes,
                         [bytes, size] { munmap(bytes, size); });
 }

@@ -12,6 +12,10 @@
 
 namespace troupe {
 
+// The status for a file operation's errno, which is OK for 0. Only a path that
+// does not exist is NOT_FOUND, so that no other failure is taken for that.
+absl::Status FileError(int error, const std::string& context);
+
 // A file's bytes as a uint8 vector, mapped rather than read. A missing file is
 // NOT_FOUND.
 absl::StatusOr<Tensor> MapFile(const std::string& path);

@@ -121,12 +121,67 @@ bool AddMember(zip_t* zip, const ZipMember& member) {
          zip_set_file_compression(zip, index, ZIP_CM_STORE, 0) == 0;
 }
 
-absl::Status WriteError(const std::string& path, zip_error_t* error) {
-  const std::string context = "cannot write " + path;
-  if (zip_error_system_type(error) == ZIP_ET_SYS &&
-      zip_error_code_system(error) != 0)
-    return absl::ErrnoToStatus(zip_error_code_system(error), context);
-  return InvalidArgument(context, ": ", zip_error_strerror(error));
+// Where libzip puts a new archive, in place of a file that it would open itself
+// and never sync.
+struct ZipSink {
+  static zip_int64_t Serve(void* self, void* data, zip_uint64_t length,
+                           zip_source_cmd_t command) {
+    ZipSink& sink = *static_cast<ZipSink*>(self);
+    OutputFile& file = sink.file;
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      case ZIP_SOURCE_STAT:  // Of the archive that was there, so of no bytes.
+        zip_stat_init(static_cast<zip_stat_t*>(data));
+        static_cast<zip_stat_t*>(data)->size = 0;
+        static_cast<zip_stat_t*>(data)->valid = ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      case ZIP_SOURCE_WRITE:
+        file.Append({static_cast<const char*>(data), length});
+        sink.size = std::max(sink.size, file.position());
+        if (file.status().ok()) return static_cast<zip_int64_t>(length);
+        zip_error_set(&sink.error, ZIP_ER_WRITE, 0);
+        return -1;
+      case ZIP_SOURCE_SEEK_WRITE: {
+        const zip_int64_t position = zip_source_seek_compute_offset(
+            file.position(), sink.size, data, length, &sink.error);
+        if (position < 0) return -1;
+        file.Seek(position);
+        return 0;
+      }
+      case ZIP_SOURCE_TELL_WRITE:
+        return file.position();
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&sink.error, data, length);
+      default:  // There is nothing to read, and the caller commits the file.
+        return 0;
+    }
+  }
+
+  OutputFile file;
+  int64_t size = 0;
+  zip_error_t error = {};
+};
+
+// An error is libzip's word, and the sink's file may know the cause.
+absl::Status FillZip(const std::vector<ZipMember>& members, ZipSink& sink) {
+  zip_source_t* source =
+      zip_source_function_create(&ZipSink::Serve, &sink, &sink.error);
+  zip_t* zip = source == nullptr
+                   ? nullptr
+                   : zip_open_from_source(source, ZIP_CREATE | ZIP_TRUNCATE,
+                                          &sink.error);
+  if (zip == nullptr) {
+    zip_source_free(source);
+    return ResourceExhausted("out of memory for the zip archive");
+  }
+  const auto add = [zip](const ZipMember& member) {
+    return AddMember(zip, member);
+  };
+  if (std::ranges::all_of(members, add) && zip_close(zip) == 0)
+    return absl::OkStatus();
+  const Zip unfinished(zip, zip_discard);
+  return InvalidArgument(zip_strerror(zip));
 }
 
 }  // namespace
@@ -218,28 +273,18 @@ absl::StatusOr<Tensor> Unzip(absl::string_view file,
 }
 
 absl::Status WriteZip(const std::string& path,
-                      const std::vector<ZipMember>& members) {
-  // libzip writes no file for an archive without members.
+                      const std::vector<ZipMember>& members,
+                      const FileSystem& disk) {
+  // libzip writes nothing for an archive without members.
   if (members.empty())
     return WriteFile(
-        path, {kZipEnd, std::string(kZipEndBytes - kZipEnd.size(), '\0')});
-  // libzip would make no folder, and would wait for ever at a named pipe.
-  TROUPE_RETURN_IF_ERROR(OutputFile(path).status());
-  int code = 0;
-  zip_t* zip = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code);
-  if (zip == nullptr) {
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    const absl::Cleanup free_error = [&error] { zip_error_fini(&error); };
-    return WriteError(path, &error);
-  }
-  const auto add = [zip](const ZipMember& member) {
-    return AddMember(zip, member);
-  };
-  if (std::ranges::all_of(members, add) && zip_close(zip) == 0)
-    return absl::OkStatus();
-  const Zip unfinished(zip, zip_discard);
-  return WriteError(path, zip_get_error(zip));
+        path, {kZipEnd, std::string(kZipEndBytes - kZipEnd.size(), '\0')},
+        disk);
+  ZipSink sink = {OutputFile(path, disk)};
+  const absl::Status filled = FillZip(members, sink);
+  TROUPE_RETURN_IF_ERROR(sink.file.status());
+  TROUPE_RETURN_IF_ERROR(Annotate(filled, "cannot write " + path));
+  return sink.file.Commit();
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/core/tensor.h"
+#include "runtime/io/file_system.h"
 
 namespace troupe {
 
@@ -29,9 +30,10 @@ absl::StatusOr<Tensor> UnzipStart(absl::string_view file,
 // A member's name, and its bytes in pieces.
 using ZipMember = std::pair<std::string, std::vector<absl::string_view>>;
 
-// Stores the members without compression.
+// Stores the members without compression, in an OutputFile.
 absl::Status WriteZip(const std::string& path,
-                      const std::vector<ZipMember>& members);
+                      const std::vector<ZipMember>& members,
+                      const FileSystem& disk = FileSystem::Local());
 
 }  // namespace troupe
 

@@ -161,14 +161,15 @@ absl::StatusOr<std::vector<std::string>> ListArrays(const std::string& path) {
   return Naming(path, ArrayNames(file));
 }
 
-absl::Status WriteNpy(const std::string& path, const Tensor& array) {
+absl::Status WriteNpy(const std::string& path, const Tensor& array,
+                      const FileSystem& disk) {
   TROUPE_ASSIGN_OR_RETURN(const EncodedNpy npy, Naming(path, EncodeNpy(array)));
-  return WriteFile(path, {npy.header, BytesOf(npy.body)});
+  return WriteFile(path, {npy.header, BytesOf(npy.body)}, disk);
 }
 
-absl::Status WriteNpz(
-    const std::string& path,
-    const std::vector<std::pair<std::string, Tensor>>& arrays) {
+absl::Status WriteNpz(const std::string& path,
+                      const std::vector<std::pair<std::string, Tensor>>& arrays,
+                      const FileSystem& disk) {
   std::vector<EncodedNpy> encoded;
   encoded.reserve(arrays.size());  // The members view its elements.
   std::vector<ZipMember> members;
@@ -180,7 +181,7 @@ absl::Status WriteNpz(
     members.push_back(
         {name + kMemberSuffix, {kept.header, BytesOf(kept.body)}});
   }
-  return WriteZip(path, members);
+  return WriteZip(path, members, disk);
 }
 
 }  // namespace troupe

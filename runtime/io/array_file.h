@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "runtime/core/tensor.h"
 #include "runtime/io/array_layout.h"
+#include "runtime/io/file_system.h"
 
 namespace troupe {
 
@@ -31,10 +32,11 @@ absl::StatusOr<std::vector<std::string>> ListArrays(const std::string& path);
 // Both replace the file at once, or else leave it as it was. Strings are stored
 // as NumPy's fixed-width bytes, which lose their trailing nulls. Types that
 // NumPy lacks are UNIMPLEMENTED, except that bfloat16 is stored as float32.
-absl::Status WriteNpy(const std::string& path, const Tensor& array);
-absl::Status WriteNpz(
-    const std::string& path,
-    const std::vector<std::pair<std::string, Tensor>>& arrays);
+absl::Status WriteNpy(const std::string& path, const Tensor& array,
+                      const FileSystem& disk = FileSystem::Local());
+absl::Status WriteNpz(const std::string& path,
+                      const std::vector<std::pair<std::string, Tensor>>& arrays,
+                      const FileSystem& disk = FileSystem::Local());
 
 }  // namespace troupe
 

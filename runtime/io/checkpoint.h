@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "runtime/core/allocator.h"
 #include "runtime/core/file_access.h"
+#include "runtime/io/file_system.h"
 #include "runtime/io/tensor_slice.h"
 
 namespace troupe {
@@ -63,12 +64,16 @@ class CheckpointReader {
   std::vector<absl::StatusOr<Tensor>> shards_;
 };
 
-// Writes a checkpoint of one shard, making missing folders. Nothing that has
-// its names is touched until Finish has put all of it on disk.
+// Writes a checkpoint of one shard, making missing folders. After a kill or an
+// error at any moment, the prefix holds what it held before or the new
+// checkpoint, whole.
 class CheckpointWriter {
  public:
   explicit CheckpointWriter(const std::string& prefix,
-                            const FileAccess& files = FileAccess());
+                            const FileSystem& disk = FileSystem::Local());
+  // `files` must outlive this.
+  CheckpointWriter(std::string prefix, const FileAccess& files,
+                   const FileSystem& disk = FileSystem::Local());
   ~CheckpointWriter();
 
   // After one error, every call returns it. Resources and variants are
@@ -79,13 +84,15 @@ class CheckpointWriter {
   absl::Status Finish();
 
  private:
-  absl::Status Open(const std::string& prefix, const FileAccess& files);
+  absl::Status Open();
   absl::Status Write(const std::string& name, const TensorSlice& slice,
                      const Tensor& tensor);
 
+  const std::string prefix_;
+  const FileAccess& files_;
+  const FileSystem& disk_;
   std::unique_ptr<CheckpointIndex> index_;
   std::unique_ptr<OutputFile> data_file_;
-  std::unique_ptr<OutputFile> index_file_;
   absl::Status status_;
 };
 
@@ -95,11 +102,13 @@ struct MergeOptions {
 };
 
 // Makes one checkpoint of several by moving their data files, so all must be on
-// one file system. The sources are gone afterwards.
+// one file system. The sources are gone afterwards, but stay whole until the
+// destination is. That is replaced as CheckpointWriter replaces one.
 absl::Status MergeCheckpoints(const std::vector<std::string>& sources,
                               const std::string& destination,
                               const MergeOptions& options = {},
-                              const FileAccess& files = FileAccess());
+                              const FileAccess& files = FileAccess(),
+                              const FileSystem& disk = FileSystem::Local());
 
 }  // namespace troupe
 

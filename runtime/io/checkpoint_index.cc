@@ -3,7 +3,10 @@
 #include <bit>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "runtime/core/status.h"
 #include "runtime/graph/tensor_proto.h"
 #include "runtime/io/sorted_table.h"
@@ -137,6 +140,19 @@ std::string IndexFileName(const std::string& prefix) {
 
 std::string DataFileName(const std::string& prefix, int shard, int num_shards) {
   return absl::StrFormat("%s.data-%05d-of-%05d", prefix, shard, num_shards);
+}
+
+int ShardsOfDataFile(const std::string& path, const std::string& prefix) {
+  const std::pair<absl::string_view, absl::string_view> numbers =
+      absl::StrSplit(absl::StripPrefix(path, prefix + ".data-"), "-of-");
+  int shard = 0;
+  int num_shards = 0;
+  return absl::SimpleAtoi(numbers.first, &shard) &&
+                 absl::SimpleAtoi(numbers.second, &num_shards) && shard >= 0 &&
+                 shard < num_shards &&
+                 path == DataFileName(prefix, shard, num_shards)
+             ? num_shards
+             : 0;
 }
 
 Shape ShapeOf(const pb::BundleEntry& entry) {

@@ -33,6 +33,9 @@ struct CheckpointIndex {
 std::string IndexFileName(const std::string& prefix);
 std::string DataFileName(const std::string& prefix, int shard, int num_shards);
 
+// The number of shards in `path`, or 0 unless it is a DataFileName of `prefix`.
+int ShardsOfDataFile(const std::string& path, const std::string& prefix);
+
 Shape ShapeOf(const pb::BundleEntry& entry);
 TensorSlice DecodeSlice(const pb::TensorSlice& proto, const Shape& full_shape);
 void EncodeSlice(const TensorSlice& slice, pb::TensorSlice& proto);

@@ -1,6 +1,6 @@
 #include <google/protobuf/io/coded_stream.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
@@ -8,6 +8,7 @@
 #include "runtime/graph/tensor_proto.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/checkpoint_index.h"
+#include "runtime/io/checkpoint_install.h"
 #include "runtime/io/crc32c.h"
 #include "runtime/io/output_file.h"
 
@@ -45,55 +46,76 @@ pb::BundleEntry MakeEntry(DType dtype, const Shape& shape) {
   return entry;
 }
 
-// What merging will do, worked out before any file changes. Paths are resolved.
-struct MergePlan {
-  CheckpointIndex index{.num_shards = 0};
-  std::vector<std::string> index_files;
-  std::vector<std::string> data_files;  // By their new shard numbers.
-};
+const FileAccess& AnyFiles() {
+  static const FileAccess* const kAny = new FileAccess;
+  return *kAny;
+}
 
 absl::Status AddSource(const std::string& prefix, CheckpointIndex source,
-                       const FileAccess& files, MergePlan& plan) {
-  TROUPE_ASSIGN_OR_RETURN(plan.index_files.emplace_back(),
-                          files.Resolve(IndexFileName(prefix)));
+                       const FileAccess& files, const FileSystem& disk,
+                       CheckpointDraft& merged) {
+  int used_shards = 1;
+  for (auto& [key, entry] : source.entries) {
+    const int shard = entry.slices().empty() ? entry.shard_id() : 0;
+    used_shards = std::max(used_shards, shard + 1);
+    entry.set_shard_id(merged.index.num_shards + shard);
+    TROUPE_RETURN_IF_ERROR(
+        Annotate(merged.index.Add(key, entry), "cannot merge " + prefix));
+  }
   for (int shard = 0; shard < source.num_shards; ++shard) {
     TROUPE_ASSIGN_OR_RETURN(
         const std::string path,
         files.Resolve(DataFileName(prefix, shard, source.num_shards)));
-    if (access(path.c_str(), F_OK) != 0) return DataLoss(path, " is missing");
-    plan.data_files.push_back(path);
+    TROUPE_ASSIGN_OR_RETURN(const bool exists, disk.Exists(path));
+    // A save that was cut short may leave an index with shards to spare.
+    if (!exists && shard >= used_shards) break;
+    if (!exists) return DataLoss(path, " is missing");
+    merged.data_files.push_back(path);
   }
-  for (auto& [key, entry] : source.entries) {
-    const int shard = entry.slices().empty() ? entry.shard_id() : 0;
-    entry.set_shard_id(plan.index.num_shards + shard);
-    TROUPE_RETURN_IF_ERROR(
-        Annotate(plan.index.Add(key, entry), "cannot merge " + prefix));
-  }
-  plan.index.num_shards += source.num_shards;
-  if (plan.index.num_shards <= CheckpointIndex::kMaxShards)
+  merged.index.num_shards = static_cast<int>(merged.data_files.size());
+  if (merged.index.num_shards <= CheckpointIndex::kMaxShards)
     return absl::OkStatus();
   return InvalidArgument("a checkpoint may have at most ",
                          CheckpointIndex::kMaxShards, " shards");
 }
 
+// The folder of an index, without links, and its name.
+absl::StatusOr<std::filesystem::path> PlaceOfIndex(const std::string& prefix,
+                                                   const FileAccess& files,
+                                                   const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const std::filesystem::path path,
+                          files.Resolve(IndexFileName(prefix)));
+  TROUPE_ASSIGN_OR_RETURN(const std::string folder,
+                          disk.Canonical(ParentFolder(path)));
+  return folder / path.filename();
+}
+
+absl::Status RemoveIfEmpty(const std::string& folder, const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const auto names, disk.ListIfPresent(folder));
+  return names.empty() ? disk.Remove(folder) : absl::OkStatus();
+}
+
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(const std::string& prefix,
-                                   const FileAccess& files)
-    : index_(std::make_unique<CheckpointIndex>()) {
-  status_ = Open(prefix, files);
+                                   const FileSystem& disk)
+    : CheckpointWriter(prefix, AnyFiles(), disk) {}
+
+CheckpointWriter::CheckpointWriter(std::string prefix, const FileAccess& files,
+                                   const FileSystem& disk)
+    : prefix_(std::move(prefix)),
+      files_(files),
+      disk_(disk),
+      index_(std::make_unique<CheckpointIndex>()) {
+  status_ = Open();
 }
 
 CheckpointWriter::~CheckpointWriter() = default;
 
-absl::Status CheckpointWriter::Open(const std::string& prefix,
-                                    const FileAccess& files) {
+absl::Status CheckpointWriter::Open() {
   TROUPE_ASSIGN_OR_RETURN(const std::string data,
-                          files.Resolve(DataFileName(prefix, 0, 1)));
-  TROUPE_ASSIGN_OR_RETURN(const std::string index,
-                          files.Resolve(IndexFileName(prefix)));
-  data_file_ = std::make_unique<OutputFile>(data);
-  index_file_ = std::make_unique<OutputFile>(index);
+                          files_.Resolve(DataFileName(prefix_, 0, 1)));
+  data_file_ = std::make_unique<OutputFile>(data, disk_);
   return data_file_->status();
 }
 
@@ -130,20 +152,20 @@ absl::Status CheckpointWriter::Write(const std::string& name,
     TROUPE_RETURN_IF_ERROR(index_->Add(name, whole));
   }
   pb::BundleEntry entry = MakeEntry(tensor.dtype(), tensor.shape());
-  entry.set_offset(data_file_->size());
+  entry.set_offset(data_file_->position());
   entry.set_crc32c(AppendElements(tensor, *data_file_));
-  entry.set_size(data_file_->size() - entry.offset());
+  entry.set_size(data_file_->position() - entry.offset());
   TROUPE_RETURN_IF_ERROR(data_file_->status());
   return index_->Add(slice.IsWhole() ? name : SliceKey(name, slice), entry);
 }
 
 absl::Status CheckpointWriter::Finish() {
   TROUPE_RETURN_IF_ERROR(status_);
-  index_file_->Append(index_->Serialize());
-  // Neither file takes its name until both are on disk, and the index is last.
-  status_ = index_file_->Sync();
-  if (status_.ok()) status_ = data_file_->Commit();
-  if (status_.ok()) status_ = index_file_->Commit();
+  status_ = data_file_->Finish();
+  if (status_.ok())
+    status_ =
+        InstallCheckpoint({std::move(*index_), {data_file_->temporary_path()}},
+                          prefix_, files_, disk_);
   TROUPE_RETURN_IF_ERROR(status_);
   status_ = FailedPrecondition("the checkpoint is already finished");
   return absl::OkStatus();
@@ -152,8 +174,10 @@ absl::Status CheckpointWriter::Finish() {
 absl::Status MergeCheckpoints(const std::vector<std::string>& sources,
                               const std::string& destination,
                               const MergeOptions& options,
-                              const FileAccess& files) {
-  MergePlan plan;
+                              const FileAccess& files, const FileSystem& disk) {
+  CheckpointDraft merged = {.index = {.num_shards = 0}, .borrows_files = true};
+  // Each source's prefix, and the place of its index.
+  std::vector<std::pair<std::string, std::filesystem::path>> found;
   for (const std::string& prefix : sources) {
     absl::StatusOr<CheckpointIndex> source =
         CheckpointIndex::Read(prefix, files);
@@ -161,32 +185,24 @@ absl::Status MergeCheckpoints(const std::vector<std::string>& sources,
     if (absl::IsNotFound(source.status()))
       return InvalidArgument(source.status().message());
     TROUPE_RETURN_IF_ERROR(source.status());
-    TROUPE_RETURN_IF_ERROR(AddSource(prefix, *std::move(source), files, plan));
+    TROUPE_RETURN_IF_ERROR(
+        AddSource(prefix, *std::move(source), files, disk, merged));
+    TROUPE_ASSIGN_OR_RETURN(found.emplace_back(prefix, "").second,
+                            PlaceOfIndex(prefix, files, disk));
   }
-  const int num_shards = plan.index.num_shards;
-  if (num_shards == 0)
+  if (found.empty())
     return InvalidArgument("there is no checkpoint to merge into ",
                            destination);
-  std::vector<std::string> targets(num_shards);
-  for (int shard = 0; shard < num_shards; ++shard) {
-    TROUPE_ASSIGN_OR_RETURN(
-        targets[shard],
-        files.Resolve(DataFileName(destination, shard, num_shards)));
-  }
-  TROUPE_ASSIGN_OR_RETURN(const std::string index_path,
-                          files.Resolve(IndexFileName(destination)));
-
-  OutputFile index_file(index_path);
-  index_file.Append(plan.index.Serialize());
-  TROUPE_RETURN_IF_ERROR(index_file.Sync());
-  for (int shard = 0; shard < num_shards; ++shard)
-    TROUPE_RETURN_IF_ERROR(RenameFile(plan.data_files[shard], targets[shard]));
-  TROUPE_RETURN_IF_ERROR(index_file.Commit());
-  for (const std::filesystem::path source : plan.index_files) {
-    std::error_code error;
-    if (!std::filesystem::equivalent(source, index_path, error))
-      unlink(source.c_str());
-    if (options.remove_empty_folders) rmdir(source.parent_path().c_str());
+  TROUPE_RETURN_IF_ERROR(
+      InstallCheckpoint(std::move(merged), destination, files, disk));
+  TROUPE_ASSIGN_OR_RETURN(const std::filesystem::path kept,
+                          PlaceOfIndex(destination, files, disk));
+  for (const auto& [prefix, index] : found) {
+    if (index == kept) continue;
+    TROUPE_RETURN_IF_ERROR(disk.Remove(index));
+    // As in TensorFlow, a folder that cannot be removed does not fail the op.
+    if (options.remove_empty_folders && ParentFolder(prefix) != ".")
+      disk.WarnIfFailed(RemoveIfEmpty(index.parent_path(), disk));
   }
   return absl::OkStatus();
 }

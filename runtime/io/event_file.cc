@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <chrono>
 #include <filesystem>
 
@@ -11,7 +10,6 @@
 #include "proto/event.pb.h"
 #include "runtime/core/status.h"
 #include "runtime/io/crc32c.h"
-#include "runtime/io/output_file.h"
 
 namespace troupe {
 namespace {
@@ -27,23 +25,24 @@ pb::Event EventNow() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<EventWriter>> EventWriter::Create(
-    const std::string& folder) {
+    const std::string& folder, const FileSystem& disk) {
   pb::Event first = EventNow();
   first.set_file_version("brain.Event:2");
   // TensorBoard reads files in the order of their names.
   const std::string path = std::filesystem::path(folder) /
                            absl::StrFormat("events.out.tfevents.%.6f.%d",
                                            first.wall_time(), getpid());
-  TROUPE_RETURN_IF_ERROR(MakeFolderFor(path));
-  const int descriptor =
-      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot write " + path);
-  std::unique_ptr<EventWriter> writer(new EventWriter(path, descriptor));
+  TROUPE_RETURN_IF_ERROR(disk.MakeFolder(ParentFolder(path)));
+  TROUPE_ASSIGN_OR_RETURN(
+      std::unique_ptr<OpenFile> file,
+      OpenFile::Open(disk, path, O_WRONLY | O_CREAT | O_APPEND));
+  std::unique_ptr<EventWriter> writer(
+      new EventWriter(disk, path, std::move(file)));
   TROUPE_RETURN_IF_ERROR(writer->WriteRecord(first.SerializeAsString()));
   return writer;
 }
 
-EventWriter::~EventWriter() { close(descriptor_); }
+EventWriter::~EventWriter() { disk_.WarnIfFailed(file_->Sync()); }
 
 absl::Status EventWriter::WriteScalars(
     int64_t step, const std::vector<std::pair<std::string, float>>& scalars) {
@@ -61,10 +60,8 @@ absl::Status EventWriter::WriteRecord(const std::string& payload) {
   const auto checked = [](absl::string_view bytes) {
     return absl::StrCat(bytes, BytesOfValue(Crc32c().Add(bytes).Masked()));
   };
-  const std::string record =
-      checked(BytesOfValue(uint64_t{payload.size()})) + checked(payload);
-  if (WriteFully(descriptor_, record)) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot write " + path_);
+  return file_->Write(checked(BytesOfValue(uint64_t{payload.size()})) +
+                      checked(payload));
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "runtime/io/file_system.h"
 
 namespace troupe {
 
@@ -17,11 +18,11 @@ class EventWriter {
   // Starts a new file in `folder`, which is made if it is missing. TensorBoard
   // reads a folder's files as one run, so a resumed job continues its curves.
   static absl::StatusOr<std::unique_ptr<EventWriter>> Create(
-      const std::string& folder);
+      const std::string& folder, const FileSystem& disk = FileSystem::Local());
 
   EventWriter(const EventWriter&) = delete;
   EventWriter& operator=(const EventWriter&) = delete;
-  ~EventWriter();
+  ~EventWriter();  // Puts the file on disk, or warns that it cannot.
 
   // Appends values by their tags, in one write that readers see at once.
   absl::Status WriteScalars(
@@ -30,13 +31,15 @@ class EventWriter {
   const std::string& path() const { return path_; }
 
  private:
-  EventWriter(std::string path, int descriptor)
-      : path_(std::move(path)), descriptor_(descriptor) {}
+  EventWriter(const FileSystem& disk, std::string path,
+              std::unique_ptr<OpenFile> file)
+      : disk_(disk), path_(std::move(path)), file_(std::move(file)) {}
 
   absl::Status WriteRecord(const std::string& payload);
 
+  const FileSystem& disk_;
   std::string path_;
-  int descriptor_;
+  std::unique_ptr<OpenFile> file_;
 };
 
 }  // namespace troupe

@@ -23,11 +23,6 @@ namespace fs = std::filesystem;
 constexpr char kInitSignature[] = "__saved_model_init_op";
 constexpr char kTrainSignature[] = "__saved_model_train_op";
 
-bool Exists(const fs::path& path) {
-  std::error_code error;
-  return fs::exists(path, error);
-}
-
 absl::Status KerasFileError(const std::string& path) {
   return InvalidArgument(
       path,
@@ -45,19 +40,24 @@ absl::Status CheckpointError(const std::string& path) {
       "\"folder\")");
 }
 
-absl::Status WhyNoModelIn(const std::string& folder) {
-  std::error_code error;
-  if (const fs::path parent = fs::canonical(folder, error).parent_path();
-      !error && !GraphFileIn(parent).empty() &&
-      Exists(fs::path(folder) / "variables.index"))
+// Whether a folder near the one that was named holds a model. It serves only a
+// hint in an error, so one that cannot be searched holds none.
+bool SeemsToHoldModel(const std::string& folder, const FileSystem& disk) {
+  return !GraphFileIn(folder, disk).value_or("").empty();
+}
+
+absl::Status WhyNoModelIn(const std::string& folder, const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const auto names, disk.List(folder));
+  TROUPE_ASSIGN_OR_RETURN(const std::string real, disk.Canonical(folder));
+  if (std::ranges::count(names, "variables.index") > 0 &&
+      SeemsToHoldModel(ParentFolder(real), disk))
     return NotFound(folder, " holds only variables; did you mean ",
-                    parent.string(), "?");
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const fs::path& path = entry->path();
-    if (path.filename() == "model.weights.h5") return KerasFileError(folder);
+                    ParentFolder(real), "?");
+  for (const std::string& name : names) {
+    const fs::path path = fs::path(folder) / name;
+    if (name == "model.weights.h5") return KerasFileError(folder);
     if (path.extension() == ".index") return CheckpointError(folder);
-    if (!GraphFileIn(path).empty()) {
+    if (SeemsToHoldModel(path, disk)) {
       return NotFound(folder, " has no saved_model.pb; did you mean ",
                       path.string(), "?");
     }
@@ -65,12 +65,16 @@ absl::Status WhyNoModelIn(const std::string& folder) {
   return NotFound(folder, " is not a SavedModel: it has no saved_model.pb");
 }
 
-absl::StatusOr<Model> ReadGraphDef(const std::string& path) {
+absl::StatusOr<Model> ReadGraphDef(const std::string& path,
+                                   const FileSystem& disk) {
   const std::string extension =
       absl::AsciiStrToLower(fs::path(path).extension().string());
-  if (!Exists(path) && Exists(path + ".index")) return CheckpointError(path);
-  if (!Exists(path))
+  TROUPE_ASSIGN_OR_RETURN(const bool exists, disk.Exists(path));
+  if (!exists) {
+    TROUPE_ASSIGN_OR_RETURN(const bool is_prefix, disk.Exists(path + ".index"));
+    if (is_prefix) return CheckpointError(path);
     return NotFound("cannot open ", path, ": No such file or directory");
+  }
   if (extension == ".keras" || extension == ".h5") return KerasFileError(path);
   if (extension == ".index" || extension == ".meta" || extension == ".ckpt" ||
       extension.starts_with(".data-")) {
@@ -87,7 +91,7 @@ absl::StatusOr<Model> ReadGraphDef(const std::string& path) {
   if (absl::StartsWith(bytes, "\x89HDF")) return KerasFileError(path);
   if (IsZip(bytes) || IsGzip(bytes))
     return InvalidArgument(path, " is an archive; unpack it first");
-  Model model;
+  Model model = {.graph_file = path};
   TROUPE_RETURN_IF_ERROR(
       ReadProto(path, *model.meta_graph.mutable_graph_def()));
   if (model.meta_graph.graph_def().node().empty())
@@ -170,9 +174,11 @@ absl::StatusOr<std::string> FindInitOp(const pb::MetaGraphDef& meta_graph) {
   return "";
 }
 
-absl::Status FindAssets(Model& model) {
-  auto defs = model.meta_graph.asset_file_def();
-  const auto& collections = model.meta_graph.collection_def();
+// Their paths are relative to the folder "assets".
+absl::StatusOr<std::vector<Asset>> AssetsOf(
+    const pb::MetaGraphDef& meta_graph) {
+  auto defs = meta_graph.asset_file_def();
+  const auto& collections = meta_graph.collection_def();
   const auto old = collections.find("saved_model_assets");
   if (defs.empty() && old != collections.end()) {
     for (const auto& packed : old->second.any_list().value()) {
@@ -180,6 +186,7 @@ absl::Status FindAssets(Model& model) {
         return InvalidArgument("the list of assets is damaged");
     }
   }
+  std::vector<Asset> assets;
   for (const pb::AssetFileDef& def : defs) {
     const fs::path name =
         fs::path(def.filename()).relative_path().lexically_normal();
@@ -187,10 +194,33 @@ absl::Status FindAssets(Model& model) {
       return InvalidArgument("asset '", def.filename(),
                              "' is not within the model's assets folder");
     }
-    model.assets.push_back(
-        {def.tensor_info().name(), fs::path(model.folder) / "assets" / name});
+    assets.push_back({def.tensor_info().name(), name});
   }
-  return absl::OkStatus();
+  return assets;
+}
+
+// TensorFlow 2 gives a model a saver even if it has nothing to save.
+bool HasStateToRestore(const Model& model) {
+  return !model.restore_op.empty() &&
+         std::ranges::any_of(
+             model.meta_graph.graph_def().node(), [](const pb::NodeDef& node) {
+               const std::string& op = node.op();
+               return op == "VarHandleOp" || op == "Variable" ||
+                      op == "VariableV2" || op.starts_with("Mutable");
+             });
+}
+
+absl::Status FindVariables(Model& model, IfVariablesLost if_lost,
+                           const FileSystem& disk) {
+  const std::string prefix = VariablesPrefixIn(model.folder);
+  TROUPE_ASSIGN_OR_RETURN(const bool exists, disk.Exists(prefix + ".index"));
+  if (exists) model.variables_prefix = prefix;
+  if (exists || if_lost == IfVariablesLost::kReadGraph ||
+      !HasStateToRestore(model))
+    return absl::OkStatus();
+  return NotFound("the model has lost its variables: ", prefix,
+                  ".index is missing; copy the whole of the model's folder, or "
+                  "export it again");
 }
 
 absl::StatusOr<Model> DecodeModel(pb::SavedModel& saved, const fs::path& folder,
@@ -206,8 +236,6 @@ absl::StatusOr<Model> DecodeModel(pb::SavedModel& saved, const fs::path& folder,
     TROUPE_ASSIGN_OR_RETURN(signature.inputs, DecodeTensors(def.inputs()));
     TROUPE_ASSIGN_OR_RETURN(signature.outputs, DecodeTensors(def.outputs()));
   }
-  const std::string prefix = VariablesPrefixIn(folder);
-  if (Exists(prefix + ".index")) model.variables_prefix = prefix;
   const pb::SaverDef& saver = model.meta_graph.saver_def();
   model.restore_op =
       std::string(TensorName::Parse(saver.restore_op_name()).node);
@@ -215,43 +243,62 @@ absl::StatusOr<Model> DecodeModel(pb::SavedModel& saved, const fs::path& folder,
   model.filename_tensor = saver.filename_tensor_name();
   TROUPE_ASSIGN_OR_RETURN(const std::string init, FindInitOp(model.meta_graph));
   model.init_op = std::string(TensorName::Parse(init).node);
-  TROUPE_RETURN_IF_ERROR(FindAssets(model));
+  TROUPE_ASSIGN_OR_RETURN(model.assets, AssetsOf(model.meta_graph));
+  for (Asset& asset : model.assets) asset.path = folder / "assets" / asset.path;
   return model;
 }
 
 absl::StatusOr<Model> ReadSavedModel(const fs::path& file,
-                                     const std::vector<std::string>& tags) {
+                                     const std::vector<std::string>& tags,
+                                     IfVariablesLost if_lost,
+                                     const FileSystem& disk) {
   pb::SavedModel saved;
   absl::Status status = ReadProto(file, saved);
   if (status.ok() && saved.meta_graphs().empty())
     status = InvalidArgument(file.string(), " holds no meta graph");
   TROUPE_RETURN_IF_ERROR(status);
-  std::error_code error;
-  const fs::path folder =
-      fs::canonical(fs::absolute(file, error).parent_path(), error);
-  if (error) return absl::ErrnoToStatus(error.value(), file.string());
+  TROUPE_ASSIGN_OR_RETURN(const fs::path folder,
+                          disk.Canonical(ParentFolder(file)));
   absl::StatusOr<Model> model = DecodeModel(saved, folder, tags);
   if (!model.ok()) return Annotate(model.status(), file.string());
+  model->graph_file = folder / file.filename();
+  TROUPE_RETURN_IF_ERROR(FindVariables(*model, if_lost, disk));
   return model;
 }
 
 }  // namespace
 
 absl::StatusOr<Model> ReadModel(const std::string& path,
-                                const std::vector<std::string>& tags) {
-  if (std::error_code unused; fs::is_directory(path, unused)) {
-    const fs::path file = GraphFileIn(path);
-    if (file.empty()) return WhyNoModelIn(path);
-    return ReadSavedModel(file, tags);
+                                const std::vector<std::string>& tags,
+                                IfVariablesLost if_lost,
+                                const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const FileKind kind, disk.KindOf(path));
+  if (kind == FileKind::kFolder) {
+    TROUPE_ASSIGN_OR_RETURN(const std::string file, GraphFileIn(path, disk));
+    if (file.empty()) return WhyNoModelIn(path, disk);
+    return ReadSavedModel(file, tags, if_lost, disk);
   }
-  if (!IsNamedAsSavedModel(path)) return ReadGraphDef(path);
-  absl::StatusOr<Model> model = ReadSavedModel(path, tags);
+  if (!IsNamedAsSavedModel(path)) return ReadGraphDef(path, disk);
+  absl::StatusOr<Model> model = ReadSavedModel(path, tags, if_lost, disk);
   if (absl::IsInvalidArgument(model.status())) {
     // People give this name to frozen graphs too.
-    if (absl::StatusOr<Model> graph = ReadGraphDef(path); graph.ok())
+    if (absl::StatusOr<Model> graph = ReadGraphDef(path, disk); graph.ok())
       return graph;
   }
   return model;
+}
+
+absl::StatusOr<std::set<std::string>> AssetsNamedIn(
+    const std::string& graph_file) {
+  pb::SavedModel saved;
+  TROUPE_RETURN_IF_ERROR(ReadProto(graph_file, saved));
+  std::set<std::string> paths;
+  for (const pb::MetaGraphDef& meta_graph : saved.meta_graphs()) {
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<Asset> assets,
+                            AssetsOf(meta_graph));
+    for (const Asset& asset : assets) paths.insert(asset.path);
+  }
+  return paths;
 }
 
 }  // namespace troupe

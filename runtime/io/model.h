@@ -2,11 +2,13 @@
 #define TROUPE_RUNTIME_IO_MODEL_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "proto/saved_model.pb.h"
+#include "runtime/io/file_system.h"
 #include "runtime/io/signature.h"
 
 namespace troupe {
@@ -23,6 +25,7 @@ struct Asset {
 struct Model {
   pb::MetaGraphDef meta_graph;
   std::map<std::string, Signature> signatures;
+  std::string graph_file;
   std::string folder;  // Absolute.
   std::string variables_prefix;
   std::string restore_op;
@@ -32,10 +35,21 @@ struct Model {
   std::vector<Asset> assets;
 };
 
+// What to do with a SavedModel whose saver has variables to restore, and that
+// has no checkpoint of them.
+enum class IfVariablesLost { kRefuse, kReadGraph };
+
 // Reads a GraphDef file, binary or text, or a SavedModel, given its folder or
 // its saved_model.pb. No tags mean the only meta graph, or else "serve".
-absl::StatusOr<Model> ReadModel(const std::string& path,
-                                const std::vector<std::string>& tags = {});
+absl::StatusOr<Model> ReadModel(
+    const std::string& path, const std::vector<std::string>& tags = {},
+    IfVariablesLost if_lost = IfVariablesLost::kRefuse,
+    const FileSystem& disk = FileSystem::Local());
+
+// The paths within "assets" that any meta graph of a saved_model.pb names. One
+// that is damaged is INVALID_ARGUMENT.
+absl::StatusOr<std::set<std::string>> AssetsNamedIn(
+    const std::string& graph_file);
 
 }  // namespace troupe
 

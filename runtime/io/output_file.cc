@@ -1,126 +1,126 @@
 #include "runtime/io/output_file.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <filesystem>
 #include <random>
 #include <utility>
 
+#include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr size_t kBufferBytes = 1 << 16;
 
-fs::path FolderOf(const fs::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
+// Also makes the folder for it.
+absl::StatusOr<std::string> TemporaryPathFor(const std::string& path,
+                                             const FileSystem& disk) {
+  TROUPE_RETURN_IF_ERROR(disk.MakeFolder(ParentFolder(path)));
+  return absl::StrCat(path, OutputFile::kTemporaryMark,
+                      absl::Hex(std::random_device()()));
 }
 
-// Some file systems cannot sync a folder, and there is no more to do on those.
-void SyncFolder(const fs::path& folder) {
-  const int descriptor =
-      open(folder.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY);
-  if (descriptor < 0) return;
-  fsync(descriptor);
-  close(descriptor);
+// The link is still there after a failure, and also after a rename between two
+// names of one file, which does nothing.
+absl::Status RenameLink(const std::string& temporary, const std::string& path,
+                        const FileSystem& disk) {
+  absl::Status status = disk.Rename(temporary, path);
+  status.Update(disk.Remove(temporary));
+  return status;
 }
 
 }  // namespace
 
-OutputFile::OutputFile(std::string path)
-    : path_(std::move(path)), status_(MakeFolderFor(path_)) {
-  if (!status_.ok()) return;
-  std::error_code error;
-  if (fs::is_other(path_, error) || fs::is_directory(path_, error)) {
-    status_ =
-        InvalidArgument("cannot write ", path_, ": it is not a regular file");
-    return;
-  }
-  const std::string temporary =
-      absl::StrCat(path_, kTemporaryMark, absl::Hex(std::random_device()()));
-  descriptor_ =
-      open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  Check(descriptor_ >= 0);
-  if (status_.ok()) temporary_path_ = temporary;
+OutputFile::OutputFile(std::string path, const FileSystem& disk, mode_t mode)
+    : disk_(disk), path_(std::move(path)) {
+  status_ = Open(mode);
 }
 
 OutputFile::~OutputFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_path_.empty()) unlink(temporary_path_.c_str());
+  file_.reset();
+  if (!temporary_path_.empty())
+    disk_.WarnIfFailed(disk_.Remove(temporary_path_));
 }
 
-void OutputFile::Check(bool succeeded) {
-  if (succeeded) return;
-  const int error = errno;
-  status_.Update(absl::ErrnoToStatus(error, "cannot write " + path_));
+absl::Status OutputFile::Open(mode_t mode) {
+  TROUPE_ASSIGN_OR_RETURN(const std::string temporary,
+                          TemporaryPathFor(path_, disk_));
+  TROUPE_ASSIGN_OR_RETURN(const FileKind kind, disk_.KindOf(path_));
+  if (kind != FileKind::kAbsent && kind != FileKind::kFile)
+    return InvalidArgument("cannot write ", path_,
+                           ": it is not a regular file");
+  TROUPE_ASSIGN_OR_RETURN(
+      file_, OpenFile::Open(disk_, temporary, O_WRONLY | O_CREAT | O_EXCL, mode,
+                            path_));
+  temporary_path_ = temporary;
+  return absl::OkStatus();
 }
 
 void OutputFile::Write(absl::string_view bytes) {
-  if (status_.ok()) Check(WriteFully(descriptor_, bytes));
+  if (status_.ok()) status_ = file_->Write(bytes);
+}
+
+void OutputFile::Flush() {
+  Write(buffer_);
+  buffer_.clear();
 }
 
 void OutputFile::Append(absl::string_view bytes) {
-  size_ += static_cast<int64_t>(bytes.size());
-  if (buffer_.size() + bytes.size() > kBufferBytes) {
-    Write(buffer_);
-    buffer_.clear();
-  }
+  position_ += static_cast<int64_t>(bytes.size());
+  if (buffer_.size() + bytes.size() > kBufferBytes) Flush();
   if (bytes.size() > kBufferBytes) return Write(bytes);
   buffer_.append(bytes.data(), bytes.size());
 }
 
-absl::Status OutputFile::Sync() {
-  Write(buffer_);
-  buffer_.clear();
-  if (status_.ok()) Check(fsync(descriptor_) == 0);
+void OutputFile::Seek(int64_t position) {
+  Flush();
+  position_ = position;
+  if (status_.ok()) status_ = file_->Seek(position);
+}
+
+absl::Status OutputFile::Finish() {
+  if (file_ == nullptr) return status_;
+  Flush();
+  if (status_.ok()) status_ = file_->Sync();
+  status_.Update(std::exchange(file_, nullptr)->Close());
   return status_;
 }
 
 absl::Status OutputFile::Commit() {
-  TROUPE_RETURN_IF_ERROR(Sync());
-  status_ = RenameFile(temporary_path_, path_);
+  TROUPE_RETURN_IF_ERROR(Finish());
+  status_ = disk_.Rename(temporary_path_, path_);
   if (status_.ok()) temporary_path_.clear();
   return status_;
 }
 
 absl::Status WriteFile(const std::string& path,
-                       std::initializer_list<absl::string_view> pieces) {
-  OutputFile file(path);
+                       std::initializer_list<absl::string_view> pieces,
+                       const FileSystem& disk) {
+  OutputFile file(path, disk);
   for (absl::string_view piece : pieces) file.Append(piece);
   return file.Commit();
 }
 
-absl::Status MakeFolderFor(const std::string& path) {
-  const fs::path folder = FolderOf(path);
-  std::error_code error;
-  if (fs::create_directories(folder, error)) SyncFolder(folder / "..");
-  return absl::ErrnoToStatus(error.value(),
-                             "cannot make the folder " + folder.string());
+absl::Status ReplaceWithCopy(const std::string& path, const std::string& from,
+                             const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const std::string temporary,
+                          TemporaryPathFor(path, disk));
+  TROUPE_ASSIGN_OR_RETURN(const bool linked, disk.HardLink(from, temporary));
+  if (linked) return RenameLink(temporary, path, disk);
+  TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(from));
+  return WriteFile(path, {{bytes.raw(), bytes.bytes()}}, disk);
 }
 
-absl::Status RenameFile(const std::string& from, const std::string& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0) {
-    const int error = errno;
-    return absl::ErrnoToStatus(
-        error, absl::StrCat("cannot rename ", from, " to ", to));
-  }
-  SyncFolder(FolderOf(to));
-  return absl::OkStatus();
-}
-
-bool WriteFully(int descriptor, absl::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes.remove_prefix(written);
-  }
-  return true;
+absl::Status ReplaceWithLink(const std::string& path, const std::string& target,
+                             const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const std::string temporary,
+                          TemporaryPathFor(path, disk));
+  TROUPE_ASSIGN_OR_RETURN(const bool linked,
+                          disk.SymbolicLink(target, temporary));
+  if (linked) return RenameLink(temporary, path, disk);
+  return Unimplemented("cannot make the link ", path,
+                       "; choose a folder on a file system that has links");
 }
 
 }  // namespace troupe

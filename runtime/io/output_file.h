@@ -1,13 +1,15 @@
-// Writing files so that a crash or a full disk leaves the old ones whole.
+// Replacing a file so that a kill or an error leaves the old or the new, whole.
 #ifndef TROUPE_RUNTIME_IO_OUTPUT_FILE_H_
 #define TROUPE_RUNTIME_IO_OUTPUT_FILE_H_
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "runtime/io/file_system.h"
 
 namespace troupe {
 
@@ -20,46 +22,57 @@ class OutputFile {
   // In a temporary name, this follows the file's own.
   static constexpr char kTemporaryMark[] = ".partial-";
 
-  explicit OutputFile(std::string path);
+  // `mode` is that of open.
+  explicit OutputFile(std::string path,
+                      const FileSystem& disk = FileSystem::Local(),
+                      mode_t mode = 0666);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();  // Removes the file unless it was committed.
+  ~OutputFile();  // Removes whatever still has the temporary name.
 
+  // Writes at position(), which is the end unless Seek has moved it.
   void Append(absl::string_view bytes);
+  void Seek(int64_t position);
 
-  // Puts what was appended on disk, so that Commit needs no more space.
-  absl::Status Sync();
+  // Ends the writing and puts the file on disk under its temporary name, so
+  // that Commit needs no more space.
+  absl::Status Finish();
 
-  // Syncs, and replaces whatever had the name.
+  // Finishes, and replaces whatever had the name.
   absl::Status Commit();
 
-  int64_t size() const { return size_; }
+  int64_t position() const { return position_; }
+  const std::string& temporary_path() const { return temporary_path_; }
   const absl::Status& status() const { return status_; }
 
  private:
+  absl::Status Open(mode_t mode);
   void Write(absl::string_view bytes);
-  void Check(bool succeeded);
+  void Flush();
 
-  std::string path_;
-  std::string temporary_path_;  // Empty once there is nothing to remove.
-  int descriptor_ = -1;
-  int64_t size_ = 0;
+  const FileSystem& disk_;
+  const std::string path_;
+  std::string temporary_path_;      // Empty once there is nothing to remove.
+  std::unique_ptr<OpenFile> file_;  // Null unless it is being written.
+  int64_t position_ = 0;
   std::string buffer_;
   absl::Status status_;
 };
 
 // An OutputFile of the pieces, one after another.
 absl::Status WriteFile(const std::string& path,
-                       std::initializer_list<absl::string_view> pieces);
+                       std::initializer_list<absl::string_view> pieces,
+                       const FileSystem& disk = FileSystem::Local());
 
-// Makes the folder of `path`, and those above it, if they are missing.
-absl::Status MakeFolderFor(const std::string& path);
+// Makes `path` a file with the contents of `from`, which must be on disk and
+// never change. It is a hard link where one can be made, and else a copy.
+absl::Status ReplaceWithCopy(const std::string& path, const std::string& from,
+                             const FileSystem& disk);
 
-// Renames a file, and puts the change on disk.
-absl::Status RenameFile(const std::string& from, const std::string& to);
-
-// Writes all of `bytes`; false, with errno set, if that fails.
-bool WriteFully(int descriptor, absl::string_view bytes);
+// Makes `path` a symbolic link that holds `target`. UNIMPLEMENTED if the file
+// system has none.
+absl::Status ReplaceWithLink(const std::string& path, const std::string& target,
+                             const FileSystem& disk);
 
 }  // namespace troupe
 

@@ -19,6 +19,7 @@
 #include "runtime/core/file_access.h"
 #include "runtime/core/near_names.h"
 #include "runtime/core/status.h"
+#include "runtime/io/text_tokens.h"
 #include "runtime/io/typed_text.h"
 
 namespace troupe {
@@ -134,7 +135,8 @@ absl::Status ParseTextProto(absl::string_view text, const std::string& source,
                                        static_cast<int>(text.size()));
   if (!parser.Parse(&input, &message))
     errors.AddError(0, 0, "this is not protobuf text");
-  return errors.status();
+  TROUPE_RETURN_IF_ERROR(errors.status());
+  return CheckNoOctal(text, source);
 }
 
 absl::Status ReadTextProto(const std::string& path, protobuf::Message& message,
@@ -157,6 +159,20 @@ absl::Status ReadProto(const std::string& path, protobuf::Message& message) {
     return ParseTextProto(bytes, path, message);
   return InvalidArgument(path, " is not a ", message.GetDescriptor()->name(),
                          " in binary or text form, or is cut short");
+}
+
+absl::Status AddProtoFile(const std::string& path, Crc32c& checksum) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
+  const absl::string_view bytes(file.raw(), file.bytes());
+  if (!LooksLikeText(bytes)) {
+    checksum.Add(bytes);
+  } else if (!MayNeedCleaning(bytes)) {
+    AddTokens(bytes, checksum);
+  } else {
+    TROUPE_ASSIGN_OR_RETURN(const std::string text, AsPlainText(bytes, path));
+    AddTokens(text, checksum);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "runtime/core/tensor.h"
+#include "runtime/io/crc32c.h"
 
 namespace troupe {
 
@@ -15,7 +16,8 @@ namespace troupe {
 absl::StatusOr<Tensor> MapProtoFile(const std::string& path);
 
 // Parses protobuf text, however an editor saved it. An error gives `source` and
-// the line, and for a misspelt field the nearest valid name.
+// the line, and for a misspelt field the nearest valid name. An integer that
+// would be octal is an error too.
 absl::Status ParseTextProto(
     absl::string_view text, const std::string& source,
     google::protobuf::Message& message,
@@ -28,6 +30,11 @@ absl::Status ReadTextProto(
 // Reads a file that holds `message` in either its binary or its text form.
 absl::Status ReadProto(const std::string& path,
                        google::protobuf::Message& message);
+
+// Adds a file that ReadProto reads to `checksum`: the bytes of a binary one,
+// and the words of a text, however an editor saved it. The result does not
+// depend on the version of protobuf.
+absl::Status AddProtoFile(const std::string& path, Crc32c& checksum);
 
 }  // namespace troupe
 

@@ -43,6 +43,10 @@ def tally_after(steps):
     return pytest.approx(regression_data()[1][: 16 * steps].sum() / 16, rel=1e-5)
 
 
+def tally_of(troupe, *arguments):
+    return troupe.json("run", *arguments, "--fetch=tally")["outputs"]["tally"]["values"][0]
+
+
 def train(troupe, folder, settings, model, fetch="tally"):
     return troupe.json("train", write_job(folder, settings, model=model, data=regression_data(), fetch=fetch))
 
@@ -52,15 +56,17 @@ def test_a_mutable_table_is_in_the_checkpoint_and_the_output(troupe, tmp_path, v
     for steps in (2, 5):
         result = train(troupe, tmp_path, f"{SAVING} steps: {steps}", tallying_model(version))
     assert (result["resumed_from_step"], result["evaluate"]["tally"]) == (2, tally_after(5))
-    assert troupe.json("run", "out", "--fetch", "tally")["outputs"]["tally"]["values"] == [tally_after(5)]
+    for source in (["out"], ["model.pbtxt", "--restore=saved/step-000000005"]):
+        assert tally_of(troupe, *source) == tally_after(5)
+    assert tally_of(troupe, "out", "--restore=saved/step-000000002") == tally_after(2)
 
 
-def test_a_session_saves_its_tables(troupe, tmp_path):
-    (tmp_path / "model.pbtxt").write_text(tallying_model())
+@pytest.mark.parametrize("table", [None, table_from_a_function("call")], ids=["plain", "in_a_call"])
+def test_a_session_saves_its_tables(troupe, tmp_path, table):
+    (tmp_path / "model.pbtxt").write_text(tallying_model(table=table))
     np.save(tmp_path / "y.npy", regression_data()[1][:16])
     troupe.run("run", "model.pbtxt", "--init=init", "--feed=y=y.npy", "--target=insert", "--save=saved")
-    outputs = troupe.json("run", "model.pbtxt", "--restore=saved", "--fetch=tally")["outputs"]
-    assert outputs["tally"]["values"] == [tally_after(1)]
+    assert tally_of(troupe, "model.pbtxt", "--restore=saved") == tally_after(1)
 
 
 def test_a_table_that_a_call_makes_is_in_the_checkpoint(troupe, tmp_path):
@@ -68,6 +74,7 @@ def test_a_table_that_a_call_makes_is_in_the_checkpoint(troupe, tmp_path):
     for steps in (2, 5):
         result = train(troupe, tmp_path, SAVING.replace('output: "out"', f"steps: {steps}"), model)
     assert (result["resumed_from_step"], result["evaluate"]["tally"]) == (2, tally_after(5))
+    assert tally_of(troupe, "model.pbtxt", "--restore=saved/step-000000005") == tally_after(5)
 
 
 @pytest.mark.parametrize(("caller", "reason"), [("call", "only a function"), ("If", "the function 'make'")])

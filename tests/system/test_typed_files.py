@@ -57,6 +57,8 @@ def test_each_way_to_save_gives_the_same_result_and_the_same_lines(troupe, job, 
         ("y.npy", r"data\y.npy", "utf-8", "in a path, write /"),
         ("steps:", r'output: "runs\trained" steps:', "utf-8", r":11: output: 'runs\trained' holds a control"),
         ("steps:", "learning_rate: 1 steps:", "utf-8", "no field 'learning_rate', only name, model,"),
+        ("steps: ", "steps: 01", "utf-8", ":11:8: 01"),
+        ("steps:", "seed: -0017 steps:", "utf-8", "0017 would be read as an octal number; for 17, leave"),
         ("fetch", "fetches", "utf-8", "no field 'fetches'; did you mean 'fetch'"),
         ('"loss"', '"los"', "utf-8", "did you mean 'loss'"),
         ('"train"', '"trian"', "utf-8", "did you mean 'train'"),
@@ -65,6 +67,18 @@ def test_each_way_to_save_gives_the_same_result_and_the_same_lines(troupe, job, 
 def test_what_cannot_be_read_is_named(troupe, job, old, new, encoding, message):
     job.write_text(job.read_text().replace(old, new, 1), encoding)
     assert message in troupe.error("train", job)
+
+
+def test_leading_zeros_that_change_nothing_are_accepted(troupe, job):
+    job.write_text(job.read_text() + 'name: "run 010" replicas: 001 seed: 000  # 010\n')
+    assert troupe.json("train", job)["train"]["loss"] == LOSS
+
+
+def test_a_flag_with_leading_zeros_is_decimal(troupe, job):
+    assert "over 10 steps" in troupe.run("run", "model.pbtxt", "--fetch=rate", "--repeat=010").stdout
+    job.with_name("wide.pbtxt").write_text(linear_model(100_000))
+    cluster = troupe.up("--memory-limit=010KiB", workers=1)
+    assert "the limit is 10240" in cluster.error("run", "wide.pbtxt", "--target=init")
 
 
 def test_an_empty_job_is_called_so(troupe, job):
@@ -76,6 +90,7 @@ def test_an_empty_job_is_called_so(troupe, job):
     ("line", "message"),
     [
         ('inputs: "y"', "did you mean 'input'"),
+        ('attr { key: "n" value { list { i: [1, 010] } } }', "010 would be read as an octal number"),
         ("\0", "save the file as UTF-8"),
         ("\x1b[0m", "control characters"),
     ],

@@ -2,6 +2,9 @@
 // promises that TensorFlow does not make.
 #include "troupe/c_api.h"
 
+#include <unistd.h>
+
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <thread>
@@ -255,6 +258,18 @@ TEST_F(CApiTest, LoadingASavedModelFillsTheGraphAndTheMetaGraph) {
       "serving_default_x:0");
   EXPECT_EQ(
       TF_GraphGetTensorNumDims(graph_, Find("serving_default_x"), &status_), 2);
+}
+
+TEST_F(CApiTest, ASavedModelWithoutItsVariablesLoadsAsInTensorFlow) {
+  const std::string folder =
+      testing::TempDir() + absl::StrCat("troupe-lost-", getpid());
+  std::filesystem::create_directory(folder);
+  std::filesystem::copy("tests/fixtures/io/model/saved_model.pb", folder);
+  const char* tag = "serve";
+  session_ = TF_LoadSessionFromSavedModel(options_, nullptr, folder.c_str(),
+                                          &tag, 1, graph_, nullptr, &status_);
+  std::filesystem::remove_all(folder);
+  EXPECT_OK(status_.value);
 }
 
 TEST_F(CApiTest, WhatIsLeftOutSaysSo) {

@@ -85,15 +85,12 @@ TEST_F(ModelFileTest, CopiesAllButTheVariables) {
   EXPECT_EQ(Contents(Path("assets/vocabulary.txt")), "a\nb\n");
 }
 
-TEST_F(ModelFileTest, ANewGraphKeepsTheAssetsAndOustsTheModelBefore) {
-  Put("saved_model.pbtxt", "old");
-  Put("fingerprint.pb", "old");
+TEST_F(ModelFileTest, ANewGraphKeepsTheAssets) {
   ASSERT_OK(CompleteSavedModel(folder_, Fixture("model"), "new"));
   EXPECT_EQ(
       *FilesOfSavedModel(folder_),
       std::vector<std::string>({"assets/vocabulary.txt", "saved_model.pb"}));
   EXPECT_EQ(Contents(Path("saved_model.pb")), "new");
-  EXPECT_FALSE(std::filesystem::exists(Path("fingerprint.pb")));
 }
 
 }  // namespace

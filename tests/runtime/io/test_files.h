@@ -52,6 +52,11 @@ class FileTest : public testing::Test {
     return folder_ + "/" + name;
   }
 
+  void Clear() const {
+    std::filesystem::remove_all(folder_);
+    std::filesystem::create_directory(folder_);
+  }
+
   // Writes a file, and returns its path.
   std::string Put(const std::string& name, const std::string& bytes) const {
     std::filesystem::remove(Path(name));
