@@ -22,6 +22,8 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(std::function<void()>)
 namespace troupe {
 namespace {
 
+constexpr std::chrono::seconds kTimeToStart{1};
+
 using RequestAtom = caf::atom_constant<caf::atom("request")>;
 using ReplyAtom = caf::atom_constant<caf::atom("reply")>;
 using LostAtom = caf::atom_constant<caf::atom("lost")>;
@@ -155,7 +157,9 @@ void ActorRuntime::Spawn(const std::shared_ptr<Actor>& actor) {
   const std::future<void> start = started->get_future();
   const auto mailbox =
       std::make_shared<CafMailbox>(state_->system.spawn(behave), handoff);
-  start.wait();  // As Handoff does, for the making of the handlers.
+  // As Handoff does, for the making of the handlers. CAF keeps the messages of
+  // an actor that has not started, so giving up loses only that annotation.
+  start.wait_for(kTimeToStart);
   actor->mailbox_ = mailbox;
   state_->actors.emplace_back(mailbox, stopped->get_future());
 }

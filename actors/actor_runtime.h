@@ -32,7 +32,8 @@ class ActorRuntime {
   explicit ActorRuntime(bool with_network);
   ~ActorRuntime();
 
-  // Makes a CAF actor that has `actor` as its state.
+  // Makes a CAF actor that has `actor` as its state. If CAF's threads are busy,
+  // this returns before the actor has started, and its messages wait for that.
   void Spawn(const std::shared_ptr<Actor>& actor);
 
   // Returns when every actor has handled its last message.
