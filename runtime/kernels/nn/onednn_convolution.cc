@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <vector>
 
+#include "absl/strings/str_split.h"
 #include "runtime/kernels/nn/openmp_threads.h"
 
 namespace troupe {
@@ -200,12 +200,11 @@ bool SetEpilogue(const Key& key, const Attr& attr) {
          Ok(dnnl_primitive_attr_set_post_ops(attr.get(), steps.get()));
 }
 
-// Its other implementations are slower than ConvolveByPatches.
-bool IsGeneratedCode(const Descriptor& descriptor) {
+absl::string_view ImplementationOf(const Descriptor& descriptor) {
   const char* name = "";
   dnnl_primitive_desc_query(descriptor.get(), dnnl_query_impl_info_str, 0,
                             static_cast<void*>(&name));
-  return std::strncmp(name, "jit", 3) == 0 || std::strncmp(name, "brg", 3) == 0;
+  return name;
 }
 
 // Input, filter, output and bias.
@@ -229,7 +228,7 @@ struct Plan {
         !SetEpilogue(key, attr) ||
         !Ok(dnnl_primitive_desc_create(descriptor.receive(), &operation,
                                        attr.get(), engine, nullptr)) ||
-        !IsGeneratedCode(descriptor) ||
+        IsSlowImplementation(ImplementationOf(descriptor)) ||
         !convolve.Init(descriptor, engine,
                        {arguments.data(), key.has_bias ? size_t{4} : 3})) {
       return false;
@@ -294,6 +293,14 @@ int ThreadsFor(const Device& device, const Convolution& convolution,
 }
 
 }  // namespace
+
+bool IsSlowImplementation(absl::string_view name) {
+  for (const absl::string_view word :
+       absl::StrSplit(name, absl::ByAnyChar(":_+"))) {
+    if (word == "ref" || word == "gemm" || word == "igemm") return true;
+  }
+  return false;
+}
 
 struct OneDnnConvolver::Cache {
   Plan& PlanFor(const Key& key) {

@@ -7,6 +7,12 @@
 
 namespace troupe {
 
+// Whether oneDNN's implementation of this name, such as "x64:gemm:jit", is
+// slower than ConvolveByPatches. Those are its reference code, and the one that
+// unfolds the image for a plain matrix product. Its fast ones have many names,
+// and gain more with each new processor.
+bool IsSlowImplementation(absl::string_view name);
+
 // One node's float convolutions on oneDNN. It keeps the primitives for the last
 // few shapes, and a constant filter in the layout that they want.
 class OneDnnConvolver {
