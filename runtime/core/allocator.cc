@@ -6,12 +6,14 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <limits>
 #include <mutex>
 #include <new>
 
 #include "runtime/core/block.h"
 #include "runtime/core/spin_lock.h"
 #include "runtime/core/status.h"
+#include "runtime/core/string_memory.h"
 
 namespace troupe {
 namespace {
@@ -66,9 +68,29 @@ class Allocator::Pool {
       return nullptr;
     }
     block->pool = this;
-    block->size_class = size_class;
+    block->size_class = static_cast<int16_t>(size_class);
     block->release = &Give;
     return block;
+  }
+
+  // Null if the tensor's buffer is from no pool.
+  static Pool* Of(const Tensor& tensor) {
+    if (!tensor.has_value() || tensor.buffer()->release != &Give)
+      return nullptr;
+    return static_cast<Pool*>(static_cast<Block*>(tensor.buffer())->pool);
+  }
+
+  bool Charge(Block& block, int64_t bytes) {
+    bool crowded = false;
+    {
+      std::lock_guard lock(lock_);
+      if (bytes > limit_ - in_use_) return false;
+      in_use_ += bytes;
+      crowded = idle_bytes_ > limit_ - in_use_;
+    }
+    block.charged += bytes;
+    if (crowded) Trim();
+    return true;
   }
 
   void Trim() {
@@ -108,18 +130,19 @@ class Allocator::Pool {
     block->DestroyElements();
     auto* pool = static_cast<Pool*>(block->pool);
     const int64_t capacity = CapacityOf(block->size_class);
+    const int64_t counted = capacity + std::exchange(block->charged, 0);
     ASAN_POISON_MEMORY_REGION(block->data(), capacity);
     {
       std::lock_guard lock(pool->lock_);
       if (!pool->orphaned_) {
-        pool->in_use_ -= capacity;
+        pool->in_use_ -= counted;
         pool->idle_bytes_ += capacity;
         block->next_idle = std::exchange(pool->idle_[block->size_class], block);
         return;
       }
     }
     Block::Delete(block);
-    pool->ReleaseOrphaned(capacity);
+    pool->ReleaseOrphaned(counted);
   }
 
   void ReleaseOrphaned(int64_t bytes) {
@@ -175,11 +198,27 @@ absl::StatusOr<Tensor> Allocator::Allocate(DType dtype,
 absl::StatusOr<Tensor> Allocator::Copy(const Tensor& tensor) {
   TROUPE_ASSIGN_OR_RETURN(Tensor copy,
                           Allocate(tensor.dtype(), tensor.shape()));
-  CopyElements(tensor.dtype(), tensor.raw(), copy.raw(), tensor.size());
+  TROUPE_RETURN_IF_ERROR(CopyRange(tensor, 0, copy, 0, tensor.size()));
   return copy;
 }
 
 int64_t Allocator::bytes_in_use() const { return pool_->in_use(); }
+
+bool Allocator::Counts(const Tensor& tensor) {
+  return Pool::Of(tensor) != nullptr;
+}
+
+bool Allocator::Charge(const Tensor& tensor, int64_t bytes) {
+  Pool* pool = Pool::Of(tensor);
+  return pool == nullptr || bytes == 0 ||
+         pool->Charge(static_cast<Block&>(*tensor.buffer()), bytes);
+}
+
+int64_t Allocator::RoomBeside(const Tensor& tensor) {
+  Pool* pool = Pool::Of(tensor);
+  return pool == nullptr ? std::numeric_limits<int64_t>::max()
+                         : pool->limit() - pool->in_use();
+}
 
 void Allocator::Trim() { pool_->Trim(); }
 

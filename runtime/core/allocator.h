@@ -31,6 +31,15 @@ class Allocator {
 
   int64_t bytes_in_use() const;
 
+  // These serve string_memory.h. Whether an allocator made the tensor's buffer.
+  static bool Counts(const Tensor& tensor);
+  // Counts `bytes` more, or fewer, against the limit of that allocator, until
+  // the buffer goes. False if they do not fit. Only one thread at a time may
+  // charge a buffer.
+  static bool Charge(const Tensor& tensor, int64_t bytes);
+  // The most that Charge would now accept.
+  static int64_t RoomBeside(const Tensor& tensor);
+
   // Returns idle blocks to the system.
   void Trim();
 

@@ -41,6 +41,7 @@ void Block::Delete(Block* block) { std::free(block->memory); }
 
 void Block::ConstructObjects() {
   if (dtype == DType::kString) {
+    characters_are_counted.store(false, std::memory_order_relaxed);
     std::uninitialized_value_construct_n(static_cast<std::string*>(data()),
                                          count);
   } else if (dtype == DType::kResource) {

@@ -1,6 +1,7 @@
 #ifndef TROUPE_RUNTIME_CORE_BLOCK_H_
 #define TROUPE_RUNTIME_CORE_BLOCK_H_
 
+#include <atomic>
 #include <cstdint>
 
 #include "absl/status/status.h"
@@ -30,12 +31,16 @@ struct alignas(kBufferAlignment) Block : Buffer {
   void DestroyObjects();
 
   DType dtype = DType::kInvalid;
-  int size_class = 0;
+  int16_t size_class = 0;
+  std::atomic<bool> characters_are_counted{false};  // See CountStrings.
   int64_t count = 0;
+  int64_t charged = 0;  // What Allocator::Charge has added.
   void* pool = nullptr;
   Block* next_idle = nullptr;
   void* memory = nullptr;  // From malloc; the block lies within it.
 };
+
+static_assert(sizeof(Block) == kBufferAlignment);
 
 // The bytes that `count` elements need, or -1 if there can be no such tensor.
 int64_t TensorBytes(DType dtype, size_t rank, int64_t count);

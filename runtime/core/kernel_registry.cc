@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/core/string_memory.h"
+
 namespace troupe {
 namespace {
 
@@ -16,6 +18,25 @@ class FunctionKernel final : public Kernel {
 
  private:
   KernelFunction function_;
+};
+
+// Counts the characters of a kernel's string outputs against the memory limit.
+class StringCountingKernel final : public Kernel {
+ public:
+  explicit StringCountingKernel(std::unique_ptr<Kernel> kernel)
+      : kernel_(std::move(kernel)) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_RETURN_IF_ERROR(kernel_->Compute(context));
+    for (int i = 0; i < context.num_outputs(); ++i) {
+      if (context.output(i).dtype() == DType::kString)
+        TROUPE_RETURN_IF_ERROR(CountStrings(context.output(i)));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::unique_ptr<Kernel> kernel_;
 };
 
 }  // namespace
@@ -48,9 +69,13 @@ absl::StatusOr<std::unique_ptr<Kernel>> KernelRegistry::Create(
   const KernelFactory* factory = Find(setup.op);
   if (factory == nullptr)
     return Unimplemented("there is no kernel for op ", setup.op);
+  // A factory may change its setup.
+  const bool makes_strings =
+      std::ranges::count(setup.output_types, DType::kString) > 0;
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, (*factory)(setup));
   TROUPE_RETURN_IF_ERROR(setup.status);
-  return kernel;
+  if (!makes_strings) return kernel;
+  return std::make_unique<StringCountingKernel>(std::move(kernel));
 }
 
 }  // namespace troupe

@@ -140,6 +140,8 @@ class Tensor {
     if (buffer_ != nullptr) std::exchange(buffer_, nullptr)->Unref();
   }
 
+  Buffer* buffer() const { return buffer_; }  // For allocators.
+
   // Takes over one reference to `buffer`. For allocators.
   void Adopt(Buffer* buffer, void* data, DType dtype,
              absl::Span<const int64_t> shape, int64_t size) {

@@ -1,6 +1,7 @@
 #ifndef TROUPE_RUNTIME_CORE_VARIANT_H_
 #define TROUPE_RUNTIME_CORE_VARIANT_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -8,10 +9,26 @@
 
 namespace troupe {
 
+// Freeing, adding and zeroing what is nested all recurse. So this many lists
+// and optionals may lie within each other, and so may this many resources.
+inline constexpr int kMaxNesting = 256;
+
+// Whether elements of the type may own lists, optionals or resources. A part of
+// such a tensor must be a copy: a view would own the rest of it unseen.
+constexpr bool CanOwnObjects(DType dtype) {
+  return dtype == DType::kResource || dtype == DType::kVariant;
+}
+
 // The element of a variant tensor. It is a value: change one only when both the
 // tensor and the pointer have a sole owner, and copy it otherwise.
 struct Variant {
   enum class Kind : uint8_t { kList, kOptional };
+
+  // Call this when the items of `other` become items of this one.
+  void NoteItemsOf(const Variant& other) {
+    depth = std::max(depth, other.depth);
+    may_hold_handles |= other.may_hold_handles;
+  }
 
   Kind kind = Kind::kList;
   // A list's elements (those never set have no value), or an optional's
@@ -19,6 +36,8 @@ struct Variant {
   std::vector<Tensor> items;
   // The levels of variants that kernels have put within this one.
   int depth = 0;
+  // Whether a resource's handle has been put at any of those levels.
+  bool may_hold_handles = false;
 
   bool present = false;  // Whether an optional holds a value.
 

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "runtime/core/string_memory.h"
 #include "runtime/core/variant.h"
 
 namespace troupe {
@@ -33,6 +34,10 @@ void ReplaceByError(Message& message, const absl::Status& error) {
     message.kind = Message::Kind::kAbort;
 }
 
+absl::Status Damaged() {
+  return DataLoss("a message from another process is damaged");
+}
+
 // Strings travel as bytes: each one's length, then the string.
 absl::StatusOr<Tensor> PackStrings(const Tensor& strings) {
   size_t size = 0;
@@ -50,18 +55,18 @@ absl::StatusOr<Tensor> PackStrings(const Tensor& strings) {
   return packed;
 }
 
-bool UnpackStrings(const Tensor& packed, Tensor& strings) {
+absl::Status UnpackStrings(const Tensor& packed, Tensor& strings) {
   absl::string_view rest(packed.raw(), packed.bytes());
-  for (std::string& text : strings.flat<std::string>()) {
+  for (int64_t i = 0; i < strings.size(); ++i) {
     uint64_t length = 0;
-    if (rest.size() < sizeof(length)) return false;
+    if (rest.size() < sizeof(length)) return Damaged();
     std::memcpy(&length, rest.data(), sizeof(length));
     rest.remove_prefix(sizeof(length));
-    if (rest.size() < length) return false;
-    text.assign(rest.data(), length);
+    if (rest.size() < length) return Damaged();
+    TROUPE_RETURN_IF_ERROR(SetString(strings, i, {rest.substr(0, length)}));
     rest.remove_prefix(length);
   }
-  return true;
+  return absl::OkStatus();
 }
 
 class Writer {
@@ -151,10 +156,6 @@ class Writer {
   std::string& head_;
   std::vector<Tensor> bulk_;
 };
-
-absl::Status Damaged() {
-  return DataLoss("a message from another process is damaged");
-}
 
 }  // namespace
 
@@ -294,7 +295,9 @@ std::optional<IncomingMessage> IncomingMessage::Decode(absl::string_view head,
 
 void IncomingMessage::Deliver() && {
   for (auto& [packed, strings] : packed_strings_) {
-    if (!UnpackStrings(packed, strings)) ReplaceByError(message_, Damaged());
+    if (const absl::Status status = UnpackStrings(packed, strings);
+        !status.ok())
+      ReplaceByError(message_, status);
   }
   // The receiver must be the tensors' sole owner, to overwrite them.
   packed_strings_.clear();

@@ -42,14 +42,38 @@ def encode(message, file, text):
     return subprocess.run(command, input=text.encode(), stdout=subprocess.PIPE, check=True).stdout
 
 
-def graph(*parts):
-    """The bytes of a GraphDef of nodes and functions."""
+def text_graph(*parts):
     prefix = "library {"
     functions = "".join(part[len(prefix) : part.rindex("}")] for part in parts if part.startswith(prefix))
-    nodes = "".join(part for part in parts if not part.startswith(prefix))
-    return encode(
-        "GraphDef", "graph.proto", f"{nodes} library {{ {functions} }} versions {{ producer: 2129 }}"
-    )
+    return "".join(part for part in parts if not part.startswith(prefix)) + f"library {{ {functions} }}"
+
+
+def scalar(name, kind, value, **options):
+    return constant(name, kind, value, scalar=True, **options)
+
+
+def repeated(name, kind, value, *dims, **options):
+    shape = " ".join(f"dim {{ size: {dim} }}" for dim in dims)
+    stored = f"tensor {{ dtype: DT_{kind} tensor_shape {{ {shape} }} {value} }}"
+    return node(name, "Const", dtype=dtype(kind), value=stored, **options)
+
+
+def inner(*arguments, **attrs):
+    return node(*arguments, field="node_def", **attrs)
+
+
+def graph(*parts):
+    """The bytes of a GraphDef of nodes and functions."""
+    return encode("GraphDef", "graph.proto", text_graph(*parts) + " versions { producer: 2129 }")
+
+
+def endless(kind, start, returned, *body):
+    """A loop without end over one value, which `body` knows as "x". The scalar "y" waits for it."""
+    yield function("always", kind, "INT32", "one:output:0", scalar("one", "INT32", 1, field="node_def"))
+    yield function("body", kind, kind, returned, *body)
+    functions = {"cond": 'func { name: "always" }', "body": 'func { name: "body" }'}
+    yield node("loop", "While", start, T=f"list {{ {dtype(kind)} }}", **functions)
+    yield node("y", "Size", "loop", T=dtype(kind))
 
 
 def endless_loop():

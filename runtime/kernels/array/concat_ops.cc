@@ -1,6 +1,7 @@
 // Ops that join tensors along an axis, or cut one apart.
 #include <algorithm>
 
+#include "runtime/core/string_memory.h"
 #include "runtime/kernels/array/array_kernels.h"
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/array/strided_copy.h"
@@ -36,17 +37,16 @@ absl::Status Join(KernelContext& context, int begin, int end,
   TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
   if (output->size() == 0) return absl::OkStatus();
   const int64_t rows = DimProduct(shape, 0, axis);
-  const size_t element_size = ElementSize(output->dtype());
   int64_t offset = 0;
   for (int i = begin; i < end; ++i) {
     const Tensor& part = context.input(i);
     const int64_t width = part.size() / rows;
     if (rows == 1 && width <= kSmallSize) {
-      CopyElements(part.dtype(), part.raw(),
-                   output->raw() + offset * element_size, width);
+      TROUPE_RETURN_IF_ERROR(CopyRange(part, 0, *output, offset, width));
     } else {
-      CopyStrided(context.device(), {rows, width}, part, {{width, 1}}, *output,
-                  {{output->size() / rows, 1}, offset});
+      TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), {rows, width}, part,
+                                         {{width, 1}}, *output,
+                                         {{output->size() / rows, 1}, offset}));
     }
     offset += width;
   }

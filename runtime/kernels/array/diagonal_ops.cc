@@ -18,9 +18,8 @@ absl::Status Diag(KernelContext& context) {
   AppendDims(diagonal.shape(), 0, diagonal.rank(), shape);
   TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
   SetZero(*output);
-  CopyStrided(context.device(), {diagonal.size()}, diagonal, {{1}}, *output,
-              {{diagonal.size() + 1}});
-  return absl::OkStatus();
+  return CopyStrided(context.device(), {diagonal.size()}, diagonal, {{1}},
+                     *output, {{diagonal.size() + 1}});
 }
 
 absl::Status DiagPart(KernelContext& context) {
@@ -82,8 +81,7 @@ absl::Status FillPadding(const KernelContext& context, int input,
     return absl::OkStatus();
   }
   TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(input), 0, "padding_value"));
-  FillWith(context.device(), context.input(input), output);
-  return absl::OkStatus();
+  return FillWith(context.device(), context.input(input), output);
 }
 
 class BandKernel : public Kernel {
@@ -101,9 +99,10 @@ class BandKernel : public Kernel {
  protected:
   enum class Direction { kPack, kUnpack };
 
-  void CopyBand(const KernelContext& context, Band band, Direction direction,
-                const Tensor& from, Tensor& to) const {
-    if (from.size() == 0 || to.size() == 0) return;
+  absl::Status CopyBand(const KernelContext& context, Band band,
+                        Direction direction, const Tensor& from,
+                        Tensor& to) const {
+    if (from.size() == 0 || to.size() == 0) return absl::OkStatus();
     const bool packs = direction == Direction::kPack;
     const Tensor& matrices = packs ? from : to;
     const int64_t width = (packs ? to : from).shape().back();
@@ -121,9 +120,11 @@ class BandKernel : public Kernel {
           (band.high - k) * width + (at_right ? width - length : 0)};
       const Layout spread{{rows * columns, columns + 1},
                           row * columns + column};
-      CopyStrided(context.device(), {batch, length}, from,
-                  packs ? spread : packed, to, packs ? packed : spread);
+      TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), {batch, length},
+                                         from, packs ? spread : packed, to,
+                                         packs ? packed : spread));
     }
+    return absl::OkStatus();
   }
 
  private:
@@ -150,8 +151,7 @@ class MatrixDiagKernel : public BandKernel {
     TROUPE_RETURN_IF_ERROR(AppendMatrixShape(context, band, shape));
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
     TROUPE_RETURN_IF_ERROR(FillPadding(context, 4, *output));
-    CopyBand(context, band, Direction::kUnpack, packed, *output);
-    return absl::OkStatus();
+    return CopyBand(context, band, Direction::kUnpack, packed, *output);
   }
 
  private:
@@ -195,8 +195,7 @@ class MatrixDiagPartKernel : public BandKernel {
                             PackedShape(context.input(0), band));
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
     TROUPE_RETURN_IF_ERROR(FillPadding(context, 2, *output));
-    CopyBand(context, band, Direction::kPack, context.input(0), *output);
-    return absl::OkStatus();
+    return CopyBand(context, band, Direction::kPack, context.input(0), *output);
   }
 };
 
@@ -211,8 +210,8 @@ class MatrixSetDiagKernel : public BandKernel {
     TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(1), shape, "diagonal"));
     TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                             SetOutputToWritableInput(context, 0));
-    CopyBand(context, band, Direction::kUnpack, context.input(1), *output);
-    return absl::OkStatus();
+    return CopyBand(context, band, Direction::kUnpack, context.input(1),
+                    *output);
   }
 };
 

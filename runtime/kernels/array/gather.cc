@@ -166,10 +166,10 @@ absl::Status Gather(KernelContext& context, const Tensor& params,
   const int64_t groups_per_batch =
       DimProduct(params.shape(), batch_rank, along);
   const int64_t picks = DimProduct(indices.shape(), batch_rank, indices.rank());
-  const RowCopier copy(params, *output,
-                       DimProduct(params.shape(), along + 1, params.rank()));
-  context.device().ParallelFor(
-      groups * picks, copy.cost(), [&, copy](int64_t row, int64_t end) {
+  return CopyRowsInParallel(
+      context.device(), params, *output,
+      DimProduct(params.shape(), along + 1, params.rank()), groups * picks,
+      [&](const auto copy, int64_t row, int64_t end) {
         for (int64_t group = row / picks; row < end; ++group) {
           const int64_t* picked =
               wide.data<int64_t>() + group / groups_per_batch * picks;
@@ -180,7 +180,6 @@ absl::Status Gather(KernelContext& context, const Tensor& params,
           }
         }
       });
-  return absl::OkStatus();
 }
 
 absl::Status GatherNd(KernelContext& context, const Tensor& params,

@@ -79,13 +79,16 @@ class EnsureShapeKernel : public Kernel {
   const PartialShape shape_;
 };
 
-// The inputs after the first, each in brackets.
+// The inputs after the first, each in brackets. A long text is cut short.
 std::string DataText(const KernelContext& context, int64_t summarize,
                      absl::string_view gap) {
+  constexpr int64_t kMaxBytes = int64_t{16} << 20;
   std::string text;
   for (int i = 1; i < context.num_inputs(); ++i) {
-    absl::StrAppend(&text, i > 1 ? gap : "", "[",
-                    FlatText(context.input(i), summarize), "]");
+    absl::StrAppend(&text, i > 1 ? gap : "", "[");
+    if (!AppendFlatText(context.input(i), summarize, kMaxBytes, text))
+      return text.substr(0, kMaxBytes) + "...";
+    text += ']';
   }
   return text;
 }

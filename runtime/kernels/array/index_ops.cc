@@ -130,16 +130,17 @@ class OneHotKernel : public Kernel {
     Shape shape = indices.shape();
     shape.insert(shape.begin() + axis, depth);
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
-    FillWith(context.device(), context.input(3), *output);
+    TROUPE_RETURN_IF_ERROR(
+        FillWith(context.device(), context.input(3), *output));
     const int64_t inner = DimProduct(indices.shape(), axis, indices.rank());
-    const RowCopier copy(context.input(2), *output, 1);
-    for (int64_t first = 0; first < indices.size(); first += inner) {
-      for (int64_t i = 0; i < inner; ++i) {
-        const int64_t hot = indices.data<int64_t>()[first + i];
-        if (hot >= 0 && hot < depth) copy(0, first * depth + hot * inner + i);
+    return CopyRows(context.input(2), *output, 1, [&](const auto copy) {
+      for (int64_t first = 0; first < indices.size(); first += inner) {
+        for (int64_t i = 0; i < inner; ++i) {
+          const int64_t hot = indices.data<int64_t>()[first + i];
+          if (hot >= 0 && hot < depth) copy(0, first * depth + hot * inner + i);
+        }
       }
-    }
-    return absl::OkStatus();
+    });
   }
 
  private:
@@ -241,8 +242,9 @@ absl::Status Unique(KernelContext& context) {
   if (outer > 1) {
     const Shape extents = {count, outer, inner};
     TROUPE_ASSIGN_OR_RETURN(slices, context.Allocate(x.dtype(), extents));
-    CopyStrided(context.device(), extents, x, {{inner, count * inner, 1}},
-                slices, DenseLayout(extents));
+    TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), extents, x,
+                                       {{inner, count * inner, 1}}, slices,
+                                       DenseLayout(extents)));
   }
   TROUPE_ASSIGN_OR_RETURN(Tensor ids, FirstEqualRows(context, slices, count));
   TROUPE_ASSIGN_OR_RETURN(Tensor kept, IndexVector(context, count));

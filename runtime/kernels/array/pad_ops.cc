@@ -57,8 +57,9 @@ absl::StatusOr<Tensor> Surrounded(const KernelContext& context,
   TROUPE_ASSIGN_OR_RETURN(Tensor padded,
                           context.Allocate(input.dtype(), shape));
   if (input.size() > 0) {
-    CopyStrided(context.device(), input.shape(), input,
-                DenseLayout(input.shape()), padded, Interior(shape, margins));
+    TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), input.shape(), input,
+                                       DenseLayout(input.shape()), padded,
+                                       Interior(shape, margins)));
   }
   return padded;
 }
@@ -66,10 +67,11 @@ absl::StatusOr<Tensor> Surrounded(const KernelContext& context,
 // Calls `visit(axis, is_before, extents, layout)` for boxes that together cover
 // the margins once. A box spans the margins of the axes after its own, which
 // are visited first.
-void ForEachMargin(
+absl::Status ForEachMargin(
     const Tensor& padded, const Shape& inner, const Margins& margins,
-    absl::FunctionRef<void(int, bool, const Shape&, const Layout&)> visit) {
-  if (padded.size() == 0) return;
+    absl::FunctionRef<absl::Status(int, bool, const Shape&, const Layout&)>
+        visit) {
+  if (padded.size() == 0) return absl::OkStatus();
   Shape extents = inner;
   Layout layout = Interior(padded.shape(), margins);
   for (int axis = padded.rank() - 1; axis >= 0; --axis) {
@@ -77,11 +79,14 @@ void ForEachMargin(
     after.offset += inner[axis] * layout.strides[axis];
     layout.offset -= margins.before[axis] * layout.strides[axis];
     extents[axis] = margins.before[axis];
-    if (extents[axis] > 0) visit(axis, true, extents, layout);
+    if (extents[axis] > 0)
+      TROUPE_RETURN_IF_ERROR(visit(axis, true, extents, layout));
     extents[axis] = margins.after[axis];
-    if (extents[axis] > 0) visit(axis, false, extents, after);
+    if (extents[axis] > 0)
+      TROUPE_RETURN_IF_ERROR(visit(axis, false, extents, after));
     extents[axis] = padded.dim(axis);
   }
+  return absl::OkStatus();
 }
 
 // `input` inside margins of `*value`, or of zeros if that is null.
@@ -95,11 +100,12 @@ absl::StatusOr<Tensor> Padded(const KernelContext& context, const Tensor& input,
     value = &zero;
   }
   const Layout repeated{Shape(input.rank(), 0)};
-  ForEachMargin(padded, input.shape(), margins,
-                [&](int, bool, const Shape& extents, const Layout& layout) {
-                  CopyStrided(context.device(), extents, *value, repeated,
-                              padded, layout);
-                });
+  TROUPE_RETURN_IF_ERROR(
+      ForEachMargin(padded, input.shape(), margins,
+                    [&](int, bool, const Shape& extents, const Layout& layout) {
+                      return CopyStrided(context.device(), extents, *value,
+                                         repeated, padded, layout);
+                    }));
   return padded;
 }
 
@@ -164,7 +170,7 @@ class MirrorKernel : public Kernel {
     Tensor& padded = context.output(0);
     TROUPE_ASSIGN_OR_RETURN(padded,
                             Surrounded(context, context.input(0), margins));
-    ForEachMargin(
+    return ForEachMargin(
         padded, inner, margins,
         [&](int axis, bool is_before, const Shape& extents, const Layout& to) {
           const int64_t distance =
@@ -172,9 +178,9 @@ class MirrorKernel : public Kernel {
           Layout from = to;
           from.offset += distance * to.strides[axis];
           from.strides[axis] = -to.strides[axis];
-          CopyStrided(context.device(), extents, padded, from, padded, to);
+          return CopyStrided(context.device(), extents, padded, from, padded,
+                             to);
         });
-    return absl::OkStatus();
   }
 
   // Adds the margins onto the elements that they mirror, an axis at a time.
@@ -304,8 +310,9 @@ class BatchBlockKernel : public Kernel {
       return context.AllocateOutput(0, cropped).status();
     }
     const BlockOrder order = Order(shape, block);
-    CopyStrided(context.device(), order.extents, input,
-                DenseLayout(order.extents), space, order.layout);
+    TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), order.extents, input,
+                                       DenseLayout(order.extents), space,
+                                       order.layout));
     return SetOutputToBox(context, 0, cropped, cropped, space,
                           Interior(shape, margins));
   }
@@ -349,10 +356,9 @@ class DepthBlockKernel : public Kernel {
     if (output->size() == 0) return absl::OkStatus();
     const BlockOrder order = Order(to_depth_ ? input.shape() : shape);
     const Layout deep = DenseLayout(order.extents);
-    CopyStrided(context.device(), order.extents, input,
-                to_depth_ ? order.layout : deep, *output,
-                to_depth_ ? deep : order.layout);
-    return absl::OkStatus();
+    return CopyStrided(context.device(), order.extents, input,
+                       to_depth_ ? order.layout : deep, *output,
+                       to_depth_ ? deep : order.layout);
   }
 
  private:

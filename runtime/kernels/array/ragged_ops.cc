@@ -234,8 +234,8 @@ class RaggedToDenseKernel : public Kernel {
                             BroadcastLayout(fallback.shape(), shape));
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
     if (output->size() == 0) return absl::OkStatus();
-    CopyStrided(context.device(), shape, fallback, repeated, *output,
-                DenseLayout(shape));
+    TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), shape, fallback,
+                                       repeated, *output, DenseLayout(shape)));
 
     // Where each row of a level goes among the output's rows of that level.
     TROUPE_ASSIGN_OR_RETURN(Tensor places,

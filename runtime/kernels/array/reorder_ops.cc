@@ -169,8 +169,8 @@ class ReverseSequenceKernel : public Kernel {
       extents[axis] = length;
       Layout backward = forward;
       Flip(axis, length, backward);
-      CopyStrided(context.device(), extents, input, backward, context.output(0),
-                  forward);
+      TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), extents, input,
+                                         backward, context.output(0), forward));
       forward.offset += forward.strides[batch_axis];
     }
     return absl::OkStatus();
@@ -190,10 +190,12 @@ absl::StatusOr<Tensor> Rolled(const KernelContext& context, const Tensor& input,
   const int64_t width = input.size() / rows;
   const int64_t wrapped = shift * (width / input.dim(axis));
   const Shape strides = {width, 1};
-  CopyStrided(context.device(), {rows, width - wrapped}, input, {strides},
-              rolled, {strides, wrapped});
-  CopyStrided(context.device(), {rows, wrapped}, input,
-              {strides, width - wrapped}, rolled, {strides});
+  TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), {rows, width - wrapped},
+                                     input, {strides}, rolled,
+                                     {strides, wrapped}));
+  TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), {rows, wrapped}, input,
+                                     {strides, width - wrapped}, rolled,
+                                     {strides}));
   return rolled;
 }
 

@@ -163,14 +163,13 @@ absl::Status SetOutputToRows(KernelContext& context, int index,
     SetZero(*output);
   }
   const auto count = static_cast<int64_t>(rows.size());
-  const RowCopier copy(from, *output, output->size() / count);
-  context.device().ParallelFor(count, copy.cost(),
-                               [&](int64_t begin, int64_t end) {
-                                 for (int64_t i = begin; i < end; ++i) {
-                                   if (rows[i] != kNoRow) copy(rows[i], i);
-                                 }
-                               });
-  return absl::OkStatus();
+  return CopyRowsInParallel(context.device(), from, *output,
+                            output->size() / count, count,
+                            [&](const auto copy, int64_t begin, int64_t end) {
+                              for (int64_t i = begin; i < end; ++i) {
+                                if (rows[i] != kNoRow) copy(rows[i], i);
+                              }
+                            });
 }
 
 absl::Status ScatterRows(const KernelContext& context, ScatterMode mode,
@@ -180,11 +179,11 @@ absl::Status ScatterRows(const KernelContext& context, ScatterMode mode,
   const auto count = static_cast<int64_t>(rows.size());
   const int64_t row_size = updates.size() / count;
   if (mode == ScatterMode::kUpdate) {
-    const RowCopier copy(updates, target, row_size);
-    for (int64_t i = 0; i < count; ++i) {
-      if (rows[i] != kNoRow) copy(i, rows[i]);
-    }
-    return absl::OkStatus();
+    return CopyRows(updates, target, row_size, [&](const auto copy) {
+      for (int64_t i = 0; i < count; ++i) {
+        if (rows[i] != kNoRow) copy(i, rows[i]);
+      }
+    });
   }
   const DType dtype = ArithmeticType(target.dtype());
   if (dtype == target.dtype()) {

@@ -6,8 +6,11 @@
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
+#include <string>
+#include <type_traits>
 
 #include "runtime/core/kernel.h"
+#include "runtime/core/string_memory.h"
 
 namespace troupe {
 
@@ -22,7 +25,8 @@ enum class BadIndices {
 
 enum class ScatterMode { kUpdate, kAdd, kSub, kMin, kMax, kMul, kDiv };
 
-// Copies rows between two tensors of one type. It checks nothing.
+// Copies rows between two tensors of one type other than strings. It checks
+// nothing.
 class RowCopier {
  public:
   RowCopier(const Tensor& from, Tensor& to, int64_t row_size)
@@ -35,7 +39,7 @@ class RowCopier {
   void operator()(int64_t from_row, int64_t to_row) const {
     const char* from = from_ + from_row * row_bytes_;
     char* to = to_ + to_row * row_bytes_;
-    if (row_bytes_ == 4) {  // No string, variant or resource is so small.
+    if (row_bytes_ == 4) {  // No variant or resource is so small.
       std::memcpy(to, from, 4);
     } else if (row_bytes_ == 8) {
       std::memcpy(to, from, 8);
@@ -54,6 +58,42 @@ class RowCopier {
   int64_t row_size_;
   size_t row_bytes_;
 };
+
+// Copies rows between two tensors of any one type. `each(copy)` calls
+// `copy(from_row, to_row)` for each row. For strings it is called twice, as in
+// SetStrings, and only they can fail.
+template <typename Each>
+absl::Status CopyRows(const Tensor& from, Tensor& to, int64_t row_size,
+                      const Each& each) {
+  if (to.dtype() != DType::kString) [[likely]] {
+    each(RowCopier(from, to, row_size));
+    return absl::OkStatus();
+  }
+  return SetStrings(to, [&](StringSetter set) {
+    each([&](int64_t from_row, int64_t to_row) {
+      const std::string* row = from.data<std::string>() + from_row * row_size;
+      for (int64_t i = 0; i < row_size; ++i)
+        set(to_row * row_size + i, {row[i]});
+    });
+  });
+}
+
+// The same on the device's threads: `each(copy, begin, end)` copies that part
+// of `count` rows.
+template <typename Each>
+absl::Status CopyRowsInParallel(const Device& device, const Tensor& from,
+                                Tensor& to, int64_t row_size, int64_t count,
+                                const Each& each) {
+  return CopyRows(from, to, row_size, [&]<typename Copy>(const Copy& copy) {
+    if constexpr (std::is_same_v<Copy, RowCopier>) {
+      device.ParallelFor(count, copy.cost(), [&](int64_t begin, int64_t end) {
+        each(copy, begin, end);
+      });
+    } else {
+      each(copy, 0, count);
+    }
+  });
+}
 
 // The sum of sizes, or -1, which no shape accepts, if one is negative or the
 // sum overflows.

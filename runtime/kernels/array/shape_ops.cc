@@ -131,8 +131,7 @@ absl::Status Fill(KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(const Shape shape,
                           ReadInts(context.input(0), "dims"));
   TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
-  FillWith(context.device(), value, *output);
-  return absl::OkStatus();
+  return FillWith(context.device(), value, *output);
 }
 
 // Zeros even when `init` is false, so that results repeat from run to run.
@@ -188,8 +187,7 @@ class OnesLikeKernel : public Kernel {
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutputOver(0, 0));
-    FillWith(context.device(), one_, *output);
-    return absl::OkStatus();
+    return FillWith(context.device(), one_, *output);
   }
 
  private:

@@ -44,18 +44,19 @@ class SparseToDenseKernel : public Kernel {
       TROUPE_RETURN_IF_ERROR(ExpectShape(values, {count}, "sparse_values"));
     TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(3), 0, "default_value"));
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
-    FillWith(context.device(), context.input(3), *output);
+    TROUPE_RETURN_IF_ERROR(
+        FillWith(context.device(), context.input(3), *output));
     TROUPE_ASSIGN_OR_RETURN(const Tensor flat,
                             FlatIndices(context, indices, count, shape));
     const int64_t* positions = flat.data<int64_t>();
-    const RowCopier copy(values, *output, 1);
-    for (int64_t i = 0; i < count; ++i) {
-      if (check_order_ && i > 0 && positions[i] <= positions[i - 1]) {
+    for (int64_t i = 1; check_order_ && i < count; ++i) {
+      if (positions[i] <= positions[i - 1])
         return InvalidArgument("indices[", i, "] is repeated or out of order");
-      }
-      copy(values.rank() > 0 ? i : 0, positions[i]);
     }
-    return absl::OkStatus();
+    return CopyRows(values, *output, 1, [&](const auto copy) {
+      for (int64_t i = 0; i < count; ++i)
+        copy(values.rank() > 0 ? i : 0, positions[i]);
+    });
   }
 
  private:
@@ -150,7 +151,8 @@ absl::Status SparseFillEmptyRows(KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(Tensor * moved_to,
                           context.AllocateOutput(3, {count}));
   SetZero(*new_indices);
-  FillWith(context.device(), context.input(3), *new_values);
+  TROUPE_RETURN_IF_ERROR(
+      FillWith(context.device(), context.input(3), *new_values));
   for (int64_t row = 0, position = 0; row < shape[0]; ++row) {
     was_empty->data<bool>()[row] = next[row] == 0;
     new_indices->data<int64_t>()[position * rank] = row;
@@ -280,8 +282,9 @@ class SparseMatMulKernel : public Kernel {
     const Shape shape = {b.dim(1), b.dim(0)};
     TROUPE_ASSIGN_OR_RETURN(Tensor transposed,
                             context.Allocate(b.dtype(), shape));
-    CopyStrided(context.device(), shape, b, {{1, b.dim(1)}}, transposed,
-                DenseLayout(shape));
+    TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), shape, b,
+                                       {{1, b.dim(1)}}, transposed,
+                                       DenseLayout(shape)));
     return transposed;
   }
 

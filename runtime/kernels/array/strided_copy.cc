@@ -4,6 +4,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "runtime/core/string_memory.h"
+#include "runtime/core/variant.h"
 #include "runtime/kernels/common/dispatch.h"
 
 namespace troupe {
@@ -215,18 +217,48 @@ Layout DenseLayout(absl::Span<const int64_t> shape) {
   return layout;
 }
 
-void CopyStrided(const Device& device, absl::Span<const int64_t> extents,
-                 const Tensor& from, const Layout& from_layout, Tensor& to,
-                 const Layout& to_layout) {
-  if (std::find(extents.begin(), extents.end(), 0) != extents.end()) return;
+void ForEachInBox(absl::Span<const int64_t> extents, const Layout& first,
+                  const Layout& second,
+                  absl::FunctionRef<void(int64_t, int64_t)> visit) {
+  Shape index(extents.size(), 0);
+  int64_t in_first = first.offset;
+  int64_t in_second = second.offset;
+  for (int64_t left = NumElements(extents); left > 0; --left) {
+    visit(in_first, in_second);
+    for (size_t axis = extents.size(); axis-- > 0;) {
+      const bool carries = ++index[axis] == extents[axis];
+      const int64_t steps = carries ? 1 - extents[axis] : 1;
+      in_first += steps * first.strides[axis];
+      in_second += steps * second.strides[axis];
+      if (!carries) break;
+      index[axis] = 0;
+    }
+  }
+}
+
+absl::Status CopyStrided(const Device& device,
+                         absl::Span<const int64_t> extents, const Tensor& from,
+                         const Layout& from_layout, Tensor& to,
+                         const Layout& to_layout) {
+  if (std::find(extents.begin(), extents.end(), 0) != extents.end())
+    return absl::OkStatus();
+  if (to.dtype() == DType::kString) [[unlikely]] {
+    return SetStrings(to, [&](StringSetter set) {
+      ForEachInBox(extents, from_layout, to_layout,
+                   [&](int64_t source, int64_t target) {
+                     set(target, {from.data<std::string>()[source]});
+                   });
+    });
+  }
   const size_t element_size = ElementSize(to.dtype());
   CopyPlan(extents, from_layout.strides, to_layout.strides)
       .Run(device, to.dtype(), from.raw() + from_layout.offset * element_size,
            to.raw() + to_layout.offset * element_size);
+  return absl::OkStatus();
 }
 
-void FillWith(const Device& device, const Tensor& value, Tensor& to) {
-  CopyStrided(device, {to.size()}, value, {{0}}, to, {{1}});
+absl::Status FillWith(const Device& device, const Tensor& value, Tensor& to) {
+  return CopyStrided(device, {to.size()}, value, {{0}}, to, {{1}});
 }
 
 absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,
@@ -254,8 +286,8 @@ absl::StatusOr<Tensor> Repeated(const KernelContext& context,
   if (tensor.size() == NumElements(shape)) return tensor.Reshaped(shape);
   TROUPE_ASSIGN_OR_RETURN(Tensor result,
                           context.Allocate(tensor.dtype(), shape));
-  CopyStrided(context.device(), shape, tensor, layout, result,
-              DenseLayout(shape));
+  TROUPE_RETURN_IF_ERROR(CopyStrided(context.device(), shape, tensor, layout,
+                                     result, DenseLayout(shape)));
   return result;
 }
 
@@ -267,7 +299,8 @@ absl::Status SetOutputToBox(KernelContext& context, int index,
   constexpr int64_t kSmallestView = 1024;
   const int64_t size = NumElements(shape);
   if (size > 0 &&
-      (size == from.size() || (size >= kSmallestView && !from.IsAliased())) &&
+      (size == from.size() || (size >= kSmallestView && !from.IsAliased() &&
+                               !CanOwnObjects(from.dtype()))) &&
       HasNoGaps(extents, layout)) {
     context.SetOutput(index, from.Reinterpreted(from.dtype(), {from.size()})
                                  .Rows(layout.offset, layout.offset + size));
@@ -275,20 +308,16 @@ absl::Status SetOutputToBox(KernelContext& context, int index,
   }
   TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                           context.AllocateOutput(index, shape));
-  if (size == 1) {
-    CopyElements(from.dtype(),
-                 from.raw() + layout.offset * ElementSize(from.dtype()),
-                 output->raw(), 1);
-  } else if (size > 1) {
-    CopyStrided(context.device(), extents, from, layout, *output,
-                DenseLayout(extents));
-  }
-  return absl::OkStatus();
+  if (size == 0) return absl::OkStatus();
+  if (size == 1) return CopyRange(from, layout.offset, *output, 0, 1);
+  return CopyStrided(context.device(), extents, from, layout, *output,
+                     DenseLayout(extents));
 }
 
 absl::StatusOr<Tensor*> SetOutputToWritableInput(KernelContext& context,
                                                  int input) {
-  if (context.CanOverwrite(input)) return &context.ForwardInput(input, 0);
+  if (context.CanOverwrite(input) && !HasUncountedStrings(context.input(input)))
+    return &context.ForwardInput(input, 0);
   TROUPE_ASSIGN_OR_RETURN(context.output(0), context.device().allocator().Copy(
                                                  context.input(input)));
   return &context.output(0);

@@ -19,14 +19,21 @@ struct Layout {
 // The layout of a whole row-major tensor, whose shape must be a valid one.
 Layout DenseLayout(absl::Span<const int64_t> shape);
 
+// Calls `visit` with the position of each element of a box in two layouts, in
+// row-major order.
+void ForEachInBox(absl::Span<const int64_t> extents, const Layout& first,
+                  const Layout& second,
+                  absl::FunctionRef<void(int64_t, int64_t)> visit);
+
 // Copies a box of `extents` between tensors of one type. The box must lie
-// inside both, and they must not overlap.
-void CopyStrided(const Device& device, absl::Span<const int64_t> extents,
-                 const Tensor& from, const Layout& from_layout, Tensor& to,
-                 const Layout& to_layout);
+// inside both, and they must not overlap. It fails only if strings do not fit.
+absl::Status CopyStrided(const Device& device,
+                         absl::Span<const int64_t> extents, const Tensor& from,
+                         const Layout& from_layout, Tensor& to,
+                         const Layout& to_layout);
 
 // Sets every element of `to` to the first element of `value`.
-void FillWith(const Device& device, const Tensor& value, Tensor& to);
+absl::Status FillWith(const Device& device, const Tensor& value, Tensor& to);
 
 // The layout in which a tensor of shape `from` is read to broadcast it to `to`.
 absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,

@@ -102,9 +102,8 @@ absl::Status StridedSliceGrad(KernelContext& context, const SliceMasks& masks) {
                           ResolveStridedSlice(context, masks, shape));
   TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(4), slice.shape, "dy"));
   SetZero(*output);
-  CopyStrided(context.device(), slice.extents, context.input(4),
-              DenseLayout(slice.extents), *output, slice.layout);
-  return absl::OkStatus();
+  return CopyStrided(context.device(), slice.extents, context.input(4),
+                     DenseLayout(slice.extents), *output, slice.layout);
 }
 
 absl::Status StridedSliceUpdate(KernelContext& context,
@@ -232,9 +231,8 @@ absl::Status AssignStridedSlice(const KernelContext& context,
   }
   TROUPE_ASSIGN_OR_RETURN(const Layout layout,
                           BroadcastLayout(value_shape, slice.shape));
-  CopyStrided(context.device(), slice.extents, value,
-              OverExtents(slice, layout), target, slice.layout);
-  return absl::OkStatus();
+  return CopyStrided(context.device(), slice.extents, value,
+                     OverExtents(slice, layout), target, slice.layout);
 }
 
 void AddSliceKernels(KernelRegistry& kernels) {

@@ -21,9 +21,6 @@ std::string FloatText(T value, int few_digits, int enough_digits) {
 
 std::string ElementText(const Tensor& tensor, int64_t index) {
   const DType dtype = tensor.dtype();
-  if (dtype == DType::kString) {
-    return absl::Utf8SafeCEscape(tensor.data<std::string>()[index]);
-  }
   if (dtype == DType::kDouble) {
     return FloatText(tensor.data<double>()[index], 15, 17);
   }
@@ -43,12 +40,26 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
   return absl::StrCat("<", DTypeName(dtype), ">");
 }
 
-void AppendNested(const Tensor& tensor, int64_t edge, int axis, int64_t offset,
-                  std::string& text) {
+bool AppendElement(const Tensor& tensor, int64_t index, int64_t max_bytes,
+                   std::string& text) {
+  if (tensor.dtype() == DType::kString) {
+    // What lies further into a long string could only be given up on.
+    const absl::string_view element = tensor.data<std::string>()[index];
+    text += absl::Utf8SafeCEscape(element.substr(0, max_bytes + 1));
+  } else {
+    text += ElementText(tensor, index);
+  }
+  return std::ssize(text) <= max_bytes;
+}
+
+bool AppendNested(const Tensor& tensor, int64_t edge, int axis, int64_t offset,
+                  int64_t max_bytes, std::string& text) {
   if (axis == tensor.rank()) {
     const char* quote = tensor.dtype() == DType::kString ? "\"" : "";
-    absl::StrAppend(&text, quote, ElementText(tensor, offset), quote);
-    return;
+    text += quote;
+    const bool fits = AppendElement(tensor, offset, max_bytes, text);
+    text += quote;
+    return fits;
   }
   const int inner_axes = tensor.rank() - axis - 1;
   const std::string gap = inner_axes == 0 ? " "
@@ -62,31 +73,35 @@ void AppendNested(const Tensor& tensor, int64_t edge, int axis, int64_t offset,
     if (i == edge && count - edge > edge) {
       text += "...";
       i = count - edge - 1;
-    } else {
-      AppendNested(tensor, edge, axis + 1, offset + i * stride, text);
+    } else if (!AppendNested(tensor, edge, axis + 1, offset + i * stride,
+                             max_bytes, text)) {
+      return false;
     }
   }
   text += ']';
+  return true;
 }
 
 }  // namespace
 
-std::string FlatText(const Tensor& tensor, int64_t limit) {
+bool AppendFlatText(const Tensor& tensor, int64_t limit, int64_t max_bytes,
+                    std::string& text) {
   const int64_t count =
       limit < 0 ? tensor.size() : std::min(limit, tensor.size());
-  std::string text;
   for (int64_t i = 0; i < count; ++i) {
-    absl::StrAppend(&text, i > 0 ? " " : "", ElementText(tensor, i));
+    if (i > 0) text += ' ';
+    if (!AppendElement(tensor, i, max_bytes, text)) return false;
   }
   if (count < tensor.size()) text += "...";
-  return text;
+  return true;
 }
 
-std::string NestedText(const Tensor& tensor, int64_t edge) {
-  if (tensor.size() == 0) return "[]";
-  std::string text;
-  AppendNested(tensor, edge, 0, 0, text);
-  return text;
+bool AppendNestedText(const Tensor& tensor, int64_t edge, int64_t max_bytes,
+                      std::string& text) {
+  if (tensor.size() > 0)
+    return AppendNested(tensor, edge, 0, 0, max_bytes, text);
+  text += "[]";
+  return true;
 }
 
 }  // namespace troupe

@@ -9,13 +9,18 @@
 
 namespace troupe {
 
+// Both add to `text`. They give up and return false when it is longer than
+// `max_bytes`.
+
 // The first `limit` elements (all, if it is negative) with spaces between them,
 // and "..." if there are more.
-std::string FlatText(const Tensor& tensor, int64_t limit);
+bool AppendFlatText(const Tensor& tensor, int64_t limit, int64_t max_bytes,
+                    std::string& text);
 
 // Nested brackets, as NumPy prints them, with `edge` items (all, if it is
 // negative) from each end of every axis. Strings are quoted.
-std::string NestedText(const Tensor& tensor, int64_t edge);
+bool AppendNestedText(const Tensor& tensor, int64_t edge, int64_t max_bytes,
+                      std::string& text);
 
 }  // namespace troupe
 

@@ -91,7 +91,7 @@ class VariantAdder {
     }
     auto sum = std::make_shared<Variant>(*a);
     sum->element_shape = *shape;
-    sum->depth = std::max(a->depth, b->depth);
+    sum->NoteItemsOf(*b);
     for (size_t i = 0; i < sum->items.size(); ++i) {
       TROUPE_ASSIGN_OR_RETURN(sum->items[i], Add(a->items[i], b->items[i]));
     }

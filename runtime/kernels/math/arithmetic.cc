@@ -5,7 +5,10 @@
 #include <cmath>
 #include <string>
 
+#include "runtime/core/string_memory.h"
+#include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {
@@ -181,6 +184,22 @@ void AddZeroAbsorbingKernels(KernelRegistry& kernels) {
       [](auto x, auto y) { return x == 0 ? 0 : x * std::log1p(y); });
 }
 
+absl::Status AddStrings(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  const Tensor& y = context.input(1);
+  TROUPE_ASSIGN_OR_RETURN(const Shape shape,
+                          BroadcastShapes(x.shape(), y.shape()));
+  TROUPE_ASSIGN_OR_RETURN(Tensor * sum, context.AllocateOutput(0, shape));
+  TROUPE_ASSIGN_OR_RETURN(const Layout in_x, BroadcastLayout(x.shape(), shape));
+  TROUPE_ASSIGN_OR_RETURN(const Layout in_y, BroadcastLayout(y.shape(), shape));
+  return SetStrings(*sum, [&](StringSetter set) {
+    int64_t next = 0;
+    ForEachInBox(shape, in_x, in_y, [&](int64_t i, int64_t j) {
+      set(next++, {x.data<std::string>()[i], y.data<std::string>()[j]});
+    });
+  });
+}
+
 }  // namespace
 
 LoopTable AddLoops() { return Loops<2>(ArithmeticTypes(), Plus()); }
@@ -189,8 +208,11 @@ LoopTable MaximumLoops() { return Loops<2>(RealTypes(), Larger()); }
 LoopTable MinimumLoops() { return Loops<2>(RealTypes(), Smaller()); }
 
 void AddArithmeticKernels(KernelRegistry& kernels) {
-  kernels.Add("Add", Elementwise(AddLoops() | Loops<2>(TypeList<std::string>(),
-                                                       std::plus<>())));
+  kernels.Add("Add", [](KernelSetup& setup) {
+    return setup.output_types[0] == DType::kString
+               ? KernelOf(AddStrings)(setup)
+               : Elementwise(AddLoops())(setup);
+  });
   kernels.Add("AddV2", Elementwise(AddLoops()));
   kernels.Add("BiasAdd", MakeBiasAdd);
   kernels.Add("BiasAddV1",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/widen.h"
 
@@ -61,12 +62,13 @@ class ElementwiseKernel final : public Kernel {
   }
 
  private:
-  // In the memory of an input if one can be spared.
+  // In the memory of an input if one can be spared. Strings that were written
+  // over others would not be counted.
   absl::Status MakeOutput(KernelContext& context, DimSpan shape) const {
     for (int i = 0; i < arity_; ++i) {
       const Tensor& input = context.input(i);
       if (context.CanOverwrite(i) && input.dtype() == context.output_type(0) &&
-          SameDims(input.shape(), shape)) {
+          input.dtype() != DType::kString && SameDims(input.shape(), shape)) {
         context.output(0) = input;
         return absl::OkStatus();
       }
@@ -214,10 +216,9 @@ class ElementwiseKernel final : public Kernel {
       const Tensor& input = context.input(i);
       inputs[i] = input.raw();
       if (input.size() == output.size()) continue;
+      TROUPE_ASSIGN_OR_RETURN(copies[i], input.Reshaped(shapes[i]));
       TROUPE_ASSIGN_OR_RETURN(copies[i],
-                              context.Allocate(input.dtype(), output.shape()));
-      BroadcastReader(input, shapes[i], output.shape())
-          .Copy(0, output.size(), copies[i].raw());
+                              Repeated(context, copies[i], output.shape()));
       inputs[i] = copies[i].raw();
     }
     RunAligned(context, inputs);

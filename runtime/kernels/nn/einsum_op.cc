@@ -100,7 +100,7 @@ absl::Status SumOut(const KernelContext& context, Operand& operand,
                           context.Allocate(matrix.dtype(), {matrix.dim(1), 1}));
   TROUPE_ASSIGN_OR_RETURN(Tensor one, context.Allocate(matrix.dtype(), {}));
   TROUPE_RETURN_IF_ERROR(ConvertElements(Tensor::Scalar<int32_t>(1), one));
-  FillWith(context.device(), one, ones);
+  TROUPE_RETURN_IF_ERROR(FillWith(context.device(), one, ones));
   TROUPE_ASSIGN_OR_RETURN(Tensor sums,
                           context.Allocate(matrix.dtype(), {matrix.dim(0), 1}));
   TROUPE_RETURN_IF_ERROR(
@@ -162,10 +162,9 @@ absl::Status SetResult(KernelContext& context, const Operand& result,
                           context.AllocateOutput(0, result.SizesOf(output)));
   SetZero(*diagonal);
   if (diagonal->size() == 0) return absl::OkStatus();
-  CopyStrided(context.device(), result.SizesOf(distinct), result.tensor,
-              {result.StridesOf(distinct)}, *diagonal,
-              {Operand{*diagonal, output}.StridesOf(distinct)});
-  return absl::OkStatus();
+  return CopyStrided(context.device(), result.SizesOf(distinct), result.tensor,
+                     {result.StridesOf(distinct)}, *diagonal,
+                     {Operand{*diagonal, output}.StridesOf(distinct)});
 }
 
 class EinsumKernel final : public Kernel {

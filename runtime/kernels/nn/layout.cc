@@ -24,7 +24,8 @@ absl::StatusOr<Tensor> Restrided(const KernelContext& context,
   if (is_dense) return tensor.Reshaped(shape);
   TROUPE_ASSIGN_OR_RETURN(Tensor result,
                           context.Allocate(tensor.dtype(), shape));
-  CopyStrided(context.device(), shape, tensor, {strides}, result, dense);
+  TROUPE_RETURN_IF_ERROR(
+      CopyStrided(context.device(), shape, tensor, {strides}, result, dense));
   return result;
 }
 

@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/core/string_memory.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/output_file.h"
 #include "runtime/kernels/common/arguments.h"
@@ -82,6 +83,9 @@ absl::Status Restore(KernelContext& context, FileAccess& files,
     TROUPE_ASSIGN_OR_RETURN(
         Tensor tensor,
         reader.ReadSlice(name, slice, &context.device().allocator()));
+    // At once, since any number of outputs may be copies of one tensor.
+    if (tensor.dtype() == DType::kString)
+      TROUPE_RETURN_IF_ERROR(CountStrings(tensor));
     context.SetOutput(i, std::move(tensor));
   }
   return absl::OkStatus();
@@ -112,10 +116,8 @@ class MergeKernel final : public Kernel {
 absl::Status ReadContents(KernelContext& context, FileAccess& files,
                           const std::string& path) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor file, files.Read(path));
-  // A string's bytes are not counted, so ask first whether the device has room.
-  TROUPE_RETURN_IF_ERROR(
-      context.Allocate(DType::kUint8, file.shape()).status());
-  return context.SetScalarOutput(0, std::string(file.raw(), file.bytes()));
+  TROUPE_ASSIGN_OR_RETURN(Tensor * contents, context.AllocateOutput(0, {}));
+  return SetString(*contents, 0, {absl::string_view(file.raw(), file.bytes())});
 }
 
 absl::Status WriteContents(KernelContext& context, FileAccess& files,

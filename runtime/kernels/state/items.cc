@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/core/string_memory.h"
+#include "runtime/core/variant.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/handle.h"
 
@@ -25,14 +27,22 @@ absl::StatusOr<Tensor*> AllocateJoined(KernelContext& context, int64_t rows,
 }
 
 // Fills rows [begin, begin + count) of `joined`.
-void PlaceItem(const Tensor& item, int64_t begin, int64_t count,
-               Tensor& joined) {
+absl::Status PlaceItem(const Tensor& item, int64_t begin, int64_t count,
+                       Tensor& joined) {
   Tensor place = joined.Rows(begin, begin + count);
-  if (item.has_value()) {
-    CopyElements(place.dtype(), item.raw(), place.raw(), place.size());
-  } else {
-    SetZero(place);
+  if (item.has_value()) return CopyRange(item, 0, place, 0, place.size());
+  SetZero(place);
+  return absl::OkStatus();
+}
+
+// Replaces views by copies where a view would not do.
+absl::StatusOr<std::vector<Tensor>> Separated(const KernelContext& context,
+                                              std::vector<Tensor> views) {
+  if (views.empty() || !CanOwnObjects(views[0].dtype())) return views;
+  for (Tensor& view : views) {
+    TROUPE_ASSIGN_OR_RETURN(view, context.device().allocator().Copy(view));
   }
+  return views;
 }
 
 }  // namespace
@@ -96,7 +106,7 @@ absl::StatusOr<std::vector<Tensor>> UnstackInput(KernelContext& context,
     items[row] =
         tensor.Rows(row, row + 1).Reinterpreted(tensor.dtype(), item_shape);
   }
-  return items;
+  return Separated(context, std::move(items));
 }
 
 absl::StatusOr<std::vector<Tensor>> SplitInput(KernelContext& context,
@@ -118,7 +128,7 @@ absl::StatusOr<std::vector<Tensor>> SplitInput(KernelContext& context,
         "lengths must be zero or more and add up to the tensor's ",
         tensor.dim(0), " rows");
   }
-  return items;
+  return Separated(context, std::move(items));
 }
 
 absl::Status StackItems(KernelContext& context, absl::Span<const Tensor> items,
@@ -131,7 +141,7 @@ absl::Status StackItems(KernelContext& context, absl::Span<const Tensor> items,
   TROUPE_ASSIGN_OR_RETURN(
       Tensor * stacked, AllocateJoined(context, std::ssize(items), item_shape));
   for (int64_t i = 0; i < std::ssize(items); ++i)
-    PlaceItem(items[i], i, 1, *stacked);
+    TROUPE_RETURN_IF_ERROR(PlaceItem(items[i], i, 1, *stacked));
   return absl::OkStatus();
 }
 
@@ -158,7 +168,7 @@ absl::Status ConcatItems(KernelContext& context, absl::Span<const Tensor> items,
   TROUPE_ASSIGN_OR_RETURN(Tensor * joined,
                           AllocateJoined(context, rows, row_shape));
   for (int64_t i = 0, begin = 0; i < std::ssize(items); begin += lengths[i++]) {
-    PlaceItem(items[i], begin, lengths[i], *joined);
+    TROUPE_RETURN_IF_ERROR(PlaceItem(items[i], begin, lengths[i], *joined));
   }
   return absl::OkStatus();
 }

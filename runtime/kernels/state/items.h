@@ -29,7 +29,7 @@ PartialShape WithoutFirstAxis(const PartialShape& shape);
 absl::StatusOr<Tensor> ZeroItem(const KernelContext& context, DType dtype,
                                 const PartialShape& shape);
 
-// Views of input `index`: one for each row, or for each run of rows.
+// Parts of input `index`: one for each row, or for each run of rows.
 absl::StatusOr<std::vector<Tensor>> UnstackInput(KernelContext& context,
                                                  int index);
 absl::StatusOr<std::vector<Tensor>> SplitInput(KernelContext& context,

@@ -35,18 +35,18 @@ absl::StatusOr<const Variant*> InputList(const KernelContext& context,
   return list;
 }
 
-// Call this for what goes into `holder`. Freeing, adding and zeroing variants
-// recurse, so their depth is limited.
+// Call this for what goes into `holder`.
 absl::Status NoteDepth(const Tensor& item, Variant& holder) {
-  constexpr int kMaxDepth = 256;
+  holder.may_hold_handles |= item.dtype() == DType::kResource;
   if (item.dtype() != DType::kVariant) return absl::OkStatus();
   for (const VariantPtr& inner : item.flat<VariantPtr>()) {
-    if (inner != nullptr)
-      holder.depth = std::max(holder.depth, inner->depth + 1);
+    if (inner == nullptr) continue;
+    holder.depth = std::max(holder.depth, inner->depth + 1);
+    holder.may_hold_handles |= inner->may_hold_handles;
   }
-  if (holder.depth <= kMaxDepth) return absl::OkStatus();
-  return InvalidArgument("lists and optionals are nested more than ", kMaxDepth,
-                         " deep");
+  if (holder.depth <= kMaxNesting) return absl::OkStatus();
+  return InvalidArgument("lists and optionals are nested more than ",
+                         kMaxNesting, " deep");
 }
 
 absl::StatusOr<Variant*> OutputVariant(KernelContext& context, Variant value) {
@@ -400,7 +400,7 @@ absl::Status ConcatLists(KernelContext& context,
     }
     TROUPE_RETURN_IF_ERROR(
         SetSize(head, std::ssize(head.items) + std::ssize(tail->items)));
-    head.depth = std::max(head.depth, tail->depth);
+    head.NoteItemsOf(*tail);
     std::copy_backward(tail->items.begin(), tail->items.end(),
                        head.items.end());
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "runtime/core/string_memory.h"
 #include "runtime/kernels/common/arguments.h"
 
 namespace troupe {
@@ -15,12 +16,18 @@ absl::string_view ElementBytes(const Tensor& tensor, int64_t index) {
   return {tensor.raw() + index * size, size};
 }
 
-// Copies `count` rows of `width` elements between tensors seen as matrices.
-void CopyRows(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row,
-              int64_t width, int64_t count = 1) {
-  const size_t row_bytes = width * ElementSize(to.dtype());
-  CopyElements(to.dtype(), from.raw() + from_row * row_bytes,
-               to.raw() + to_row * row_bytes, width * count);
+// Moves a row of `width` elements within a matrix, which needs no memory.
+void MoveRow(Tensor& matrix, int64_t from_row, int64_t to_row, int64_t width) {
+  if (matrix.dtype() == DType::kString) {
+    std::string* strings = matrix.data<std::string>();
+    std::swap_ranges(strings + from_row * width,
+                     strings + (from_row + 1) * width,
+                     strings + to_row * width);
+    return;
+  }
+  const size_t row_bytes = width * ElementSize(matrix.dtype());
+  CopyElements(matrix.dtype(), matrix.raw() + from_row * row_bytes,
+               matrix.raw() + to_row * row_bytes, width);
 }
 
 }  // namespace
@@ -53,15 +60,29 @@ absl::Status LookupTable::Find(KernelContext& context, const Tensor& keys,
         "the table '", name(),
         "' is not initialized; run its initializer first");
   }
+  // The tensor that has the value for key `i`, and its place there.
+  const auto source = [&](int64_t i) {
+    const auto found = rows_.find(ElementBytes(keys, i));
+    return found == rows_.end()
+               ? std::pair(&fallback, fallback_per_key ? i * width : 0)
+               : std::pair(&values_, found->second * width);
+  };
+  if (output->dtype() == DType::kString) {
+    return SetStrings(*output, [&](StringSetter set) {
+      for (int64_t i = 0; i < keys.size(); ++i) {
+        const auto [from, first] = source(i);
+        for (int64_t j = 0; j < width; ++j)
+          set(i * width + j, {from->data<std::string>()[first + j]});
+      }
+    });
+  }
+  const size_t size = ElementSize(output->dtype());
   context.device().ParallelFor(
       keys.size(), 50 + width, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
-          const auto found = rows_.find(ElementBytes(keys, i));
-          if (found == rows_.end()) {
-            CopyRows(fallback, fallback_per_key ? i : 0, *output, i, width);
-          } else {
-            CopyRows(values_, found->second, *output, i, width);
-          }
+          const auto [from, first] = source(i);
+          CopyElements(output->dtype(), from->raw() + first * size,
+                       output->raw() + i * width * size, width);
         }
       });
   return absl::OkStatus();
@@ -77,9 +98,8 @@ absl::Status LookupTable::Export(KernelContext& context) const {
   TROUPE_ASSIGN_OR_RETURN(Tensor * keys, context.AllocateOutput(0, {count}));
   TROUPE_ASSIGN_OR_RETURN(Tensor * values,
                           context.AllocateOutput(1, ShapeOfValues({count})));
-  CopyElements(keys->dtype(), keys_.raw(), keys->raw(), keys->size());
-  CopyElements(values->dtype(), values_.raw(), values->raw(), values->size());
-  return absl::OkStatus();
+  TROUPE_RETURN_IF_ERROR(CopyRange(keys_, 0, *keys, 0, keys->size()));
+  return CopyRange(values_, 0, *values, 0, values->size());
 }
 
 absl::Status LookupTable::Import(const KernelContext& context,
@@ -120,8 +140,8 @@ absl::Status LookupTable::Remove(const Tensor& keys) {
     const int64_t last = std::ssize(rows_);
     if (hole == last) continue;
     rows_.find(ElementBytes(keys_, last))->second = hole;
-    CopyRows(keys_, last, keys_, hole, 1);
-    CopyRows(values_, last, values_, hole, NumElements(options_.value_shape));
+    MoveRow(keys_, last, hole, 1);
+    MoveRow(values_, last, hole, NumElements(options_.value_shape));
   }
   return absl::OkStatus();
 }
@@ -131,6 +151,15 @@ void LookupTable::Clear() {
   rows_.clear();
   keys_ = values_ = Tensor();
   is_filled_ = false;
+}
+
+absl::StatusOr<std::vector<Tensor>> LookupTable::HeldObjects() {
+  const std::shared_lock hold(mutex_);
+  if (!values_.has_value() || !CanOwnObjects(values_.dtype()))
+    return std::vector<Tensor>();
+  // A copy, since inserting changes the values in place.
+  TROUPE_ASSIGN_OR_RETURN(Tensor values, values_.Clone());
+  return std::vector{std::move(values)};
 }
 
 absl::Status LookupTable::CheckTypes(DType key_dtype, DType value_dtype) const {
@@ -169,8 +198,9 @@ absl::Status LookupTable::MakeRoom(const KernelContext& context,
   TROUPE_ASSIGN_OR_RETURN(
       Tensor values,
       context.Allocate(options_.value_dtype, ShapeOfValues({capacity})));
-  CopyRows(keys_, 0, keys, 0, 1, used);
-  CopyRows(values_, 0, values, 0, NumElements(options_.value_shape), used);
+  TROUPE_RETURN_IF_ERROR(CopyRange(keys_, 0, keys, 0, used));
+  TROUPE_RETURN_IF_ERROR(CopyRange(values_, 0, values, 0,
+                                   used * NumElements(options_.value_shape)));
   keys_ = std::move(keys);
   values_ = std::move(values);
   return absl::OkStatus();
@@ -184,14 +214,17 @@ absl::Status LookupTable::Store(const KernelContext& context,
     const auto [entry, is_new] =
         rows_.try_emplace(ElementBytes(keys, i), std::ssize(rows_));
     const int64_t row = entry->second;
-    if (is_new) {
-      CopyRows(keys, i, keys_, row, 1);
-    } else if (!options_.is_mutable &&
-               ElementBytes(values, i) != ElementBytes(values_, row)) {
+    if (!is_new && !options_.is_mutable &&
+        ElementBytes(values, i) != ElementBytes(values_, row)) {
       return FailedPrecondition("entry ", i, " gives the table '", name(),
                                 "' a second value for one key");
     }
-    CopyRows(values, i, values_, row, width);
+    absl::Status status =
+        CopyRange(values, i * width, values_, row * width, width);
+    if (is_new && status.ok()) status = CopyRange(keys, i, keys_, row, 1);
+    if (status.ok()) continue;
+    if (is_new) rows_.erase(entry);
+    return status;
   }
   return absl::OkStatus();
 }

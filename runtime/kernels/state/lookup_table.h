@@ -6,14 +6,14 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/core/kernel.h"
-#include "runtime/core/resource.h"
+#include "runtime/kernels/state/holder.h"
 
 namespace troupe {
 
 // A map from integers or strings to values of one dtype and shape. Keys come in
 // tensors of any shape; values then have that shape followed by their own.
 // Thread-safe, and look-ups run at once.
-class LookupTable final : public Resource {
+class LookupTable final : public Holder {
  public:
   static constexpr char kKind[] = "lookup table";
 
@@ -25,7 +25,7 @@ class LookupTable final : public Resource {
   };
 
   LookupTable(std::string name, Options options)
-      : Resource(std::move(name)), options_(std::move(options)) {}
+      : Holder(std::move(name)), options_(std::move(options)) {}
 
   const Options& options() const { return options_; }
   int64_t size() const;
@@ -51,6 +51,7 @@ class LookupTable final : public Resource {
   void Clear() override;
 
  private:
+  absl::StatusOr<std::vector<Tensor>> HeldObjects() override;
   absl::Status CheckTypes(DType key_dtype, DType value_dtype) const;
   absl::Status CheckEntries(const Tensor& keys, const Tensor& values) const;
   absl::Status CheckMutable() const;

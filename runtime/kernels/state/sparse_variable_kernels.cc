@@ -110,8 +110,8 @@ class AssignSlice final : public Kernel {
 void AddSparseVariableKernels(KernelRegistry& kernels) {
   const auto add_forms = [&](const std::string& op,
                              const KernelFactory& factory) {
-    kernels.Add(op, factory);
-    kernels.Add("Resource" + op, factory);
+    kernels.Add(op, Storing(factory));
+    kernels.Add("Resource" + op, Storing(factory));
   };
   kernels.Add("ResourceGather", KernelOf<GatherVariable>());
   kernels.Add("ResourceGatherNd", GatherNdVariable);

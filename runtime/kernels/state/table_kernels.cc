@@ -194,13 +194,13 @@ void AddTableKernels(KernelRegistry& kernels) {
     add_versions(op, factory);
     kernels.Add("Anonymous" + op, factory);
   }
-  add_versions("InitializeTable", KernelOf<TableKernel>(Initialize));
+  add_versions("InitializeTable", Storing(KernelOf<TableKernel>(Initialize)));
   add_versions("InitializeTableFromTextFile",
                KernelOf<InitializeFromTextFile>());
   add_versions("LookupTableExport", KernelOf<TableKernel>(Export));
   add_versions("LookupTableFind", KernelOf<TableKernel>(Find));
-  add_versions("LookupTableImport", KernelOf<TableKernel>(Import));
-  add_versions("LookupTableInsert", KernelOf<TableKernel>(Insert));
+  add_versions("LookupTableImport", Storing(KernelOf<TableKernel>(Import)));
+  add_versions("LookupTableInsert", Storing(KernelOf<TableKernel>(Insert)));
   add_versions("LookupTableSize", KernelOf<TableKernel>(Size));
   kernels.Add("LookupTableRemoveV2", KernelOf<TableKernel>(Remove));
 }

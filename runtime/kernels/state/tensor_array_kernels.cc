@@ -7,6 +7,7 @@
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/accumulate.h"
 #include "runtime/kernels/state/handle.h"
+#include "runtime/kernels/state/holder.h"
 #include "runtime/kernels/state/items.h"
 #include "runtime/kernels/state/state_kernels.h"
 
@@ -15,8 +16,8 @@ namespace {
 
 // Each cell is written once. A gradient array adds up its writes instead, and
 // gives zeros for cells that only its forward array wrote. Hold `mutex` to use
-// any method but Clear.
-class TensorArray final : public Resource {
+// any method but Clear and Admit.
+class TensorArray final : public Holder {
  public:
   static constexpr char kKind[] = "tensor array";
 
@@ -30,7 +31,7 @@ class TensorArray final : public Resource {
   };
 
   TensorArray(std::string name, Options options, int64_t size)
-      : Resource(std::move(name)), options_(std::move(options)), cells_(size) {}
+      : Holder(std::move(name)), options_(std::move(options)), cells_(size) {}
 
   const PartialShape& element_shape() const { return options_.element_shape; }
   int64_t size() const { return std::ssize(cells_); }
@@ -84,15 +85,17 @@ class TensorArray final : public Resource {
           "'", name(),
           "' has no gradient, as it added up several writes to one index");
     options_.may_grow = false;
-    ResourcePtr& known = gradients_[source];
-    if (known != nullptr) return known;
+    if (const auto known = gradients_.find(source); known != gradients_.end())
+      return known->second;
     Options options = options_;
     options.clear_after_read = options.is_gradient = true;
     auto gradient = std::make_shared<TensorArray>(
         absl::StrCat(name(), "@", source), options, size());
     for (int64_t i = 0; i < size(); ++i)
       gradient->cells_[i].shape = cells_[i].shape;
-    return known = gradient;
+    // Nobody else has the new array yet, so it may be locked under this one.
+    TROUPE_RETURN_IF_ERROR(Admit(Tensor::Scalar<ResourcePtr>(gradient)));
+    return gradients_[source] = gradient;
   }
 
   void Clear() override {
@@ -109,6 +112,17 @@ class TensorArray final : public Resource {
     PartialShape shape;  // Outlives the value, for the gradient's zeros.
     bool was_read = false;
   };
+
+  absl::StatusOr<std::vector<Tensor>> HeldObjects() override {
+    const std::lock_guard hold(mutex);
+    std::vector<Tensor> held;
+    held.reserve(gradients_.size());
+    for (const auto& [source, gradient] : gradients_)
+      held.push_back(Tensor::Scalar(gradient));
+    if (!CanOwnObjects(options_.dtype)) return held;
+    for (const Cell& cell : cells_) held.push_back(cell.value);
+    return held;
+  }
 
   absl::Status Reach(int64_t index, bool may_grow) {
     if (may_grow && index >= size()) {
@@ -135,17 +149,21 @@ class TensorArray final : public Resource {
 };
 
 // Hold `mutex` to use the other members.
-struct Stack final : public Resource {
+struct Stack final : public Holder {
   static constexpr char kKind[] = "stack";
 
   Stack(std::string name, DType dtype, int64_t max_size)
-      : Resource(std::move(name)), dtype(dtype), max_size(max_size) {}
+      : Holder(std::move(name)), dtype(dtype), max_size(max_size) {}
 
   bool closed() const { return is_closed; }
   void Clear() override {
     const std::lock_guard hold(mutex);
     items.clear();
     is_closed = true;
+  }
+  absl::StatusOr<std::vector<Tensor>> HeldObjects() override {
+    const std::lock_guard hold(mutex);
+    return CanOwnObjects(dtype) ? items : std::vector<Tensor>();
   }
 
   std::mutex mutex;
@@ -379,15 +397,15 @@ void AddTensorArrayKernels(KernelRegistry& kernels) {
   kernels.Add("TensorArrayGatherV3", KernelOf<ArrayGather>());
   kernels.Add("TensorArrayGradV3", KernelOf<ArrayGradient>());
   kernels.Add("TensorArrayReadV3", ArrayRead);
-  kernels.Add("TensorArrayScatterV3", ArrayScatter);
+  kernels.Add("TensorArrayScatterV3", Storing(KernelOf(ArrayScatter)));
   kernels.Add("TensorArraySizeV3", ArraySize);
-  kernels.Add("TensorArraySplitV3", ArraySplit);
-  kernels.Add("TensorArrayWriteV3", ArrayWrite);
+  kernels.Add("TensorArraySplitV3", Storing(KernelOf(ArraySplit)));
+  kernels.Add("TensorArrayWriteV3", Storing(KernelOf(ArrayWrite)));
   for (const std::string version : {"", "V2"}) {
     kernels.Add("Stack" + version, KernelOf<MakeStack>());
     kernels.Add("StackClose" + version, Close<Stack>);
     kernels.Add("StackPop" + version, StackPop);
-    kernels.Add("StackPush" + version, StackPush);
+    kernels.Add("StackPush" + version, Storing(KernelOf(StackPush)));
   }
 }
 

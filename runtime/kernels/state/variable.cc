@@ -45,6 +45,12 @@ void Variable::Clear() {
   value_.Reset();
 }
 
+absl::StatusOr<std::vector<Tensor>> Variable::HeldObjects() {
+  const std::lock_guard hold(lock_);
+  if (!CanOwnObjects(value_.dtype())) return std::vector<Tensor>();
+  return std::vector{value_};
+}
+
 absl::Status Variable::WhyNot(DType dtype) const {
   if (!value_.has_value()) {
     return FailedPrecondition("the variable '", name(),

@@ -6,13 +6,15 @@
 #include <utility>
 
 #include "runtime/core/spin_lock.h"
+#include "runtime/core/string_memory.h"
 #include "runtime/kernels/state/handle.h"
+#include "runtime/kernels/state/holder.h"
 
 namespace troupe {
 
 // A tensor that steps change. Reads share its buffer and never copy. The two
 // kinds differ in what such a read sees of later writes.
-class Variable final : public Resource {
+class Variable final : public Holder {
  public:
   static constexpr char kKind[] = "variable";
 
@@ -28,7 +30,7 @@ class Variable final : public Resource {
   // `first_shape` is what a validated assignment expects while there is no
   // value.
   Variable(std::string name, Sharing sharing, PartialShape first_shape = {})
-      : Resource(std::move(name)),
+      : Holder(std::move(name)),
         sharing_(sharing),
         first_shape_(std::move(first_shape)) {}
 
@@ -67,7 +69,7 @@ class Variable final : public Resource {
   absl::StatusOr<Tensor*> Writable(DType dtype, Allocator& allocator) {
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
-    if (!CanOverwrite()) [[unlikely]] {
+    if (!CanOverwrite() || HasUncountedStrings(value_)) [[unlikely]] {
       TROUPE_ASSIGN_OR_RETURN(value_, allocator.Copy(value_));
     }
     is_updated_in_place_ = true;
@@ -75,6 +77,7 @@ class Variable final : public Resource {
   }
 
  private:
+  absl::StatusOr<std::vector<Tensor>> HeldObjects() override;
   bool Holds(DType dtype) const {
     return value_.has_value() && value_.dtype() == dtype;
   }

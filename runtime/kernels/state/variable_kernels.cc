@@ -159,8 +159,8 @@ void AddVariableKernels(KernelRegistry& kernels) {
   }
   kernels.Add("ReadVariableOp", Read);
   kernels.Add("_ReadRef", Read);
-  kernels.Add("AssignVariableOp", KernelOf<Assign>());
-  kernels.Add("Assign", KernelOf<Assign>());
+  kernels.Add("AssignVariableOp", Storing(KernelOf<Assign>()));
+  kernels.Add("Assign", Storing(KernelOf<Assign>()));
   kernels.Add("AssignAddVariableOp", AssignChange<Direction::kAdd>);
   kernels.Add("AssignAdd", AssignChange<Direction::kAdd>);
   kernels.Add("AssignSubVariableOp", AssignChange<Direction::kSubtract>);

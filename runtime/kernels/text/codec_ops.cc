@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "runtime/kernels/array/rows.h"
+#include "runtime/core/string_memory.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
@@ -65,7 +65,7 @@ class AsStringKernel : public Kernel {
     TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                             context.AllocateOutput(0, input.shape()));
     for (int64_t i = 0; i < input.size(); ++i) {
-      std::string& text = output->data<std::string>()[i];
+      std::string text;
       if (dtype == DType::kString) {
         text = input.data<std::string>()[i];
         const int64_t missing =
@@ -77,6 +77,7 @@ class AsStringKernel : public Kernel {
         text = IsFloating(dtype) ? Print(input.data<double>()[i])
                                  : Print(input.data<int64_t>()[i]);
       }
+      TROUPE_RETURN_IF_ERROR(SetString(*output, i, {text}));
     }
     return absl::OkStatus();
   }
@@ -113,8 +114,11 @@ class EncodeBase64Kernel : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     return MapStrings<std::string>(
         context, [&](const std::string& bytes, std::string& text) {
+          TROUPE_RETURN_IF_ERROR(CheckRoomForString(
+              context.output(0), (std::ssize(bytes) + 2) / 3 * 4));
           absl::WebSafeBase64Escape(bytes, &text);
           while (pad_ && text.size() % 4 != 0) text += '=';
+          return absl::OkStatus();
         });
   }
 
@@ -284,8 +288,7 @@ class DecodeCsvKernel : public Kernel {
     if (fallback.size() == 0) {
       return InvalidArgument("field ", index, " is required but missing");
     }
-    RowCopier(fallback, output, 1)(0, record);
-    return absl::OkStatus();
+    return CopyRange(fallback, 0, output, record, 1);
   }
 
   const std::string delimiter_;

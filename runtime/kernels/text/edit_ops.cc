@@ -2,6 +2,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -252,16 +253,49 @@ class RegexKernel : public Kernel {
     }
     return MapStrings<std::string>(
         context, [&](const std::string& text, std::string& result) {
-          result = text;
-          if (replace_all_) {
-            RE2::GlobalReplace(&result, *regex_, rewrite_);
-          } else {
-            RE2::Replace(&result, *regex_, rewrite_);
+          // Each place can match once, and each "\N" can repeat the whole text.
+          const double most = (static_cast<double>(text.size()) + 1) *
+                              (static_cast<double>(rewrite_.size()) + 1) * 2;
+          if (most > static_cast<double>(RoomForString(context.output(0)))) {
+            TROUPE_RETURN_IF_ERROR(
+                CheckRoomForString(context.output(0), RewrittenLength(text)));
           }
+          Replace(result = text, rewrite_);
+          return absl::OkStatus();
         });
   }
 
  private:
+  // Returns the number of matches.
+  int64_t Replace(std::string& text, const std::string& rewrite) const {
+    return replace_all_ ? RE2::GlobalReplace(&text, *regex_, rewrite)
+                        : int{RE2::Replace(&text, *regex_, rewrite)};
+  }
+
+  // Measures the result through rewrites that cannot make the text longer.
+  int64_t RewrittenLength(const std::string& text) const {
+    if (RE2::MaxSubmatch(rewrite_) > regex_->NumberOfCapturingGroups())
+      return std::ssize(text);  // RE2 then replaces nothing.
+    int64_t literals = 0;
+    std::map<char, int64_t> uses;  // By the digit of a group.
+    for (size_t i = 0; i < rewrite_.size(); ++i) {
+      if (rewrite_[i] == '\\' && absl::ascii_isdigit(rewrite_[++i])) {
+        ++uses[rewrite_[i]];
+      } else {
+        ++literals;
+      }
+    }
+    std::string trial = text;
+    const int64_t matches = Replace(trial, "");
+    const int64_t unmatched = std::ssize(trial);
+    int64_t length = unmatched + matches * literals;
+    for (const auto& [digit, count] : uses) {
+      Replace(trial = text, {'\\', digit});
+      length += count * (std::ssize(trial) - unmatched);
+    }
+    return length;
+  }
+
   absl::Status Compile(const std::string& pattern) {
     if (regex_ == nullptr || regex_->pattern() != pattern) {
       regex_ = std::make_unique<RE2>(pattern, RE2::Quiet);

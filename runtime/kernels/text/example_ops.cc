@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/core/string_memory.h"
 #include "runtime/io/example.h"
-#include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/dispatch.h"
@@ -99,7 +99,8 @@ absl::Status SetFixedDense(KernelContext& context, int index,
         return InvalidArgument("it is required, but missing from record ",
                                record);
       }
-      RowCopier(fallback, *output, size)(0, record);
+      TROUPE_RETURN_IF_ERROR(
+          CopyRange(fallback, 0, *output, record * size, size));
     } else if (values.size == size) {
       values.CopyTo(*output, record * size);
     } else {
@@ -126,7 +127,7 @@ absl::Status SetPaddedDense(KernelContext& context, int index,
   shape[0] = column.widest == 0 ? 0 : column.widest / item_size;
   TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                           AllocateDense(context, index, column, shape));
-  FillWith(context.device(), padding, *output);
+  TROUPE_RETURN_IF_ERROR(FillWith(context.device(), padding, *output));
   for (int64_t record = 0; record < std::ssize(column.records); ++record) {
     column.records[record].CopyTo(*output, record * column.widest);
   }
@@ -189,6 +190,16 @@ class ParseExampleKernel : public Kernel {
     TROUPE_ASSIGN_OR_RETURN(const Column column,
                             CheckedColumn(records, context.input(0).rank() == 1,
                                           context.output_type(index)));
+    TROUPE_RETURN_IF_ERROR(SetOutputs(context, feature, index, column));
+    // At once, since any number of outputs may be copies of one feature.
+    return context.output_type(index) == DType::kString
+               ? CountStrings(context.output(index))
+               : absl::OkStatus();
+  }
+
+  // `index` is the output of the feature's values.
+  absl::Status SetOutputs(KernelContext& context, int feature, int index,
+                          const Column& column) const {
     const int dense = feature - sparse_;
     if (dense < 0 || dense >= dense_) {
       TROUPE_RETURN_IF_ERROR(SetValues(context, index, column));

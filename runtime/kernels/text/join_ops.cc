@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "runtime/core/string_memory.h"
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/array/tensor_text.h"
@@ -13,6 +14,14 @@
 
 namespace troupe {
 namespace {
+
+// The pieces of a string that joins `parts` others, which go in the even
+// places.
+std::vector<absl::string_view> Separators(int64_t parts,
+                                          absl::string_view separator) {
+  return std::vector<absl::string_view>(std::max<int64_t>(2 * parts - 1, 0),
+                                        separator);
+}
 
 class StringJoinKernel : public Kernel {
  public:
@@ -28,15 +37,17 @@ class StringJoinKernel : public Kernel {
       TROUPE_RETURN_IF_ERROR(ExpectShape(input, shape, "each input"));
     }
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
-    for (int64_t at = 0; at < output->size(); ++at) {
-      std::string& joined = output->data<std::string>()[at];
-      for (int i = 0; i < context.num_inputs(); ++i) {
-        const Tensor& input = context.input(i);
-        if (i > 0) joined += separator_;
-        joined += input.data<std::string>()[input.rank() == 0 ? 0 : at];
+    std::vector<absl::string_view> pieces =
+        Separators(context.num_inputs(), separator_);
+    return SetStrings(*output, [&](StringSetter set) {
+      for (int64_t at = 0; at < output->size(); ++at) {
+        for (int i = 0; i < context.num_inputs(); ++i) {
+          const Tensor& input = context.input(i);
+          pieces[2 * i] = input.data<std::string>()[input.rank() == 0 ? 0 : at];
+        }
+        set(at, pieces);
       }
-    }
-    return absl::OkStatus();
+    });
   }
 
  private:
@@ -77,18 +88,19 @@ class ReduceJoinKernel : public Kernel {
 
     const Shape strides = DenseLayout(input.shape()).strides;
     const int64_t parts = input.size() / output->size();
-    for (int64_t i = 0; i < input.size(); ++i) {
-      int64_t offset = 0;
-      int64_t rest = i;
-      for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-        offset += rest % input.shape()[*axis] * strides[*axis];
-        rest /= input.shape()[*axis];
+    std::vector<absl::string_view> pieces = Separators(parts, separator_);
+    return SetStrings(*output, [&](StringSetter set) {
+      for (int64_t i = 0; i < input.size(); ++i) {
+        int64_t offset = 0;
+        int64_t rest = i;
+        for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+          offset += rest % input.shape()[*axis] * strides[*axis];
+          rest /= input.shape()[*axis];
+        }
+        pieces[i % parts * 2] = input.data<std::string>()[offset];
+        if (i % parts == parts - 1) set(i / parts, pieces);
       }
-      std::string& joined = output->data<std::string>()[i / parts];
-      if (i % parts > 0) joined += separator_;
-      joined += input.data<std::string>()[offset];
-    }
-    return absl::OkStatus();
+    });
   }
 
  private:
@@ -110,12 +122,17 @@ class StringFormatKernel : public Kernel {
   }
 
   absl::Status Compute(KernelContext& context) override {
+    TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, {}));
     std::string text = pieces_[0];
+    const int64_t room = RoomForString(*output);
     for (int i = 0; i < context.num_inputs(); ++i) {
-      absl::StrAppend(&text, NestedText(context.input(i), summarize_),
-                      pieces_[i + 1]);
+      if (!AppendNestedText(context.input(i), summarize_, room, text)) {
+        return ResourceExhausted("out of memory for a text of more than ", room,
+                                 " bytes; lower `summarize`");
+      }
+      text += pieces_[i + 1];
     }
-    return context.SetScalarOutput(0, std::move(text));
+    return SetString(*output, 0, {text});
   }
 
  private:
@@ -179,12 +196,16 @@ class NGramsKernel : public Kernel {
     }
     TROUPE_ASSIGN_OR_RETURN(Tensor * output,
                             context.AllocateOutput(0, {total}));
-    std::string* next = output->data<std::string>();
-    for (int64_t row = 0; row < rows; ++row) {
-      ForEachNGram(std::ssize(tokens(row)), [&](int64_t begin, int64_t end) {
-        *next++ = Joined(tokens(row), begin, end);
-      });
-    }
+    TROUPE_RETURN_IF_ERROR(SetStrings(*output, [&](StringSetter set) {
+      std::vector<absl::string_view> pieces;
+      int64_t next = 0;
+      for (int64_t row = 0; row < rows; ++row) {
+        ForEachNGram(std::ssize(tokens(row)), [&](int64_t begin, int64_t end) {
+          ListPieces(tokens(row), begin, end, pieces);
+          set(next++, pieces);
+        });
+      }
+    }));
     return SetIntVectorOutput(context, 1, ends.flat<int64_t>());
   }
 
@@ -209,16 +230,15 @@ class NGramsKernel : public Kernel {
     }
   }
 
-  std::string Joined(absl::Span<const std::string> tokens, int64_t begin,
-                     int64_t end) const {
-    std::string joined;
+  void ListPieces(absl::Span<const std::string> tokens, int64_t begin,
+                  int64_t end, std::vector<absl::string_view>& pieces) const {
+    pieces.clear();
     for (int64_t i = begin; i < end; ++i) {
-      if (i > begin) joined += separator_;
-      joined += i < 0                    ? left_pad_
-                : i < std::ssize(tokens) ? tokens[i]
-                                         : right_pad_;
+      if (i > begin) pieces.emplace_back(separator_);
+      pieces.emplace_back(i < 0                    ? left_pad_
+                          : i < std::ssize(tokens) ? tokens[i]
+                                                   : right_pad_);
     }
-    return joined;
   }
 
   const std::string separator_;

@@ -132,7 +132,15 @@ class UnicodeTranscode final : public UnicodeKernel {
   absl::Status Compute(KernelContext& context) override {
     return MapStrings<std::string>(
         context, [&](const std::string& text, std::string& result) {
-          result.clear();
+          // A bad byte may become a replacement of four.
+          int64_t length = 0;
+          TROUPE_RETURN_IF_ERROR(Decode(text, [&](uint32_t code, int64_t) {
+            AppendUtf8(code, result);
+            length += std::ssize(result);
+            result.clear();
+          }));
+          TROUPE_RETURN_IF_ERROR(CheckRoomForString(context.output(0), length));
+          result.reserve(length);
           return Decode(
               text, [&](uint32_t code, int64_t) { AppendUtf8(code, result); });
         });
