@@ -8,6 +8,7 @@
 #include "runtime/core/near_names.h"
 #include "runtime/executor/step_protocol.h"
 #include "runtime/graph/export.h"
+#include "runtime/graph/node_bytes.h"
 
 namespace troupe {
 namespace {
@@ -203,6 +204,7 @@ void Master::ExportCallable(Caller caller, uint64_t handle) {
                         session = plans_[*id].session,
                         options = plans_[*id].options]() -> Answer {
     TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, graph->Extract(options));
+    TROUPE_RETURN_IF_ERROR(ExportMeter().Add(callable.graph));
     pb::Reply reply;
     *reply.mutable_graph() = ExportGraphDef(callable.graph);
     *reply.mutable_options() = callable.options;

@@ -6,6 +6,7 @@
 
 #include "runtime/graph/attr_proto.h"
 #include "runtime/graph/export.h"
+#include "runtime/graph/node_bytes.h"
 #include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
@@ -71,10 +72,26 @@ void NumberTransfers(Graph& graph, PartitionIndex& partition_of,
     plan.mutable_partition(partition)->add_peer(peer);
 }
 
+// Each device has its own copy of the bodies that it needs.
+absl::Status CheckPlanSize(const Graph& graph,
+                           const NestedFunctions& functions) {
+  ExportMeter meter;
+  TROUPE_RETURN_IF_ERROR(meter.Add(graph));
+  std::set<std::pair<std::string, std::string>> copies;
+  for (const auto& node : graph.nodes()) {
+    for (const std::string& name : functions.NeededBy(*node)) {
+      if (copies.emplace(node->device, name).second)
+        TROUPE_RETURN_IF_ERROR(meter.Add(functions.bodies().at(name).graph));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-void EncodePartitions(Graph& graph, const NestedFunctions& functions,
-                      const DeviceSet& devices, pb::Plan& plan) {
+absl::Status EncodePartitions(Graph& graph, const NestedFunctions& functions,
+                              const DeviceSet& devices, pb::Plan& plan) {
+  TROUPE_RETURN_IF_ERROR(CheckPlanSize(graph, functions));
   PartitionIndex partition_of = AddPartitions(graph, devices, plan);
   NumberTransfers(graph, partition_of, plan);
   std::set<int> reading_files;
@@ -96,6 +113,7 @@ void EncodePartitions(Graph& graph, const NestedFunctions& functions,
   }
   plan.mutable_interface()->mutable_worker_reading_files()->Add(
       reading_files.begin(), reading_files.end());
+  return absl::OkStatus();
 }
 
 }  // namespace troupe

@@ -12,8 +12,9 @@ inline constexpr char kClientIndexAttr[] = "_client_index";
 
 // Numbers the transfers of a graph that has been cut, and writes a partition
 // for each device that has nodes. `plan` already lists the feeds and fetches.
-void EncodePartitions(Graph& graph, const NestedFunctions& functions,
-                      const DeviceSet& devices, pb::Plan& plan);
+// RESOURCE_EXHAUSTED if no protobuf could hold them.
+absl::Status EncodePartitions(Graph& graph, const NestedFunctions& functions,
+                              const DeviceSet& devices, pb::Plan& plan);
 
 }  // namespace troupe
 

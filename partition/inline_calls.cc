@@ -10,6 +10,7 @@
 #include "partition/lower_control_flow.h"
 #include "partition/node_builder.h"
 #include "proto/graph.pb.h"
+#include "runtime/graph/node_bytes.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -160,6 +161,7 @@ class Inliner {
       TROUPE_RETURN_IF_ERROR(CheckExpansion(counter_.NodesOf(function->name)));
       absl::StatusOr<FunctionBody> body = BodyOf(node, *function);
       if (body.ok()) return Inline(node, function->name, *body);
+      if (absl::IsResourceExhausted(body.status())) return body.status();
       MarkRefused(node, body.status());
     } else if (devices_ != nullptr && IsFunctionalControlFlow(node)) {
       for (Output& input : node.inputs) input = Resolve(input);
@@ -219,6 +221,7 @@ class Inliner {
     TROUPE_ASSIGN_OR_RETURN(Node * copy,
                             graph_.AddUnconnectedNode(std::move(spec)));
     if (copy->schema == nullptr) copy->output_types = node.output_types;
+    TROUPE_RETURN_IF_ERROR(meter_.Add(*copy));
     return copy;
   }
 
@@ -270,6 +273,7 @@ class Inliner {
   Graph& graph_;
   const DeviceSet* devices_;
   ExpansionCounter counter_;
+  ExpansionMeter meter_;
   std::vector<bool> conditional_;                         // By node id.
   std::vector<std::shared_ptr<const CallStack>> stacks_;  // By node id.
   absl::flat_hash_map<Node*, Expansion> expansions_;

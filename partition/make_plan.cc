@@ -210,7 +210,7 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
     TROUPE_RETURN_IF_ERROR(SpreadLoops(graph));
     TROUPE_RETURN_IF_ERROR(CutAtDevices(graph, devices));
   }
-  EncodePartitions(graph, functions, devices, plan);
+  TROUPE_RETURN_IF_ERROR(EncodePartitions(graph, functions, devices, plan));
   TROUPE_RETURN_IF_ERROR(VerifyPlan(plan));
   return plan;
 }

@@ -74,6 +74,8 @@ absl::Status NestedFunctions::BindNode(const Graph& graph, Node& node) {
 
 absl::StatusOr<const FunctionBody*> NestedFunctions::Instantiate(
     const Graph& graph, FunctionRef& function) {
+  // A key spells out the attributes' tensors, with up to four bytes for each.
+  TROUPE_RETURN_IF_ERROR(meter_.Add(4 * BytesWithTensors(function.attrs)));
   std::string& name = names_[InstanceKey(function)];
   if (name.empty()) {
     if (bodies_.size() >= kMaxBodies)
@@ -82,6 +84,8 @@ absl::StatusOr<const FunctionBody*> NestedFunctions::Instantiate(
     TROUPE_ASSIGN_OR_RETURN(FunctionBody body,
                             InstantiateFunction(graph, function));
     TROUPE_RETURN_IF_ERROR(Prepare(body));
+    for (const auto& node : body.graph.nodes())
+      TROUPE_RETURN_IF_ERROR(meter_.Add(*node));
     for (name = function.name; bodies_.contains(name);)
       absl::StrAppend(&name, "_", bodies_.size());
     unvisited_.push_back(

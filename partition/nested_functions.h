@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "partition/calls.h"
+#include "runtime/graph/node_bytes.h"
 
 namespace troupe {
 
@@ -32,6 +33,7 @@ class NestedFunctions {
   // By function and attribute values.
   std::map<std::string, std::string> names_;
   std::vector<Graph*> unvisited_;
+  ExpansionMeter meter_;  // Of `bodies_` and `names_`.
 };
 
 }  // namespace troupe

@@ -14,13 +14,15 @@ namespace troupe {
 // Computes nodes whose inputs are all constants.
 class ConstantFolder {
  public:
-  explicit ConstantFolder(const KernelRegistry& kernels);
+  // All that it gives for the nodes of `graph` stays in proportion to that.
+  ConstantFolder(const KernelRegistry& kernels, const Graph& graph);
 
   // The node's outputs; nothing if an input is not constant, if they would make
   // the plan much larger, or if the node fails, which is for its run to report.
   std::optional<std::vector<Tensor>> Fold(const Node& node);
 
  private:
+  int64_t budget_;  // In bytes.
   Device device_;
   ResourceStore resources_;
   FileAccess no_files_{std::vector<std::string>()};

@@ -15,7 +15,8 @@
 namespace troupe {
 namespace {
 
-// Larger constants are not worth comparing.
+// Larger constants are not worth comparing. They are equal if they share their
+// memory, as the copies of a function's constant do.
 constexpr size_t kMaxComparedBytes = 256;
 
 // Every constant that is folded from a node inherits its control edges.
@@ -67,10 +68,12 @@ std::optional<std::string> KeyOf(const Node& node) {
     for (const std::string& text : value.strings) AppendBytes<char>(text, key);
     for (const PartialShape& shape : value.shapes) key += shape.ToString();
     for (const Tensor& tensor : value.tensors) {
-      if (!IsPlain(tensor.dtype()) || tensor.bytes() > kMaxComparedBytes)
-        return std::nullopt;
       AppendBytes<int64_t>(tensor.shape(), key);
-      AppendBytes(absl::MakeConstSpan(tensor.raw(), tensor.bytes()), key);
+      if (IsPlain(tensor.dtype()) && tensor.bytes() <= kMaxComparedBytes) {
+        AppendBytes(absl::MakeConstSpan(tensor.raw(), tensor.bytes()), key);
+      } else {
+        absl::StrAppend(&key, "&", reinterpret_cast<uintptr_t>(tensor.raw()));
+      }
     }
   }
   return key;
@@ -79,7 +82,7 @@ std::optional<std::string> KeyOf(const Node& node) {
 class Simplifier {
  public:
   Simplifier(Graph& graph, const KernelRegistry& kernels)
-      : graph_(graph), folder_(kernels), shapes_(graph) {}
+      : graph_(graph), folder_(kernels, graph), shapes_(graph) {}
 
   absl::Status Run() {
     TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,

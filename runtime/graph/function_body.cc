@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "proto/graph.pb.h"
-#include "runtime/graph/attr_proto.h"
+#include "runtime/graph/node_bytes.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -36,7 +36,8 @@ absl::Status SubstitutePlaceholders(const Attributes& values,
 class BodyBuilder {
  public:
   BodyBuilder(const Graph& caller, const Function& function, Attributes attrs)
-      : signature_(function.signature),
+      : function_(function),
+        signature_(function.signature),
         definition_(*function.definition),
         attrs_(std::move(attrs)),
         body_{Graph(caller.ops(), caller.functions())} {}
@@ -44,8 +45,8 @@ class BodyBuilder {
   absl::StatusOr<FunctionBody> Build() {
     TROUPE_RETURN_IF_ERROR(signature_.CompleteAttributes(attrs_));
     // The body's own nodes come first, so that they keep their names.
-    for (const pb::NodeDef& def : definition_.node_def())
-      TROUPE_RETURN_IF_ERROR(AddNode(def));
+    for (int id = 0; id < definition_.node_def_size(); ++id)
+      TROUPE_RETURN_IF_ERROR(AddNode(id));
     for (const ArgSchema& arg : signature_.inputs)
       TROUPE_RETURN_IF_ERROR(AddArg(arg));
     for (int id = 0; id < definition_.node_def_size(); ++id) {
@@ -68,8 +69,11 @@ class BodyBuilder {
   }
 
  private:
-  absl::Status AddNode(const pb::NodeDef& def) {
-    TROUPE_ASSIGN_OR_RETURN(NodeSpec spec, DecodeNode(def));
+  absl::Status AddNode(int index) {
+    const pb::NodeDef& def = definition_.node_def(index);
+    NodeSpec spec = {
+        .name = def.name(), .op = def.op(), .device = def.device()};
+    TROUPE_ASSIGN_OR_RETURN(spec.attrs, function_.NodeAttributes(index));
     TROUPE_RETURN_IF_ERROR(SubstitutePlaceholders(attrs_, spec.attrs));
     TROUPE_ASSIGN_OR_RETURN(const Node* node,
                             body_.graph.AddUnconnectedNode(std::move(spec)));
@@ -77,7 +81,7 @@ class BodyBuilder {
       return InvalidArgument(node->Describe(),
                              " cannot stand in a function's body");
     }
-    return absl::OkStatus();
+    return meter_.Add(*node);
   }
 
   absl::Status AddPort(NodeSpec spec, DType dtype, std::vector<Node*>& ports) {
@@ -174,10 +178,12 @@ class BodyBuilder {
     return tensors;
   }
 
+  const Function& function_;
   const OpSchema& signature_;
   const pb::FunctionDef& definition_;
   Attributes attrs_;
   FunctionBody body_;
+  ExpansionMeter meter_;  // Any number of nodes may take one of `attrs_`.
   absl::flat_hash_map<std::string, std::vector<Output>> args_by_name_;
 };
 

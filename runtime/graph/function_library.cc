@@ -6,6 +6,7 @@
 
 #include "proto/graph.pb.h"
 #include "runtime/graph/attr_proto.h"
+#include "runtime/graph/node_bytes.h"
 #include "runtime/graph/op_registry.h"
 #include "runtime/graph/tensor_proto.h"
 
@@ -43,6 +44,18 @@ absl::StatusOr<OpSchema> DecodeSignature(const pb::OpDef& signature) {
 
 }  // namespace
 
+absl::StatusOr<Attributes> Function::NodeAttributes(int index) const {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = with_tensors_.find(index);
+      known != with_tensors_.end())
+    return known->second;
+  TROUPE_ASSIGN_OR_RETURN(const NodeSpec node,
+                          DecodeNode(definition->node_def(index)));
+  if (BytesWithTensors(node.attrs) > BytesWithoutTensors(node.attrs))
+    with_tensors_[index] = node.attrs;
+  return node.attrs;
+}
+
 absl::Status FunctionLibrary::Add(const pb::FunctionDef& definition) {
   const std::string& name = definition.signature().name();
   if (name.empty()) return InvalidArgument("a function has no name");
@@ -60,14 +73,18 @@ absl::Status FunctionLibrary::Add(const pb::FunctionDef& definition) {
   absl::StatusOr<OpSchema> signature = DecodeSignature(definition.signature());
   if (!signature.ok())
     return Annotate(signature.status(), absl::StrCat("function '", name, "'"));
-  functions_[name] = std::make_shared<Function>(Function{
-      *std::move(signature), std::make_shared<pb::FunctionDef>(definition)});
+  auto function = std::make_shared<Function>();
+  function->signature = *std::move(signature);
+  function->definition = std::make_shared<pb::FunctionDef>(definition);
+  if (functions_.use_count() > 1)
+    functions_ = std::make_shared<Map>(*functions_);
+  (*functions_)[name] = std::move(function);
   return absl::OkStatus();
 }
 
 const Function* FunctionLibrary::Find(const std::string& name) const {
-  const auto found = functions_.find(name);
-  return found != functions_.end() ? found->second.get() : nullptr;
+  const auto found = functions_->find(name);
+  return found != functions_->end() ? found->second.get() : nullptr;
 }
 
 }  // namespace troupe

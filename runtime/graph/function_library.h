@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "runtime/graph/op_schema.h"
@@ -13,8 +14,16 @@ class FunctionDef;
 }  // namespace pb
 
 struct Function {
+  // Decodes the attributes of the definition's node `index`. Tensors are
+  // decoded only once, and are shared by all copies of the body. Thread-safe.
+  absl::StatusOr<Attributes> NodeAttributes(int index) const;
+
   OpSchema signature;
   std::shared_ptr<const pb::FunctionDef> definition;
+
+ private:
+  mutable std::mutex mutex_;  // Guards `with_tensors_`.
+  mutable std::map<int, Attributes> with_tensors_;
 };
 
 // Functions by name. Copies share the functions, which never change.
@@ -22,15 +31,21 @@ class FunctionLibrary {
  public:
   using Map = std::map<std::string, std::shared_ptr<const Function>>;
 
+  // There is no moving, which would leave a library without a map.
+  FunctionLibrary() = default;
+  FunctionLibrary(const FunctionLibrary&) = default;
+  FunctionLibrary& operator=(const FunctionLibrary&) = default;
+
   // Adding the same function again is fine; another under its name is not,
   // nor one named as an op.
   absl::Status Add(const pb::FunctionDef& definition);
 
   const Function* Find(const std::string& name) const;
-  const Map& all() const { return functions_; }
+  const Map& all() const { return *functions_; }
 
  private:
-  Map functions_;
+  // Shared until a copy changes, since each body of a function has a copy.
+  std::shared_ptr<Map> functions_ = std::make_shared<Map>();
 };
 
 }  // namespace troupe

@@ -84,8 +84,8 @@ class Graph {
  public:
   // `ops` must outlive the graph.
   explicit Graph(const OpRegistry& ops = BuiltinOps(),
-                 FunctionLibrary functions = {})
-      : ops_(&ops), functions_(std::move(functions)) {}
+                 const FunctionLibrary& functions = {})
+      : ops_(&ops), functions_(functions) {}
   Graph(Graph&&) = default;
   Graph& operator=(Graph&&) = default;
 

@@ -43,23 +43,46 @@ std::string Unused(const std::string& name, const NameSet& taken,
   return candidate;
 }
 
+// Tensors may also lie in a list, or in the attributes of a named function.
+int64_t RepeatedBytesIn(const pb::AttrValue& value) {
+  int64_t bytes = value.has_tensor() ? RepeatedBytes(value.tensor()) : 0;
+  const auto add_function = [&](const pb::NameAttrList& function) {
+    for (const auto& [name, inner] : function.attr())
+      bytes += RepeatedBytesIn(inner);
+  };
+  for (const pb::TensorProto& tensor : value.list().tensor())
+    bytes += RepeatedBytes(tensor);
+  for (const pb::NameAttrList& function : value.list().func())
+    add_function(function);
+  add_function(value.func());
+  return bytes;
+}
+
 // Before any is decoded, since each may be within the limit.
 absl::Status CheckConstantSizes(const pb::GraphDef& def) {
   int64_t bytes = 0;
+  const auto too_large = [](const std::string& culprit) {
+    return ResourceExhausted(culprit,
+                             " takes the graph's constants over the limit of 2 "
+                             "GiB; use Fill or a variable");
+  };
   const auto add = [&](const auto& nodes) {
     for (const pb::NodeDef& node : nodes) {
-      for (const auto& [name, value] : node.attr()) {
-        if (value.has_tensor()) bytes += RepeatedBytes(value.tensor());
-      }
+      for (const auto& [name, value] : node.attr())
+        bytes += RepeatedBytesIn(value);
       if (bytes > kMaxRepeatedBytes)
-        return ResourceExhausted("node '", node.name(), "' (", node.op(),
-                                 ") takes the graph's constants over the limit "
-                                 "of 2 GiB; use Fill or a variable");
+        return too_large(
+            absl::StrCat("node '", node.name(), "' (", node.op(), ")"));
     }
     return absl::OkStatus();
   };
-  for (const pb::FunctionDef& function : def.library().function())
+  for (const pb::FunctionDef& function : def.library().function()) {
+    for (const auto& attr : function.signature().attr())
+      bytes += RepeatedBytesIn(attr.default_value());
+    if (bytes > kMaxRepeatedBytes)
+      return too_large("function '" + function.signature().name() + "'");
     TROUPE_RETURN_IF_ERROR(add(function.node_def()));
+  }
   return add(def.node());
 }
 

@@ -3,13 +3,25 @@
 The cap on processor time stands for "quickly", whatever else the machine is doing.
 """
 
+import re
 import shutil
 import struct
 
 import numpy as np
 import pytest
 from processes import BUILD, ROOT
-from text_graphs import constant, dtype, function, node, placeholder
+from text_graphs import (
+    constant,
+    dtype,
+    endless,
+    function,
+    inner,
+    node,
+    placeholder,
+    repeated,
+    scalar,
+    text_graph,
+)
 
 CAPS = ["prlimit", f"--as={2 * 10**9}", "--cpu=20"]
 FLOAT, INT32, VARIANT = dtype("FLOAT"), dtype("INT32"), dtype("VARIANT")
@@ -24,26 +36,6 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture
 def refusal(troupe):
     return lambda *arguments: troupe.error(*arguments, "--threads", 1, prefix=CAPS)
-
-
-def text_graph(*parts):
-    prefix = "library {"
-    functions = "".join(part[len(prefix) : part.rindex("}")] for part in parts if part.startswith(prefix))
-    return "".join(part for part in parts if not part.startswith(prefix)) + f"library {{ {functions} }}"
-
-
-def scalar(name, kind, value, **options):
-    return constant(name, kind, value, scalar=True, **options)
-
-
-def repeated(name, kind, value, *dims):
-    shape = " ".join(f"dim {{ size: {dim} }}" for dim in dims)
-    stored = f"tensor {{ dtype: DT_{kind} tensor_shape {{ {shape} }} {value} }}"
-    return node(name, "Const", dtype=dtype(kind), value=stored)
-
-
-def inner(*arguments, **attrs):
-    return node(*arguments, field="node_def", **attrs)
 
 
 def calls(depth, width):
@@ -69,14 +61,6 @@ def endless_recursion():
     yield from (scalar("x", "FLOAT", 1), node("y", "again", "x"))
 
 
-def many_bodies():
-    """Each value of an attribute makes another body of one function."""
-    listed = " ".join(f'func {{ name: "f" attr {{ key: "n" value {{ i: {n} }} }} }}' for n in range(100_001))
-    types = f"list {{ {FLOAT} }}"
-    yield from (function("f", "FLOAT", "FLOAT", "x"), scalar("x", "FLOAT", 1), scalar("which", "INT32", 0))
-    yield node("y", "Case", "which", "x", Tin=types, Tout=types, branches=f"list {{ {listed} }}")
-
-
 def nested_loops(depth):
     yield scalar("x0", "FLOAT", 1)
     for level in range(depth):
@@ -85,18 +69,42 @@ def nested_loops(depth):
 
 
 def endless_wrapping():
-    types = f"list {{ {VARIANT} }}"
-    yield function("always", "VARIANT", "INT32", "one:output:0", scalar("one", "INT32", 1, field="node_def"))
-    yield function(
-        "wrap",
-        "VARIANT",
-        "VARIANT",
-        "o:optional:0",
-        inner("o", "OptionalFromValue", "x", Toutput_types=types),
-    )
     yield node("none", "OptionalNone")
-    yield node("loop", "While", "none", T=types, cond='func { name: "always" }', body='func { name: "wrap" }')
-    yield node("y", "OptionalHasValue", "loop")
+    wrap = inner("o", "OptionalFromValue", "x", Toutput_types=f"list {{ {VARIANT} }}")
+    yield from endless("VARIANT", "none", "o:optional:0", wrap)
+
+
+def many_calls(count, *body):
+    """Control edges keep the copies of the body apart."""
+    yield function("f", "FLOAT", "FLOAT", "sum:z:0", *body)
+    yield scalar("call0", "FLOAT", 1)
+    for i in range(count):
+        yield node(f"call{i + 1}", "f", f"call{i}", f"^call{i}")
+    yield node("y", "Identity", f"call{count}", T=FLOAT)
+
+
+def adding_a_constant():
+    """Of 64 MiB."""
+    large = repeated("large", "FLOAT", "float_val: 1", 2**24, field="node_def")
+    return large, inner("sum", "AddV2", "x", "large:output:0", T=FLOAT)
+
+
+def bodies_of(count, *functions):
+    """Each value of an attribute makes another body of the function "f"."""
+    listed = " ".join(f'func {{ name: "f" attr {{ key: "n" value {{ i: {n} }} }} }}' for n in range(count))
+    types = f"list {{ {FLOAT} }}"
+    yield from (*functions, scalar("x", "FLOAT", 1), scalar("which", "INT32", 0))
+    yield node("y", "Case", "which", "x", Tin=types, Tout=types, branches=f"list {{ {listed} }}")
+
+
+def with_a_long_name():
+    name = "n" * 2**20
+    return inner("sum", "AddV2", "x", f"{name}:y:0", T=FLOAT), inner(name, "Neg", "x", T=FLOAT)
+
+
+def long_string():
+    yield scalar("start", "STRING", "s" * 2**20)
+    yield node("y", "StringJoin", *["start"] * 2048, N="i: 2048")
 
 
 def nested_attribute(depth):
@@ -134,7 +142,30 @@ GRAPHS = {
     "nested calls": ("500", lambda: calls(depth=502, width=1)),
     "recursion": ("500", endless_recursion),
     "nested loops": ("100 deep", lambda: nested_loops(101)),
-    "bodies": ("100000", many_bodies),
+    "bodies": ("100000", lambda: bodies_of(100_001, function("f", "FLOAT", "FLOAT", "x"))),
+    "constants in a list": (
+        "2 GiB",
+        lambda: [
+            node(
+                "y",
+                "NoOp",
+                a="list { "
+                + "tensor { dtype: DT_FLOAT tensor_shape { dim { size: 268435456 } } } " * 3
+                + "}",
+            )
+        ],
+    ),
+    "an inlined constant": ("2 GiB", lambda: many_calls(100, *adding_a_constant())),
+    "a constant in many bodies": (
+        "2 GiB",
+        lambda: bodies_of(100, function("f", "FLOAT", "FLOAT", "sum:z:0", *adding_a_constant())),
+    ),
+    "an inlined name": ("1 GiB", lambda: many_calls(5000, *with_a_long_name())),
+    "a name in many bodies": (
+        "1 GiB",
+        lambda: bodies_of(5000, function("f", "FLOAT", "FLOAT", "sum:z:0", *with_a_long_name())),
+    ),
+    "one string": ("2 GiB", long_string),
     "list items": (
         "4194304",
         lambda: [
@@ -201,6 +232,43 @@ def test_a_graph_past_a_limit(refusal, tmp_path, name):
     mention, make_parts = GRAPHS[name]
     (tmp_path / "graph.pbtxt").write_text(text_graph(*make_parts()))
     assert mention in refusal("run", "graph.pbtxt", "--fetch", "y")
+
+
+def total_of(troupe, *parts):
+    """Runs the sum of the scalars called "part0", "part1" and so on."""
+    names = re.findall(r'^node { name: "(part\d+)"', "".join(parts), re.MULTILINE)
+    total = node("y", "AddN", *names, N=f"i: {len(names)}", T=FLOAT)
+    (troupe.folder / "graph.pbtxt").write_text(text_graph(*parts, total))
+    result = troupe.json("run", "graph.pbtxt", "--fetch", "y", "--threads", 1, prefix=CAPS)
+    return result["outputs"]["y"]["values"][0]
+
+
+def test_calls_share_a_constant(troupe):
+    """A copy for each would take 64 GiB."""
+    pick = inner("pick", "Gather", "large:output:0", "x", Tparams=FLOAT, Tindices=INT32)
+    parts = [function("f", "INT32", "FLOAT", "pick:output:0", adding_a_constant()[0], pick)]
+    # The indices are not known until the run, so the calls are not folded away.
+    parts += [scalar("seven", "INT32", 7), scalar("one", "INT32", 1), constant("none", "INT32")]
+    for i in range(1000):
+        parts += [
+            node(f"index{i}", "RandomUniformInt", "none", "one", "seven", T=INT32, Tout=INT32),
+            node(f"part{i}", "f", f"index{i}"),
+        ]
+    assert total_of(troupe, *parts) == 1000
+
+
+def test_folding_does_not_multiply_a_constant(troupe):
+    """Folding every sum would take 2.4 GiB."""
+    parts = [repeated("large", "FLOAT", "float_val: 1", 2**21), scalar("zero", "INT32", 0)]
+    for i in range(300):
+        parts += [
+            scalar(f"term{i}", "FLOAT", i),
+            node(f"sum{i}", "AddV2", "large", f"term{i}", T=FLOAT),
+            node(f"part{i}", "Gather", f"sum{i}", "zero", Tparams=FLOAT, Tindices=INT32),
+        ]
+    assert total_of(troupe, *parts) == sum(range(1, 301))
+    (partition,) = troupe.json("plan", "graph.pbtxt", "--fetch", "y", prefix=CAPS)["partitions"]
+    assert 290 < list(partition["nodes"].values()).count("AddV2") < 300
 
 
 def grow(path, size):

@@ -78,7 +78,6 @@ class ShapeInference::Calls final : public CallFollower {
     if (found == nullptr) return nullptr;
     const auto cached = bodies_.find(function.name);
     if (cached != bodies_.end()) return cached->second;
-    work_left_ -= std::ssize(graph_.functions().all());  // A body copies them.
     absl::StatusOr<FunctionBody> built = InstantiateFunction(graph_, function);
     const auto body =
         built.ok() ? std::make_shared<const FunctionBody>(*std::move(built))
