@@ -1,5 +1,6 @@
 // The master's plans, and the handles and names that hold them.
 
+#include <random>
 #include <utility>
 
 #include "actors/master.h"
@@ -58,7 +59,11 @@ void Master::MakeCallable(Caller caller,
                            .optimize = !session.config.skip_optimization()};
   settings.replication = {std::max(session.config.replicas(), 1),
                           std::max(session.config.devices_each(), 1)};
-  if (session.config.has_seed()) settings.seed = session.config.seed();
+  if (session.config.has_seed()) {
+    settings.seed = session.config.seed();
+  } else if (settings.replication.replicas > 1) {
+    settings.common_seed = std::random_device()();
+  }
   for (const auto& [name, worker] : session.workers) {
     if (!session.config.force_actors() &&
         HostOf(worker.ref.endpoint()) == HostOf(caller.endpoint))

@@ -34,6 +34,7 @@ absl::Status PlanHandle::Connect(const pb::Reply& reply) {
   const pb::PlanInterface& interface = reply.interface();
   route_.plan = reply.plan();
   route_.handle = reply.handle();
+  notes_.assign(interface.note().begin(), interface.note().end());
   for (const auto& feed : interface.feed()) {
     shape_.parameters.push_back(SpecOf(feed));
     auto& destinations = route_.feeds.emplace_back();

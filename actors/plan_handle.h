@@ -61,6 +61,8 @@ class PlanHandle {
   const std::vector<std::string>& remote_file_readers() const {
     return remote_file_readers_;
   }
+  // What the user should know of how the plan runs.
+  const std::vector<std::string>& notes() const { return notes_; }
   bool released() const { return (state_ & kEnded) != 0; }
 
   absl::Status Run(absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
@@ -107,6 +109,7 @@ class PlanHandle {
   StepRoute route_;
   std::vector<std::vector<int>> feeds_of_fetch_;  // For partial runs.
   std::vector<std::string> remote_file_readers_;
+  std::vector<std::string> notes_;
   std::shared_ptr<LeasedPlan> lease_;
 
   std::atomic<uint32_t> state_{0};

@@ -24,6 +24,13 @@ void AppendFunctions(const Node& node, const char* attr,
   }
 }
 
+std::vector<const char*> BranchAttrs(const Node& node) {
+  if (IsCase(node)) return {"branches"};
+  if (IsIf(node)) return {"else_branch", "then_branch"};
+  if (IsWhile(node)) return {"cond", "body"};
+  return {};
+}
+
 }  // namespace
 
 std::optional<FunctionRef> CalledFunction(const Graph& graph,
@@ -48,13 +55,20 @@ bool IsCase(const Node& node) {
 
 std::vector<FunctionRef> BranchesOf(const Node& node) {
   std::vector<FunctionRef> functions;
-  if (IsCase(node)) {
-    AppendFunctions(node, "branches", functions);
-  } else if (IsIf(node) || IsWhile(node)) {
-    AppendFunctions(node, IsIf(node) ? "else_branch" : "cond", functions);
-    AppendFunctions(node, IsIf(node) ? "then_branch" : "body", functions);
-  }
+  for (const char* attr : BranchAttrs(node))
+    AppendFunctions(node, attr, functions);
   return functions;
+}
+
+Attributes WithBranches(const Node& node, std::vector<FunctionRef> branches) {
+  Attributes attrs = node.attrs;
+  auto next = branches.begin();
+  for (const char* attr : BranchAttrs(node)) {
+    AttrValue value = *attrs.Find(attr);
+    for (FunctionRef& function : value.functions) function = std::move(*next++);
+    attrs.Set(attr, std::move(value));
+  }
+  return attrs;
 }
 
 absl::Status CheckCallTypes(const FunctionBody& body,

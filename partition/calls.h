@@ -33,6 +33,10 @@ inline bool IsFunctionalControlFlow(const Node& node) {
 // A While's condition and body; an If's branches, "else" first; a Case's.
 std::vector<FunctionRef> BranchesOf(const Node& node);
 
+// The node's attributes, with `branches` in place of those that BranchesOf
+// gives.
+Attributes WithBranches(const Node& node, std::vector<FunctionRef> branches);
+
 // Checks that `body` takes the types of `args`, and gives those of `results`
 // unless that is null.
 absl::Status CheckCallTypes(const FunctionBody& body,

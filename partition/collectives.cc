@@ -18,12 +18,24 @@ constexpr int64_t kMinRingBytes = int64_t{64} << 10;
 // Above this many members, one of them combines small values for all.
 constexpr int kMaxDirectMembers = 8;
 
+Output CombineInOrder(NodeBuilder& build, const std::string& combiner,
+                      const std::vector<Output>& terms,
+                      const std::string& device) {
+  if (combiner == "AddN")
+    return build.Value({.op = combiner, .inputs = terms, .device = device});
+  Output result = terms[0];
+  for (size_t i = 1; i < terms.size(); ++i)
+    result = build.Value(
+        {.op = combiner, .inputs = {result, terms[i]}, .device = device});
+  return result;
+}
+
 // Each chunk starts at a different member, gains a term at each hop, and then
 // goes round again complete.
 std::vector<Output> ReduceRoundRing(NodeBuilder& build,
                                     const std::vector<std::string>& devices,
                                     const std::vector<Output>& values,
-                                    const Combiner& combine) {
+                                    const std::string& combiner) {
   const int members = static_cast<int>(devices.size());
   Attributes attrs;
   attrs.Set("N", AttrValue::Int(members));
@@ -36,19 +48,20 @@ std::vector<Output> ReduceRoundRing(NodeBuilder& build,
   std::vector<std::vector<Output>> complete(members);
   for (int chunk = 0; chunk < members; ++chunk) {
     int member = chunk;
-    Term carried = {{chunks[member], chunk}, member};
+    Output carried = {chunks[member], chunk};
     for (int hop = 1; hop < members; ++hop) {
       member = (member + 1) % members;
-      carried = {combine(member, {carried, {{chunks[member], chunk}, member}})};
+      carried = CombineInOrder(
+          build, combiner, {carried, {chunks[member], chunk}}, devices[member]);
     }
-    complete[member].push_back(carried.value);
+    complete[member].push_back(carried);
     for (int hop = 1; hop < members; ++hop) {
       member = (member + 1) % members;
-      carried.value = build.Value({.name = "passed_on",
-                                   .op = "Identity",
-                                   .inputs = {carried.value},
-                                   .device = devices[member]});
-      complete[member].push_back(carried.value);
+      carried = build.Value({.name = "passed_on",
+                             .op = "Identity",
+                             .inputs = {carried},
+                             .device = devices[member]});
+      complete[member].push_back(carried);
     }
   }
   std::vector<Output> results(members);
@@ -59,6 +72,22 @@ std::vector<Output> ReduceRoundRing(NodeBuilder& build,
                                    .device = devices[member]});
   }
   return results;
+}
+
+// `values` joined along their first axis, on `device`.
+Output Gather(NodeBuilder& build, const std::string& device,
+              std::vector<Output> values) {
+  if (values.size() == 1) return values[0];
+  // The control edge keeps the axis in the values' loop.
+  const auto local = std::ranges::find(
+      values, device, [](const Output& value) { return value.node->device; });
+  values.push_back(build.Constant(
+      Tensor::Scalar<int32_t>(0),
+      {(local != values.end() ? *local : values[0]).node}, device));
+  return build.Value({.name = "gathered",
+                      .op = "ConcatV2",
+                      .inputs = std::move(values),
+                      .device = device});
 }
 
 enum class CollectiveKind { kReduce, kGather, kSend, kReceive };
@@ -101,7 +130,7 @@ absl::StatusOr<std::vector<Output>> Reduce(NodeBuilder& build,
                                            const std::vector<Output>& values,
                                            const ShapeInference& shapes) {
   const std::map<std::string, std::string> ops = {
-      {"Add", "AddV2"}, {"Max", "Maximum"}, {"Min", "Minimum"}, {"Mul", "Mul"}};
+      {"Add", "AddN"}, {"Max", "Maximum"}, {"Min", "Minimum"}, {"Mul", "Mul"}};
   const Attributes& attrs = members[0]->attrs;
   const auto merge = ops.find(attrs.String("merge_op"));
   const std::string finish = attrs.String("final_op");
@@ -111,18 +140,10 @@ absl::StatusOr<std::vector<Output>> Reduce(NodeBuilder& build,
   std::vector<std::string> devices;
   devices.reserve(members.size());
   for (const Node* member : members) devices.push_back(member->device);
-  const auto combine = [&](int member, const std::vector<Term>& terms) {
-    Output result = terms[0].value;
-    for (size_t i = 1; i < terms.size(); ++i)
-      result = build.Value({.op = merge->second,
-                            .inputs = {result, terms[i].value},
-                            .device = devices[member]});
-    return result;
-  };
   std::vector<Output> results = AllReduce(
       build, devices, values,
       EstimateBytes(attrs.Type("T"), shapes.ShapeOf(members[0]->inputs[0])),
-      combine);
+      merge->second);
   Attributes cast;
   cast.Set("DstT", *attrs.Find("T"));
   for (size_t i = 0; finish == "Div" && i < members.size(); ++i) {
@@ -183,35 +204,18 @@ absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
 std::vector<Output> AllReduce(NodeBuilder& build,
                               const std::vector<std::string>& devices,
                               const std::vector<Output>& values, int64_t bytes,
-                              const Combiner& combine) {
+                              const std::string& combiner) {
   const int members = static_cast<int>(devices.size());
   // Between two members a ring would move the same bytes in twice the hops.
   if (members > 2 && bytes >= kMinRingBytes)
-    return ReduceRoundRing(build, devices, values, combine);
-  std::vector<Term> terms(members);
-  for (int member = 0; member < members; ++member)
-    terms[member] = {values[member], member};
+    return ReduceRoundRing(build, devices, values, combiner);
   std::vector<Output> results(members);
   for (int member = 0; member < members; ++member)
-    results[member] = member == 0 || members <= kMaxDirectMembers
-                          ? combine(member, terms)
-                          : results[0];
+    results[member] =
+        member == 0 || members <= kMaxDirectMembers
+            ? CombineInOrder(build, combiner, values, devices[member])
+            : results[0];
   return results;
-}
-
-Output Gather(NodeBuilder& build, const std::string& device,
-              std::vector<Output> values) {
-  if (values.size() == 1) return values[0];
-  // The control edge keeps the axis in the values' loop.
-  const auto local = std::ranges::find(
-      values, device, [](const Output& value) { return value.node->device; });
-  values.push_back(build.Constant(
-      Tensor::Scalar<int32_t>(0),
-      {(local != values.end() ? *local : values[0]).node}, device));
-  return build.Value({.name = "gathered",
-                      .op = "ConcatV2",
-                      .inputs = std::move(values),
-                      .device = device});
 }
 
 int64_t EstimateBytes(DType dtype, const PartialShape& shape) {

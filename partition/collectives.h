@@ -4,7 +4,6 @@
 #ifndef TROUPE_PARTITION_COLLECTIVES_H_
 #define TROUPE_PARTITION_COLLECTIVES_H_
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,29 +12,14 @@
 
 namespace troupe {
 
-// An operand of a reduction: one member's value, or a partial result.
-struct Term {
-  static constexpr int kPartial = -1;
-
-  Output value;
-  int member = kPartial;
-};
-
-// Adds the nodes that combine `terms`, in order, on the device of `member`.
-using Combiner =
-    std::function<Output(int member, const std::vector<Term>& terms)>;
-
 // Gives each member, on its device, the combination of all members' `values`,
-// which are of about `bytes` each. All get the same bits, on every run. Large
+// which are of about `bytes` each. `combiner` is AddN, or an element-wise op of
+// two inputs. All get the same bits, on every run. Large
 // values go round a ring, and small ones straight to every member.
 std::vector<Output> AllReduce(NodeBuilder& build,
                               const std::vector<std::string>& devices,
                               const std::vector<Output>& values, int64_t bytes,
-                              const Combiner& combine);
-
-// `values` joined along their first axis, on `device`.
-Output Gather(NodeBuilder& build, const std::string& device,
-              std::vector<Output> values);
+                              const std::string& combiner);
 
 // The size of a tensor of this shape; a guess, on the large side, if that is
 // not fully known.

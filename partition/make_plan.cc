@@ -178,20 +178,25 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(
       Rewrite(callable, options, devices, *plan.mutable_interface()));
 
-  bool trains_replicas = false;
-  if (replicated) {
-    TROUPE_RETURN_IF_ERROR(CheckAllFed(graph));
-    TROUPE_ASSIGN_OR_RETURN(trains_replicas,
-                            Replicate(graph, devices, settings.replication));
-  }
   NestedFunctions functions;
   TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
-  SeedRandomOps(graph, settings.seed, trains_replicas);
-  for (auto& [name, body] : functions.bodies())
-    SeedRandomOps(body.graph, settings.seed, trains_replicas);
   TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, *settings.kernels));
-  TROUPE_RETURN_IF_ERROR(ReadReferences(graph));
   DescribeFetches(graph, *plan.mutable_interface());
+  Replicated replicas;
+  if (replicated) {
+    TROUPE_ASSIGN_OR_RETURN(
+        replicas, Replicate(graph, functions, devices, settings.replication,
+                            *settings.kernels));
+    plan.mutable_interface()->mutable_note()->Add(replicas.notes.begin(),
+                                                  replicas.notes.end());
+  }
+  const auto seed = [&](Graph& part) {
+    SeedRandomOps(part, settings.seed, settings.common_seed,
+                  replicas.divides_batch);
+  };
+  seed(graph);
+  for (auto& [name, body] : functions.bodies()) seed(body.graph);
+  TROUPE_RETURN_IF_ERROR(ReadReferences(graph));
   if (leased) {
     if (graph.size() == 0)
       TROUPE_RETURN_IF_ERROR(graph.AddNode({"nothing", "NoOp"}).status());

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "partition/replicate.h"
+#include "partition/distribute/replicate.h"
 #include "partition/session_graph.h"
 #include "runtime/core/kernel_registry.h"
 
@@ -18,6 +18,8 @@ struct PlanSettings {
   bool optimize = true;
   Replication replication;
   std::optional<int64_t> seed;  // For random ops that have none.
+  // Without that, for those of them that must draw alike on all replicas.
+  int64_t common_seed = 0;
 };
 
 // Rewrites, prunes, optimises, cuts and verifies. The plan's workers have only

@@ -86,13 +86,29 @@ absl::StatusOr<const FunctionBody*> NestedFunctions::Instantiate(
     TROUPE_RETURN_IF_ERROR(Prepare(body));
     for (const auto& node : body.graph.nodes())
       TROUPE_RETURN_IF_ERROR(meter_.Add(*node));
-    for (name = function.name; bodies_.contains(name);)
-      absl::StrAppend(&name, "_", bodies_.size());
-    unvisited_.push_back(
-        &bodies_.emplace(name, std::move(body)).first->second.graph);
+    name = Add(function.name, std::move(body));
+    unvisited_.push_back(&bodies_.at(name).graph);
   }
   function = {name};
   return &bodies_.at(name);
+}
+
+std::string NestedFunctions::Add(const std::string& base, FunctionBody body) {
+  std::string name = base;
+  while (bodies_.contains(name)) absl::StrAppend(&name, "_", bodies_.size());
+  bodies_.emplace(name, std::move(body));
+  return name;
+}
+
+void NestedFunctions::RetainFor(const Graph& graph) {
+  std::set<std::string> needed;
+  for (const auto& node : graph.nodes()) {
+    for (std::string& name : NeededBy(*node)) needed.insert(std::move(name));
+  }
+  std::erase_if(bodies_,
+                [&](const auto& body) { return !needed.contains(body.first); });
+  std::erase_if(
+      names_, [&](const auto& name) { return !needed.contains(name.second); });
 }
 
 std::vector<std::string> NestedFunctions::NeededBy(const Node& node) const {

@@ -18,6 +18,13 @@ class NestedFunctions {
   // nodes' attributes at them by their names here.
   absl::Status AddFrom(Graph& graph);
 
+  // Adds a body whose nodes already name bodies here, and returns its name,
+  // which starts with `base`.
+  std::string Add(const std::string& base, FunctionBody body);
+
+  // Drops the bodies that no node of `graph` may run.
+  void RetainFor(const Graph& graph);
+
   std::map<std::string, FunctionBody>& bodies() { return bodies_; }
   const std::map<std::string, FunctionBody>& bodies() const { return bodies_; }
 

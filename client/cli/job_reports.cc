@@ -9,14 +9,30 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
+#include "absl/types/span.h"
 #include "client/cli/output.h"
 
 namespace troupe {
 namespace {
 
-Json::Value ScalarsJson(const std::map<std::string, double>& scalars) {
+// Lists within lists, one level for each axis.
+Json::Value ListsJson(absl::Span<const int64_t> shape,
+                      absl::Span<const double> values) {
+  if (shape.empty()) return values[0];
+  Json::Value list = Json::arrayValue;
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    const size_t size = values.size() / shape[0];
+    list.append(ListsJson(shape.subspan(1), values.subspan(i * size, size)));
+  }
+  return list;
+}
+
+Json::Value FiguresJson(const std::map<std::string, double>& scalars,
+                        const std::map<std::string, JobArray>& arrays) {
   Json::Value json = Json::objectValue;
   for (const auto& [name, value] : scalars) json[name] = value;
+  for (const auto& [name, array] : arrays)
+    json[name] = ListsJson(array.shape, array.values);
   return json;
 }
 
@@ -34,8 +50,8 @@ Json::Value ToJson(const JobProgress& result) {
   json["samples_per_second"] = result.samples_per_second;
   json["resumed_from_step"] = result.resumed_from_step;
   json["stopped"] = result.stopped;
-  json["train"] = ScalarsJson(result.train);
-  json["evaluate"] = ScalarsJson(result.evaluate);
+  json["train"] = FiguresJson(result.train, result.train_arrays);
+  json["evaluate"] = FiguresJson(result.evaluate, result.evaluate_arrays);
   return json;
 }
 
@@ -66,9 +82,11 @@ void PrintJobResult(const JobProgress& result) {
                                result.stopped ? "stopped after" : "trained for",
                                result.steps, result.samples_per_second);
   if (!result.train.empty())
-    std::cout << "last step:" << ScalarsText(result.train) << "\n";
+    std::cout << "last step:" << ScalarsText(result.train)
+              << ArraysText(result.train_arrays) << "\n";
   if (!result.evaluate.empty())
-    std::cout << "evaluation:" << ScalarsText(result.evaluate) << "\n";
+    std::cout << "evaluation:" << ScalarsText(result.evaluate)
+              << ArraysText(result.evaluate_arrays) << "\n";
 }
 
 void PrintJobs(const std::vector<JobInfo>& jobs) {

@@ -40,9 +40,10 @@ void JobLog::AddState(const pb::JobRecord& record) const {
   if (!record.device().empty())
     absl::StrAppend(&line, " on ", absl::StrJoin(record.device(), ", "));
   if (!record.note().empty()) absl::StrAppend(&line, ": ", record.note());
-  if (!record.progress().evaluate().empty())
-    absl::StrAppend(
-        &line, "; evaluation:", ScalarsText(ToInfo(record).progress.evaluate));
+  if (const JobProgress result = ToInfo(record).progress;
+      !result.evaluate.empty())
+    absl::StrAppend(&line, "; evaluation:", ScalarsText(result.evaluate),
+                    ArraysText(result.evaluate_arrays));
   Add(line);
 }
 

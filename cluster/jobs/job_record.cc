@@ -4,10 +4,34 @@
 #include <filesystem>
 
 #include "absl/time/clock.h"
+#include "runtime/core/shape.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
 namespace {
+
+using ArrayProtos = google::protobuf::Map<std::string, pb::JobRecord::Array>;
+
+std::map<std::string, JobArray> DecodeArrays(const ArrayProtos& protos) {
+  std::map<std::string, JobArray> arrays;
+  for (const auto& [name, proto] : protos) {
+    JobArray array = {{proto.shape().begin(), proto.shape().end()},
+                      {proto.value().begin(), proto.value().end()}};
+    if (array.values.empty() || array.shape.size() > kMaxRank ||
+        NumElements(array.shape) != std::ssize(array.values))
+      array.shape = {std::ssize(array.values)};
+    arrays[name] = std::move(array);
+  }
+  return arrays;
+}
+
+void EncodeArrays(const std::map<std::string, JobArray>& arrays,
+                  ArrayProtos& protos) {
+  for (const auto& [name, array] : arrays) {
+    protos[name].mutable_shape()->Add(array.shape.begin(), array.shape.end());
+    protos[name].mutable_value()->Add(array.values.begin(), array.values.end());
+  }
+}
 
 JobProgress ProgressOf(const pb::JobRecord& record) {
   const pb::JobRecord::Progress& proto = record.progress();
@@ -18,7 +42,9 @@ JobProgress ProgressOf(const pb::JobRecord& record) {
           .seconds_left = proto.seconds_left(),
           .train = {proto.train().begin(), proto.train().end()},
           .evaluate = {proto.evaluate().begin(), proto.evaluate().end()},
-          .stopped = proto.stopped()};
+          .stopped = proto.stopped(),
+          .train_arrays = DecodeArrays(proto.train_arrays()),
+          .evaluate_arrays = DecodeArrays(proto.evaluate_arrays())};
 }
 
 }  // namespace
@@ -58,6 +84,8 @@ void SetProgress(const JobProgress& progress, pb::JobRecord& record) {
   proto.mutable_evaluate()->insert(progress.evaluate.begin(),
                                    progress.evaluate.end());
   proto.set_stopped(progress.stopped);
+  EncodeArrays(progress.train_arrays, *proto.mutable_train_arrays());
+  EncodeArrays(progress.evaluate_arrays, *proto.mutable_evaluate_arrays());
 }
 
 void SetState(pb::JobRecord::State state, const std::string& note,

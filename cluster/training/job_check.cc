@@ -82,14 +82,14 @@ absl::StatusOr<JobSize> CheckJob(const pb::Job& job) {
   const PlanSettings settings = {.kernels = &CpuKernels(),
                                  .optimize = false,
                                  .replication = graph.replication};
-  TROUPE_RETURN_IF_ERROR(BlameField(
-      "train", MakePlan(*graph.local, ToProto(graph.train.callable), settings)
-                   .status()));
-  if (job.has_evaluate())
-    TROUPE_RETURN_IF_ERROR(BlameField(
-        "evaluate",
-        MakePlan(*graph.local, ToProto(graph.evaluate.callable), settings)
-            .status()));
+  for (const auto& [field, phase] : {std::pair("train", &graph.train),
+                                     std::pair("evaluate", &graph.evaluate)}) {
+    if (const auto& callable =
+            phase->full_batch ? phase->full_batch : phase->last_batch)
+      TROUPE_RETURN_IF_ERROR(BlameField(
+          field,
+          MakePlan(*graph.local, ToProto(*callable), settings).status()));
+  }
   return graph.size;
 }
 

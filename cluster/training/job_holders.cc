@@ -8,6 +8,7 @@
 #include "cluster/training/trained_model.h"
 #include "runtime/graph/export.h"
 #include "runtime/graph/function_body.h"
+#include "runtime/graph/node_bytes.h"
 
 namespace troupe {
 namespace {
@@ -60,6 +61,7 @@ absl::StatusOr<std::vector<StateHolder>> HoldersOf(const pb::Job& job,
     resources.insert(holder.resource);
     holders.push_back(std::move(holder));
   }
+  TROUPE_RETURN_IF_ERROR(BlameField("model", ExportMeter().Add(step)));
   for (StateHolder& holder : StateHolder::AllIn(ExportNodes(step))) {
     if (!holder.CanBeSaved()) {
       if (saves)

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 namespace troupe {
 
@@ -11,6 +12,17 @@ std::string ScalarsText(const std::map<std::string, double>& scalars) {
   std::string text;
   for (const auto& [name, value] : scalars)
     absl::StrAppendFormat(&text, "  %s %.5g", name, value);
+  return text;
+}
+
+std::string ArraysText(const std::map<std::string, JobArray>& arrays) {
+  const auto append = [](std::string* text, double value) {
+    absl::StrAppendFormat(text, "%.5g", value);
+  };
+  std::string text;
+  for (const auto& [name, array] : arrays)
+    absl::StrAppendFormat(&text, "  %s [%s]", name,
+                          absl::StrJoin(array.values, " ", append));
   return text;
 }
 

@@ -4,8 +4,17 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace troupe {
+
+// A result that has several numbers, such as a recall for each threshold.
+struct JobArray {
+  bool operator==(const JobArray&) const = default;
+
+  std::vector<int64_t> shape;
+  std::vector<double> values;  // In row-major order.
+};
 
 // How far a job has come.
 struct JobProgress {
@@ -18,6 +27,9 @@ struct JobProgress {
   // These two are set only at the end.
   std::map<std::string, double> evaluate;
   bool stopped = false;  // It was asked to stop, and has not finished.
+  // The results of a Keras model that are not single numbers.
+  std::map<std::string, JobArray> train_arrays;
+  std::map<std::string, JobArray> evaluate_arrays;
 };
 
 // "step 10/500  loss 0.3  9000 samples/s  0:00:07 left".
@@ -25,6 +37,7 @@ std::string ProgressText(const JobProgress& progress);
 
 // Each name and value, after two spaces.
 std::string ScalarsText(const std::map<std::string, double>& scalars);
+std::string ArraysText(const std::map<std::string, JobArray>& arrays);
 
 }  // namespace troupe
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cluster/training/job.h"
-#include "partition/replicate.h"
+#include "partition/distribute/replicate.h"
 #include "runtime/io/model.h"
 
 namespace troupe {

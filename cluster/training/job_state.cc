@@ -7,13 +7,11 @@
 #include "absl/strings/strip.h"
 #include "cluster/training/trained_model.h"
 #include "runtime/graph/export.h"
-#include "runtime/kernels/common/convert.h"
 
 namespace troupe {
 namespace {
 
-// The kinds of key in a snapshot.
-constexpr char kVariables[] = "variables/";
+// The kinds of key in a snapshot, beside the variables.
 constexpr char kOutputs[] = "outputs/";
 constexpr char kStreams[] = "random_streams/";
 
@@ -27,13 +25,6 @@ bool IsFinite(const Tensor& tensor) {
 }
 
 }  // namespace
-
-Tensor AsDoubles(const Tensor& tensor) {
-  absl::StatusOr<Tensor> doubles =
-      Tensor::Allocate(DType::kDouble, tensor.shape());
-  return doubles.ok() && ConvertElements(tensor, *doubles).ok() ? *doubles
-                                                                : Tensor();
-}
 
 absl::Status JobState::Prepare() {
   pb::GraphDef nodes;
@@ -61,7 +52,7 @@ absl::Status JobState::Prepare() {
     has_variables = true;
     if (!access.has_value) continue;
     has_values = true;
-    if (const std::string key = kVariables + access.holder.node;
+    if (const std::string key = kJobVariables + access.holder.node;
         IsFinite(initial.tensors[key]))
       started_finite_.insert(key);
   }
@@ -87,7 +78,8 @@ absl::Status JobState::LookForValues() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Snapshot> JobState::Take(int64_t step, const Scalars& outputs) {
+absl::StatusOr<Snapshot> JobState::Take(int64_t step,
+                                        const JobOutputs& outputs) {
   TROUPE_RETURN_IF_ERROR(LookForValues());
   std::vector<std::string> fetches;
   std::vector<std::string> keys;
@@ -95,7 +87,7 @@ absl::StatusOr<Snapshot> JobState::Take(int64_t step, const Scalars& outputs) {
     if (!access.has_value) continue;
     fetches.insert(fetches.end(), access.reads.begin(), access.reads.end());
     for (const StateHolder::Part& part : access.holder.parts)
-      keys.push_back(kVariables + part.key);
+      keys.push_back(kJobVariables + part.key);
   }
   for (size_t device = 0; device < graph_.streams.size(); ++device) {
     fetches.push_back(graph_.streams[device].read);
@@ -107,21 +99,20 @@ absl::StatusOr<Snapshot> JobState::Take(int64_t step, const Scalars& outputs) {
   for (size_t i = 0; i < values.size(); ++i)
     snapshot.tensors[keys[i]] = std::move(values[i]);
   for (const auto& [name, value] : outputs)
-    snapshot.tensors[kOutputs + name] = Tensor::Scalar(value);
+    snapshot.tensors[kOutputs + name] = value;
   return snapshot;
 }
 
-absl::StatusOr<JobState::Scalars> JobState::Restore(
-    const Snapshot& snapshot) const {
+absl::StatusOr<JobOutputs> JobState::Restore(const Snapshot& snapshot) const {
   const std::map<std::string, Tensor>& saved = snapshot.tensors;
   ClientSession::NamedTensors feeds;
   std::vector<std::string> targets;
   for (const Access& access : state_) {
     const std::vector<StateHolder::Part>& parts = access.holder.parts;
-    if (!access.has_value && !saved.contains(kVariables + parts[0].key))
+    if (!access.has_value && !saved.contains(kJobVariables + parts[0].key))
       continue;
     for (size_t i = 0; i < parts.size(); ++i) {
-      const auto value = saved.find(kVariables + parts[i].key);
+      const auto value = saved.find(kJobVariables + parts[i].key);
       if (value == saved.end())
         return FailedPrecondition("the checkpoint of step ", snapshot.step,
                                   " lacks the variable '", parts[i].key,
@@ -131,20 +122,22 @@ absl::StatusOr<JobState::Scalars> JobState::Restore(
     targets.push_back(access.writer);
   }
   TROUPE_RETURN_IF_ERROR(session_.Run(feeds, {}, targets, nullptr));
-  // A replica that is new starts its streams from their seeds.
+  // A replica that is new starts its own streams from their seeds, and takes
+  // from replica 0 those that all must have alike.
   for (size_t device = 0; device < graph_.streams.size(); ++device) {
     const JobStreams& streams = graph_.streams[device];
-    if (const auto places = saved.find(absl::StrCat(kStreams, device));
-        places != saved.end())
+    auto places = saved.find(absl::StrCat(kStreams, device));
+    if (places == saved.end())
+      places = saved.find(
+          absl::StrCat(kStreams, device % graph_.replication.devices_each));
+    if (places != saved.end())
       TROUPE_RETURN_IF_ERROR(session_.Run({{streams.new_value, places->second}},
                                           {}, {streams.assign}, nullptr));
   }
-  Scalars outputs;
+  JobOutputs outputs;
   for (const auto& [key, tensor] : saved) {
-    if (key.starts_with(kOutputs) && tensor.dtype() == DType::kDouble &&
-        tensor.rank() == 0)
-      outputs[std::string(absl::StripPrefix(key, kOutputs))] =
-          tensor.scalar<double>();
+    if (key.starts_with(kOutputs) && tensor.dtype() == DType::kDouble)
+      outputs[std::string(absl::StripPrefix(key, kOutputs))] = tensor;
   }
   return outputs;
 }
@@ -153,7 +146,7 @@ absl::Status JobState::CheckFinite(const Snapshot& snapshot) const {
   for (const auto& [key, tensor] : snapshot.tensors) {
     if (started_finite_.contains(key) && !IsFinite(tensor))
       return FailedPrecondition(
-          "the variable '", absl::StripPrefix(key, kVariables),
+          "the variable '", absl::StripPrefix(key, kJobVariables),
           "' became NaN or infinite by step ", snapshot.step,
           "; lower the learning rate, or look for bad values in the data");
   }
@@ -170,7 +163,7 @@ absl::Status JobState::WriteModel(const std::string& folder) {
     if (!access.has_value) continue;
     holders.push_back(access.holder);
     for (const StateHolder::Part& part : access.holder.parts)
-      values[part.key] = std::move(snapshot.tensors[kVariables + part.key]);
+      values[part.key] = std::move(snapshot.tensors[kJobVariables + part.key]);
   }
   return WriteWithNewSaver(graph_, holders, values, folder);
 }

@@ -10,6 +10,7 @@
 #include "cluster/state_holder.h"
 #include "cluster/training/checkpoint_folder.h"
 #include "cluster/training/job_graph.h"
+#include "cluster/training/job_outputs.h"
 
 namespace troupe {
 
@@ -18,8 +19,6 @@ namespace troupe {
 // stand for all.
 class JobState {
  public:
-  using Scalars = std::map<std::string, double>;
-
   // Both must outlive this.
   JobState(const JobGraph& graph, ClientSession& session)
       : graph_(graph), session_(session) {}
@@ -28,8 +27,8 @@ class JobState {
   absl::Status Prepare();
 
   // `outputs` are the step's, which Restore gives back.
-  absl::StatusOr<Snapshot> Take(int64_t step, const Scalars& outputs);
-  absl::StatusOr<Scalars> Restore(const Snapshot& snapshot) const;
+  absl::StatusOr<Snapshot> Take(int64_t step, const JobOutputs& outputs);
+  absl::StatusOr<JobOutputs> Restore(const Snapshot& snapshot) const;
 
   // Fails if a variable that started finite no longer is. Thread-safe.
   absl::Status CheckFinite(const Snapshot& snapshot) const;
@@ -55,9 +54,6 @@ class JobState {
   std::vector<Access> state_;
   std::set<std::string> started_finite_;
 };
-
-// The elements of a tensor of numbers or bools as doubles; else no value.
-Tensor AsDoubles(const Tensor& tensor);
 
 }  // namespace troupe
 

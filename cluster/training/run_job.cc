@@ -8,6 +8,7 @@
 #include "cluster/load_model.h"
 #include "cluster/training/job_size.h"
 #include "cluster/training/job_state.h"
+#include "cluster/training/phase_runner.h"
 #include "cluster/training/stall_watch.h"
 #include "runtime/io/event_file.h"
 #include "runtime/io/model_swap.h"
@@ -30,24 +31,6 @@ std::string EventFolder(const pb::Job& job) {
   return parent.empty() ? "" : parent + "/logs";
 }
 
-// The outputs of the last of the steps from `first` to before `end` that are
-// single numbers.
-absl::StatusOr<JobState::Scalars> RunSteps(PlanHandle& plan,
-                                           const JobPhase& phase, int64_t first,
-                                           int64_t end,
-                                           CancellationToken* cancellation) {
-  std::vector<Tensor> outputs;
-  TROUPE_RETURN_IF_ERROR(plan.Run({Tensor::Scalar(first), Tensor::Scalar(end)},
-                                  &outputs, {.cancellation = cancellation}));
-  JobState::Scalars scalars;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].rank() != 0) continue;
-    if (const Tensor value = AsDoubles(outputs[i]); value.has_value())
-      scalars[phase.labels[i]] = value.scalar<double>();
-  }
-  return scalars;
-}
-
 class Runner {
  public:
   Runner(const pb::Job& job, const JobGraph& graph, ClientSession& session,
@@ -57,7 +40,9 @@ class Runner {
         session_(session),
         options_(options),
         state_(graph, session),
-        progress_{.total_steps = graph.size.steps} {}
+        progress_{.total_steps = graph.size.steps},
+        train_(graph.train, session),
+        evaluate_(graph.evaluate, session) {}
 
   absl::StatusOr<JobProgress> Run() {
     TROUPE_RETURN_IF_ERROR(Load());
@@ -65,6 +50,10 @@ class Runner {
     TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(OpenEvents()));
     TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Train()));
     progress_.stopped = progress_.steps < progress_.total_steps;
+    // The last checkpoint comes before this, so that training can go on from
+    // it.
+    if (!progress_.stopped)
+      TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Conclude()));
     if (!progress_.stopped && !job_.output().empty()) {
       TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(
           BlameField("output", state_.WriteModel(job_.output()))));
@@ -104,10 +93,11 @@ class Runner {
       TROUPE_RETURN_IF_ERROR(
           BlameField(absl::StrCat("init[", i, "]"),
                      session_.Run({}, {}, {job_.init(i)}, nullptr)));
-    TROUPE_RETURN_IF_ERROR(BlameField("train", Compile(graph_.train, train_)));
-    if (job_.has_evaluate())
-      TROUPE_RETURN_IF_ERROR(
-          BlameField("evaluate", Compile(graph_.evaluate, evaluate_)));
+    TROUPE_RETURN_IF_ERROR(BlameField("train", train_.Compile()));
+    TROUPE_RETURN_IF_ERROR(BlameField("evaluate", evaluate_.Compile()));
+    for (const std::string& warning : graph_.warnings)
+      Log("warning: " + warning);
+    for (const std::string& note : train_.Notes()) Log("note: " + note);
     TROUPE_RETURN_IF_ERROR(state_.Prepare());
     // A folder that cannot be written should show now, and not after the
     // training.
@@ -117,10 +107,16 @@ class Runner {
     return absl::OkStatus();
   }
 
-  absl::Status Compile(const JobPhase& phase,
-                       std::shared_ptr<PlanHandle>& plan) {
-    TROUPE_ASSIGN_OR_RETURN(plan, session_.Compile(phase.callable));
-    return absl::OkStatus();
+  absl::Status Conclude() {
+    TROUPE_RETURN_IF_ERROR(train_.End());
+    return graph_.before_output.empty()
+               ? absl::OkStatus()
+               : session_.Run({}, {}, graph_.before_output, nullptr);
+  }
+
+  void SetLastOutputs(JobOutputs outputs) {
+    last_outputs_ = std::move(outputs);
+    SetFigures(last_outputs_, progress_.train, progress_.train_arrays);
   }
 
   absl::Status Resume() {
@@ -132,10 +128,13 @@ class Runner {
       TROUPE_ASSIGN_OR_RETURN(newest, checkpoints_->ReadNewest());
     }
     if (newest) {
-      TROUPE_ASSIGN_OR_RETURN(progress_.train, state_.Restore(*newest));
+      TROUPE_ASSIGN_OR_RETURN(JobOutputs outputs, state_.Restore(*newest));
+      SetLastOutputs(std::move(outputs));
       progress_.steps = progress_.resumed_from_step = newest->step;
       Log(absl::StrCat("resumed from step ", newest->step, ", from ",
                        checkpoints_->PrefixOf(newest->step)));
+    } else {
+      TROUPE_RETURN_IF_ERROR(train_.Begin());
     }
     if (progress_.steps > progress_.total_steps)
       Log(absl::StrCat("warning: the job asks for only ", progress_.total_steps,
@@ -153,24 +152,27 @@ class Runner {
   absl::Status Train() {
     const int64_t save_every = job_.checkpoint().every_steps() > 0
                                    ? job_.checkpoint().every_steps()
-                                   : graph_.train.rows / job_.batch_size();
+                                   : graph_.train.steps_an_epoch();
     StallWatch watch(*session_.client(), options_.stop, Logger());
     int64_t count = 1;
     Seconds step_time(0);
     // The first step also reads the data, so the rate counts from its end.
     int64_t timed_from_step = progress_.steps;
+    double timed_rows = 0;
     Clock::time_point timed_from = Clock::now();
     while (progress_.steps < progress_.total_steps && !ShouldStop()) {
       const int64_t first = progress_.steps;
-      int64_t steps = std::min(count, progress_.total_steps - first);
+      int64_t steps = train_.StepsAlike(
+          first, std::min(count, progress_.total_steps - first));
       if (checkpoints_ != nullptr)
         steps = std::min(steps, save_every - first % save_every);
       const Clock::time_point start = Clock::now();
       watch.Begin(first, std::chrono::duration_cast<Clock::duration>(step_time *
                                                                      steps));
-      TROUPE_ASSIGN_OR_RETURN(
-          progress_.train, RunSteps(*train_, graph_.train, first, first + steps,
-                                    &watch.abandon()));
+      TROUPE_ASSIGN_OR_RETURN(JobOutputs outputs,
+                              train_.Run(first, steps, &watch.abandon()));
+      SetLastOutputs(std::move(outputs));
+      timed_rows += static_cast<double>(steps * train_.RowsOf(first));
       watch.End();
       const Clock::time_point now = Clock::now();
       progress_.steps += steps;
@@ -182,12 +184,13 @@ class Runner {
           static_cast<double>(progress_.steps - timed_from_step) /
           Seconds(now - timed_from).count();
       progress_.samples_per_second =
-          steps_per_second * static_cast<double>(job_.batch_size());
+          timed_rows / Seconds(now - timed_from).count();
       progress_.seconds_left =
           static_cast<double>(progress_.total_steps - progress_.steps) /
           steps_per_second;
       if (first == progress_.resumed_from_step)
-        std::tie(timed_from_step, timed_from) = std::pair(progress_.steps, now);
+        std::tie(timed_from_step, timed_rows, timed_from) =
+            std::tuple(progress_.steps, 0, now);
       if (checkpoints_ != nullptr)
         TROUPE_RETURN_IF_ERROR(
             progress_.steps % save_every == 0 ? Save() : checkpoints_->Poll());
@@ -199,7 +202,7 @@ class Runner {
 
   absl::Status Save() {
     TROUPE_ASSIGN_OR_RETURN(Snapshot snapshot,
-                            state_.Take(progress_.steps, progress_.train));
+                            state_.Take(progress_.steps, last_outputs_));
     if (checkpoints_ == nullptr) return state_.CheckFinite(snapshot);
     return checkpoints_->StartWriting(
         std::move(snapshot),
@@ -213,13 +216,13 @@ class Runner {
         now + std::chrono::duration_cast<Clock::duration>(kStretch / 2);
     if (const std::lock_guard lock(callback_mutex_); options_.on_progress)
       options_.on_progress(progress_);
-    JobState::Scalars scalars = progress_.train;
+    std::map<std::string, double> scalars = progress_.train;
     scalars["samples_per_second"] = progress_.samples_per_second;
     return WriteEvent("train/", scalars);
   }
 
   absl::Status WriteEvent(const std::string& scope,
-                          const JobState::Scalars& scalars) {
+                          const std::map<std::string, double>& scalars) {
     if (events_ == nullptr) return absl::OkStatus();
     std::vector<std::pair<std::string, float>> tagged;
     for (const auto& [name, value] : scalars)
@@ -229,20 +232,22 @@ class Runner {
 
   absl::Status Evaluate() {
     const JobPhase& phase = graph_.evaluate;
-    JobState::Scalars sums;
-    for (int64_t step = 0, rows_left = phase.rows; rows_left > 0;
-         ++step, rows_left -= phase.batch_size) {
+    TROUPE_RETURN_IF_ERROR(evaluate_.Begin());
+    JobOutputs outputs;
+    std::map<std::string, double> sums;
+    for (int64_t step = 0; step < phase.steps_an_epoch(); ++step) {
       progress_.stopped = ShouldStop();
       if (progress_.stopped) return absl::OkStatus();
-      TROUPE_ASSIGN_OR_RETURN(
-          const JobState::Scalars outputs,
-          RunSteps(*evaluate_, phase, step, step + 1, nullptr));
+      TROUPE_ASSIGN_OR_RETURN(outputs, evaluate_.Run(step, 1, nullptr));
+      if (phase.accumulates) continue;
       for (const auto& [name, value] : outputs)
-        sums[name] +=
-            value * static_cast<double>(std::min(rows_left, phase.batch_size));
+        sums[name] += value.scalar<double>() *
+                      static_cast<double>(evaluate_.RowsOf(step));
     }
     for (const auto& [name, sum] : sums)
-      progress_.evaluate[name] = sum / static_cast<double>(phase.rows);
+      outputs[name] = Tensor::Scalar(sum / static_cast<double>(phase.rows));
+    SetFigures(outputs, progress_.evaluate, progress_.evaluate_arrays);
+    TROUPE_RETURN_IF_ERROR(evaluate_.End());
     return WriteEvent("evaluate/", progress_.evaluate);
   }
 
@@ -265,8 +270,9 @@ class Runner {
   JobState state_;
   JobProgress progress_;
   Clock::time_point next_report_;
-  std::shared_ptr<PlanHandle> train_;
-  std::shared_ptr<PlanHandle> evaluate_;
+  PhaseRunner train_;
+  PhaseRunner evaluate_;
+  JobOutputs last_outputs_;
   std::unique_ptr<EventWriter> events_;
   // Last, since its thread uses `state_`.
   std::unique_ptr<CheckpointFolder> checkpoints_;

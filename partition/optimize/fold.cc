@@ -49,6 +49,13 @@ std::optional<std::vector<Tensor>> ConstantFolder::Fold(const Node& node) {
         inputs.back().dtype() != input.type().dtype)
       return std::nullopt;
   }
+  return Fold(node, std::move(inputs));
+}
+
+std::optional<std::vector<Tensor>> ConstantFolder::Fold(
+    const Node& node, std::vector<Tensor> inputs) {
+  size_t allowance = kMaxGrowthBytes;
+  for (const Tensor& input : inputs) allowance += input.bytes();
   KernelSetup setup = {.name = node.name,
                        .op = node.op,
                        .attrs = node.attrs,

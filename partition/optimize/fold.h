@@ -20,6 +20,9 @@ class ConstantFolder {
   // The node's outputs; nothing if an input is not constant, if they would make
   // the plan much larger, or if the node fails, which is for its run to report.
   std::optional<std::vector<Tensor>> Fold(const Node& node);
+  // The same, for given values of its inputs.
+  std::optional<std::vector<Tensor>> Fold(const Node& node,
+                                          std::vector<Tensor> inputs);
 
  private:
   int64_t budget_;  // In bytes.

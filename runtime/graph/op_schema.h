@@ -58,6 +58,7 @@ struct OpSchema {
   std::vector<ArgSchema> outputs;
   std::vector<AttrSchema> attrs;
   bool is_stateful = false;
+  bool is_elementwise = false;
 };
 
 // The type of each tensor that `args` stand for, given completed attributes.

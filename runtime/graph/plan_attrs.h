@@ -19,6 +19,9 @@ inline constexpr char kMemoizeAttr[] = "_memoize";
 // constant until it does.
 inline constexpr char kStableInputAttr[] = "_stable_input";
 
+// On a stateful random op: the name of its stream, if that is not the node's.
+inline constexpr char kStreamAttr[] = "_stream";
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_GRAPH_PLAN_ATTRS_H_

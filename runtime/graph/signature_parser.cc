@@ -23,6 +23,7 @@ class SignatureParser {
     ReadArgs(schema_.outputs);
     if (Accept("[")) ReadList("]", [&] { ReadAttr(); });
     schema_.is_stateful = Accept("stateful");
+    schema_.is_elementwise = Accept("elementwise");
     if (!absl::StripLeadingAsciiWhitespace(rest_).empty()) Fail("the end");
     for (ArgSchema& arg : schema_.inputs) ResolveType(arg);
     for (ArgSchema& arg : schema_.outputs) ResolveType(arg);

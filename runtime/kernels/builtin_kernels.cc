@@ -22,6 +22,7 @@ const KernelRegistry& BuiltinKernels() {
     AddBatchKernels(*kernels);
     AddDescentKernel(*kernels);
     AddExchangeKernels(*kernels);
+    AddShareKernels(*kernels);
     return kernels;
   }();
   return *kKernels;

@@ -22,6 +22,15 @@ std::string Text(const nb::bytes& bytes) {
   return {bytes.c_str(), bytes.size()};
 }
 
+// An array goes as its shape and its values.
+nb::object Figures(const std::map<std::string, double>& scalars,
+                   const std::map<std::string, JobArray>& arrays) {
+  nb::object figures = nb::cast(scalars);
+  for (const auto& [name, array] : arrays)
+    figures[nb::cast(name)] = nb::make_tuple(array.shape, array.values);
+  return figures;
+}
+
 nb::dict Describe(const JobInfo& job) {
   nb::dict fields;
   fields["id"] = job.id;
@@ -32,8 +41,9 @@ nb::dict Describe(const JobInfo& job) {
   fields["total_steps"] = job.progress.total_steps;
   fields["resumed_from_step"] = job.progress.resumed_from_step;
   fields["samples_per_second"] = job.progress.samples_per_second;
-  fields["train"] = job.progress.train;
-  fields["evaluate"] = job.progress.evaluate;
+  fields["train"] = Figures(job.progress.train, job.progress.train_arrays);
+  fields["evaluate"] =
+      Figures(job.progress.evaluate, job.progress.evaluate_arrays);
   fields["workers"] = job.workers;
   fields["devices"] = job.devices;
   fields["restarts"] = job.restarts;

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from troupe import _native
 from troupe._error import Error
 
@@ -28,8 +30,8 @@ class JobInfo(NamedTuple):
     total_steps: int
     resumed_from_step: int
     samples_per_second: float
-    train: dict[str, float]  # Each scalar output at the last step.
-    evaluate: dict[str, float]
+    train: dict[str, Any]  # Each figure of the last step: a float, or a list for a metric that has several.
+    evaluate: dict[str, Any]
     workers: int
     devices: list[str]  # While it runs on a standing cluster.
     restarts: int
@@ -40,8 +42,17 @@ def _decode(text: bytes) -> str:
     return text.decode(errors="replace")
 
 
+def _figures(given: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: figure if isinstance(figure, float) else np.reshape(figure[1], figure[0]).tolist()
+        for name, figure in given.items()
+    }
+
+
 def _info(fields: dict[str, Any]) -> JobInfo:
-    return JobInfo(**fields)._replace(note=_decode(fields["note"]))
+    return JobInfo(**fields)._replace(
+        note=_decode(fields["note"]), train=_figures(fields["train"]), evaluate=_figures(fields["evaluate"])
+    )
 
 
 def _id(job: JobInfo | int) -> int:

@@ -218,11 +218,11 @@ void Where(ShapeContext& context) {
 
 void AddArrayRules(ShapeRules& rules) {
   rules.Add(
-      "InvertPermutation MatrixBandPart MatrixSetDiagV3 OnesLike Reverse "
+      "InvertPermutation MatrixBandPart MatrixSetDiagV3 Reverse "
       "ReverseSequence ReverseV2 Roll "
       "TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub "
       "TensorScatterUpdate "
-      "TensorStridedSliceUpdate ZerosLike",
+      "TensorStridedSliceUpdate",
       ShapeOfInput<0>);
   rules.Add("Empty StridedSliceGrad", ShapeGivenByInput<0>);
   rules.Add("BroadcastTo SparseToDense", ShapeGivenByInput<1>);

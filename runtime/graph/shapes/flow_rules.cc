@@ -6,17 +6,7 @@ namespace {
 
 void Constant(ShapeContext& context) {
   const Tensor value = context.attrs().TensorValue("value");
-  if (!value.has_value()) return;
-  PartialElements elements;
-  if (value.size() <= TensorFacts::kMaxElements) {
-    if (value.dtype() == DType::kInt32)
-      elements.assign(value.flat<int32_t>().begin(),
-                      value.flat<int32_t>().end());
-    if (value.dtype() == DType::kInt64)
-      elements.assign(value.flat<int64_t>().begin(),
-                      value.flat<int64_t>().end());
-  }
-  context.SetDims(0, value.shape(), std::move(elements));
+  if (value.has_value()) context.SetFacts(0, TensorFacts::Of(value));
 }
 
 void Declared(ShapeContext& context) {
@@ -33,6 +23,19 @@ void PlaceholderWithDefault(ShapeContext& context) {
   context.Set(0, context.trust_hints()
                      ? declared
                      : CommonShape(declared, context.Input(0)));
+}
+
+void OtherRows(ShapeContext& context) {
+  Shape dims = context.Input(0).dims();
+  const int64_t axis = context.attrs().Int("axis");
+  if (axis >= std::ssize(dims)) return;
+  dims[axis] = kUnknown;
+  context.SetDims(0, std::move(dims));
+}
+
+void UnpackBucket(ShapeContext& context) {
+  for (int output = 0; output < context.num_outputs(); ++output)
+    context.Set(output, context.Input(output + 1));
 }
 
 void EnsureShape(ShapeContext& context) {
@@ -140,6 +143,9 @@ void AddFlowRules(ShapeRules& rules) {
   // Variables give references, whose shapes are kept only as hints.
   rules.Add("Placeholder PlaceholderV2 TemporaryVariable VariableV2", Declared);
   rules.Add("_ReadBatch", Declared);
+  rules.Add("_AllReduce _FirstTerm _ScaleSizes _Weigh", ShapeOfInput<0>);
+  rules.Add("_AllGather _JoinRows _TakeRows", OtherRows);
+  rules.Add("_UnpackBucket", UnpackBucket);
   rules.Add("_Arg _Recv", Boundary);
   rules.Add("PlaceholderWithDefault", PlaceholderWithDefault);
   rules.Add("EnsureShape", EnsureShape);

@@ -36,13 +36,6 @@ void Cast(ShapeContext& context) {
   context.SetFacts(0, {context.Input(0), context.Facts(0).elements});
 }
 
-void BroadcastInputs(ShapeContext& context) {
-  PartialShape shape = context.Input(0);
-  for (int input = 1; input < context.num_inputs(); ++input)
-    shape = context.Broadcast(shape, context.Input(input));
-  context.Set(0, std::move(shape));
-}
-
 void Equality(ShapeContext& context) {
   if (context.attrs().Bool("incompatible_shape_error"))
     BroadcastInputs(context);
@@ -223,27 +216,9 @@ void KeyAndCounter(ShapeContext& context) {
 }  // namespace
 
 void AddMathRules(ShapeRules& rules) {
-  rules.Add(
-      "Abs Acos Acosh Angle AsString Asin Asinh Atan Atanh Bucketize Ceil "
-      "CheckNumerics ComplexAbs Conj Cos Cosh "
-      "Cumprod Cumsum CumulativeLogsumexp Digamma Erf Erfc Erfinv Exp Expm1 "
-      "Floor Imag Inv Invert IsFinite IsInf IsNan "
-      "Lgamma Log Log1p LogicalNot Ndtri Neg RandomShuffle Real Reciprocal "
-      "Rint Round Rsqrt Sigmoid Sign Sin Sinh Sqrt Square "
-      "StaticRegexFullMatch StaticRegexReplace StringLength StringLower "
-      "StringStrip StringToHashBucket "
-      "StringToHashBucketFast StringToHashBucketStrong StringToNumber "
-      "StringUpper Tan Tanh",
-      ShapeOfInput<0>);
+  rules.Add("Cumprod Cumsum CumulativeLogsumexp RandomShuffle",
+            ShapeOfInput<0>);
   rules.Add("Cast", Cast);
-  rules.Add(
-      "Atan2 BitwiseAnd BitwiseOr BitwiseXor ClipByValue Complex DivNoNan "
-      "Greater GreaterEqual Igamma Igammac "
-      "InvGrad LeftShift Less LessEqual LogicalAnd LogicalOr MulNoNan Pow "
-      "RealDiv ReciprocalGrad RightShift RsqrtGrad "
-      "SelectV2 SigmoidGrad SqrtGrad SquaredDifference StringJoin TanhGrad "
-      "Xdivy Xlog1py Xlogy",
-      BroadcastInputs);
   rules.Add("Equal NotEqual", Equality);
   rules.Add("Add AddV2", Elementwise<Add>);
   rules.Add("Sub", Elementwise<Subtract>);

@@ -189,11 +189,8 @@ void MoveBetweenSpaceAndBatch(ShapeContext& context) {
 
 void AddNnRules(ShapeRules& rules) {
   rules.Add(
-      "AdjustContrastv2 AdjustHue AdjustSaturation Elu EluGrad HSVToRGB LRN "
-      "LRNGrad LeakyRelu LeakyReluGrad LogSoftmax "
-      "MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 RGBToHSV Relu Relu6 Relu6Grad "
-      "ReluGrad Selu SeluGrad Softmax "
-      "Softplus SoftplusGrad Softsign SoftsignGrad",
+      "AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB LRN LRNGrad "
+      "LogSoftmax MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 RGBToHSV Softmax",
       ShapeOfInput<0>);
   rules.Add("Conv2D DepthwiseConv2dNative", Convolution<4>);
   rules.Add("Conv3D", Convolution<5>);

@@ -138,9 +138,8 @@ absl::Status ShapeInference::Infer(const Node& node) {
       context.SetFacts(0, (*arguments_)[index]);
   } else if (function != nullptr && node.schema == &function->signature) {
     context.SetAllFacts(context.Call({node.op, node.attrs}, 0));
-  } else if (const ShapeRule rule = FindShapeRule(node.op);
-             rule != nullptr && node.schema != nullptr) {
-    rule(context);
+  } else if (node.schema != nullptr) {
+    if (const ShapeRule rule = FindShapeRule(*node.schema)) rule(context);
   }
   std::vector<TensorFacts>& outputs = OutputsOf(node) = context.TakeOutputs();
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -168,6 +167,11 @@ absl::Status ShapeInference::Refine(Output output, const PartialShape& shape) {
                            ShapeOf(output), ", not ", shape);
   OutputsOf(*output.node)[output.index].shape = *merged;
   return absl::OkStatus();
+}
+
+void ShapeInference::Assume(Output output, TensorFacts facts) {
+  Sanitize(facts, output.type().dtype);
+  OutputsOf(*output.node)[output.index] = std::move(facts);
 }
 
 const TensorFacts& ShapeInference::FactsOf(Output output) const {

@@ -42,6 +42,9 @@ class ShapeInference {
   // afterwards. A contradiction is INVALID_ARGUMENT and changes nothing.
   absl::Status Refine(Output output, const PartialShape& shape);
 
+  // Puts `facts` in place of what is known of an output.
+  void Assume(Output output, TensorFacts facts);
+
   // These know nothing of a node that has not been inferred.
   const TensorFacts& FactsOf(Output output) const;
   const PartialShape& ShapeOf(Output output) const {

@@ -16,6 +16,19 @@ PartialShape CommonShape(const PartialShape& a, const PartialShape& b) {
   return PartialShape(std::move(dims));
 }
 
+TensorFacts TensorFacts::Of(const Tensor& value) {
+  PartialElements elements;
+  if (value.size() <= kMaxElements) {
+    if (value.dtype() == DType::kInt32)
+      elements.assign(value.flat<int32_t>().begin(),
+                      value.flat<int32_t>().end());
+    if (value.dtype() == DType::kInt64)
+      elements.assign(value.flat<int64_t>().begin(),
+                      value.flat<int64_t>().end());
+  }
+  return {PartialShape(value.shape()), std::move(elements)};
+}
+
 TensorFacts TensorFacts::Common(const TensorFacts& a, const TensorFacts& b) {
   return {CommonShape(a.shape, b.shape),
           a.shape == b.shape && a.elements == b.elements ? a.elements
@@ -169,6 +182,13 @@ std::vector<TensorFacts> ShapeContext::TakeOutputs() {
   return std::move(outputs_);
 }
 
+void BroadcastInputs(ShapeContext& context) {
+  PartialShape shape = context.Input(0);
+  for (int input = 1; input < context.num_inputs(); ++input)
+    shape = context.Broadcast(shape, context.Input(input));
+  context.Set(0, std::move(shape));
+}
+
 void ShapeRules::Add(absl::string_view ops, ShapeRule rule) {
   for (absl::string_view op : absl::StrSplit(ops, ' ')) rules_[op] = rule;
 }
@@ -178,7 +198,7 @@ ShapeRule ShapeRules::Find(absl::string_view op) const {
   return found != rules_.end() ? found->second : nullptr;
 }
 
-ShapeRule FindShapeRule(absl::string_view op) {
+ShapeRule FindShapeRule(const OpSchema& op) {
   static const ShapeRules* const kRules = [] {
     auto* rules = new ShapeRules;
     for (const auto add :
@@ -186,7 +206,8 @@ ShapeRule FindShapeRule(absl::string_view op) {
       add(*rules);
     return rules;
   }();
-  return kRules->Find(op);
+  const ShapeRule own = kRules->Find(op.name);
+  return own == nullptr && op.is_elementwise ? BroadcastInputs : own;
 }
 
 }  // namespace troupe

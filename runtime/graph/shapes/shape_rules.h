@@ -124,7 +124,7 @@ class ShapeRules {
 };
 
 // Null if the op has none.
-ShapeRule FindShapeRule(absl::string_view op);
+ShapeRule FindShapeRule(const OpSchema& op);
 
 // Rules that several families share.
 template <int kInput>
@@ -135,6 +135,7 @@ template <int kInput>
 void ShapeGivenByInput(ShapeContext& context) {
   context.Set(0, context.AsShape(kInput));
 }
+void BroadcastInputs(ShapeContext& context);
 inline void ScalarShape(ShapeContext& context) { context.SetDims(0, {}); }
 
 // One for each file.

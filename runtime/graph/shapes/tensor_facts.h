@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/core/shape.h"
+#include "runtime/core/tensor.h"
 
 namespace troupe {
 
@@ -16,6 +16,7 @@ using PartialElements = std::vector<std::optional<int64_t>>;
 struct TensorFacts {
   static constexpr int64_t kMaxElements = 64;
 
+  static TensorFacts Of(const Tensor& value);
   // What is true of both.
   static TensorFacts Common(const TensorFacts& a, const TensorFacts& b);
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <random>
 
+#include "runtime/graph/plan_attrs.h"
 #include "runtime/io/crc32c.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/state_kernels.h"
@@ -220,8 +221,11 @@ RandomSource::RandomSource(KernelSetup& setup, Kind kind, int first_input)
   if (kind != Kind::kStateful) return;
   const std::shared_ptr<RandomStreams> streams = RandomStreams::Of(setup);
   if (streams == nullptr) return;
-  stream_ = streams->Find(setup.name);
-  stream_->Seed(StartFromAttributes(setup.attrs, setup.name));
+  const std::string name = setup.attrs.Find(kStreamAttr) != nullptr
+                               ? setup.attrs.String(kStreamAttr)
+                               : setup.name;
+  stream_ = streams->Find(name);
+  stream_->Seed(StartFromAttributes(setup.attrs, name));
 }
 
 absl::StatusOr<Philox> RandomSource::Reserve(const KernelContext& context,

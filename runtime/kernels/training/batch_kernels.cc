@@ -46,9 +46,8 @@ int64_t Shuffled(int64_t index, int64_t size, uint64_t key) {
 
 // Gathers rows [first_row, first_row + shape[0]) of a step's batch from arrays
 // that are laid end to end. Which rows make a batch depends only on the step,
-// so a job's place in its data is one number. In training an epoch's last short
-// batch is dropped; otherwise the steps make one pass, and the last may be
-// short.
+// so a job's place in its data is one number. An epoch's last batch may be
+// short, and is then read by a node with fewer rows.
 class ReadBatch final : public Kernel {
  public:
   explicit ReadBatch(KernelSetup& setup)
@@ -57,12 +56,12 @@ class ReadBatch final : public Kernel {
         members_(setup.attrs.Strings("arrays")),
         shape_(setup.attrs.Shape("shape").dims()),
         batch_size_(setup.attrs.Int("batch_size")),
+        steps_an_epoch_(setup.attrs.Int("steps_an_epoch")),
         first_row_(setup.attrs.Int("first_row")),
         seed_(setup.attrs.Int("seed")),
-        shuffle_(setup.attrs.Bool("shuffle")),
-        training_(setup.attrs.Bool("training")) {
-    if (paths_.size() != members_.size() || shape_.empty() ||
-        (training_ && (shape_[0] < 0 || shape_[0] > batch_size_ - first_row_)))
+        shuffle_(setup.attrs.Bool("shuffle")) {
+    if (paths_.size() != members_.size() || shape_.empty() || shape_[0] < 0 ||
+        shape_[0] > batch_size_ - first_row_)
       setup.Fail(
           InvalidArgument("the files, shape and batch size do not agree"));
   }
@@ -71,12 +70,9 @@ class ReadBatch final : public Kernel {
     if (parts_.empty()) TROUPE_RETURN_IF_ERROR(Load(context));
     TROUPE_ASSIGN_OR_RETURN(const int64_t step,
                             ReadInt(context.input(0), "the step"));
-    if (step < 0 || rows_ < (training_ ? batch_size_ : 1) ||
-        (!training_ && step > (rows_ - 1) / batch_size_))
+    if (!HasBatch(step))
       return OutOfRange(paths_[0], " has ", rows_,
                         " rows, and so no batch for step ", step);
-    if (!training_)
-      shape_[0] = std::min(batch_size_, rows_ - step * batch_size_);
     TROUPE_ASSIGN_OR_RETURN(Tensor * batch, context.AllocateOutput(0, shape_));
     for (int64_t i = 0; i < shape_[0]; ++i) {
       const auto [part, row] = Locate(step, i);
@@ -90,8 +86,8 @@ class ReadBatch final : public Kernel {
         CopyElements(batch->dtype(), converted.raw(), target, row_size_);
       }
     }
-    if (training_ && bytes_ > kResidentBytes &&
-        step < std::numeric_limits<int64_t>::max())
+    if (bytes_ > kResidentBytes && step < std::numeric_limits<int64_t>::max() &&
+        HasBatch(step + 1))
       Prefetch(step + 1);
     return absl::OkStatus();
   }
@@ -150,17 +146,17 @@ class ReadBatch final : public Kernel {
     return absl::OkStatus();
   }
 
+  bool HasBatch(int64_t step) const {
+    const int64_t latest_start = rows_ - first_row_ - shape_[0];
+    return step >= 0 && latest_start >= 0 &&
+           step % steps_an_epoch_ <= latest_start / batch_size_;
+  }
+
   // The part and row that give row `index` of the output.
   std::pair<const Part*, int64_t> Locate(int64_t step, int64_t index) const {
-    int64_t row = index;
-    if (training_) {
-      const int64_t steps_an_epoch = rows_ / batch_size_;
-      row += step % steps_an_epoch * batch_size_ + first_row_;
-      if (shuffle_)
-        row = Shuffled(row, rows_, Mix(Mix(seed_) + step / steps_an_epoch));
-    } else {
-      row += step * batch_size_;
-    }
+    int64_t row = step % steps_an_epoch_ * batch_size_ + first_row_ + index;
+    if (shuffle_)
+      row = Shuffled(row, rows_, Mix(Mix(seed_) + step / steps_an_epoch_));
     const Part& part =
         *std::prev(std::ranges::upper_bound(parts_, row, {}, &Part::first_row));
     return {&part, row - part.first_row};
@@ -182,12 +178,12 @@ class ReadBatch final : public Kernel {
   FileAccess* const files_;
   const std::vector<std::string> paths_;
   const std::vector<std::string> members_;
-  Shape shape_;
+  const Shape shape_;
   const int64_t batch_size_;
+  const int64_t steps_an_epoch_;
   const int64_t first_row_;
   const uint64_t seed_;
   const bool shuffle_;
-  const bool training_;
 
   std::vector<Part> parts_;
   int64_t rows_ = 0;

@@ -9,6 +9,7 @@ namespace troupe {
 void AddBatchKernels(KernelRegistry& kernels);
 void AddDescentKernel(KernelRegistry& kernels);
 void AddExchangeKernels(KernelRegistry& kernels);
+void AddShareKernels(KernelRegistry& kernels);
 
 }  // namespace troupe
 

@@ -189,7 +189,8 @@ TEST_F(ShapeInferenceTest, RandomInputsGiveWellFormedFacts) {
   ASSERT_OK(shapes.Update());
   for (const OpSchema* schema : graph_.ops().All()) {
     const std::string& op = schema->name;
-    for (int round = 0; FindShapeRule(op) != nullptr && round < 200; ++round) {
+    for (int round = 0; FindShapeRule(*schema) != nullptr && round < 200;
+         ++round) {
       Node node{.id = graph_.size(), .op = op, .schema = schema};
       for (const AttrSchema& attr : schema->attrs) {
         if (attr.kind == AttrKind::kInt)

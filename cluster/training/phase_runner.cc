@@ -1,0 +1,60 @@
+#include "cluster/training/phase_runner.h"
+
+#include <algorithm>
+
+namespace troupe {
+
+absl::Status PhaseRunner::Compile() {
+  if (phase_.full_batch) {
+    TROUPE_ASSIGN_OR_RETURN(full_batch_, session_.Compile(*phase_.full_batch));
+  }
+  if (phase_.last_batch) {
+    TROUPE_ASSIGN_OR_RETURN(last_batch_, session_.Compile(*phase_.last_batch));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<std::string> PhaseRunner::Notes() const {
+  return full_batch_ != nullptr ? full_batch_->notes()
+                                : std::vector<std::string>();
+}
+
+int64_t PhaseRunner::RowsOf(int64_t step) const {
+  return IsLastBatch(step) ? phase_.rows % phase_.batch_size
+                           : phase_.batch_size;
+}
+
+int64_t PhaseRunner::StepsAlike(int64_t first, int64_t count) const {
+  if (last_batch_ == nullptr) return count;
+  return std::clamp<int64_t>(
+      phase_.full_steps() - first % phase_.steps_an_epoch(), 1, count);
+}
+
+absl::StatusOr<JobOutputs> PhaseRunner::Run(int64_t first, int64_t count,
+                                            CancellationToken* cancellation) {
+  std::vector<Tensor> tensors;
+  TROUPE_RETURN_IF_ERROR(
+      (IsLastBatch(first) ? last_batch_ : full_batch_)
+          ->Run({Tensor::Scalar(first), Tensor::Scalar(first + count)},
+                &tensors, {.cancellation = cancellation}));
+  JobOutputs outputs;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].rank() != 0 && !phase_.gives_arrays) continue;
+    if (const Tensor value = AsDoubles(tensors[i]); value.has_value())
+      outputs[phase_.labels[i]] = value;
+  }
+  return outputs;
+}
+
+bool PhaseRunner::IsLastBatch(int64_t step) const {
+  return step % phase_.steps_an_epoch() == phase_.full_steps();
+}
+
+absl::Status PhaseRunner::RunForEffects(
+    const std::vector<std::string>& fetches) {
+  std::vector<Tensor> unused;
+  return fetches.empty() ? absl::OkStatus()
+                         : session_.Run({}, fetches, {}, &unused);
+}
+
+}  // namespace troupe

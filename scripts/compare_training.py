@@ -1,0 +1,82 @@
+#!/usr/bin/env python3
+"""Draws Keras models, losses, optimizers, metrics and replica counts, and compares jobs with Keras's own fit.
+
+It needs `pip install tensorflow==2.19.*` and any Keras 3. A case depends only on its number.
+"""
+
+import argparse
+import importlib
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def differences(name: str, got: Any, want: Any, tolerance: float) -> Iterator[str]:
+    got, want = np.asarray(got, float), np.asarray(want, float)  # JSON's null becomes NaN.
+    if got.shape != want.shape or not np.allclose(got, want, tolerance, tolerance / 5, equal_nan=True):
+        yield f"{name} is {got.ravel()[:6]}, not {want.ravel()[:6]}"
+
+
+def check(case: Any, build: Path, folder: Path) -> Iterator[str]:
+    """Keras goes first, so that a case which it cannot run itself raises its error."""
+    case.export(folder)
+    expected = case.run_in_keras()
+    with (folder / "job.textproto").open("a") as job:
+        job.write(f"replicas: {case.replicas}\n")
+    command = [build / "bin" / "troupe", "train", folder / "job.textproto", "--json", "--threads", "1"]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
+    if done.returncode:
+        yield done.stderr.strip() or f"exit status {done.returncode}"
+        return
+    case.label += "".join(f"\n       {line}" for line in done.stderr.splitlines() if line.startswith("note:"))
+    result = json.loads(done.stdout)
+    for phase, figures in expected.items():
+        if figures.keys() != result[phase].keys():
+            yield f"{phase} gives {sorted(result[phase])}, not {sorted(figures)}"
+        for name in figures.keys() & result[phase].keys():
+            yield from differences(f"{phase} {name}", result[phase][name], figures[name], case.tolerance)
+    weights = case.model.get_weights()
+    importlib.import_module("troupe.keras").load_weights(case.model, folder / "trained")
+    for variable, want in zip(case.model.weights, weights, strict=True):
+        yield from differences(variable.path, variable.numpy(), want, case.tolerance)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the number of the first case")
+    parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
+    parser.add_argument("--keep", type=Path, help="a folder in which to leave each case's files")
+    options = parser.parse_args()
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    sys.path.insert(0, str(options.build / "python"))
+    draw_case = importlib.import_module("comparison.drawn_models").draw_case
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    failed = 0
+    for number in range(options.first, options.first + options.cases):
+        case = draw_case(number)
+        with tempfile.TemporaryDirectory() as scratch:
+            problems = list(check(case, options.build, Path(options.keep or scratch, str(number))))
+        failed += bool(problems)
+        print(
+            "FAIL" if problems else "ok  ",
+            f"{number}: {case.batch_size} rows on {case.replicas}, {case.label}",
+            *(f"\n       {text}" for text in problems),
+            flush=True,
+        )
+    print(f"{options.cases - failed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
