@@ -28,7 +28,7 @@ void PlaceholderWithDefault(ShapeContext& context) {
 void OtherRows(ShapeContext& context) {
   Shape dims = context.Input(0).dims();
   const int64_t axis = context.attrs().Int("axis");
-  if (axis >= std::ssize(dims)) return;
+  if (axis < 0 || axis >= std::ssize(dims)) return;
   dims[axis] = kUnknown;
   context.SetDims(0, std::move(dims));
 }
