@@ -12,7 +12,7 @@
 
 #include "actors/actor.h"
 #include "actors/handoff.h"
-#include "actors/network_loop.h"
+#include "actors/network/network_loop.h"
 
 // These never leave the process as CAF messages, so they need no inspectors.
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::Message)

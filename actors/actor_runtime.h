@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "runtime/core/cancellation.h"
-#include "runtime/core/transport.h"
+#include "runtime/messaging/transport.h"
 
 namespace caf {
 class actor_system;  // NOLINT(readability-identifier-naming)

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "actors/actor.h"
-#include "actors/network_loop.h"
-#include "runtime/core/device.h"
+#include "actors/network/network_loop.h"
+#include "runtime/device/device.h"
 
 namespace troupe {
 namespace {

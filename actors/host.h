@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "actors/actor_transport.h"
-#include "runtime/core/scheduler.h"
+#include "actors/network/actor_transport.h"
+#include "runtime/messaging/scheduler.h"
 
 namespace troupe {
 

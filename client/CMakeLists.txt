@@ -1,4 +1,4 @@
-troupe_library(troupe_client SOURCES *.cc c/*.cc USES troupe_cluster)
+troupe_library(troupe_client SOURCES cpp/*.cc c/*.cc USES troupe_cluster)
 target_include_directories(troupe_client PUBLIC include)
 
 # The shared library exports only what exports.map lists.
@@ -10,7 +10,8 @@ target_link_libraries(troupe
   PUBLIC absl::inlined_vector absl::statusor absl::strings)
 target_compile_features(troupe INTERFACE cxx_std_20)
 target_include_directories(troupe PUBLIC
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+  $<BUILD_INTERFACE:${TROUPE_FORWARDING_HEADERS}>)
 target_link_options(troupe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
 set_target_properties(troupe PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

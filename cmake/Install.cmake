@@ -27,8 +27,10 @@ install(DIRECTORY client/include/troupe/ client/include/tensorflow DESTINATION $
 install(FILES README.md DESTINATION ${manual_folder})
 install(DIRECTORY docs examples DESTINATION ${manual_folder} PATTERN __pycache__ EXCLUDE PATTERN results EXCLUDE)
 
-# The public headers are those that troupe.h reaches. They name each other from the repository's root.
-set(unread client/include/troupe/troupe.h)
+install(DIRECTORY ${TROUPE_FORWARDING_HEADERS}/ DESTINATION ${header_folder})
+
+# The public headers name a few of the runtime's, from the repository's root.
+file(GLOB unread RELATIVE ${PROJECT_SOURCE_DIR} client/include/troupe/*.h)
 set(public_headers)
 while(unread)
   list(POP_FRONT unread header)

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <utility>
 
-#include "partition/nested_functions.h"
-#include "partition/prune_rewrite.h"
-#include "runtime/graph/attr_proto.h"
+#include "partition/rewrite/nested_functions.h"
+#include "partition/rewrite/prune_rewrite.h"
+#include "runtime/graph/codec/attr_proto.h"
 
 namespace troupe {
 namespace {

@@ -4,18 +4,18 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "partition/cut.h"
-#include "partition/encode_plan.h"
-#include "partition/localize.h"
+#include "partition/distribute/cut/cut.h"
+#include "partition/distribute/cut/encode_plan.h"
+#include "partition/distribute/cut/localize.h"
+#include "partition/distribute/cut/spread_loops.h"
+#include "partition/distribute/cut/verify.h"
 #include "partition/optimize/optimize.h"
-#include "partition/read_references.h"
-#include "partition/repeat_steps.h"
-#include "partition/spread_loops.h"
-#include "partition/support.h"
-#include "partition/verify.h"
+#include "partition/rewrite/read_references.h"
+#include "partition/rewrite/repeat_steps.h"
+#include "partition/rewrite/support.h"
+#include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/shapes/shape_inference.h"
-#include "runtime/graph/tensor_proto.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {

@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
-#include "partition/distribute/replicate.h"
+#include "partition/distribute/replicate/replicate.h"
 #include "partition/session_graph.h"
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 
 namespace troupe {
 

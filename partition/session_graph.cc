@@ -1,12 +1,12 @@
 #include "partition/session_graph.h"
 
 #include "absl/container/flat_hash_set.h"
-#include "partition/calls.h"
-#include "partition/collectives.h"
-#include "partition/node_builder.h"
-#include "partition/place.h"
-#include "partition/prune_rewrite.h"
-#include "runtime/graph/import.h"
+#include "partition/distribute/cut/collectives.h"
+#include "partition/place/place.h"
+#include "partition/rewrite/calls.h"
+#include "partition/rewrite/node_builder.h"
+#include "partition/rewrite/prune_rewrite.h"
+#include "runtime/graph/codec/import.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/graph/traversal.h"
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "partition/inline_calls.h"
+#include "partition/rewrite/inline_calls.h"
 #include "proto/plan.pb.h"
 
 namespace troupe {

@@ -1,15 +1,15 @@
-troupe_library(troupe_core SOURCES core/*.cc
+troupe_library(troupe_core SOURCES core/*.cc device/*.cc messaging/*.cc
   USES absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::statusor
        absl::str_format absl::strings Threads::Threads)
 target_link_libraries(troupe_core PRIVATE OpenMP::OpenMP_CXX)
 
-file(READ graph/op_table.txt op_table)
+file(READ graph/ops/op_table.txt op_table)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/runtime/graph/op_table.inc
   CONTENT "R\"table(@op_table@)table\"\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS graph/op_table.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS graph/ops/op_table.txt)
 troupe_library(troupe_graph SOURCES graph/*.cc graph/*/*.cc USES troupe_core troupe_proto)
 
-troupe_library(troupe_io SOURCES io/*.cc
+troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
 
 troupe_library(troupe_kernels SOURCES kernels/*.cc kernels/*/*.cc

@@ -1,12 +1,56 @@
 #!/usr/bin/env python3
-"""Checks that each layer includes only the layers below it, and none of the libraries barred from it."""
+"""Checks that each folder includes only those before it, and none of the libraries barred from it."""
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["proto", "runtime", "partition", "actors", "cluster", "client"]
+# Lowest first. Folders on one line may include each other. A folder that is not listed is its parent's.
+LAYERS = """
+    proto
+    runtime/core
+    runtime/device
+    runtime/messaging
+    runtime/graph/ops
+    runtime/graph runtime/graph/codec
+    runtime/graph/shapes
+    runtime/io
+    runtime/data
+    runtime/io/checkpoint
+    runtime/io/model
+    runtime/kernels
+    runtime/executor
+    partition/place
+    partition/rewrite
+    partition/optimize
+    partition/distribute/cut
+    partition/distribute/shard
+    partition/distribute/replicate
+    partition
+    actors actors/network
+    actors/master
+    actors/worker
+    actors/client
+    cluster/mpi
+    cluster/launch
+    cluster/state
+    cluster/training
+    cluster/jobs
+    cluster/standing
+    cluster/slurm
+    client/include
+    client/cpp
+    client/c
+    client/python
+    client/cli
+    tests examples
+"""
+RANKS = {folder: rank for rank, line in enumerate(LAYERS.splitlines()) for folder in line.split()}
+
+# A folder's listing should read as a table of contents.
+MOST_FILES = 26
 
 LIBRARIES = {
     "CAF": r"caf/.*",
@@ -18,6 +62,8 @@ LIBRARIES = {
 BARRED = {
     "runtime": ["CAF", "MPI"],
     "runtime/core": ["protobuf", "Eigen"],
+    "runtime/device": ["protobuf", "Eigen"],
+    "runtime/messaging": ["protobuf", "Eigen"],
     "runtime/kernels": ["protobuf"],
     "partition": ["CAF", "MPI", "Eigen", "threads"],
     "actors": ["MPI", "Eigen"],
@@ -26,34 +72,56 @@ BARRED = {
 }
 
 
+def find(root: Path, name: str) -> Path | None:
+    """The project's own header that an #include names, from the root."""
+    return next(
+        (path for path in (Path(name), "client/include" / Path(name)) if (root / path).is_file()), None
+    )
+
+
+def layer_of(file: Path) -> str | None:
+    return next((str(folder) for folder in file.parents if str(folder) in RANKS), None)
+
+
 def includes(root: Path, file: Path, seen: set[str]) -> Iterator[str]:
     """Yields what `file` includes, directly or through the project's own headers."""
-    for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', file.read_text(), re.MULTILINE):
+    for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', (root / file).read_text(), re.MULTILINE):
         if name not in seen:
             seen.add(name)
             yield name
-            if (root / name).is_file():
-                yield from includes(root, root / name, seen)
+            if header := find(root, name):
+                yield from includes(root, header, seen)
+
+
+def violations_in(root: Path, file: Path) -> Iterator[str]:
+    if not (layer := layer_of(file)):
+        yield f"{file}: its folder is in no layer; add it to LAYERS"
+        return
+    barred = [name for folder, names in BARRED.items() if file.is_relative_to(folder) for name in names]
+    direct = (root / file).read_text()
+    for name in includes(root, file, set()):
+        header = find(root, name)
+        if header and RANKS.get(layer_of(header) or "", 0) > RANKS[layer]:
+            yield f"{file}: includes {name}, from a layer above {layer}"
+        for library in barred:
+            # A lower layer's headers may use threads for themselves.
+            if re.fullmatch(LIBRARIES[library], name) and (library != "threads" or f"<{name}>" in direct):
+                yield f"{file}: includes {name}, but may not use {library}"
 
 
 def violations(root: Path) -> Iterator[str]:
-    for rank, layer in enumerate(LAYERS):
-        above = [*LAYERS[rank + 1 :], "tests", "examples"]
-        for file in sorted(path for path in (root / layer).rglob("*") if path.suffix in (".h", ".cc")):
-            relative = file.relative_to(root)
-            barred = [
-                name for folder, names in BARRED.items() if relative.is_relative_to(folder) for name in names
-            ]
-            direct = file.read_text()
-            for name in includes(root, file, set()):
-                if name.split("/")[0] in above:
-                    yield f"{relative}: includes {name}, from a layer above {layer}"
-                for library in barred:
-                    # A lower layer's headers may use threads for themselves.
-                    if re.fullmatch(LIBRARIES[library], name) and (
-                        library != "threads" or f"<{name}>" in direct
-                    ):
-                        yield f"{relative}: includes {name}, but may not use {library}"
+    tops = {folder.split("/")[0] for folder in RANKS} - {"tests", "examples"}
+    files = sorted(
+        path.relative_to(root)
+        for top in tops
+        for path in (root / top).rglob("*")
+        if path.suffix in (".h", ".cc")
+    )
+    for file in files:
+        yield from violations_in(root, file)
+    for folder, count in Counter(file.parent for file in files).items():
+        if count > MOST_FILES:
+            yield f"{folder}: has {count} files; divide it"
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the lines of runtime/graph/op_table.txt for the ops named. Needs TensorFlow."""
+"""Prints the lines of runtime/graph/ops/op_table.txt for the ops named. Needs TensorFlow."""
 
 import sys
 from typing import Any

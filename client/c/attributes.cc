@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "client/c/tensor.h"
-#include "runtime/graph/attr_proto.h"
+#include "runtime/graph/codec/attr_proto.h"
 
 namespace troupe::c {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "client/c/status.h"
-#include "runtime/graph/op_schema.h"
+#include "runtime/graph/ops/op_schema.h"
 
 namespace troupe::c {
 

@@ -9,8 +9,8 @@
 #include "client/c/attributes.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
-#include "runtime/graph/import.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/import.h"
+#include "runtime/graph/codec/tensor_proto.h"
 
 struct TF_OperationDescription {
   struct Argument {

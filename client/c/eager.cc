@@ -4,7 +4,7 @@
 
 #include "client/c/function.h"
 #include "client/c/session.h"
-#include "partition/device_name.h"
+#include "partition/place/device_name.h"
 
 struct TFE_ContextOptions {
   TF_SessionOptions config;

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "client/c/status.h"
-#include "client/eager_context.h"
+#include "client/cpp/eager_context.h"
 #include "tensorflow/c/eager/c_api.h"
 
 struct TFE_Context {

@@ -8,9 +8,9 @@
 
 #include "absl/strings/ascii.h"
 #include "client/c/graph.h"
-#include "runtime/graph/attr_proto.h"
-#include "runtime/graph/import.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/import.h"
+#include "runtime/graph/codec/tensor_proto.h"
 
 namespace troupe::c {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "client/c/attributes.h"
-#include "runtime/graph/attr_proto.h"
-#include "runtime/graph/export.h"
+#include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/export.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/graph/traversal.h"
 

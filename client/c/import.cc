@@ -1,4 +1,4 @@
-#include "runtime/graph/import.h"
+#include "runtime/graph/codec/import.h"
 
 #include <algorithm>
 #include <map>

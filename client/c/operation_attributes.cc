@@ -5,8 +5,8 @@
 #include "client/c/attributes.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
-#include "runtime/graph/attr_proto.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/tensor_proto.h"
 
 namespace troupe::c {
 namespace {

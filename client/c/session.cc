@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "proto/config.pb.h"
-#include "runtime/graph/export.h"
-#include "runtime/graph/import.h"
-#include "runtime/io/model.h"
+#include "runtime/graph/codec/export.h"
+#include "runtime/graph/codec/import.h"
+#include "runtime/io/model/model.h"
 
 namespace troupe::c {
 namespace {

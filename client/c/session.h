@@ -14,7 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
-#include "client/session.h"
+#include "troupe/session.h"
 
 struct TF_SessionOptions {
   troupe::SessionOptions session;

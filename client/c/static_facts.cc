@@ -6,11 +6,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
-#include "client/eager_context.h"
+#include "client/cpp/eager_context.h"
 #include "proto/config.pb.h"
 #include "runtime/executor/control_flow_kernels.h"
-#include "runtime/graph/attr_proto.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/tensor_proto.h"
 
 namespace troupe::c {
 namespace {

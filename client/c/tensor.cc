@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runtime/core/block.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/tensor_proto.h"
 
 namespace troupe::c {
 namespace {

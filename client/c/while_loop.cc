@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "client/c/graph.h"
-#include "runtime/graph/export.h"
-#include "runtime/graph/import.h"
+#include "runtime/graph/codec/export.h"
+#include "runtime/graph/codec/import.h"
 
 namespace troupe::c {
 namespace {

@@ -4,13 +4,13 @@
 #include <memory>
 
 #include "absl/strings/str_join.h"
-#include "actors/network_address.h"
+#include "actors/network/network_address.h"
 #include "client/cli/job_reports.h"
 #include "client/cli/output.h"
-#include "client/jobs.h"
-#include "cluster/child_process.h"
-#include "cluster/cluster_name.h"
+#include "cluster/launch/child_process.h"
+#include "cluster/launch/cluster_name.h"
 #include "runtime/core/status.h"
+#include "troupe/jobs.h"
 
 namespace troupe {
 namespace {

@@ -3,7 +3,7 @@
 #define TROUPE_CLIENT_CLI_CLUSTER_COMMANDS_H_
 
 #include "client/cli/command.h"
-#include "client/cluster.h"
+#include "troupe/cluster.h"
 
 namespace troupe {
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "cluster/cluster_options.h"
+#include "cluster/launch/cluster_options.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;

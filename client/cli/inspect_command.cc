@@ -5,14 +5,14 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/model_commands.h"
 #include "client/cli/output.h"
-#include "partition/inline_calls.h"
-#include "partition/nested_functions.h"
-#include "partition/prune_rewrite.h"
-#include "partition/support.h"
+#include "partition/rewrite/inline_calls.h"
+#include "partition/rewrite/nested_functions.h"
+#include "partition/rewrite/prune_rewrite.h"
+#include "partition/rewrite/support.h"
 #include "runtime/executor/control_flow_kernels.h"
-#include "runtime/graph/import.h"
+#include "runtime/graph/codec/import.h"
 #include "runtime/graph/shapes/shape_inference.h"
-#include "runtime/io/model.h"
+#include "runtime/io/model/model.h"
 
 namespace troupe {
 namespace {

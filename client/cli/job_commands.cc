@@ -9,10 +9,10 @@
 #include "client/cli/job_reports.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
-#include "client/jobs.h"
-#include "cluster/child_process.h"
+#include "cluster/launch/child_process.h"
 #include "cluster/slurm/slurm.h"
 #include "runtime/core/status.h"
+#include "troupe/jobs.h"
 
 namespace troupe {
 namespace {

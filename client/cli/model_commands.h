@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "client/cli/command.h"
-#include "client/session.h"
+#include "troupe/session.h"
 
 namespace troupe {
 

@@ -9,9 +9,9 @@
 #include "client/cli/output.h"
 #include "partition/make_plan.h"
 #include "runtime/executor/control_flow_kernels.h"
-#include "runtime/graph/attr_proto.h"
+#include "runtime/graph/codec/attr_proto.h"
 #include "runtime/graph/tensor_name.h"
-#include "runtime/io/model.h"
+#include "runtime/io/model/model.h"
 
 namespace troupe {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/model_commands.h"
-#include "cluster/load_model.h"
+#include "cluster/state/load_model.h"
 
 namespace troupe {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
-#include "runtime/io/array_file.h"
+#include "runtime/data/array_file.h"
 #include "runtime/kernels/common/convert.h"
 
 namespace troupe {

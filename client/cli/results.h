@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "client/session.h"
+#include "troupe/session.h"
 
 namespace troupe {
 

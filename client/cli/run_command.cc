@@ -8,8 +8,8 @@
 #include "client/cli/output.h"
 #include "client/cli/results.h"
 #include "client/cli/timeline.h"
-#include "cluster/training/job_data.h"
-#include "runtime/io/array_file.h"
+#include "cluster/training/prepare/job_data.h"
+#include "runtime/data/array_file.h"
 #include "runtime/kernels/common/lossless_convert.h"
 
 namespace troupe {

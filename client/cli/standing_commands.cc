@@ -8,10 +8,10 @@
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
 #include "client/cli/output.h"
-#include "cluster/child_process.h"
-#include "cluster/standing.h"
-#include "runtime/core/device.h"
+#include "cluster/launch/child_process.h"
+#include "cluster/standing/standing.h"
 #include "runtime/core/status.h"
+#include "runtime/device/device.h"
 
 namespace troupe {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "actors/clock_alignment.h"
+#include "actors/client/clock_alignment.h"
 #include "client/cli/output.h"
 #include "runtime/io/output_file.h"
 

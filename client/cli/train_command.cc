@@ -6,8 +6,8 @@
 #include "client/cli/job_reports.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
-#include "cluster/connection.h"
-#include "cluster/training/job.h"
+#include "cluster/launch/connection.h"
+#include "cluster/training/prepare/job.h"
 #include "cluster/training/run_job.h"
 #include "runtime/core/status.h"
 

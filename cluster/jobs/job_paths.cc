@@ -2,11 +2,11 @@
 
 #include <filesystem>
 
-#include "cluster/training/job.h"
-#include "cluster/training/job_data.h"
+#include "cluster/training/prepare/job.h"
+#include "cluster/training/prepare/job_data.h"
 #include "runtime/core/status.h"
-#include "runtime/io/model_folder.h"
-#include "runtime/io/model_swap.h"
+#include "runtime/io/model/model_folder.h"
+#include "runtime/io/model/model_swap.h"
 
 namespace troupe {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "absl/status/status.h"
 #include "proto/job.pb.h"
-#include "runtime/core/file_access.h"
+#include "runtime/device/file_access.h"
 
 namespace troupe {
 

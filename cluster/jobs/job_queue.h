@@ -9,10 +9,10 @@
 #include <thread>
 #include <vector>
 
-#include "actors/client.h"
+#include "actors/client/client.h"
 #include "cluster/jobs/job_store.h"
 #include "cluster/jobs/state_folder.h"
-#include "runtime/core/file_access.h"
+#include "runtime/device/file_access.h"
 
 namespace troupe {
 

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "cluster/jobs/job_info.h"
-#include "cluster/training/job.h"
+#include "cluster/training/prepare/job.h"
 #include "proto/job_control.pb.h"
 
 namespace troupe {

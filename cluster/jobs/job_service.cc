@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
-#include "runtime/io/model_folder.h"
+#include "runtime/device/file_access.h"
+#include "runtime/io/model/model_folder.h"
 
 namespace troupe {
 

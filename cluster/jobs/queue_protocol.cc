@@ -5,9 +5,9 @@
 
 #include "absl/strings/cord.h"
 #include "actors/host.h"
-#include "cluster/connection.h"
 #include "cluster/jobs/job_queue.h"
-#include "runtime/io/model.h"
+#include "cluster/launch/connection.h"
+#include "runtime/io/model/model.h"
 
 namespace troupe {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "cluster/cluster_options.h"
 #include "cluster/jobs/job_service.h"
+#include "cluster/launch/cluster_options.h"
 
 namespace troupe {
 

@@ -9,9 +9,9 @@
 #include <string>
 
 #include "cluster/jobs/job_log.h"
-#include "runtime/core/transport.h"
 #include "runtime/io/file_lock.h"
 #include "runtime/io/output_file.h"
+#include "runtime/messaging/transport.h"
 
 namespace troupe {
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "cluster/cluster_options.h"
 #include "cluster/jobs/job_service.h"
+#include "cluster/launch/cluster_options.h"
 
 namespace troupe {
 

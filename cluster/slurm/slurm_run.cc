@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "absl/strings/numbers.h"
-#include "cluster/connection.h"
+#include "cluster/launch/connection.h"
 #include "cluster/slurm/slurm.h"
 #include "cluster/slurm/slurm_folder.h"
 #include "cluster/slurm/slurm_tools.h"

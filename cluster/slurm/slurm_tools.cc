@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "cluster/child_process.h"
+#include "cluster/launch/child_process.h"
 #include "runtime/core/status.h"
 
 namespace troupe {

@@ -14,7 +14,7 @@
 #include "proto/job.pb.h"
 #include "runtime/core/tensor.h"
 #include "runtime/io/file_lock.h"
-#include "runtime/io/model.h"
+#include "runtime/io/model/model.h"
 
 namespace troupe {
 

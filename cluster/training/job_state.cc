@@ -6,7 +6,7 @@
 
 #include "absl/strings/strip.h"
 #include "cluster/training/trained_model.h"
-#include "runtime/graph/export.h"
+#include "runtime/graph/codec/export.h"
 
 namespace troupe {
 namespace {

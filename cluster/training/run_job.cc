@@ -4,14 +4,14 @@
 #include <mutex>
 #include <utility>
 
-#include "actors/client.h"
-#include "cluster/load_model.h"
-#include "cluster/training/job_size.h"
+#include "actors/client/client.h"
+#include "cluster/state/load_model.h"
 #include "cluster/training/job_state.h"
 #include "cluster/training/phase_runner.h"
+#include "cluster/training/prepare/job_size.h"
 #include "cluster/training/stall_watch.h"
 #include "runtime/io/event_file.h"
-#include "runtime/io/model_swap.h"
+#include "runtime/io/model/model_swap.h"
 
 namespace troupe {
 namespace {

@@ -12,7 +12,7 @@
 #include "cluster/training/job_progress.h"
 #include "proto/job.pb.h"
 #include "runtime/core/cancellation.h"
-#include "runtime/core/transport.h"
+#include "runtime/messaging/transport.h"
 
 namespace troupe {
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "actors/client.h"
+#include "actors/client/client.h"
 
 namespace troupe {
 namespace {

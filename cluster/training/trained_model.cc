@@ -1,11 +1,11 @@
 #include "cluster/training/trained_model.h"
 
-#include "cluster/node_def.h"
-#include "cluster/session_saver.h"
-#include "runtime/graph/tensor_proto.h"
-#include "runtime/io/checkpoint.h"
-#include "runtime/io/model_folder.h"
-#include "runtime/io/model_swap.h"
+#include "cluster/state/node_def.h"
+#include "cluster/state/session_saver.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/io/checkpoint/checkpoint.h"
+#include "runtime/io/model/model_folder.h"
+#include "runtime/io/model/model_swap.h"
 
 namespace troupe {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "actors/client_session.h"
-#include "cluster/state_holder.h"
-#include "cluster/training/job_graph.h"
+#include "actors/client/client_session.h"
+#include "cluster/state/state_holder.h"
+#include "cluster/training/prepare/job_graph.h"
 
 namespace troupe {
 

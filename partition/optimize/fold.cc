@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "runtime/core/string_memory.h"
+#include "runtime/device/string_memory.h"
 
 namespace troupe {
 namespace {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/core/file_access.h"
-#include "runtime/core/kernel_registry.h"
-#include "runtime/core/resource.h"
+#include "runtime/device/file_access.h"
+#include "runtime/device/kernel_registry.h"
+#include "runtime/device/resource.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "partition/node_builder.h"
 #include "partition/optimize/stable_values.h"
+#include "partition/rewrite/node_builder.h"
 #include "runtime/graph/shapes/shape_inference.h"
 #include "runtime/graph/traversal.h"
 

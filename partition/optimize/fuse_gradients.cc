@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "partition/node_builder.h"
+#include "partition/rewrite/node_builder.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {

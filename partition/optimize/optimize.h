@@ -1,7 +1,7 @@
 #ifndef TROUPE_PARTITION_OPTIMIZE_OPTIMIZE_H_
 #define TROUPE_PARTITION_OPTIMIZE_OPTIMIZE_H_
 
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "partition/calls.h"
-#include "partition/node_builder.h"
 #include "partition/optimize/fold.h"
+#include "partition/rewrite/calls.h"
+#include "partition/rewrite/node_builder.h"
 #include "runtime/graph/shapes/shape_inference.h"
 #include "runtime/graph/traversal.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "partition/calls.h"
+#include "partition/rewrite/calls.h"
 #include "runtime/graph/plan_attrs.h"
 #include "runtime/graph/traversal.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/core/kernel_registry.h"
-#include "runtime/graph/op_registry.h"
+#include "runtime/device/kernel_registry.h"
+#include "runtime/graph/ops/op_registry.h"
 
 namespace troupe {
 

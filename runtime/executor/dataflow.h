@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "runtime/core/transport.h"
 #include "runtime/executor/program.h"
+#include "runtime/messaging/transport.h"
 
 namespace troupe {
 

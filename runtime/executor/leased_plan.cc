@@ -3,7 +3,7 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/core/flush_denormals.h"
+#include "runtime/device/flush_denormals.h"
 
 namespace troupe {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/core/spin_lock.h"
+#include "runtime/core/mutex.h"
 #include "runtime/executor/program.h"
 
 namespace troupe {

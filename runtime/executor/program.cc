@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 #include "runtime/executor/dataflow.h"
 #include "runtime/executor/sequence.h"
 #include "runtime/executor/stable_inputs.h"

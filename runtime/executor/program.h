@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {

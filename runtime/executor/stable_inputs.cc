@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 
 namespace troupe {
 namespace {

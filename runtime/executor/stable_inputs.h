@@ -9,7 +9,7 @@
 
 #include <memory>
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 
 namespace troupe {
 

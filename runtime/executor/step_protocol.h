@@ -11,7 +11,7 @@
 
 #include "runtime/core/cancellation.h"
 #include "runtime/core/status.h"
-#include "runtime/core/transport.h"
+#include "runtime/messaging/transport.h"
 
 namespace troupe {
 

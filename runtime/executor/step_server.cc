@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "runtime/core/flush_denormals.h"
+#include "runtime/device/flush_denormals.h"
 #include "runtime/executor/dataflow.h"
 #include "runtime/graph/plan_attrs.h"
 

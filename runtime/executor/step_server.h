@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "runtime/core/router.h"
-#include "runtime/core/scheduler.h"
 #include "runtime/executor/program.h"
 #include "runtime/executor/step_protocol.h"
+#include "runtime/messaging/router.h"
+#include "runtime/messaging/scheduler.h"
 
 namespace troupe {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "proto/graph.pb.h"
-#include "runtime/graph/node_bytes.h"
+#include "runtime/graph/codec/node_bytes.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "proto/graph.pb.h"
-#include "runtime/graph/attr_proto.h"
-#include "runtime/graph/node_bytes.h"
-#include "runtime/graph/op_registry.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/node_bytes.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/graph/ops/op_registry.h"
 
 namespace troupe {
 namespace {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/graph/op_schema.h"
+#include "runtime/graph/ops/op_schema.h"
 
 namespace troupe {
 namespace pb {

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/graph/function_library.h"
-#include "runtime/graph/op_registry.h"
+#include "runtime/graph/ops/op_registry.h"
 
 namespace troupe {
 

@@ -16,8 +16,8 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
-#include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
+#include "runtime/device/file_access.h"
 
 namespace troupe {
 namespace {

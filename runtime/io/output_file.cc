@@ -5,8 +5,8 @@
 #include <random>
 #include <utility>
 
-#include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
+#include "runtime/device/file_access.h"
 
 namespace troupe {
 namespace {

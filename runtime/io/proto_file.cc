@@ -16,9 +16,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "proto/tensor.pb.h"
-#include "runtime/core/file_access.h"
 #include "runtime/core/near_names.h"
 #include "runtime/core/status.h"
+#include "runtime/device/file_access.h"
 #include "runtime/io/text_tokens.h"
 #include "runtime/io/typed_text.h"
 

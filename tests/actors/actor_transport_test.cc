@@ -1,13 +1,13 @@
 // Two hosts in one process, joined by a real socket.
 
-#include "actors/actor_transport.h"
+#include "actors/network/actor_transport.h"
 
 #include <numeric>
 #include <thread>
 
 #include "actors/host.h"
-#include "actors/packets.h"
-#include "runtime/core/wire_format.h"
+#include "actors/network/packets.h"
+#include "runtime/messaging/wire_format.h"
 #include "tests/support/status_matchers.h"
 
 namespace troupe {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/graph/op_registry.h"
+#include "runtime/graph/ops/op_registry.h"
 #include "tests/support/graph_text.h"
 
 namespace troupe {

@@ -6,11 +6,11 @@
 #include <cstring>
 #include <thread>
 
-#include "actors/client.h"
-#include "actors/client_session.h"
-#include "actors/master.h"
-#include "cluster/worker_group.h"
-#include "runtime/core/wire_format.h"
+#include "actors/client/client.h"
+#include "actors/client/client_session.h"
+#include "actors/master/master.h"
+#include "cluster/launch/worker_group.h"
+#include "runtime/messaging/wire_format.h"
 #include "tests/support/status_matchers.h"
 
 namespace troupe {

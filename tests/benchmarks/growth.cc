@@ -16,12 +16,12 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "actors/client.h"
-#include "actors/client_session.h"
+#include "actors/client/client.h"
+#include "actors/client/client_session.h"
+#include "actors/client/plan_handle.h"
 #include "actors/host.h"
-#include "actors/plan_handle.h"
-#include "cluster/connection.h"
-#include "cluster/load_model.h"
+#include "cluster/launch/connection.h"
+#include "cluster/state/load_model.h"
 #include "proto/control.pb.h"
 
 namespace troupe {

@@ -1,9 +1,9 @@
 // Graphs that TensorFlow never writes, each of a kind that once did harm.
 
-#include "client/session.h"
-#include "runtime/graph/export.h"
+#include "runtime/graph/codec/export.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/status_matchers.h"
+#include "troupe/session.h"
 
 namespace troupe {
 namespace {

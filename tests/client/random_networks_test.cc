@@ -5,9 +5,9 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "client/session.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/status_matchers.h"
+#include "troupe/session.h"
 
 namespace troupe {
 namespace {

@@ -4,11 +4,11 @@
 #include <cstring>
 #include <random>
 
-#include "client/session.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/kernels/common/convert.h"
 #include "tests/support/recorded_cases.h"
 #include "tests/support/status_matchers.h"
+#include "troupe/session.h"
 
 namespace troupe {
 namespace {

@@ -1,7 +1,7 @@
-#include "client/session.h"
 #include "proto/graph.pb.h"
 #include "runtime/io/proto_file.h"
 #include "tests/support/status_matchers.h"
+#include "troupe/session.h"
 
 namespace troupe {
 namespace {

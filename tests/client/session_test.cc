@@ -1,4 +1,4 @@
-#include "client/session.h"
+#include "troupe/session.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 #include <fstream>
 #include <thread>
 
-#include "actors/clock_alignment.h"
+#include "actors/client/clock_alignment.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/status_matchers.h"
 

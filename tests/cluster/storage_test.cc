@@ -1,12 +1,12 @@
 // The files of jobs and clusters, with a fault at each call that writes them.
 #include <gmock/gmock.h>
 
-#include "cluster/credentials.h"
 #include "cluster/jobs/state_folder.h"
+#include "cluster/launch/credentials.h"
 #include "cluster/slurm/slurm_folder.h"
 #include "cluster/training/checkpoint_folder.h"
-#include "cluster/training/job_data.h"
-#include "runtime/io/checkpoint.h"
+#include "cluster/training/prepare/job_data.h"
+#include "runtime/io/checkpoint/checkpoint.h"
 #include "runtime/io/crc32c.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/faulty_disk.h"

@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "cluster/jobs/job_paths.h"
-#include "cluster/training/job.h"
-#include "runtime/io/archive.h"
-#include "runtime/io/array_file.h"
-#include "runtime/io/checkpoint.h"
-#include "runtime/io/checkpoint_index.h"
-#include "runtime/io/sorted_table.h"
+#include "cluster/training/prepare/job.h"
+#include "runtime/data/archive.h"
+#include "runtime/data/array_file.h"
+#include "runtime/io/checkpoint/checkpoint.h"
+#include "runtime/io/checkpoint/checkpoint_index.h"
+#include "runtime/io/checkpoint/sorted_table.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/target_support.h"

@@ -3,9 +3,9 @@
 #include <map>
 #include <vector>
 
-#include "runtime/graph/op_registry.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/graph/ops/op_registry.h"
 #include "runtime/graph/tensor_name.h"
-#include "runtime/graph/tensor_proto.h"
 #include "runtime/kernels/common/convert.h"
 #include "tests/fuzz/mutate.h"
 

@@ -3,15 +3,15 @@
 #include <filesystem>
 #include <vector>
 
-#include "client/session.h"
 #include "proto/snapshot.pb.h"
-#include "runtime/graph/tensor_proto.h"
-#include "runtime/io/model.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/io/model/model.h"
 #include "tests/fuzz/graph_mutator.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/target_support.h"
 #include "tests/support/recorded_cases.h"
+#include "troupe/session.h"
 
 namespace troupe {
 namespace {

@@ -1,7 +1,7 @@
 #include <vector>
 
-#include "runtime/graph/attr_proto.h"
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/tensor_proto.h"
 #include "tests/fuzz/graph_mutator.h"
 #include "tests/fuzz/mutate.h"
 

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <string>
 
-#include "runtime/core/file_access.h"
 #include "runtime/core/status.h"
+#include "runtime/device/file_access.h"
 #include "runtime/io/crc32c.h"
 #include "tests/fuzz/choices.h"
 

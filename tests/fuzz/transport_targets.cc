@@ -3,13 +3,13 @@
 #include <memory>
 #include <optional>
 
-#include "actors/packets.h"
+#include "actors/network/packets.h"
 #include "runtime/core/variant.h"
-#include "runtime/core/wire_format.h"
+#include "runtime/messaging/wire_format.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/target_support.h"
-#include "tests/support/mailbox.h"
+#include "tests/support/inbox.h"
 
 namespace troupe {
 namespace {
@@ -79,7 +79,7 @@ FuzzTarget PacketTarget(const std::string& /*folder*/) {
 FuzzTarget MessageTarget(const std::string& /*folder*/) {
   return [](Choices& choices) -> absl::Status {
     Router router;
-    const auto mailbox = std::make_shared<Mailbox>();
+    const auto mailbox = std::make_shared<Inbox>();
     // Not the router's own, which differs between runs.
     constexpr Endpoint kEndpoint = 1 << 16;
     router.Attach(kEndpoint, mailbox);

@@ -1,8 +1,8 @@
 #include "partition/make_plan.h"
 
-#include "partition/verify.h"
+#include "partition/distribute/cut/verify.h"
 #include "runtime/executor/control_flow_kernels.h"
-#include "runtime/graph/export.h"
+#include "runtime/graph/codec/export.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/status_matchers.h"
 

@@ -1,4 +1,4 @@
-#include "partition/node_builder.h"
+#include "partition/rewrite/node_builder.h"
 
 #include "tests/support/status_matchers.h"
 

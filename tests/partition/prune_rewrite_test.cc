@@ -1,4 +1,4 @@
-#include "partition/prune_rewrite.h"
+#include "partition/rewrite/prune_rewrite.h"
 
 #include <set>
 

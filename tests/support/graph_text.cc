@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "partition/node_builder.h"
-#include "runtime/graph/export.h"
+#include "partition/rewrite/node_builder.h"
+#include "runtime/graph/codec/export.h"
 #include "runtime/graph/tensor_name.h"
 
 namespace troupe {

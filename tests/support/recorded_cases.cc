@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "runtime/graph/tensor_proto.h"
+#include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/io/proto_file.h"
 
 namespace troupe {

@@ -20,8 +20,8 @@
 #include <numeric>
 
 #include "absl/strings/str_split.h"
-#include "client/session.h"
 #include "runtime/core/status.h"
+#include "troupe/session.h"
 
 namespace troupe {
 namespace {

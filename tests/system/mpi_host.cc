@@ -4,9 +4,9 @@
 
 #include <iostream>
 
-#include "client/session.h"
 #include "runtime/core/status.h"
 #include "tests/support/graph_text.h"
+#include "troupe/session.h"
 
 namespace troupe {
 namespace {

@@ -281,7 +281,7 @@ def test_every_op_has_a_kernel_or_belongs_to_the_planner(troupe):
         *(f"Collective{kind}{version}" for kind in collectives for version in ("", "V2")),
         *(f"{form}{op}" for op in control_flow for form in ("", "Ref")),
         *("ControlTrigger", "PartitionedCall", "StatefulPartitionedCall"),
-        *("_Arg", "_Retval", "_Send", "_Recv", "_Supply", "_SwitchN"),
+        *("_Arg", "_Retval", "_Send", "_Recv", "_Supply", "_SwitchN", "_AllGather", "_AllReduce"),
     }
     ops = troupe.json("ops")
     assert set(ops["signatures"]) == set(ops["kernels"]) | planned

@@ -41,7 +41,7 @@ def test_two_replicas_match_numpy_on_every_transport(troupe, tmp_path, two_worke
 
 @pytest.mark.parametrize(
     ("replicas", "width", "update"),
-    [(1, 4, "hidden"), (3, 4, "marked"), (3, 20_001, "apply"), (9, 4, "apply")],
+    [(1, 4, "hidden"), (3, 4, "hidden"), (3, 4, "marked"), (3, 20_001, "apply"), (9, 4, "apply")],
 )
 def test_unequal_shares_and_rings_match_numpy(troupe, tmp_path, replicas, width, update):
     data = regression_data(width=width)
@@ -154,7 +154,6 @@ def test_the_keras_example_learns_and_repeats_exactly(troupe, tmp_path):
         ('"y.npy"', '"huge.npy"', "huge.npy"),
         ('name: "x"', 'name: "z"', "job.textproto:3: train.input[0].name"),
         ('init: "init"', "", 'init: "init"'),
-        ("steps: 15", "steps: 15 replicas: 2", "troupe_all_reduce"),
     ],
 )
 def test_a_mistake_is_named(troupe, tmp_path, old, new, message):

@@ -114,9 +114,6 @@ def test_a_variable_that_a_step_is_the_first_to_assign_is_saved(troupe, tmp_path
     assert outputs["last_loss"]["values"] == pytest.approx([result["train"]["loss"]])
 
 
-def test_replicas_that_would_fill_their_tables_differently_are_refused(troupe, tmp_path):
-    job = write_job(
-        tmp_path, f"{SAVING} steps: 2 replicas: 2", model=tallying_model(), data=regression_data()
-    )
-    error = troupe.error("train", job)
-    assert "'insert'" in error and "one replica" in error
+def test_replicas_fill_their_tables_as_one_machine_does(troupe, tmp_path):
+    result = train(troupe, tmp_path, f"{SAVING} steps: 2 replicas: 3", tallying_model())
+    assert result["evaluate"]["tally"] == tally_of(troupe, "out") == tally_after(2)

@@ -7,7 +7,7 @@
 
 #include <exception>
 
-#include "client/jobs.h"
+#include "troupe/jobs.h"
 
 namespace troupe::python {
 namespace {

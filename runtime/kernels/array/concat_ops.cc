@@ -1,7 +1,7 @@
 // Ops that join tensors along an axis, or cut one apart.
 #include <algorithm>
 
-#include "runtime/core/string_memory.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/array/array_kernels.h"
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/array/strided_copy.h"

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 #include "runtime/kernels/array/rows.h"
 
 namespace troupe {

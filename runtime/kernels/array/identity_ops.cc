@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/strings/match.h"
-#include "runtime/core/resource.h"
+#include "runtime/device/resource.h"
 #include "runtime/kernels/array/array_kernels.h"
 #include "runtime/kernels/array/tensor_text.h"
 #include "runtime/kernels/common/arguments.h"

@@ -9,8 +9,8 @@
 #include <string>
 #include <type_traits>
 
-#include "runtime/core/kernel.h"
-#include "runtime/core/string_memory.h"
+#include "runtime/device/kernel.h"
+#include "runtime/device/string_memory.h"
 
 namespace troupe {
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <type_traits>
 
-#include "runtime/core/string_memory.h"
 #include "runtime/core/variant.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/common/dispatch.h"
 
 namespace troupe {

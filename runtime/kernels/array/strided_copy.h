@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 
 namespace troupe {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 #include "runtime/kernels/array/strided_copy.h"
 
 namespace troupe {

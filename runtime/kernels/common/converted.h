@@ -1,7 +1,7 @@
 #ifndef TROUPE_RUNTIME_KERNELS_COMMON_CONVERTED_H_
 #define TROUPE_RUNTIME_KERNELS_COMMON_CONVERTED_H_
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 #include "runtime/kernels/common/convert.h"
 
 namespace troupe {

@@ -5,8 +5,8 @@
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/widen.h"
+#include "runtime/kernels/convolution/window.h"
 #include "runtime/kernels/image/image_kernels.h"
-#include "runtime/kernels/nn/window.h"
 
 namespace troupe {
 namespace {

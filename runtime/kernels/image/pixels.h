@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/converted.h"
 

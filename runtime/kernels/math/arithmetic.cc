@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string>
 
-#include "runtime/core/string_memory.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/broadcast.h"

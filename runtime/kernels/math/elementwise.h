@@ -15,7 +15,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 #include "runtime/kernels/common/dispatch.h"
 
 namespace troupe {

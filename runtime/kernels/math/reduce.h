@@ -2,7 +2,7 @@
 #define TROUPE_RUNTIME_KERNELS_MATH_REDUCE_H_
 
 #include "absl/container/inlined_vector.h"
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 
 namespace troupe {
 

@@ -2,12 +2,12 @@
 
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/widen.h"
+#include "runtime/kernels/convolution/onednn_convolution.h"
+#include "runtime/kernels/convolution/patch_convolution.h"
+#include "runtime/kernels/convolution/skipping_convolution.h"
+#include "runtime/kernels/convolution/winograd_convolution.h"
 #include "runtime/kernels/nn/fusion.h"
 #include "runtime/kernels/nn/nn_kernels.h"
-#include "runtime/kernels/nn/onednn_convolution.h"
-#include "runtime/kernels/nn/patch_convolution.h"
-#include "runtime/kernels/nn/skipping_convolution.h"
-#include "runtime/kernels/nn/winograd_convolution.h"
 
 namespace troupe {
 namespace {

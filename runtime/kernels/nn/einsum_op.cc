@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "runtime/kernels/array/layout.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/widen.h"
-#include "runtime/kernels/nn/layout.h"
-#include "runtime/kernels/nn/matrix_product.h"
 #include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/product/matrix_product.h"
 
 namespace troupe {
 namespace {

@@ -1,8 +1,8 @@
 #include "runtime/kernels/nn/fusion.h"
 
+#include "runtime/kernels/array/layout.h"
 #include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/dispatch.h"
-#include "runtime/kernels/nn/layout.h"
 
 namespace troupe {
 namespace {

@@ -10,8 +10,8 @@
 #define TROUPE_RUNTIME_KERNELS_NN_FUSION_H_
 
 #include "absl/functional/function_ref.h"
-#include "runtime/core/kernel.h"
-#include "runtime/kernels/nn/matrix_product.h"
+#include "runtime/device/kernel.h"
+#include "runtime/kernels/product/matrix_product.h"
 
 namespace troupe {
 

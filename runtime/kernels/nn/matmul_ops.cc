@@ -4,8 +4,8 @@
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/nn/fusion.h"
-#include "runtime/kernels/nn/matrix_product.h"
 #include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/product/matrix_product.h"
 
 namespace troupe {
 namespace {

@@ -1,7 +1,7 @@
 #ifndef TROUPE_RUNTIME_KERNELS_NN_NN_KERNELS_H_
 #define TROUPE_RUNTIME_KERNELS_NN_NN_KERNELS_H_
 
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 
 namespace troupe {
 

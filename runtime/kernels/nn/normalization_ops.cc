@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/kernels/array/layout.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/widen.h"
-#include "runtime/kernels/nn/layout.h"
 #include "runtime/kernels/nn/nn_kernels.h"
 
 namespace troupe {

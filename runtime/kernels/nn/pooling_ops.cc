@@ -8,8 +8,8 @@
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/widen.h"
+#include "runtime/kernels/convolution/window.h"
 #include "runtime/kernels/nn/nn_kernels.h"
-#include "runtime/kernels/nn/window.h"
 
 namespace troupe {
 namespace {

@@ -2,13 +2,13 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/kernels/array/layout.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/widen.h"
-#include "runtime/kernels/nn/layout.h"
 #include "runtime/kernels/nn/nn_kernels.h"
-#include "runtime/kernels/nn/simd.h"
+#include "runtime/kernels/product/simd.h"
 
 namespace troupe {
 namespace {

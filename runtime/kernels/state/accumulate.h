@@ -1,7 +1,7 @@
 #ifndef TROUPE_RUNTIME_KERNELS_STATE_ACCUMULATE_H_
 #define TROUPE_RUNTIME_KERNELS_STATE_ACCUMULATE_H_
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 
 namespace troupe {
 

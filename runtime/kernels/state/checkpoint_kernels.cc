@@ -2,8 +2,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/core/string_memory.h"
-#include "runtime/io/checkpoint.h"
+#include "runtime/device/string_memory.h"
+#include "runtime/io/checkpoint/checkpoint.h"
 #include "runtime/io/output_file.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/state_kernels.h"

@@ -6,8 +6,8 @@
 #include <string>
 #include <typeinfo>
 
-#include "runtime/core/kernel.h"
-#include "runtime/core/resource.h"
+#include "runtime/device/kernel.h"
+#include "runtime/device/resource.h"
 
 namespace troupe {
 

@@ -8,9 +8,9 @@
 #include <atomic>
 #include <vector>
 
-#include "runtime/core/kernel_registry.h"
-#include "runtime/core/resource.h"
 #include "runtime/core/variant.h"
+#include "runtime/device/kernel_registry.h"
+#include "runtime/device/resource.h"
 
 namespace troupe {
 

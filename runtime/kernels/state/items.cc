@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/core/string_memory.h"
 #include "runtime/core/variant.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/handle.h"
 

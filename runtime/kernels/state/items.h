@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 
 namespace troupe {
 

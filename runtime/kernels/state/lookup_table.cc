@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "runtime/core/string_memory.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/common/arguments.h"
 
 namespace troupe {

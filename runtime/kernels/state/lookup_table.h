@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "runtime/core/kernel.h"
+#include "runtime/device/kernel.h"
 #include "runtime/kernels/state/holder.h"
 
 namespace troupe {

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 
 namespace troupe {
 

@@ -2,7 +2,7 @@
 // kernel serves both versions of an op.
 #include <algorithm>
 
-#include "runtime/core/file_access.h"
+#include "runtime/device/file_access.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/parse_element.h"

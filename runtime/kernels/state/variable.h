@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "runtime/core/spin_lock.h"
-#include "runtime/core/string_memory.h"
+#include "runtime/core/mutex.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/state/handle.h"
 #include "runtime/kernels/state/holder.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "runtime/core/string_memory.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"

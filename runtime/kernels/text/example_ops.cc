@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/core/string_memory.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/io/example.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "runtime/core/string_memory.h"
+#include "runtime/device/string_memory.h"
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/array/tensor_text.h"

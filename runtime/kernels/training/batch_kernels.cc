@@ -7,8 +7,8 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/core/file_access.h"
-#include "runtime/io/array_file.h"
+#include "runtime/data/array_file.h"
+#include "runtime/device/file_access.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/lossless_convert.h"

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "runtime/kernels/common/arguments.h"
-#include "runtime/kernels/nn/matrix_product.h"
+#include "runtime/kernels/product/matrix_product.h"
 #include "runtime/kernels/state/variable.h"
 #include "runtime/kernels/training/training_kernels.h"
 

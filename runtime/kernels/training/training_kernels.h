@@ -2,7 +2,7 @@
 #ifndef TROUPE_RUNTIME_KERNELS_TRAINING_TRAINING_KERNELS_H_
 #define TROUPE_RUNTIME_KERNELS_TRAINING_TRAINING_KERNELS_H_
 
-#include "runtime/core/kernel_registry.h"
+#include "runtime/device/kernel_registry.h"
 
 namespace troupe {
 

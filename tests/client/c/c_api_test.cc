@@ -11,12 +11,12 @@
 #include <vector>
 
 #include "client/c/status.h"
-#include "client/eager_context.h"
-#include "client/graph.h"
+#include "client/cpp/eager_context.h"
 #include "proto/config.pb.h"
 #include "proto/saved_model.pb.h"
 #include "runtime/io/proto_file.h"
 #include "tests/support/status_matchers.h"
+#include "troupe/graph.h"
 
 namespace troupe {
 namespace {

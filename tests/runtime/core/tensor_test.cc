@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "runtime/core/allocator.h"
-#include "runtime/core/file_access.h"
+#include "runtime/device/allocator.h"
+#include "runtime/device/file_access.h"
 #include "tests/support/status_matchers.h"
 
 namespace troupe {

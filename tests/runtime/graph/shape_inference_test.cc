@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "runtime/graph/import.h"
+#include "runtime/graph/codec/import.h"
 #include "runtime/graph/shapes/shape_rules.h"
-#include "runtime/io/model.h"
+#include "runtime/io/model/model.h"
 #include "runtime/io/proto_file.h"
 #include "tests/support/status_matchers.h"
 

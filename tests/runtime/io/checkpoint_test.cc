@@ -1,4 +1,4 @@
-#include "runtime/io/checkpoint.h"
+#include "runtime/io/checkpoint/checkpoint.h"
 
 #include <sys/resource.h>
 
@@ -6,7 +6,7 @@
 #include <functional>
 #include <numeric>
 
-#include "runtime/io/checkpoint_index.h"
+#include "runtime/io/checkpoint/checkpoint_index.h"
 #include "runtime/kernels/state/state_kernels.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"

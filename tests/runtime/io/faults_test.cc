@@ -5,13 +5,13 @@
 #include <random>
 
 #include "absl/strings/match.h"
-#include "runtime/io/array_file.h"
-#include "runtime/io/checkpoint.h"
+#include "runtime/data/array_file.h"
+#include "runtime/io/checkpoint/checkpoint.h"
 #include "runtime/io/event_file.h"
 #include "runtime/io/file_lock.h"
-#include "runtime/io/model.h"
-#include "runtime/io/model_folder.h"
-#include "runtime/io/model_swap.h"
+#include "runtime/io/model/model.h"
+#include "runtime/io/model/model_folder.h"
+#include "runtime/io/model/model_swap.h"
 #include "runtime/io/output_file.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/faulty_disk.h"

@@ -1,6 +1,6 @@
-#include "runtime/io/model.h"
+#include "runtime/io/model/model.h"
 
-#include "runtime/io/model_folder.h"
+#include "runtime/io/model/model_folder.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"
 

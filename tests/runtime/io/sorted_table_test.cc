@@ -1,4 +1,4 @@
-#include "runtime/io/sorted_table.h"
+#include "runtime/io/checkpoint/sorted_table.h"
 
 #include <gtest/gtest.h>
 #include <snappy.h>

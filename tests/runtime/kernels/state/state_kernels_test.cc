@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "runtime/core/variant.h"
-#include "runtime/kernels/state/philox.h"
+#include "runtime/kernels/random/philox.h"
 #include "runtime/kernels/state/variable.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"

@@ -1,0 +1,183 @@
+#include "actors/client/client_session.h"
+
+#include <algorithm>
+
+#include "actors/client/client.h"
+
+namespace troupe {
+namespace {
+
+constexpr size_t kMaxCachedPlans = 64;
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<ClientSession>> ClientSession::Create(
+    std::shared_ptr<Client> client, const pb::SessionConfig& config) {
+  pb::Request request;
+  *request.mutable_create_session()->mutable_config() = config;
+  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, client->CallMaster(request));
+  return std::shared_ptr<ClientSession>(
+      new ClientSession(std::move(client), reply.session(),
+                        {reply.device().begin(), reply.device().end()}));
+}
+
+absl::Status ClientSession::CheckOpen() const {
+  return closed_ ? FailedPrecondition("the session is closed")
+                 : absl::OkStatus();
+}
+
+absl::Status ClientSession::Extend(pb::GraphDef graph) {
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  pb::Request request;
+  request.mutable_extend()->set_session(id_);
+  *request.mutable_extend()->mutable_graph() = std::move(graph);
+  return client_->CallMaster(request).status();
+}
+
+absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Compile(
+    const CallableOptions& options, bool partial) {
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  pb::Request request;
+  request.mutable_make_callable()->set_session(id_);
+  pb::CallableOptions& proto =
+      *request.mutable_make_callable()->mutable_options();
+  proto.mutable_feed()->Add(options.feed.begin(), options.feed.end());
+  proto.mutable_fetch()->Add(options.fetch.begin(), options.fetch.end());
+  proto.mutable_target()->Add(options.target.begin(), options.target.end());
+  proto.set_partial(partial);
+  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, client_->CallMaster(request));
+  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
+                          PlanHandle::Open(client_, reply));
+  std::lock_guard lock(mutex_);
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  if (plans_.size() >= sweep_at_) {
+    absl::erase_if(plans_,
+                   [](const auto& entry) { return entry.second.expired(); });
+    sweep_at_ = 2 * plans_.size() + 16;
+  }
+  plans_[plan->handle()] = plan;
+  last_handle_ = std::max(last_handle_, plan->handle());
+  return plan;
+}
+
+void ClientSession::Keep(const std::shared_ptr<PlanHandle>& plan) {
+  std::lock_guard lock(mutex_);
+  kept_[plan->handle()] = plan;
+}
+
+absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Find(
+    CallableHandle handle) {
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  std::lock_guard lock(mutex_);
+  if (const auto found = plans_.find(handle); found != plans_.end()) {
+    if (std::shared_ptr<PlanHandle> plan = found->second.lock()) return plan;
+  }
+  if (handle == 0 || handle > last_handle_)
+    return InvalidArgument("this session never made a callable ", handle);
+  return InvalidArgument("callable ", handle,
+                         " has been released, or is another session's");
+}
+
+absl::Status ClientSession::Release(CallableHandle handle) {
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  const absl::StatusOr<std::shared_ptr<PlanHandle>> plan = Find(handle);
+  if (!plan.ok()) return absl::OkStatus();
+  absl::Status status = (*plan)->Release();
+  std::lock_guard lock(mutex_);
+  kept_.erase(handle);
+  return status;
+}
+
+absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Cached(
+    const CacheKey& key) {
+  {
+    std::lock_guard lock(mutex_);
+    if (const auto found = cache_.find(key); found != cache_.end()) {
+      found->second.last_used = ++cache_uses_;
+      return found->second.plan;
+    }
+  }
+  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
+                          Compile(key.first, key.second));
+  decltype(cache_)::node_type evicted;
+  std::lock_guard lock(mutex_);
+  if (cache_.size() >= kMaxCachedPlans) {
+    evicted = cache_.extract(std::min_element(
+        cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {
+          return a.second.last_used < b.second.last_used;
+        }));
+  }
+  cache_.try_emplace(key, CacheEntry{plan, ++cache_uses_});
+  return plan;
+}
+
+absl::Status ClientSession::Run(const NamedTensors& feeds,
+                                const std::vector<std::string>& fetch,
+                                const std::vector<std::string>& target,
+                                std::vector<Tensor>* fetches,
+                                const RunOptions& options) {
+  CacheKey key = {{.fetch = fetch, .target = target}, false};
+  std::vector<Tensor> values;
+  for (const auto& [name, value] : feeds) {
+    key.first.feed.push_back(name);
+    values.push_back(value);
+  }
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan, Cached(key));
+  return plan->Run(values, fetches, options);
+}
+
+absl::StatusOr<uint64_t> ClientSession::StartPartialRun(
+    const CallableOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
+                          Cached({options, true}));
+  const auto run = std::make_shared<PartialRun>(std::move(plan));
+  std::lock_guard lock(mutex_);
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  partial_runs_[++last_partial_run_] = run;
+  return last_partial_run_;
+}
+
+absl::Status ClientSession::RunStage(uint64_t run, const NamedTensors& feeds,
+                                     const std::vector<std::string>& fetch,
+                                     std::vector<Tensor>* fetches,
+                                     const RunOptions& options) {
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  std::shared_ptr<PartialRun> partial;
+  if (std::lock_guard lock(mutex_); partial_runs_.contains(run))
+    partial = partial_runs_[run];
+  if (partial == nullptr)
+    return InvalidArgument("partial run ", run,
+                           " has ended, or was never set up");
+  absl::Status status = partial->Stage(feeds, fetch, fetches, options);
+  if (partial->ended()) AbandonPartialRun(run);
+  return status;
+}
+
+void ClientSession::AbandonPartialRun(uint64_t run) {
+  decltype(partial_runs_)::node_type abandoned;
+  std::lock_guard lock(mutex_);
+  abandoned = partial_runs_.extract(run);
+}
+
+absl::Status ClientSession::Close() {
+  std::vector<std::shared_ptr<PlanHandle>> plans;
+  decltype(partial_runs_) partial_runs;
+  {
+    std::lock_guard lock(mutex_);
+    if (closed_.exchange(true)) return absl::OkStatus();
+    for (const auto& [handle, weak] : plans_) {
+      if (std::shared_ptr<PlanHandle> plan = weak.lock())
+        plans.push_back(std::move(plan));
+    }
+    partial_runs.swap(partial_runs_);
+    kept_.clear();
+    cache_.clear();
+  }
+  for (const auto& plan : plans) plan->Cancel();
+  for (const auto& plan : plans) plan->Drain();
+  pb::Request request;
+  request.mutable_close_session()->set_session(id_);
+  return client_->CallMaster(request).status();
+}
+
+}  // namespace troupe

@@ -1,0 +1,207 @@
+#include "actors/client/plan_handle.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "actors/client/client.h"
+#include "actors/client/clock_alignment.h"
+#include "actors/host.h"
+#include "actors/timings.h"
+#include "actors/worker/worker.h"
+#include "runtime/graph/codec/tensor_proto.h"
+
+namespace troupe {
+namespace {
+
+template <typename Port>
+TensorSpec SpecOf(const Port& port) {
+  return {port.name(), DecodeType(port.dtype()),
+          DecodeShape(port.shape()).value_or(PartialShape())};
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<PlanHandle>> PlanHandle::Open(
+    std::shared_ptr<Client> client, const pb::Reply& reply) {
+  std::shared_ptr<PlanHandle> plan(new PlanHandle(std::move(client)));
+  TROUPE_RETURN_IF_ERROR(plan->Connect(reply));
+  return plan;
+}
+
+PlanHandle::~PlanHandle() { Release().IgnoreError(); }
+
+absl::Status PlanHandle::Connect(const pb::Reply& reply) {
+  const pb::PlanInterface& interface = reply.interface();
+  route_.plan = reply.plan();
+  route_.handle = reply.handle();
+  notes_.assign(interface.note().begin(), interface.note().end());
+  for (const auto& feed : interface.feed()) {
+    shape_.parameters.push_back(SpecOf(feed));
+    auto& destinations = route_.feeds.emplace_back();
+    for (const auto& destination : feed.destination())
+      destinations.push_back({destination.worker(), destination.edge()});
+  }
+  for (const auto& fetch : interface.fetch()) {
+    shape_.results.push_back(SpecOf(fetch));
+    route_.fetch_names.push_back(fetch.name());
+    feeds_of_fetch_.emplace_back(fetch.needed_feed().begin(),
+                                 fetch.needed_feed().end());
+  }
+  Host& host = client_->host();
+  for (const pb::WorkerRef& worker : interface.worker()) {
+    route_.workers.push_back({worker.device(), worker.endpoint()});
+    const absl::Status reached =
+        host.Reach(worker.endpoint(), worker.address());
+    if (!reached.ok())
+      return Diagnose(WorkerLost(worker.device(), reached.message()));
+  }
+  for (uint32_t index : interface.worker_reading_files()) {
+    const StepPeer& worker = route_.workers[index];
+    if (HostOf(worker.endpoint) != host.router().host())
+      remote_file_readers_.push_back(worker.device);
+  }
+  if (!interface.leased()) return absl::OkStatus();
+  const auto worker = std::dynamic_pointer_cast<Worker>(
+      host.router().FindSink(route_.workers[0].endpoint));
+  if (worker != nullptr) lease_ = worker->FindLease(route_.plan);
+  return lease_ != nullptr ? absl::OkStatus()
+                           : FailedPrecondition("the session is closed");
+}
+
+absl::Status PlanHandle::CheckFeed(size_t index, const Tensor& feed) const {
+  const TensorSpec& spec = shape_.parameters[index];
+  if (!feed.has_value())
+    return InvalidArgument("the tensor fed to '", spec.name, "' has no value");
+  // An op that Troupe lacks, and whose output nothing reads, has no known type.
+  if ((feed.dtype() == spec.dtype || spec.dtype == DType::kInvalid) &&
+      spec.shape.Accepts(feed.shape()))
+    return absl::OkStatus();
+  return InvalidArgument("'", spec.name, "' must be fed ", spec.dtype,
+                         spec.shape, ", not ", feed.dtype(), feed.shape());
+}
+
+absl::Status PlanHandle::Run(const Use& use, absl::Span<const Tensor> feeds,
+                             std::vector<Tensor>* fetches,
+                             const RunOptions& options) {
+  TROUPE_RETURN_IF_ERROR(use.status());
+  if (feeds.size() != shape_.parameters.size()) {
+    return InvalidArgument("the callable takes ", shape_.parameters.size(),
+                           " feeds, but was given ", feeds.size());
+  }
+  for (size_t i = 0; i < feeds.size(); ++i)
+    TROUPE_RETURN_IF_ERROR(CheckFeed(i, feeds[i]));
+  if (fetches == nullptr && !shape_.results.empty())
+    return InvalidArgument(
+        "the callable has fetches, but was given no place for them");
+  // A caller may feed a step's results to the next from the same vector.
+  std::vector<Tensor> own_feeds;
+  absl::Span<Tensor> results;
+  if (fetches != nullptr) {
+    if (!feeds.empty() && feeds.data() >= fetches->data() &&
+        feeds.data() < fetches->data() + fetches->size()) {
+      own_feeds.assign(feeds.begin(), feeds.end());
+      feeds = own_feeds;
+    }
+    // An old result that shares a variable's memory would force a copy of it.
+    for (Tensor& old : *fetches) old.Reset();
+    fetches->resize(shape_.results.size());
+    results = absl::MakeSpan(*fetches);
+  }
+  if (options.metadata != nullptr) *options.metadata = {};
+  absl::Status status = lease_ != nullptr
+                            ? RunLeased(feeds, results, options)
+                            : RunOnWorkers(feeds, results, options);
+  if (!status.ok() && fetches != nullptr) fetches->clear();
+  return status;
+}
+
+absl::Status PlanHandle::RunLeased(absl::Span<const Tensor> feeds,
+                                   absl::Span<Tensor> fetches,
+                                   const RunOptions& options) {
+  const StopSignal stop = {options.cancellation, &route_.cancelled,
+                           DeadlineAfter(options.timeout)};
+  if (options.metadata == nullptr)
+    return lease_->Run(feeds, fetches, stop, nullptr);
+  std::vector<NodeTiming> trace;
+  TROUPE_RETURN_IF_ERROR(lease_->Run(feeds, fetches, stop, &trace));
+  return AddTimings(EncodeTimings(trace), route_.workers[0].device,
+                    *options.metadata);
+}
+
+absl::StatusOr<Tensor> PlanHandle::Sendable(const Tensor& feed) const {
+  if (feed.IsVolatile()) return client_->allocator().Copy(feed);
+  return feed;
+}
+
+absl::Status PlanHandle::RunOnWorkers(absl::Span<const Tensor> feeds,
+                                      absl::Span<Tensor> fetches,
+                                      const RunOptions& options) {
+  absl::InlinedVector<Tensor, 4> sendable(feeds.size());
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    TROUPE_ASSIGN_OR_RETURN(sendable[i], Sendable(feeds[i]));
+  }
+  const int64_t start_ns = options.metadata != nullptr ? WallTime() : 0;
+  ClientStep step(client_->steps(), route_,
+                  options.metadata != nullptr ? Message::kTrace : 0);
+  const absl::Status status = step.Advance(
+      sendable, nullptr, DeadlineAfter(options.timeout), options.cancellation);
+  if (!status.ok()) return Diagnose(status);
+  for (int i = 0; i < std::ssize(fetches); ++i) fetches[i] = step.TakeFetch(i);
+  if (options.metadata == nullptr) return status;
+  const int64_t end_ns = WallTime();
+  for (const auto& [worker, timings] : step.traces()) {
+    TROUPE_RETURN_IF_ERROR(
+        AddTimings(timings, route_.workers[worker].device, *options.metadata));
+  }
+  AlignClocks(start_ns, end_ns, *options.metadata);
+  return status;
+}
+
+// A worker that is lost may come back; one that has been replaced never will.
+absl::Status PlanHandle::Diagnose(const absl::Status& error) const {
+  // The master takes a client's plans away when it gives up on that client.
+  if (absl::IsAborted(error)) {
+    const absl::Status master = client_->CheckMaster();
+    return master.ok() ? error : master;
+  }
+  if (!absl::IsUnavailable(error)) return error;
+  for (const StepPeer& worker : route_.workers) {
+    if (!client_->host().router().HasRoute(HostOf(worker.endpoint)) &&
+        client_->WasReplaced(worker))
+      return WorkerRestarted(worker.device);
+  }
+  return error;
+}
+
+absl::Status PlanHandle::WhyEnded() const {
+  if (route_.cancelled) return FailedPrecondition("the session is closed");
+  return InvalidArgument("callable ", handle(), " has been released");
+}
+
+void PlanHandle::NoteUseEnded() {
+  std::lock_guard lock(drain_mutex_);
+  drained_.notify_all();
+}
+
+void PlanHandle::Cancel() {
+  client_->steps().Cancel(route_);
+  state_ |= kEnded;
+}
+
+void PlanHandle::Drain() {
+  std::unique_lock lock(drain_mutex_);
+  drained_.wait(lock, [this] { return state_ == kEnded; });
+  lease_.reset();
+}
+
+absl::Status PlanHandle::Release() {
+  state_ |= kEnded;
+  std::lock_guard lock(release_mutex_);
+  Drain();
+  if (!std::exchange(held_, false) || route_.cancelled) return absl::OkStatus();
+  pb::Request request;
+  request.mutable_release()->set_handle(handle());
+  return client_->CallMaster(request).status();
+}
+
+}  // namespace troupe

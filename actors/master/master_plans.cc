@@ -1,0 +1,255 @@
+// The master's plans, and the handles and names that hold them.
+
+#include <random>
+#include <utility>
+
+#include "actors/master/master.h"
+#include "partition/list_state.h"
+#include "partition/make_plan.h"
+#include "runtime/core/near_names.h"
+#include "runtime/executor/step_protocol.h"
+#include "runtime/graph/codec/export.h"
+#include "runtime/graph/codec/node_bytes.h"
+
+namespace troupe {
+namespace {
+
+void AddFreeRequests(uint64_t plan, const pb::PlanInterface& interface,
+                     std::vector<std::pair<Endpoint, pb::Request>>& requests) {
+  for (const pb::WorkerRef& worker : interface.worker()) {
+    requests.emplace_back(worker.endpoint(), pb::Request())
+        .second.mutable_free_plan()
+        ->set_plan(plan);
+  }
+}
+
+absl::Status FirstFailure(const std::vector<absl::StatusOr<pb::Reply>>& answers,
+                          const pb::PlanInterface& interface) {
+  for (int i = 0; i < std::ssize(answers); ++i) {
+    const absl::Status& status = answers[i].status();
+    if (status.ok()) continue;
+    const bool names_a_worker =
+        status.message().find("/job:") != absl::string_view::npos;
+    return names_a_worker
+               ? status
+               : Annotate(status, "worker " + interface.worker(i).device());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void Master::MakeCallable(Caller caller,
+                          const pb::Request::MakeCallable& request) {
+  const absl::StatusOr<Session*> found = FindSession(request.session());
+  if (!found.ok()) return Respond(caller, found.status());
+  Session& session = **found;
+  if (const auto equal =
+          session.plans.find(request.options().SerializeAsString());
+      equal != session.plans.end()) {
+    for (const pb::WorkerRef& worker :
+         plans_[equal->second].interface.worker()) {
+      const absl::Status status = BindWorker(session.workers[worker.device()]);
+      if (!status.ok()) return Respond(caller, status);
+    }
+    return Respond(
+        caller, AddHold({equal->second, caller.endpoint, request.session()}));
+  }
+  PlanSettings settings = {.kernels = &options_.ops->kernels(),
+                           .optimize = !session.config.skip_optimization()};
+  settings.replication = {std::max(session.config.replicas(), 1),
+                          std::max(session.config.devices_each(), 1)};
+  if (session.config.has_seed()) {
+    settings.seed = session.config.seed();
+  } else if (settings.replication.replicas > 1) {
+    settings.common_seed = std::random_device()();
+  }
+  for (const auto& [name, worker] : session.workers) {
+    if (!session.config.force_actors() &&
+        HostOf(worker.ref.endpoint()) == HostOf(caller.endpoint))
+      settings.leasable_devices.insert(name);
+  }
+  Offload([graph = session.graph, request,
+           settings] { return MakePlan(*graph, request.options(), settings); },
+          [this, caller, request](absl::StatusOr<pb::Plan> plan) {
+            if (!plan.ok()) return Respond(caller, plan.status());
+            Register(caller, request, *std::move(plan));
+          });
+}
+
+// A session that has put nothing on a worker may as well use its successor.
+absl::Status Master::BindWorker(SessionWorker& worker) {
+  const Membership::Member* member = membership_.Find(worker.cluster_name);
+  if (member == nullptr) return WorkerLost(worker.cluster_name);
+  if (worker.used && member->ref.endpoint() != worker.ref.endpoint())
+    return WorkerRestarted(worker.cluster_name);
+  if (!member->loss.ok())
+    return WorkerLost(worker.cluster_name, member->loss.message());
+  worker.ref.set_endpoint(member->ref.endpoint());
+  worker.ref.set_address(member->ref.address());
+  worker.used = true;
+  return absl::OkStatus();
+}
+
+void Master::Register(Caller caller, const pb::Request::MakeCallable& request,
+                      pb::Plan plan) {
+  const absl::StatusOr<Session*> found = FindSession(request.session());
+  if (!found.ok()) return Respond(caller, found.status());
+  Session& session = **found;
+  for (pb::WorkerRef& ref : *plan.mutable_interface()->mutable_worker()) {
+    SessionWorker& worker = session.workers[ref.device()];
+    if (const absl::Status status = BindWorker(worker); !status.ok())
+      return Respond(caller, status);
+    ref = worker.ref;
+  }
+  const uint64_t id = ++last_id_;
+  const pb::PlanInterface& interface = plan.interface();
+  Requests requests;
+  for (int index = 0; index < plan.partition_size(); ++index) {
+    auto& part =
+        *requests
+             .emplace_back(interface.worker(index).endpoint(), pb::Request())
+             .second.mutable_register_plan();
+    part.set_session(request.session());
+    *part.mutable_shared_container() = session.config.shared_container();
+    part.set_plan(id);
+    *part.mutable_worker() = interface.worker();
+    part.set_index(index);
+    part.set_leased(interface.leased());
+    part.mutable_partition()->Swap(plan.mutable_partition(index));
+  }
+  AskAll(requests, [this, caller, request, id,
+                    interface](const std::vector<Answer>& answers) {
+    const absl::StatusOr<Session*> owner = FindSession(request.session());
+    const absl::Status status =
+        owner.ok() ? FirstFailure(answers, interface) : owner.status();
+    if (status.ok()) {
+      plans_[id] = {request.session(), (*owner)->graph, request.options(),
+                    interface};
+      (*owner)->plans[request.options().SerializeAsString()] = id;
+      return Respond(caller, AddHold({id, caller.endpoint, request.session()}));
+    }
+    Requests rollback;
+    AddFreeRequests(id, interface, rollback);
+    // If the session closed meanwhile, registering has opened it again there.
+    for (int i = 0; !owner.ok() && i < interface.worker_size(); ++i) {
+      rollback.emplace_back(interface.worker(i).endpoint(), pb::Request())
+          .second.mutable_close_session()
+          ->set_session(request.session());
+    }
+    Tell(rollback, [this, caller, status] { Respond(caller, status); });
+  });
+}
+
+pb::Reply Master::AddHold(Hold hold) {
+  Plan& plan = plans_[hold.plan];
+  ++plan.holders;
+  pb::Reply reply;
+  reply.set_handle(++last_id_);
+  reply.set_plan(hold.plan);
+  *reply.mutable_interface() = plan.interface;
+  holds_[reply.handle()] = hold;
+  return reply;
+}
+
+absl::StatusOr<uint64_t> Master::FindPlan(uint64_t handle) const {
+  const auto hold = holds_.find(handle);
+  if (hold == holds_.end())
+    return InvalidArgument("callable ", handle, " has been released");
+  return hold->second.plan;
+}
+
+absl::StatusOr<uint64_t> Master::FindPublished(const std::string& name) const {
+  if (const auto found = published_.find(name); found != published_.end())
+    return found->second.plan;
+  std::vector<absl::string_view> names;
+  for (const auto& [other, plan] : published_) names.emplace_back(other);
+  return NotFound("no callable is published as '", name, "'",
+                  SuggestNames(name, names));
+}
+
+Actor::Answer Master::Publish(const pb::Request::Publish& request) {
+  TROUPE_ASSIGN_OR_RETURN(const uint64_t plan, FindPlan(request.handle()));
+  if (request.name().empty())
+    return InvalidArgument("a callable cannot be published without a name");
+  const pb::PlanInterface& interface = plans_[plan].interface;
+  const auto fits = [](int labels, int tensors) {
+    return labels == 0 || labels == tensors;
+  };
+  if (!fits(request.feed_label_size(), interface.feed_size()) ||
+      !fits(request.fetch_label_size(), interface.fetch_size())) {
+    return InvalidArgument("the callable needs ", interface.feed_size(),
+                           " feed labels and ", interface.fetch_size(),
+                           " fetch labels, or none");
+  }
+  if (!published_.emplace(request.name(), Published{plan, request}).second) {
+    return AlreadyExists("a callable is already published as '", request.name(),
+                         "'; unpublish it first");
+  }
+  ++plans_[plan].holders;
+  return pb::Reply();
+}
+
+Actor::Answer Master::Attach(Endpoint client, const std::string& name) {
+  TROUPE_ASSIGN_OR_RETURN(const uint64_t plan, FindPublished(name));
+  pb::Reply reply = AddHold({plan, client});
+  pb::PlanInterface& interface = *reply.mutable_interface();
+  const pb::Request::Publish& labels = published_[name].request;
+  for (int i = 0; i < labels.feed_label_size(); ++i)
+    interface.mutable_feed(i)->set_name(labels.feed_label(i));
+  for (int i = 0; i < labels.fetch_label_size(); ++i)
+    interface.mutable_fetch(i)->set_name(labels.fetch_label(i));
+  return reply;
+}
+
+void Master::ExportCallable(Caller caller, uint64_t handle) {
+  const absl::StatusOr<uint64_t> id = FindPlan(handle);
+  if (!id.ok()) return Respond(caller, id.status());
+  const auto extract = [graph = plans_[*id].graph,
+                        session = plans_[*id].session,
+                        options = plans_[*id].options]() -> Answer {
+    TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, graph->Extract(options));
+    TROUPE_RETURN_IF_ERROR(ExportMeter().Add(callable.graph));
+    pb::Reply reply;
+    *reply.mutable_graph() = ExportGraphDef(callable.graph);
+    *reply.mutable_options() = callable.options;
+    reply.set_session(session);
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<pb::NodeDef> state,
+                            ListState(std::move(callable)));
+    reply.mutable_state()->Add(state.begin(), state.end());
+    return reply;
+  };
+  Offload(extract,
+          [this, caller](const Answer& answer) { Respond(caller, answer); });
+}
+
+void Master::Release(const std::function<bool(uint64_t, const Hold&)>& chosen,
+                     const std::function<void()>& then) {
+  Requests requests;
+  std::erase_if(holds_, [&](const auto& entry) {
+    if (!chosen(entry.first, entry.second)) return false;
+    LetGo(entry.second.plan, requests);
+    return true;
+  });
+  Tell(requests, then);
+}
+
+void Master::LetGo(uint64_t id, Requests& requests) {
+  Plan& plan = plans_[id];
+  if (--plan.holders > 0) return;
+  AddFreeRequests(id, plan.interface, requests);
+  if (const absl::StatusOr<Session*> session = FindSession(plan.session);
+      session.ok()) {
+    const auto entry = (*session)->plans.find(plan.options.SerializeAsString());
+    if (entry != (*session)->plans.end() && entry->second == id)
+      (*session)->plans.erase(entry);
+  }
+  plans_.erase(id);
+}
+
+// A worker that is lost holds nothing, so failures do not matter here.
+void Master::Tell(const Requests& requests, const std::function<void()>& then) {
+  AskAll(requests, [then](const std::vector<Answer>&) { then(); });
+}
+
+}  // namespace troupe

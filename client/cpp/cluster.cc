@@ -1,0 +1,64 @@
+#include "troupe/cluster.h"
+
+#include "actors/client/client.h"
+#include "actors/client/plan_handle.h"
+#include "cluster/launch/connection.h"
+
+namespace troupe {
+namespace {
+
+absl::StatusOr<pb::Reply> CallMaster(Connection& connection,
+                                     const pb::Request& request) {
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Client> client,
+                          connection.client());
+  return client->CallMaster(request);
+}
+
+}  // namespace
+
+absl::StatusOr<Cluster> Cluster::Connect(const ClusterOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<Connection> connection,
+                          Connection::Open(options));
+  return Cluster(std::move(connection));
+}
+
+bool Cluster::is_client() const { return connection_->client().ok(); }
+
+absl::Status Cluster::Serve() const { return connection_->Serve(); }
+
+absl::StatusOr<ClusterStatus> Cluster::GetStatus() const {
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Client> client,
+                          connection_->client());
+  return client->GetStatus();
+}
+
+absl::Status Cluster::Reset(const std::vector<std::string>& containers) const {
+  pb::Request request;
+  request.mutable_reset()->mutable_container()->Add(containers.begin(),
+                                                    containers.end());
+  return CallMaster(*connection_, request).status();
+}
+
+absl::StatusOr<Callable> Cluster::Attach(const std::string& name) const {
+  pb::Request request;
+  request.mutable_attach()->set_name(name);
+  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply,
+                          CallMaster(*connection_, request));
+  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
+                          PlanHandle::Open(*connection_->client(), reply));
+  return Callable(std::move(plan));
+}
+
+absl::Status Cluster::Unpublish(const std::string& name) const {
+  pb::Request request;
+  request.mutable_unpublish()->set_name(name);
+  return CallMaster(*connection_, request).status();
+}
+
+absl::Status Cluster::ShutDown() const {
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Client> client,
+                          connection_->client());
+  return client->ShutDownCluster();
+}
+
+}  // namespace troupe

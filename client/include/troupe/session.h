@@ -1,0 +1,148 @@
+#ifndef TROUPE_CLIENT_INCLUDE_TROUPE_SESSION_H_
+#define TROUPE_CLIENT_INCLUDE_TROUPE_SESSION_H_
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/io/model/signature.h"
+#include "troupe/cluster.h"
+
+namespace troupe {
+
+class ClientSession;
+class SessionSaver;
+struct Model;
+
+struct SessionOptions {
+  // As in ClusterOptions. Under "mpi://", ranks other than 0 do not return from
+  // making a session: they serve, and exit when rank 0 does.
+  std::string cluster;
+  int threads = 0;
+  std::shared_ptr<const CustomOps> custom_ops;
+
+  // A cluster to use in place of the three above.
+  std::optional<Cluster> on;
+
+  // A request for a device that does not exist loses its type and index.
+  bool allow_soft_placement = false;
+  // Runs go through the workers even if a plan could be leased to the caller.
+  bool force_actors = false;
+  bool optimize = true;
+
+  // Copies of the model, each on a worker of its own, that share out the rows
+  // of each training step's feeds and average their gradients. docs/training.md
+  // has the rules.
+  int replicas = 1;
+
+  // Resources in these containers are shared with the cluster's other sessions
+  // that name them. "" is the container of a variable that names none.
+  std::vector<std::string> shared_containers;
+
+  // Which graph of a SavedModel. Empty: its only one, or else "serve".
+  std::vector<std::string> tags;
+};
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+// Names a partial run in its session.
+using PartialRunHandle = uint64_t;
+
+// A graph and its variables on a cluster. Thread-safe.
+class Session {
+ public:
+  // From a SavedModel folder, with its variables restored and its tables
+  // filled, or from a GraphDef file, binary or text.
+  static absl::StatusOr<std::unique_ptr<Session>> Load(
+      const std::string& path, const SessionOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Session>> Load(
+      const Model& model, const SessionOptions& options);
+
+  // From a serialized GraphDef, which may be empty.
+  static absl::StatusOr<std::unique_ptr<Session>> Create(
+      absl::string_view graph_def, const SessionOptions& options = {});
+
+  ~Session();  // Closes.
+
+  // Adds the nodes and functions of a serialized GraphDef, whose inputs may
+  // name nodes that the session has. A failure changes nothing.
+  absl::Status Extend(absl::string_view graph_def);
+
+  const std::vector<std::string>& devices() const;
+  const std::map<std::string, Signature>& signatures() const {
+    return signatures_;
+  }
+  const Cluster& cluster() const { return cluster_; }
+
+  absl::StatusOr<Callable> Compile(const CallableOptions& options);
+
+  // Feeds and fetches are in the order of the signature's keys.
+  absl::StatusOr<Callable> CompileSignature(const std::string& name);
+
+  // Adds the graph and the state that Callable::Snapshot saved, and makes that
+  // callable. The session must have no nodes of the same names, so it is
+  // usually a new, empty one. Work for devices that it lacks goes to those it
+  // has.
+  absl::StatusOr<Callable> CompileSnapshot(absl::string_view snapshot);
+
+  // Compile, on a plain handle. Running one that was released or never issued
+  // is INVALID_ARGUMENT; releasing one is fine. Release waits for runs in
+  // flight, and returns when every worker has freed its part.
+  absl::StatusOr<CallableHandle> MakeCallable(const CallableOptions& options);
+  absl::Status RunCallable(CallableHandle handle,
+                           absl::Span<const Tensor> feeds,
+                           std::vector<Tensor>* fetches,
+                           const RunOptions& options = {});
+  absl::Status RunCallable(CallableHandle handle,
+                           absl::Span<const Tensor> feeds,
+                           std::vector<Tensor>* fetches,
+                           RunMetadata* metadata) {
+    return RunCallable(handle, feeds, fetches, {.metadata = metadata});
+  }
+  absl::Status ReleaseCallable(CallableHandle handle);
+
+  // Runs a callable from a cache of those used lately.
+  absl::Status Run(const NamedTensors& feeds,
+                   const std::vector<std::string>& fetch,
+                   const std::vector<std::string>& target,
+                   std::vector<Tensor>* fetches,
+                   const RunOptions& options = {});
+
+  // Starts one run whose feeds are given, and whose fetches are taken, over
+  // several calls of PRun. Each is given or taken once. The run ends when all
+  // have been, at an error in the graph, at AbandonPRun, or with the session.
+  absl::StatusOr<PartialRunHandle> PRunSetup(const CallableOptions& options);
+  absl::Status PRun(PartialRunHandle handle, const NamedTensors& feeds,
+                    const std::vector<std::string>& fetch,
+                    std::vector<Tensor>* fetches,
+                    const RunOptions& options = {});
+  void AbandonPRun(PartialRunHandle handle);
+
+  // Write and read a checkpoint in TensorFlow's format, which workers need not
+  // see. A model's own saver decides the keys of its variables; any other
+  // variable is kept under its node's name. Save between steps, and when every
+  // variable has a value. A save that is killed or fails leaves the old
+  // checkpoint or the new. Restoring also takes a training job's checkpoint.
+  // Damage is DATA_LOSS, and then no variable has changed.
+  absl::Status SaveCheckpoint(const std::string& prefix);
+  absl::Status RestoreCheckpoint(const std::string& prefix);
+
+  // Cancels runs in flight, and frees callables and variables on every worker.
+  // Anything after it, but another Close, is FAILED_PRECONDITION.
+  absl::Status Close();
+
+ private:
+  Session(Cluster cluster, std::shared_ptr<ClientSession> session);
+
+  Cluster cluster_;
+  std::shared_ptr<ClientSession> session_;
+  std::unique_ptr<SessionSaver> saver_;
+  std::map<std::string, Signature> signatures_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLIENT_INCLUDE_TROUPE_SESSION_H_

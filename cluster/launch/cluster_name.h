@@ -1,0 +1,28 @@
+#ifndef TROUPE_CLUSTER_LAUNCH_CLUSTER_NAME_H_
+#define TROUPE_CLUSTER_LAUNCH_CLUSTER_NAME_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace troupe {
+
+// The one string that says where work runs.
+struct ClusterName {
+  enum class Kind { kLocal, kStanding, kMpi, kSlurm };
+
+  static constexpr int kMaxLocalWorkers = 1024;
+
+  // An empty text means TROUPE_CLUSTER, or else "local://1".
+  static absl::StatusOr<ClusterName> Parse(std::string text);
+
+  Kind kind = Kind::kLocal;
+  std::vector<std::pair<std::string, int>> jobs;  // Local: each job's tasks.
+  std::string location;  // HOST:PORT, or a Slurm partition.
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_LAUNCH_CLUSTER_NAME_H_

@@ -1,0 +1,41 @@
+#ifndef TROUPE_CLUSTER_LAUNCH_CLUSTER_OPTIONS_H_
+#define TROUPE_CLUSTER_LAUNCH_CLUSTER_OPTIONS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "runtime/messaging/transport.h"
+
+namespace troupe {
+
+class CustomOps;
+
+// Where work runs, and how this process takes part.
+struct ClusterOptions {
+  // "local://N", "local://ps=1,worker=2", "troupe://HOST:PORT" or "mpi://".
+  // Empty: TROUPE_CLUSTER, or else one worker in this process.
+  std::string cluster;
+
+  // These three apply to the workers in this process.
+  int threads = 0;           // For each device. Zero: its share of the cores.
+  int64_t memory_limit = 0;  // Bytes for each device. Zero: the machine's.
+  std::shared_ptr<const CustomOps> custom_ops;
+
+  // For "mpi://": the address of an MPI_Comm to use in place of MPI_COMM_WORLD.
+  const void* mpi_communicator = nullptr;
+
+  // For "troupe://": do without TLS, which is allowed only on loopback.
+  // TROUPE_INSECURE=1 says the same.
+  bool insecure = false;
+
+  // A process that is silent for this long counts as lost. In a standing
+  // cluster the master's value holds for all who have connected to it.
+  std::chrono::milliseconds failure_timeout{10'000};
+  TransferLimits transfer_limits;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_LAUNCH_CLUSTER_OPTIONS_H_

@@ -1,0 +1,79 @@
+#include "cluster/launch/worker_group.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "actors/worker/worker.h"
+
+namespace troupe {
+
+absl::StatusOr<std::vector<std::string>> StartWorkers(
+    Host& host, Endpoint master, const WorkerGroup& group,
+    const ClusterOptions& options) {
+  if (group.devices < 1 || options.threads < 0)
+    return InvalidArgument("a worker needs at least one device and one thread");
+  Worker::Options settings = {
+      .device = {options.threads > 0 ? options.threads
+                                     : std::max(group.cores / group.devices, 1),
+                 options.memory_limit},
+      .ops = OpsOf(options),
+      .allowed_folders = group.allowed_folders};
+  if (group.dismissal != nullptr) {
+    settings.on_dismissed = [dismissal =
+                                 group.dismissal](const absl::Status& reason) {
+      dismissal->Give(reason);
+    };
+  }
+  pb::Request::Join join;
+  join.set_job(group.job);
+  if (group.task) join.set_task(*group.task);
+  join.set_address(group.address);
+  join.set_pid(getpid());
+  Worker* last = nullptr;
+  for (int index = 0; index < group.devices; ++index) {
+    last = &host.Spawn<Worker>(settings);
+    join.add_worker(last->endpoint());
+  }
+  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, last->Join(master, join));
+  return std::vector<std::string>(reply.device().begin(), reply.device().end());
+}
+
+Host::Options HostOptions(const ClusterOptions& options, bool with_network,
+                          int devices) {
+  return {with_network, devices, options.failure_timeout,
+          options.transfer_limits};
+}
+
+std::shared_ptr<const CustomOps> OpsOf(const ClusterOptions& options) {
+  return options.custom_ops != nullptr ? options.custom_ops
+                                       : std::make_shared<CustomOps>();
+}
+
+absl::StatusOr<std::vector<std::string>> ResolveFolders(
+    std::vector<std::string> folders) {
+  if (folders.empty()) folders = {"."};
+  for (std::string& folder : folders) {
+    std::error_code error;
+    const std::filesystem::path path =
+        std::filesystem::canonical(folder, error);
+    if (error || !std::filesystem::is_directory(path, error))
+      return InvalidArgument("--allow-path: '", folder, "' is not a folder");
+    folder = path.string();
+  }
+  return folders;
+}
+
+absl::Status CheckProcessor() {
+#if defined(TROUPE_ARCH) && defined(__x86_64__) && !defined(__clang__)
+  if (!__builtin_cpu_supports(TROUPE_ARCH)) {
+    return Unimplemented(
+        "this Troupe was built for " TROUPE_ARCH
+        " processors, and this one is older; build it with -DTROUPE_ARCH=");
+  }
+#endif
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

@@ -1,0 +1,47 @@
+#ifndef TROUPE_CLUSTER_LAUNCH_WORKER_GROUP_H_
+#define TROUPE_CLUSTER_LAUNCH_WORKER_GROUP_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/host.h"
+#include "cluster/launch/cluster_options.h"
+#include "cluster/launch/dismissal.h"
+
+namespace troupe {
+
+// The workers of one task.
+struct WorkerGroup {
+  std::string job = "worker";
+  std::optional<int> task;  // Unset: the first that is free.
+  int devices = 1;
+  int cores = 1;  // To share among them, unless the options give `threads`.
+  std::string address;  // Where the host listens, if it does.
+  std::optional<std::vector<std::string>> allowed_folders;
+  std::shared_ptr<Dismissal> dismissal;  // May be null.
+};
+
+// Spawns the workers on `host` and joins them to `master`. Returns their names.
+absl::StatusOr<std::vector<std::string>> StartWorkers(
+    Host& host, Endpoint master, const WorkerGroup& group,
+    const ClusterOptions& options);
+
+Host::Options HostOptions(const ClusterOptions& options, bool with_network,
+                          int devices);
+
+// The options' custom ops, or else only the built-in ones.
+std::shared_ptr<const CustomOps> OpsOf(const ClusterOptions& options);
+
+// The real paths of --allow-path's folders, or else of the working one.
+absl::StatusOr<std::vector<std::string>> ResolveFolders(
+    std::vector<std::string> folders);
+
+// UNIMPLEMENTED, with the remedy, if the kernels need instructions that this
+// processor lacks.
+absl::Status CheckProcessor();
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_LAUNCH_WORKER_GROUP_H_

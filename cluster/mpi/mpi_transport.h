@@ -1,0 +1,162 @@
+#ifndef TROUPE_CLUSTER_MPI_MPI_TRANSPORT_H_
+#define TROUPE_CLUSTER_MPI_MPI_TRANSPORT_H_
+
+#include <mpi.h>
+
+#include <array>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "runtime/core/cancellation.h"
+#include "runtime/messaging/wire_format.h"
+
+namespace troupe {
+
+// Carries messages between the ranks of a communicator. Nothing moves unless
+// some thread calls Poll. Thread-safe.
+//
+// A short head is one MPI message, for which a receive is always posted. A
+// longer one follows a notice of its size, so that a peer that freezes halfway
+// cannot hold up that receive. A message with large tensors goes in three
+// parts: its head; the receiver's answer, once it has made the tensors and
+// posted receives into them; and the bytes, straight from the sender's tensors.
+// A single tensor of moderate size needs no answer, so that its receiver can
+// fetch it while its sender computes.
+class MpiTransport final : public Transport {
+ public:
+  // Collective. Adds a route to each other rank's host. Once two ranks have
+  // exchanged a message, each is lost to the other if it is silent for
+  // `failure_timeout`.
+  MpiTransport(MPI_Comm communicator, Router& router,
+               const TransferLimits& limits, Clock::duration failure_timeout);
+
+  int rank() const { return rank_; }
+  int size() const { return static_cast<int>(hosts_.size()); }
+  HostId host_of(int rank) const { return hosts_[rank]; }
+
+  TransportKind kind() const override { return TransportKind::kMpi; }
+  void Send(Message message) override;
+
+  // Returns whether anything happened or is under way.
+  bool Poll();
+
+  // Collective: returns true when every rank has called it, or false at the
+  // deadline. Messages keep moving meanwhile.
+  bool Barrier(Clock::time_point deadline);
+
+  // Collective: finishes what is under way and frees the communicators.
+  // Returns false if a rank is lost or does not come in time.
+  bool Close();
+
+ private:
+  // Below the eager limit of every network that MPI runs on.
+  static constexpr int kShortBytes = 1024;
+
+  enum Tag : int { kWhole, kNotice, kAnswer, kHeartbeat, kGoodbye };
+
+  struct Peer {
+    int silent_ticks = 0;
+    bool watched = false;
+    bool lost = false;
+  };
+
+  struct Notice {
+    uint64_t offer = 0;  // 0 if no tensors follow the head.
+    uint64_t head_bytes = 0;
+    uint64_t unasked_bytes = 0;  // Of a tensor that waits for no answer.
+  };
+
+  // An MPI message that is under way, and the memory that it needs.
+  struct Sending {
+    std::vector<MPI_Request> requests;
+    std::string bytes;
+    Tensor tensor;
+    int rank = 0;
+  };
+  struct Arriving {
+    std::vector<MPI_Request> requests;
+    std::string bytes;
+    int rank = 0;
+    Notice notice;
+  };
+  struct Filling {
+    std::vector<MPI_Request> requests;
+    std::optional<IncomingMessage> message;
+    std::string discarded;  // In place of a message that is not wanted.
+    int rank = 0;
+  };
+  struct Answer {
+    uint64_t offer;
+    uint64_t chunk_bytes;  // 0 refuses the offer.
+  };
+
+  using Arrived = absl::InlinedVector<IncomingMessage, 1>;
+
+  // These poll until they succeed, or return false at the deadline.
+  bool Await(MPI_Request request, Clock::time_point deadline);
+  bool Settle(Clock::time_point deadline);
+
+  // These need the mutex.
+  Sending& NewSending(int rank);
+  void SendLast(Tag tag);
+  template <typename T>
+  void Signal(int rank, Tag tag, const T& content);
+  void Tick();
+  void Lose(int rank, const std::string& why);
+  bool ReceiveShort(Arrived& arrived);
+  void TakeNotice(int rank, const Notice& notice);
+  void TakeAnswer(int rank, const Answer& answer);
+  void TakeHead(int rank, const Notice& notice, absl::string_view head,
+                Arrived& arrived);
+  void Collect(Arrived& arrived);
+  bool Idle() const {
+    return sending_.empty() && arriving_.empty() && filling_.empty() &&
+           offered_.empty();
+  }
+
+  Router& router_;
+  const TransferLimits limits_;
+  const Clock::duration failure_timeout_;
+  MPI_Comm shorts_ = MPI_COMM_NULL;
+  MPI_Comm heads_ = MPI_COMM_NULL;
+  MPI_Comm bulk_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  std::vector<HostId> hosts_;
+  absl::flat_hash_map<HostId, int> ranks_;
+
+  SpinLock mutex_;  // Guards the members below.
+  bool closed_ = false;
+  MPI_Request short_receive_ = MPI_REQUEST_NULL;  // Persistent.
+  bool short_receive_posted_ = false;
+  std::array<char, kShortBytes> short_bytes_;
+  int64_t shorts_sent_ = 0;
+  int64_t shorts_received_ = 0;
+  // Messages on their way, and ranks with transfers. MPI may write to this
+  // after Settle has given up.
+  std::array<int64_t, 2> unsettled_{};
+  uint64_t last_offer_ = 0;
+  std::list<Sending> sending_;
+  std::list<Sending> spare_sending_;
+  std::list<Arriving> arriving_;
+  std::list<Arriving> spare_arriving_;
+  std::list<Filling> filling_;
+  // Transfers with lost ranks, which MPI can neither finish nor cancel.
+  std::list<Sending> stuck_sending_;
+  std::list<Arriving> stuck_arriving_;
+  std::list<Filling> stuck_filling_;
+  std::vector<Peer> peers_;                // By rank.
+  std::chrono::nanoseconds next_tick_{0};  // By CoarseNow.
+  uint64_t ticks_ = 0;
+  std::vector<std::pair<HostId, absl::Status>> unreported_losses_;
+  std::map<std::pair<int, uint64_t>, std::vector<Tensor>> offered_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_MPI_MPI_TRANSPORT_H_

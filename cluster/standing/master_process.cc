@@ -1,0 +1,116 @@
+#include "cluster/standing/master_process.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <thread>
+#include <utility>
+
+#include "actors/master/master.h"
+#include "cluster/jobs/job_queue.h"
+#include "cluster/jobs/queue_protocol.h"
+#include "cluster/launch/credentials.h"
+
+namespace troupe {
+namespace {
+
+constexpr char kDefaultListen[] = "127.0.0.1:7400";
+constexpr std::chrono::seconds kTimeToLeave{2};
+constexpr std::chrono::milliseconds kLeavingInterval{5};
+
+Client& SpawnMasterAndClient(Host& host, const MasterProcessOptions& options,
+                             const std::shared_ptr<Dismissal>& dismissal,
+                             const std::shared_ptr<JobQueue>& jobs) {
+  const Master& master = host.Spawn<Master>(Master::Options{
+      .ops = OpsOf(options.common),
+      .on_shut_down = [dismissal] { dismissal->Give(absl::OkStatus()); },
+      .before_shut_down = [jobs] { jobs->Stop(); }});
+  return host.Spawn<Client>(master.endpoint());
+}
+
+}  // namespace
+
+MasterProcess::MasterProcess(const MasterProcessOptions& options,
+                             const Host::Options& host_options,
+                             std::shared_ptr<JobQueue> jobs,
+                             CancellationToken& stop)
+    : dismiss_on_cancel_(stop, dismissal_),
+      jobs_(std::move(jobs)),
+      host_(host_options),
+      client_(SpawnMasterAndClient(host_, options, dismissal_, jobs_)) {}
+
+MasterProcess::~MasterProcess() { jobs_->Stop(); }
+
+absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
+    const MasterProcessOptions& options, CancellationToken& stop,
+    int fixed_workers) {
+  TROUPE_RETURN_IF_ERROR(CheckProcessor());
+  TROUPE_ASSIGN_OR_RETURN(
+      const NetworkAddress wanted,
+      NetworkAddress::Parse(options.listen.empty() ? kDefaultListen
+                                                   : options.listen));
+  Host::Options host_options =
+      HostOptions(options.common, /*with_network=*/true, 1);
+  TROUPE_ASSIGN_OR_RETURN(host_options.tls,
+                          LoadCredentials(options.common, IfMissing::kMake));
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> allowed_folders,
+                          ResolveFolders(options.allowed_folders));
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<JobQueue> jobs,
+                          JobQueue::Open({.state_folder = options.state_folder,
+                                          .allowed_folders = allowed_folders,
+                                          .fixed_workers = fixed_workers}));
+  std::unique_ptr<MasterProcess> process(
+      new MasterProcess(options, host_options, jobs, stop));
+  jobs->Start(process->client_);
+  TROUPE_RETURN_IF_ERROR(ServeJobQueue(process->host_, jobs));
+  TROUPE_ASSIGN_OR_RETURN(process->listening_,
+                          process->host_.network()->Listen(wanted));
+  return process;
+}
+
+std::string MasterProcess::address() const {
+  NetworkAddress address = listening_;
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  if (address.IsWildcard() && gethostname(name.data(), HOST_NAME_MAX) == 0)
+    address.host = name.data();
+  return "troupe://" + address.ToString();
+}
+
+std::set<std::string> MasterProcess::ReadyWorkers() {
+  pb::Request request;
+  request.mutable_get_status()->set_skip_workers(true);
+  const pb::Reply reply = client_.CallMaster(request).value_or(pb::Reply());
+  std::set<std::string> devices;
+  for (const pb::WorkerStatus& worker : reply.status().worker()) {
+    if (!worker.lost()) devices.insert(worker.ref().device());
+  }
+  return devices;
+}
+
+void MasterProcess::DismissWorkers() {
+  jobs_->Stop();
+  pb::Request request;
+  request.mutable_shut_down();
+  client_.CallMaster(request, kTimeToLeave).IgnoreError();
+  AwaitWorkersLeaving();
+}
+
+void MasterProcess::AwaitWorkersLeaving() {
+  const Clock::time_point deadline = Clock::now() + kTimeToLeave;
+  while (!ReadyWorkers().empty() && Clock::now() < deadline)
+    std::this_thread::sleep_for(kLeavingInterval);
+}
+
+// A master that is merely stopped leaves its workers waiting for the next one.
+absl::Status RunMaster(const MasterProcessOptions& options,
+                       CancellationToken& stop) {
+  TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<MasterProcess> master,
+                          MasterProcess::Start(options, stop));
+  options.on_ready(master->address());
+  TROUPE_RETURN_IF_ERROR(master->dismissal().Wait());
+  if (!stop.cancelled()) master->AwaitWorkersLeaving();
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

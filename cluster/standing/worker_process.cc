@@ -1,0 +1,136 @@
+// The process of a standing cluster's worker.
+
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "cluster/launch/credentials.h"
+#include "cluster/launch/worker_group.h"
+#include "cluster/mpi/mpi_membership.h"
+#include "cluster/standing/standing.h"
+#include "runtime/core/status.h"
+#include "runtime/device/device.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::chrono::milliseconds kRetryInterval{250};
+
+class WorkerProcess {
+ public:
+  WorkerProcess(const WorkerProcessOptions& options, CancellationToken& stop)
+      : options_(options), stop_(stop) {}
+
+  absl::Status Run() {
+    TROUPE_RETURN_IF_ERROR(CheckProcessor());
+    TROUPE_ASSIGN_OR_RETURN(
+        master_, NetworkAddress::Parse(absl::StripSuffix(
+                     absl::StripPrefix(options_.master, "troupe://"), "/")));
+    group_ = {.job = options_.job,
+              .task = options_.task,
+              .devices = options_.devices,
+              .cores = AvailableCores()};
+    TROUPE_ASSIGN_OR_RETURN(group_.allowed_folders,
+                            ResolveFolders(options_.allowed_folders));
+    host_options_ =
+        HostOptions(options_.common, /*with_network=*/true, options_.devices);
+    TROUPE_ASSIGN_OR_RETURN(host_options_.tls,
+                            LoadCredentials(options_.common, IfMissing::kMake));
+    return options_.use_mpi ? RunAsRank() : RunAlone();
+  }
+
+ private:
+  absl::Status RunAlone() {
+    while (!stop_.cancelled()) {
+      Host host(host_options_);
+      const absl::Status end = Live(host);
+      if (!IsWorthRetrying(end)) return end;
+      Pause(end);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunAsRank() {
+    TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
+    Host host(host_options_);
+    MpiMembership mpi(nullptr, host, options_.common.transfer_limits,
+                      options_.common.failure_timeout);
+    group_.task = options_.task.value_or(0) + mpi.rank();
+    group_.cores = mpi.cores();
+    absl::Status end = Live(host);
+    if (!end.ok()) mpi.Abandon();
+    return end;
+  }
+
+  // One incarnation, from finding the master to being dismissed or losing it.
+  absl::Status Live(Host& host) {
+    group_.dismissal = std::make_shared<Dismissal>();
+    const DismissOnCancel dismiss_on_cancel(stop_, group_.dismissal);
+    const uint64_t subscription =
+        stop_.Subscribe([&host] { host.network()->StopConnecting(); });
+    const absl::Cleanup unsubscribe = [&] { stop_.Unsubscribe(subscription); };
+    absl::StatusOr<HostId> master;
+    while (absl::IsUnavailable((master = host.Dial(master_)).status())) {
+      if (stop_.cancelled()) return absl::OkStatus();
+      Pause(master.status());
+    }
+    TROUPE_RETURN_IF_ERROR(master.status());
+    TROUPE_ASSIGN_OR_RETURN(group_.address, Listen(host));
+    TROUPE_ASSIGN_OR_RETURN(
+        const std::vector<std::string> devices,
+        StartWorkers(host, *master, group_, options_.common));
+    Log(absl::StrCat("joined ", master_.ToString(), " as ",
+                     absl::StrJoin(devices, ", ")));
+    task_taken_since_.reset();
+    return group_.dismissal->Wait();
+  }
+
+  // Returns the address by which others reach this process.
+  absl::StatusOr<std::string> Listen(Host& host) const {
+    TROUPE_ASSIGN_OR_RETURN(const NetworkAddress local, master_.LocalEnd());
+    NetworkAddress address = local;
+    if (!options_.listen.empty()) {
+      TROUPE_ASSIGN_OR_RETURN(address, NetworkAddress::Parse(options_.listen));
+    }
+    TROUPE_ASSIGN_OR_RETURN(address, host.network()->Listen(address));
+    if (address.IsWildcard() && !local.IsLoopback()) address.host = local.host;
+    return address.ToString();
+  }
+
+  // The master may not yet have noticed the loss of the task's last holder.
+  bool IsWorthRetrying(const absl::Status& end) {
+    if (!absl::IsAlreadyExists(end)) return absl::IsUnavailable(end);
+    if (!task_taken_since_) task_taken_since_ = Clock::now();
+    return Clock::now() <
+           *task_taken_since_ + 2 * options_.common.failure_timeout;
+  }
+
+  void Pause(const absl::Status& reason) {
+    Log(absl::StrCat(reason.message(), "; trying again"));
+    const auto pause = std::make_shared<Dismissal>();
+    const DismissOnCancel dismiss_on_cancel(stop_, pause);
+    pause->WaitFor(kRetryInterval);
+  }
+
+  void Log(const std::string& line) {
+    if (std::exchange(last_line_, line) != line) options_.log(line);
+  }
+
+  const WorkerProcessOptions& options_;
+  CancellationToken& stop_;
+  NetworkAddress master_;
+  Host::Options host_options_;
+  WorkerGroup group_;
+  std::optional<Clock::time_point> task_taken_since_;
+  std::string last_line_;
+};
+
+}  // namespace
+
+absl::Status RunWorker(const WorkerProcessOptions& options,
+                       CancellationToken& stop) {
+  return WorkerProcess(options, stop).Run();
+}
+
+}  // namespace troupe

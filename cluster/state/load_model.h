@@ -1,0 +1,29 @@
+#ifndef TROUPE_CLUSTER_STATE_LOAD_MODEL_H_
+#define TROUPE_CLUSTER_STATE_LOAD_MODEL_H_
+
+#include "actors/client/client_session.h"
+#include "runtime/io/model/model.h"
+
+namespace troupe {
+
+// Gives `session` the model's graph, restores its variables onto the workers
+// that own them and runs its init op. Workers in other processes are sent the
+// files that they read, so they need not see this process's.
+absl::Status LoadModel(const Model& model, ClientSession& session);
+
+// Restores the variables of a loaded model from the checkpoint at `prefix`.
+// Damage is DATA_LOSS, and then no variable has changed.
+absl::Status RestoreVariables(const Model& model, const std::string& prefix,
+                              ClientSession& session);
+
+// NOT_FOUND lists the signatures that there are.
+absl::StatusOr<const Signature*> FindSignature(
+    const std::map<std::string, Signature>& signatures,
+    const std::string& name);
+
+// Feeds and fetches in the order of the signature's keys.
+CallableOptions OptionsOf(const Signature& signature);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_STATE_LOAD_MODEL_H_

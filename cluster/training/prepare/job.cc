@@ -1,0 +1,130 @@
+#include "cluster/training/prepare/job.h"
+
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "runtime/core/status.h"
+#include "runtime/io/file_system.h"
+#include "runtime/io/proto_file.h"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+using google::protobuf::TextFormat;
+
+constexpr char kFieldPayload[] = "troupe/job_field";
+
+// Each path that the job gives, after the name of its field.
+std::vector<std::pair<std::string, std::string*>> PathsOf(pb::Job& job) {
+  std::vector<std::pair<std::string, std::string*>> paths = {
+      {"model", job.mutable_model()},
+      {"output", job.mutable_output()},
+      {"tensorboard", job.mutable_tensorboard()}};
+  if (job.has_checkpoint())
+    paths.emplace_back("checkpoint.dir",
+                       job.mutable_checkpoint()->mutable_dir());
+  const auto add_inputs = [&](const char* field, pb::Job::Step& step) {
+    for (int i = 0; i < step.input_size(); ++i)
+      paths.emplace_back(absl::StrCat(field, ".input[", i, "].file"),
+                         step.mutable_input(i)->mutable_file());
+  };
+  add_inputs("train", *job.mutable_train());
+  if (job.has_evaluate()) add_inputs("evaluate", *job.mutable_evaluate());
+  std::erase_if(paths, [](const auto& path) { return path.second->empty(); });
+  return paths;
+}
+
+// `folder` holds no links, so leading ".." parts can be taken off it.
+absl::StatusOr<std::string> Anchored(fs::path folder, absl::string_view path) {
+  if (std::ranges::any_of(path, absl::ascii_iscntrl))
+    return InvalidArgument("'", absl::Utf8SafeCHexEscape(path),
+                           "' holds a control character, as a backslash starts "
+                           "an escape; write / between folders");
+  if (absl::ConsumePrefix(&path, "~/")) {
+    const char* home = std::getenv("HOME");
+    if (home == nullptr || *home != '/')
+      return InvalidArgument(
+          "HOME is not set, so give the whole path in place of ~");
+    return absl::StrCat(home, "/", path);
+  }
+  while (absl::ConsumePrefix(&path, "../")) folder = folder.parent_path();
+  return (folder / std::string(path)).string();
+}
+
+// The line, from 1, of the field or else of the nearest one around it; 0 if
+// there is none.
+int LineOf(const std::string& path, absl::string_view field_path) {
+  pb::Job job;
+  TextFormat::ParseInfoTree root;
+  if (!ReadTextProto(path, job, &root).ok()) return 0;
+  int line = 0;
+  const TextFormat::ParseInfoTree* tree = &root;
+  const google::protobuf::Descriptor* type = pb::Job::descriptor();
+  for (absl::string_view part : absl::StrSplit(field_path, '.')) {
+    const std::vector<std::string> pieces =
+        absl::StrSplit(part, absl::ByAnyChar("[]"));
+    const auto* field = tree != nullptr && type != nullptr
+                            ? type->FindFieldByName(pieces[0])
+                            : nullptr;
+    int index = -1;
+    if (field == nullptr ||
+        (field->is_repeated() &&
+         (pieces.size() < 2 || !absl::SimpleAtoi(pieces[1], &index))))
+      break;
+    line = std::max(line, tree->GetLocation(field, index).line + 1);
+    tree = tree->GetTreeForNested(field, index);
+    type = field->message_type();
+  }
+  return line;
+}
+
+}  // namespace
+
+absl::Status BlameField(const std::string& field, const absl::Status& error) {
+  absl::Status blamed = Annotate(error, field);
+  blamed.SetPayload(kFieldPayload, absl::Cord(field));
+  return blamed;
+}
+
+absl::Status LocateInJobFile(const std::string& path,
+                             const absl::Status& error) {
+  const absl::optional<absl::Cord> field = error.GetPayload(kFieldPayload);
+  if (!field) return error;
+  const int line = LineOf(path, std::string(*field));
+  return absl::Status(
+      error.code(), absl::StrCat(path, line > 0 ? absl::StrCat(":", line) : "",
+                                 ": ", error.message()));
+}
+
+absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
+  pb::Job job;
+  TROUPE_RETURN_IF_ERROR(ReadTextProto(path, job));
+  if (job.ByteSizeLong() == 0)
+    return InvalidArgument(path,
+                           " is empty; a job names a model, a train step, a "
+                           "batch_size and its epochs");
+  TROUPE_RETURN_IF_ERROR(LocateInJobFile(path, CheckJobFields(job)));
+  TROUPE_ASSIGN_OR_RETURN(const fs::path folder,
+                          FileSystem::Local().Canonical(ParentFolder(path)));
+  for (const auto& [field, value] : PathsOf(job)) {
+    absl::StatusOr<std::string> anchored = Anchored(folder, *value);
+    if (!anchored.ok())
+      return LocateInJobFile(path, BlameField(field, anchored.status()));
+    *value = *std::move(anchored);
+  }
+  return job;
+}
+
+}  // namespace troupe

@@ -1,0 +1,45 @@
+#ifndef TROUPE_CLUSTER_TRAINING_PREPARE_JOB_H_
+#define TROUPE_CLUSTER_TRAINING_PREPARE_JOB_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "proto/job.pb.h"
+
+namespace troupe {
+
+struct Model;
+
+// Parses a job file and makes its paths absolute; they are relative to the
+// file. A mistake is reported with its file and line. The model and data are
+// not opened.
+absl::StatusOr<pb::Job> ReadJob(const std::string& path);
+
+// Checks what can be told from the job alone.
+absl::Status CheckJobFields(const pb::Job& job);
+
+// Checks the job's fields first.
+absl::StatusOr<Model> ReadJobModel(const pb::Job& job);
+
+struct JobSize {
+  int workers = 1;  // For all its replicas.
+  int64_t steps = 0;
+  std::string local_cluster;  // A "local://" that has those workers.
+};
+
+// Checks a job against its model and the headers of its data, as far as
+// compiling its steps. Nothing is run or written.
+absl::StatusOr<JobSize> CheckJob(const pb::Job& job);
+
+// `error`, as the fault of a field such as "train.input[1].file".
+absl::Status BlameField(const std::string& field, const absl::Status& error);
+
+// If `error`, from CheckJob or RunJob, blames a field, adds the line that the
+// field has in the job file at `path`.
+absl::Status LocateInJobFile(const std::string& path,
+                             const absl::Status& error);
+
+}  // namespace troupe
+
+#endif  // TROUPE_CLUSTER_TRAINING_PREPARE_JOB_H_

@@ -1,0 +1,96 @@
+// What can be wrong with a job before it runs.
+
+#include <set>
+#include <utility>
+
+#include "cluster/launch/cluster_name.h"
+#include "cluster/training/prepare/job.h"
+#include "cluster/training/prepare/job_graph.h"
+#include "partition/make_plan.h"
+#include "runtime/executor/control_flow_kernels.h"
+
+namespace troupe {
+namespace {
+
+template <typename... Args>
+absl::Status Mistake(const std::string& field, const Args&... args) {
+  return BlameField(field, InvalidArgument(args...));
+}
+
+absl::Status CheckStep(const pb::Job::Step& step, const std::string& field) {
+  if (step.signature().empty() ==
+      (step.fetch().empty() && step.target().empty()))
+    return Mistake(field,
+                   "give either a signature, or else fetches and targets");
+  if (step.input().empty())
+    return Mistake(
+        field, "it needs data, such as input { name: \"x\" file: \"x.npy\" }");
+  std::set<std::string> names;
+  for (int i = 0; i < step.input_size(); ++i) {
+    const pb::Job::Input& input = step.input(i);
+    const std::string input_field = absl::StrCat(field, ".input[", i, "]");
+    if (input.name().empty() || input.file().empty())
+      return Mistake(input_field, "it needs a name and a file");
+    if (!names.insert(input.name()).second)
+      return Mistake(input_field, "'", input.name(), "' is given twice");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckJobFields(const pb::Job& job) {
+  if (job.model().empty())
+    return Mistake("model", "name a SavedModel folder or a GraphDef file");
+  TROUPE_RETURN_IF_ERROR(CheckStep(job.train(), "train"));
+  if (job.has_evaluate())
+    TROUPE_RETURN_IF_ERROR(CheckStep(job.evaluate(), "evaluate"));
+  if (job.batch_size() < 1)
+    return Mistake("batch_size", "it must be 1 or more");
+  if (job.epochs() < 0 || job.steps() < 0 ||
+      (job.epochs() > 0) == (job.steps() > 0))
+    return Mistake(job.steps() != 0 ? "steps" : "epochs",
+                   "give either epochs or steps, as 1 or more");
+  if (job.has_replicas() &&
+      (job.replicas() < 1 || job.replicas() > ClusterName::kMaxLocalWorkers))
+    return Mistake("replicas", "it must be from 1 to ",
+                   ClusterName::kMaxLocalWorkers);
+  if (job.replicas() > job.batch_size())
+    return Mistake("batch_size", "it counts the rows of all ", job.replicas(),
+                   " replicas, so it cannot be less than that");
+  if (job.has_checkpoint() && job.checkpoint().dir().empty())
+    return Mistake("checkpoint", "it needs a dir");
+  if (job.checkpoint().every_steps() < 0)
+    return Mistake("checkpoint.every_steps", "it cannot be negative");
+  if (job.checkpoint().keep() < 0)
+    return Mistake("checkpoint.keep", "it cannot be negative");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> ReadJobModel(const pb::Job& job) {
+  TROUPE_RETURN_IF_ERROR(CheckJobFields(job));
+  absl::StatusOr<Model> model =
+      ReadModel(job.model(), {job.tags().begin(), job.tags().end()});
+  if (!model.ok()) return BlameField("model", model.status());
+  return model;
+}
+
+absl::StatusOr<JobSize> CheckJob(const pb::Job& job) {
+  TROUPE_ASSIGN_OR_RETURN(Model model, ReadJobModel(job));
+  TROUPE_ASSIGN_OR_RETURN(const JobGraph graph,
+                          JobGraph::Build(job, std::move(model), {}));
+  const PlanSettings settings = {.kernels = &CpuKernels(),
+                                 .optimize = false,
+                                 .replication = graph.replication};
+  for (const auto& [field, phase] : {std::pair("train", &graph.train),
+                                     std::pair("evaluate", &graph.evaluate)}) {
+    if (const auto& callable =
+            phase->full_batch ? phase->full_batch : phase->last_batch)
+      TROUPE_RETURN_IF_ERROR(BlameField(
+          field,
+          MakePlan(*graph.local, ToProto(*callable), settings).status()));
+  }
+  return graph.size;
+}
+
+}  // namespace troupe

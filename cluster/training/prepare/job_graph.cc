@@ -1,0 +1,405 @@
+#include "cluster/training/prepare/job_graph.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "cluster/state/load_model.h"
+#include "cluster/state/node_def.h"
+#include "cluster/training/prepare/job_data.h"
+#include "cluster/training/prepare/job_holders.h"
+#include "cluster/training/prepare/job_size.h"
+#include "cluster/training/prepare/keras_export.h"
+#include "partition/rewrite/prune_rewrite.h"
+#include "runtime/core/near_names.h"
+#include "runtime/graph/codec/export.h"
+#include "runtime/io/file_system.h"
+#include "runtime/io/model/model_folder.h"
+
+namespace troupe {
+namespace {
+
+constexpr char kScope[] = "troupe_job/";
+
+absl::Status CheckOutputIsElsewhere(const pb::Job& job) {
+  if (job.output().empty()) return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(const bool exists,
+                          FileSystem::Local().Exists(job.output()));
+  if (!exists) return absl::OkStatus();
+  const std::filesystem::path source = job.model();
+  std::error_code error;
+  if (std::filesystem::equivalent(
+          job.output(),
+          IsNamedAsSavedModel(source) ? source.parent_path() : source, error))
+    return InvalidArgument(
+        "it cannot be the model itself, which a resumed job reads again");
+  return error ? absl::ErrnoToStatus(error.value(),
+                                     "cannot look at " + job.output())
+               : absl::OkStatus();
+}
+
+class Builder {
+ public:
+  Builder(const pb::Job& job, JobGraph& graph) : job_(job), graph_(graph) {}
+
+  absl::Status Run() {
+    const absl::StatusOr<int> version =
+        KerasExportVersion(graph_.model, *graph_.local);
+    if (!version.ok()) return BlameField("model", version.status());
+    export_version_ = *version;
+    first_step_ = Placeholder("first_step", DType::kInt64, Shape());
+    end_step_ = Placeholder("end_step", DType::kInt64, Shape());
+    step_ = Add("step", "_CountSteps", {first_step_, end_step_}, {});
+    TROUPE_RETURN_IF_ERROR(AddPhase(job_.train(), "train", graph_.train));
+    if (job_.has_evaluate())
+      TROUPE_RETURN_IF_ERROR(
+          AddPhase(job_.evaluate(), "evaluate", graph_.evaluate));
+    for (int i = 0; i < job_.init_size(); ++i)
+      TROUPE_RETURN_IF_ERROR(BlameField(
+          absl::StrCat("init[", i, "]"),
+          graph_.local->Extract(ToProto({.target = {job_.init(i)}})).status()));
+    if (export_version_ == 1) TROUPE_RETURN_IF_ERROR(NoteFaultsOfExport());
+    TROUPE_ASSIGN_OR_RETURN(
+        const CallableGraph step,
+        graph_.local->Extract(ToProto(StepOf(job_.train(), graph_.train))));
+    TROUPE_ASSIGN_OR_RETURN(graph_.holders,
+                            HoldersOf(job_, graph_.model, step.graph));
+    AddStreams(step.graph);
+    graph_.size.steps = job_.steps();
+    if (job_.epochs() > 0 &&
+        __builtin_mul_overflow(job_.epochs(), graph_.train.steps_an_epoch(),
+                               &graph_.size.steps))
+      return BlameField("epochs", InvalidArgument("there are too many"));
+    graph_.additions.mutable_versions()->set_producer(kGraphVersion);
+    return graph_.local->Extend(graph_.additions);
+  }
+
+ private:
+  std::string Add(const std::string& name, const std::string& op,
+                  const std::vector<std::string>& inputs,
+                  const std::vector<Attributes::Entry>& attrs,
+                  const std::string& device = "") {
+    return AddNodeDef(graph_.additions, kScope + name, op, inputs, attrs,
+                      device);
+  }
+
+  std::string Placeholder(const std::string& name, DType dtype,
+                          std::optional<Shape> shape = std::nullopt) {
+    return Add(name, "Placeholder", {},
+               {{"dtype", AttrValue::Type(dtype)},
+                {"shape", AttrValue::Shape(shape ? PartialShape(*shape)
+                                                 : PartialShape())}});
+  }
+
+  absl::StatusOr<SignatureTensor> Describe(const std::string& name) const {
+    TROUPE_ASSIGN_OR_RETURN(const CallableGraph part,
+                            graph_.local->Extract(ToProto({.fetch = {name}})));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Output tensor,
+        FindTensor(part.graph, part.options.fetch(0), "use"));
+    return SignatureTensor{std::string(absl::StripSuffix(name, ":0")),
+                           absl::StrContains(name, ":") ? name : name + ":0",
+                           tensor.type().dtype,
+                           tensor.node->op.starts_with("Placeholder")
+                               ? tensor.node->attrs.Shape("shape")
+                               : PartialShape()};
+  }
+
+  // The signature "troupe_NAME_ROLE" of a step whose own is NAME, or null.
+  const Signature* Companion(const pb::Job::Step& step,
+                             const std::string& role) const {
+    const auto found = graph_.model.signatures.find(
+        absl::StrCat("troupe_", step.signature(), "_", role));
+    return found != graph_.model.signatures.end() ? &found->second : nullptr;
+  }
+
+  static std::vector<std::string> OutputsOf(const Signature* signature) {
+    std::vector<std::string> tensors;
+    if (signature == nullptr) return tensors;
+    for (const SignatureTensor& output : signature->outputs)
+      tensors.push_back(output.tensor);
+    return tensors;
+  }
+
+  // What the model itself runs in a step.
+  static CallableOptions StepOf(const pb::Job::Step& step,
+                                const JobPhase& phase) {
+    return {.fetch = OutputsOf(&phase.signature),
+            .target = {step.target().begin(), step.target().end()}};
+  }
+
+  absl::Status NoteFaultsOfExport() {
+    graph_.before_output = WeightCopiers(graph_.model);
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> faults,
+                            FaultsOfVersion1(graph_.model, *graph_.local,
+                                             graph_.evaluate.signature));
+    if (!faults.empty())
+      graph_.warnings.push_back(absl::StrCat(
+          job_.model(), " comes from an earlier troupe.keras.export_training: ",
+          absl::StrJoin(faults, "; "), ". Export it again"));
+    return absl::OkStatus();
+  }
+
+  // Its inputs are in the order of the step's.
+  absl::StatusOr<Signature> SignatureOf(const pb::Job::Step& step,
+                                        const std::string& field) const {
+    Signature declared;
+    if (!step.signature().empty()) {
+      const absl::StatusOr<const Signature*> found =
+          FindSignature(graph_.model.signatures, step.signature());
+      if (!found.ok()) return BlameField(field + ".signature", found.status());
+      declared = **found;
+      if (const Signature* accumulating = Companion(step, "accumulate");
+          accumulating != nullptr && &step == &job_.evaluate())
+        declared = *accumulating;
+    }
+    Signature signature = {.outputs = declared.outputs};
+    std::vector<absl::string_view> keys;
+    for (const SignatureTensor& input : declared.inputs)
+      keys.emplace_back(input.key);
+    for (int i = 0; i < step.input_size(); ++i) {
+      const std::string& name = step.input(i).name();
+      const auto known =
+          std::ranges::find(declared.inputs, name, &SignatureTensor::key);
+      const absl::StatusOr<SignatureTensor> input =
+          known != declared.inputs.end() ? *known
+          : step.signature().empty()
+              ? Describe(name)
+              : NotFound("the signature has no input '", name, "', only ",
+                         absl::StrJoin(keys, ", "), SuggestNames(name, keys));
+      if (!input.ok())
+        return BlameField(absl::StrCat(field, ".input[", i, "].name"),
+                          input.status());
+      signature.inputs.push_back(*input);
+    }
+    for (absl::string_view key : keys) {
+      if (std::ranges::count(signature.inputs, key, &SignatureTensor::key) == 0)
+        return BlameField(
+            field,
+            InvalidArgument("the signature also needs the input '", key, "'"));
+    }
+    for (int i = 0; i < step.fetch_size(); ++i) {
+      const absl::StatusOr<SignatureTensor> output = Describe(step.fetch(i));
+      if (!output.ok())
+        return BlameField(absl::StrCat(field, ".fetch[", i, "]"),
+                          output.status());
+      signature.outputs.push_back(*output);
+    }
+    return signature;
+  }
+
+  absl::Status AddPhase(const pb::Job::Step& step, const std::string& field,
+                        JobPhase& phase) {
+    TROUPE_ASSIGN_OR_RETURN(phase.signature, SignatureOf(step, field));
+    const bool training = &phase == &graph_.train;
+    phase.begin = OutputsOf(Companion(step, "begin"));
+    phase.end = OutputsOf(Companion(step, "end"));
+    phase.accumulates = !training && Companion(step, "accumulate") != nullptr;
+    phase.gives_arrays =
+        phase.accumulates ||
+        (training && export_version_ > 1 && step.signature() == "train");
+    for (const SignatureTensor& output : phase.signature.outputs)
+      phase.labels.push_back(output.key);
+    CallableOptions callable = StepOf(step, phase);
+    TROUPE_RETURN_IF_ERROR(BlameField(
+        field,
+        graph_.local->Extract(ToProto({.target = callable.target})).status()));
+    callable.feed = {first_step_, end_step_};
+    if (training) AddLossChecks(callable);
+
+    phase.batch_size = job_.batch_size();
+    for (const SignatureTensor& input : phase.signature.inputs) {
+      if (!training && FixedRows(input) > 0)
+        phase.batch_size = FixedRows(input);
+    }
+    const bool keeps_last = !training || job_.keep_last_batch();
+    std::vector<InputData> data;
+    for (int i = 0; i < step.input_size(); ++i) {
+      absl::StatusOr<InputData> found = FindInput(step, i, keeps_last, phase);
+      if (!found.ok())
+        return BlameField(absl::StrCat(field, ".input[", i, "].file"),
+                          found.status());
+      data.push_back(*std::move(found));
+    }
+    const int64_t left_over = keeps_last ? phase.rows % phase.batch_size : 0;
+    if (left_over > 0) {
+      phase.last_batch = callable;
+      AddBatch(field + "_last", data, left_over, phase, *phase.last_batch);
+    }
+    if (phase.full_steps() > 0) {
+      phase.full_batch = callable;
+      AddBatch(field, data, phase.batch_size, phase, *phase.full_batch);
+    }
+    return absl::OkStatus();
+  }
+
+  // The rows of a batch if the model allows only one number, else -1.
+  static int64_t FixedRows(const SignatureTensor& input) {
+    return input.shape.rank() > 0 ? input.shape.dims()[0]
+                                  : PartialShape::kUnknownDim;
+  }
+
+  // Also sets the phase's rows.
+  absl::StatusOr<InputData> FindInput(const pb::Job::Step& step, int index,
+                                      bool keeps_last, JobPhase& phase) const {
+    const SignatureTensor& input = phase.signature.inputs[index];
+    const std::string& file = step.input(index).file();
+    TROUPE_ASSIGN_OR_RETURN(
+        InputData data,
+        FindInputData(step.input(index), input.dtype, input.shape));
+    if (index > 0 && data.rows != phase.rows)
+      return InvalidArgument(file, " has ", data.rows, " rows, but ",
+                             step.input(0).file(), " has ", phase.rows);
+    phase.rows = data.rows;
+    if (data.rows < (keeps_last ? 1 : phase.batch_size))
+      return InvalidArgument(file, " has ", data.rows,
+                             " rows, too few for a batch of ",
+                             phase.batch_size);
+    const int64_t fixed = FixedRows(input);
+    if (fixed < 0) return data;
+    // A Keras model fixes its rows because it keeps a state for each.
+    const int replicas = export_version_ > 0 ? 1 : graph_.replication.replicas;
+    const bool fits =
+        fixed == phase.batch_size || (fixed == phase.batch_size / replicas &&
+                                      phase.batch_size % replicas == 0);
+    if (fits && (!keeps_last || data.rows % phase.batch_size == 0)) return data;
+    return InvalidArgument(
+        "'", input.key, "' takes exactly ", fixed, " rows, so ",
+        fits ? "the file must have a multiple of the batch's"
+             : "batch_size must be that",
+        "; or export the model with a batch dimension of None");
+  }
+
+  const char* DivisionOf(const JobPhase& phase, int64_t rows) {
+    if (rows < graph_.replication.replicas) return kDivideNothing;
+    for (const SignatureTensor& input : phase.signature.inputs) {
+      if (FixedRows(input) < 0 || FixedRows(input) == rows) continue;
+      graph_.warnings.push_back(absl::StrCat(
+          "'", input.key, "' takes exactly ", FixedRows(input),
+          " rows, so each replica runs a step of its own and their gradients "
+          "are averaged, which suits only a loss that is a mean over the rows; "
+          "export the model with a batch dimension of None"));
+      return kAverageSteps;
+    }
+    return kDivideRows;
+  }
+
+  // Has `callable` read batches of `rows` rows.
+  void AddBatch(const std::string& scope, const std::vector<InputData>& data,
+                int64_t rows, const JobPhase& phase,
+                CallableOptions& callable) {
+    const bool shuffle =
+        &phase == &graph_.train && (!job_.has_shuffle() || job_.shuffle());
+    const char* division = DivisionOf(phase, rows);
+    for (size_t i = 0; i < data.size(); ++i) {
+      const SignatureTensor& input = phase.signature.inputs[i];
+      const std::string name = absl::StrCat(scope, "_input_", i);
+      Shape shape = data[i].row_shape;
+      shape.insert(shape.begin(), rows);
+      const std::string batch =
+          Add(name, "_ReadBatch", {step_},
+              {{"dtype", AttrValue::Type(input.dtype)},
+               {"shape", AttrValue::Shape(PartialShape(shape))},
+               {"files", AttrValue::Strings(data[i].files)},
+               {"arrays", AttrValue::Strings(data[i].arrays)},
+               {"batch_size", AttrValue::Int(phase.batch_size)},
+               {"steps_an_epoch", AttrValue::Int(phase.steps_an_epoch())},
+               {"shuffle", AttrValue::Bool(shuffle)},
+               {"seed", AttrValue::Int(job_.seed())},
+               {"division", AttrValue::String(division)}});
+      callable.target.push_back(Add(name + "/supply", "_Supply",
+                                    {input.tensor, batch},
+                                    {{"T", AttrValue::Type(input.dtype)}}));
+    }
+  }
+
+  // Other outputs, such as a precision, may be NaN for good reason.
+  void AddLossChecks(CallableOptions& callable) {
+    const std::vector<SignatureTensor>& outputs =
+        graph_.train.signature.outputs;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!IsFloating(outputs[i].dtype) ||
+          (outputs.size() > 1 &&
+           !absl::StrContains(absl::AsciiStrToLower(outputs[i].key), "loss")))
+        continue;
+      callable.target.push_back(
+          Add(absl::StrCat("check_loss_", i), "_CheckLoss",
+              {outputs[i].tensor, step_},
+              {{"T", AttrValue::Type(outputs[i].dtype)}}));
+    }
+    callable.target.push_back(step_);
+  }
+
+  void AddStreams(const Graph& step) {
+    const DeviceSet& devices = graph_.local->devices();
+    const Replication& replication = graph_.replication;
+    std::set<int> used;
+    for (int device = 0;
+         replication.replicas > 1 &&
+         device < replication.replicas * replication.devices_each;
+         ++device)
+      used.insert(device);
+    for (const auto& node : step.nodes())
+      used.insert(devices.IndexOf(node->device).value_or(0));
+    for (const int device : used) {
+      const std::string scope = absl::StrCat("streams_", graph_.streams.size());
+      const std::string saved = Placeholder(scope + "/saved", DType::kString);
+      graph_.streams.push_back(
+          {Add(scope + "/get", "_GetRandomState", {}, {}, devices[device].name),
+           saved,
+           Add(scope + "/set", "_SetRandomState", {saved}, {},
+               devices[device].name)});
+    }
+  }
+
+  const pb::Job& job_;
+  JobGraph& graph_;
+  int export_version_ = 0;
+  std::string first_step_;
+  std::string end_step_;
+  std::string step_;
+};
+
+}  // namespace
+
+pb::CallableOptions ToProto(const CallableOptions& options) {
+  pb::CallableOptions proto;
+  proto.mutable_feed()->Add(options.feed.begin(), options.feed.end());
+  proto.mutable_fetch()->Add(options.fetch.begin(), options.fetch.end());
+  proto.mutable_target()->Add(options.target.begin(), options.target.end());
+  return proto;
+}
+
+absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
+                                         std::vector<std::string> devices) {
+  JobGraph graph = {.model = std::move(model)};
+  TROUPE_ASSIGN_OR_RETURN(graph.size, SizeOfJob(job, graph.model));
+  graph.replication = ReplicationOf(job, graph.size);
+  if (devices.empty()) {
+    TROUPE_ASSIGN_OR_RETURN(devices, DevicesOf(graph.size));
+  }
+  if (std::ssize(devices) < graph.size.workers)
+    return BlameField(
+        graph.replication.replicas > 1 ? "replicas" : "model",
+        InvalidArgument("the job needs ", graph.size.workers,
+                        " workers, but the cluster has ", devices.size(),
+                        "; start more, or use --cluster ",
+                        graph.size.local_cluster));
+  TROUPE_RETURN_IF_ERROR(BlameField("output", CheckOutputIsElsewhere(job)));
+  std::vector<DeviceInfo> infos;
+  infos.reserve(devices.size());
+  for (const std::string& device : devices) infos.push_back({device});
+  graph.local = std::make_unique<SessionGraph>(
+      BuiltinOps(), DeviceSet(std::move(infos)), /*allow_soft_placement=*/true);
+  TROUPE_RETURN_IF_ERROR(BlameField(
+      "model", graph.local->Extend(graph.model.meta_graph.graph_def())));
+  TROUPE_RETURN_IF_ERROR(Builder(job, graph).Run());
+  return graph;
+}
+
+}  // namespace troupe

@@ -1,0 +1,270 @@
+#include "partition/distribute/replicate/replicate.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "partition/distribute/replicate/average_steps.h"
+#include "partition/distribute/replicate/divide_batch.h"
+#include "partition/distribute/replicate/exchanges.h"
+#include "partition/distribute/replicate/share_builder.h"
+#include "partition/distribute/shard/effects.h"
+#include "partition/distribute/shard/follow_batch.h"
+#include "runtime/core/share.h"
+#include "runtime/graph/frames.h"
+#include "runtime/graph/plan_attrs.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+bool HasEffect(const Node& node) {
+  return ChangesResource(node) ||
+         (node.schema != nullptr && node.schema->is_stateful &&
+          node.output_types.empty());
+}
+
+bool TouchesFiles(const Node& node) {
+  return node.op == "RestoreV2" || node.op == "SaveV2" ||
+         node.op == "MergeV2Checkpoints" || node.op == "ReadFile" ||
+         node.op == "WriteFile";
+}
+
+bool IsOpenFeed(const Node& node) {
+  const PartialShape shape = node.attrs.Shape("_shape");
+  return node.role == NodeRole::kRecv && shape.rank() > 0 &&
+         shape.dims()[0] == PartialShape::kUnknownDim &&
+         node.output_types[0].dtype != DType::kVariant;
+}
+
+// The nodes whose rows are to be divided.
+std::vector<Node*> BatchOf(const Graph& graph) {
+  const bool has_gradients =
+      std::ranges::any_of(graph.nodes(), [](const auto& node) {
+        return IsGradientMark(*node) || AppliesGradient(*node);
+      });
+  std::vector<Node*> batch;
+  for (const auto& node : graph.nodes()) {
+    if (node->op == "_ReadBatch"
+            ? node->attrs.String("division") != kDivideNothing
+            : has_gradients && IsOpenFeed(*node))
+      batch.push_back(node.get());
+  }
+  return batch;
+}
+
+// Within a loop or a body replica 0 cannot draw for all. So each has a stream
+// with the same seeds, which no plan of fewer replicas advances.
+void DrawAlike(Node& node, const std::string& scope) {
+  if (IsStatefulRandom(node) && !node.attrs.Bool(kOwnDrawsAttr))
+    node.attrs.Set(kStreamAttr, AttrValue::String(absl::StrCat(
+                                    "all_replicas/", scope, node.name)));
+}
+
+// Makes the other replicas' copies of one replica's step, and connects them.
+class Replicator {
+ public:
+  Replicator(Graph& graph, const DeviceSet& devices,
+             const Replication& replication)
+      : graph_(graph),
+        devices_(devices),
+        replicas_(replication.replicas),
+        devices_each_(replication.devices_each),
+        size_(graph.size()),
+        build_(graph, "replicas"),
+        copies_(replicas_) {}
+
+  absl::Status Run() {
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<Exchange> exchanges,
+                            PlanExchanges(graph_));
+    TROUPE_RETURN_IF_ERROR(FindSharedNodes());
+    for (int replica = 0; replica < replicas_; ++replica)
+      TROUPE_RETURN_IF_ERROR(Copy(replica));
+    for (int replica = 0; replica < replicas_; ++replica)
+      TROUPE_RETURN_IF_ERROR(GiveShare(replica));
+    for (size_t i = 0; i < exchanges.size(); ++i)
+      TROUPE_RETURN_IF_ERROR(
+          Connect(graph_, exchanges[i], copies_, absl::StrCat("exchange_", i)));
+    std::vector<Node*> roots = copies_[0];
+    for (int replica = 1; replica < replicas_; ++replica)
+      std::ranges::copy_if(copies_[replica], std::back_inserter(roots),
+                           [](const Node* node) { return HasEffect(*node); });
+    graph_.Retain(ReachableFrom(graph_, roots));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status FindSharedNodes() {
+    TROUPE_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(graph_));
+    for (const auto& node : graph_.nodes()) {
+      const bool in_loop = frames.of_node[node->id] != Frames::kRoot;
+      if (in_loop) DrawAlike(*node, "");
+      const bool is_once_for_all =
+          TouchesFiles(*node) ||
+          (IsStatefulRandom(*node) && !node->attrs.Bool(kOwnDrawsAttr));
+      shared_.push_back(
+          node->role == NodeRole::kRecv || node->role == NodeRole::kSend ||
+          node->op == "_CountSteps" || (is_once_for_all && !in_loop));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::string> DeviceOfCopy(const Node& node,
+                                           int replica) const {
+    // A feed is cut where it arrives, so that only shares travel on.
+    if ((node.op == "_Share" || node.op == "_TakeRows") &&
+        !node.inputs.empty() && node.inputs[0].node->role == NodeRole::kRecv)
+      return node.device;
+    const int device = devices_.IndexOf(node.device).value_or(0);
+    if (device >= devices_each_)
+      return InvalidArgument(
+          node.Describe(), " is on ", node.device,
+          ", but the graph of a replica may use only the first ", devices_each_,
+          " of the session's devices");
+    return devices_[replica * devices_each_ + device].name;
+  }
+
+  absl::Status Copy(int replica) {
+    const std::string prefix = absl::StrCat("replica_", replica, "/");
+    std::vector<Node*>& copies = copies_[replica];
+    for (int id = 0; id < size_; ++id) {
+      Node* node = graph_.node(id);
+      Node*& copy = copies.emplace_back(node);
+      if (replica == 0 || shared_[id]) continue;
+      NodeSpec spec = {.name = graph_.UniqueName(prefix + node->name),
+                       .op = node->op,
+                       .attrs = node->attrs};
+      TROUPE_ASSIGN_OR_RETURN(spec.device, DeviceOfCopy(*node, replica));
+      if (node->role == NodeRole::kEnter)
+        spec.attrs.Set(
+            "frame_name",
+            AttrValue::String(prefix + spec.attrs.String("frame_name")));
+      TROUPE_ASSIGN_OR_RETURN(copy, graph_.AddUnconnectedNode(std::move(spec)));
+      copy->output_types = node->output_types;
+    }
+    for (int id = 0; replica > 0 && id < size_; ++id) {
+      if (shared_[id]) continue;
+      const Node& node = *graph_.node(id);
+      for (const Output& input : node.inputs)
+        copies[id]->inputs.push_back({copies[input.node->id], input.index});
+      for (const Node* source : node.control_inputs)
+        copies[id]->control_inputs.push_back(copies[source->id]);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status GiveShare(int replica) {
+    std::optional<Share> fixed;
+    for (Node* node : copies_[replica]) {
+      if (node->attrs.Bool(kOwnDrawsAttr) && replica > 0)
+        SeparateSeed(*node, replica);
+      if (node->op != "_ReadBatch" ||
+          node->attrs.String("division") == kDivideNothing)
+        continue;
+      Shape shape = node->attrs.Shape("shape").dims();
+      if (shape.empty() || shape[0] < replicas_)
+        return InvalidArgument(node->Describe(), " has too few rows for ",
+                               replicas_, " replicas");
+      fixed = Share::Of(shape[0], replica, replicas_);
+      shape[0] = fixed->end - fixed->first;
+      node->attrs.Set("shape", AttrValue::Shape(PartialShape(shape)));
+      node->attrs.Set("first_row", AttrValue::Int(fixed->first));
+    }
+    for (Node* node : copies_[replica]) {
+      if (node->op != "_Share") continue;
+      node->attrs.Set("replica", AttrValue::Int(replica));
+      node->attrs.Set("replicas", AttrValue::Int(replicas_));
+      if (fixed)
+        TROUPE_RETURN_IF_ERROR(graph_.Replace(
+            node, "Const", {}, ConstAttributes(fixed->ToTensor())));
+    }
+    return build_.status();
+  }
+
+  // Checkpoints rely on this salt.
+  void SeparateSeed(Node& node, int replica) {
+    const std::optional<int> input = SeedInput(node);
+    if (!input) return;
+    Output& seed = node.inputs[*input];
+    const auto salt = static_cast<int32_t>((replica * 0x9e3779b9U) >> 1);
+    const DType dtype = seed.type().dtype;
+    const Tensor mask = ElementSize(dtype) == sizeof(int32_t)
+                            ? Tensor::Scalar(salt)
+                            : Tensor::Scalar<int64_t>(salt);
+    seed = build_.Value(
+        {.name = "own_seed",
+         .op = "BitwiseXor",
+         .inputs = {seed, build_.Constant(mask.Reinterpreted(dtype, {}),
+                                          {seed.node}, node.device)},
+         .device = node.device});
+  }
+
+  Graph& graph_;
+  const DeviceSet& devices_;
+  const int replicas_;
+  const int devices_each_;
+  const int size_;  // Nodes below this id are replica 0's.
+  NodeBuilder build_;
+  std::vector<bool> shared_;  // By id: whether replica 0 runs it for all.
+  std::vector<std::vector<Node*>> copies_;  // By replica and id.
+};
+
+std::string NoteOfUndivided(const std::vector<const Node*>& nodes) {
+  return absl::StrCat(
+      nodes[0]->Describe(),
+      nodes.size() > 1 ? absl::StrCat(" and ", nodes.size() - 1, " more") : "",
+      " cannot work on a share of the batch, so each replica does that work "
+      "for all rows; the result is the same, but more replicas save less time");
+}
+
+}  // namespace
+
+absl::StatusOr<Replicated> Replicate(Graph& graph, NestedFunctions& functions,
+                                     const DeviceSet& devices,
+                                     const Replication& replication,
+                                     const KernelRegistry& kernels) {
+  const int64_t needed =
+      int64_t{replication.replicas} * replication.devices_each;
+  if (needed > devices.size())
+    return InvalidArgument(replication.replicas, " replicas need ", needed,
+                           " workers, but the cluster has ", devices.size());
+  const std::vector<Node*> batch = BatchOf(graph);
+  Replicated result = {.divides_batch = !batch.empty()};
+  if (batch.empty()) {
+    if (std::ranges::none_of(graph.nodes(), [](const auto& node) {
+          return ChangesResource(*node);
+        }))
+      return result;
+  } else if (batch[0]->attrs.String("division") == kAverageSteps) {
+    TROUPE_RETURN_IF_ERROR(AverageSteps(graph, functions, batch));
+  } else {
+    TROUPE_ASSIGN_OR_RETURN(const BatchDivision division,
+                            FollowBatch(graph, functions, batch, kernels));
+    if (!division.undivided.empty())
+      result.notes.push_back(NoteOfUndivided(division.undivided));
+    TROUPE_RETURN_IF_ERROR(
+        DivideBatch(graph, functions, batch, division.graph));
+  }
+  for (auto& [name, body] : functions.bodies()) {
+    for (const auto& node : body.graph.nodes()) DrawAlike(*node, name + "/");
+  }
+  TROUPE_RETURN_IF_ERROR(Replicator(graph, devices, replication).Run());
+  return result;
+}
+
+void SeedRandomOps(Graph& graph, std::optional<int64_t> seed,
+                   int64_t common_seed, bool own_streams) {
+  for (const auto& node : graph.nodes()) {
+    if (!IsStatefulRandom(*node)) continue;
+    const bool takes_seed =
+        (seed || node->attrs.Find(kStreamAttr) != nullptr) &&
+        node->attrs.Int("seed") == 0 && node->attrs.Int("seed2") == 0;
+    if (takes_seed) {
+      node->attrs.Set("seed", AttrValue::Int(seed.value_or(common_seed)));
+      node->attrs.Set("seed2", AttrValue::Int(1));  // Two zeros mean no seed.
+    }
+    if (takes_seed || own_streams)
+      node->attrs.Set("_seed_by_name", AttrValue::Bool(true));
+  }
+}
+
+}  // namespace troupe

@@ -1,0 +1,61 @@
+#include "partition/distribute/shard/batch_norm.h"
+
+#include <vector>
+
+#include "partition/distribute/shard/effects.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+// The Mean of which `variance` takes the mean squared difference, or null.
+const Node* MeanUnder(const Node& variance) {
+  if (variance.op != "Mean") return nullptr;
+  const Node& squares = *variance.inputs[0].node;
+  if (squares.op != "SquaredDifference") return nullptr;
+  const Node& stop = *squares.inputs[1].node;
+  if (stop.op != "StopGradient") return nullptr;
+  const Node& mean = *stop.inputs[0].node;
+  return mean.op == "Mean" && mean.inputs[0] == squares.inputs[0] ? &mean
+                                                                  : nullptr;
+}
+
+bool NormalizesAndIsKept(const Node& variance,
+                         const std::vector<std::vector<Consumer>>& consumers) {
+  constexpr size_t kMostNodes = 64;
+  bool normalizes = false;
+  bool is_kept = false;
+  std::vector<const Node*> open = {&variance};
+  absl::flat_hash_set<const Node*> seen;
+  for (size_t next = 0; next < open.size() && next < kMostNodes; ++next) {
+    for (const auto& [node, input] : consumers[open[next]->id]) {
+      if (input == Consumer::kControl || !seen.insert(node).second) continue;
+      if (node->op == "Rsqrt") {
+        normalizes = true;
+      } else if (WritesVariable(*node)) {
+        is_kept = true;
+      } else if ((node->schema != nullptr && node->schema->is_elementwise) ||
+                 node->op == "Squeeze" || node->op == "Reshape" ||
+                 node->op == "Identity" || node->role == NodeRole::kSwitch ||
+                 node->role == NodeRole::kMerge) {
+        open.push_back(node);
+      }
+    }
+  }
+  return normalizes && is_kept;
+}
+
+}  // namespace
+
+absl::flat_hash_set<const Node*> BatchNormStatistics(const Graph& graph) {
+  const std::vector<std::vector<Consumer>> consumers = ConsumersOf(graph);
+  absl::flat_hash_set<const Node*> means;
+  for (const auto& node : graph.nodes()) {
+    const Node* mean = MeanUnder(*node);
+    if (mean != nullptr && NormalizesAndIsKept(*node, consumers))
+      means.insert({mean, node.get()});
+  }
+  return means;
+}
+
+}  // namespace troupe

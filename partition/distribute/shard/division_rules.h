@@ -1,0 +1,113 @@
+// What the rule for dividing an op sees, and the tables of rules. An op that
+// has no rule, or whose rule declines, is computed whole by every replica, so a
+// missing rule costs time and never changes a result.
+#ifndef TROUPE_PARTITION_DISTRIBUTE_SHARD_DIVISION_RULES_H_
+#define TROUPE_PARTITION_DISTRIBUTE_SHARD_DIVISION_RULES_H_
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "partition/distribute/shard/probe.h"
+#include "partition/distribute/shard/sharding.h"
+
+namespace troupe {
+
+// One attempt to divide a node. It starts with all inputs and outputs whole,
+// and with the outputs' shapes inferred. A rule for rows is given a leader: an
+// input of known rank that is held by rows.
+class DivisionContext {
+ public:
+  DivisionContext(const Node& node,
+                  const std::vector<const ShardedTensor*>& inputs,
+                  const Probe& probe, Division whole, int leader = -1)
+      : node_(node),
+        inputs_(inputs),
+        probe_(probe),
+        division_(std::move(whole)),
+        leader_(leader) {}
+
+  const Node& node() const { return node_; }
+  const std::string& op() const { return node_.op; }
+  const Attributes& attrs() const { return node_.attrs; }
+  const Probe& probe() const { return probe_; }
+  int num_inputs() const { return static_cast<int>(inputs_.size()); }
+  int num_outputs() const { return static_cast<int>(division_.outputs.size()); }
+
+  const ShardedTensor& Input(int input) const { return *inputs_[input]; }
+  const PartialShape& ShapeOf(int input) const {
+    return Input(input).facts.shape;
+  }
+  int Rank(int input) const { return ShapeOf(input).rank(); }
+  const PartialShape& OutputShape() const {
+    return division_.outputs[0].facts.shape;
+  }
+  std::optional<Shape> Ints(int input) const;
+  // The axes that an input lists, counted from the start of `rank` axes.
+  std::optional<Shape> Axes(int input, int rank) const;
+  // The same, if it lists just one.
+  std::optional<int> Axis(int input, int rank) const;
+
+  int leader() const { return leader_; }
+  int axis() const { return Input(leader_).held.axis; }
+  int64_t groups() const {
+    return leader_ < 0 ? 1 : Input(leader_).held.groups;
+  }
+
+  void Take(int input, Sharding sharding) {
+    division_.inputs[input] = sharding;
+  }
+  // Takes it whole if it lacks that axis, or is broadcast along it.
+  void TakeRows(int input, int axis);
+  void Give(int output, Sharding sharding);
+  void GiveRows(int output, int axis);
+
+  Division& division() { return division_; }
+
+ private:
+  const Node& node_;
+  const std::vector<const ShardedTensor*>& inputs_;
+  const Probe& probe_;
+  Division division_;
+  const int leader_;
+};
+
+// Says whether it has divided the node.
+using DivisionRule = bool (*)(DivisionContext&);
+
+class DivisionRules {
+ public:
+  // `ops` is a literal of names with spaces between them.
+  void Add(absl::string_view ops, DivisionRule rule);
+  // False also if the op has no rule.
+  bool Apply(DivisionContext& context) const;
+
+ private:
+  absl::flat_hash_map<absl::string_view, DivisionRule> rules_;
+};
+
+struct DivisionRuleBook {
+  static const DivisionRuleBook& Get();
+
+  // Ops that pass on, store or measure a tensor in any sharding.
+  DivisionRules carriers;
+  // Ops that have an input held by rows.
+  DivisionRules rows;
+  // Ops that have none, but whose output grows with the batch.
+  DivisionRules sources;
+  // Ops that have a partial input, and are linear in it.
+  DivisionRules linear;
+};
+
+// The rule for rows of each op that the op table calls elementwise.
+bool DivideElementwise(DivisionContext& context);
+
+// One for each file.
+void AddArrayDivisions(DivisionRuleBook& rules);
+void AddCarrierDivisions(DivisionRuleBook& rules);
+void AddMathDivisions(DivisionRuleBook& rules);
+void AddNnDivisions(DivisionRuleBook& rules);
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_DISTRIBUTE_SHARD_DIVISION_RULES_H_

@@ -1,0 +1,55 @@
+// Shapes are worked out for a made-up batch whose number of rows is a large
+// prime, so that the axes which grow with the batch are known by their sizes.
+// Nothing that is found this way goes into a plan but the choice of axes.
+#ifndef TROUPE_PARTITION_DISTRIBUTE_SHARD_PROBE_H_
+#define TROUPE_PARTITION_DISTRIBUTE_SHARD_PROBE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "partition/optimize/fold.h"
+#include "runtime/graph/shapes/shape_inference.h"
+
+namespace troupe {
+
+struct Probe {
+  bool IsBatchSize(int64_t size) const { return size > 0 && size % rows == 0; }
+  // The first axis that grows with the batch.
+  std::optional<int> BatchAxis(const PartialShape& shape) const;
+
+  int64_t rows = 0;
+  // The feeds have other open dimensions, whose sizes are made up too.
+  bool has_made_up_sizes = false;
+};
+
+// The shapes in one graph for the probe's batch, and the elements of the small
+// integer tensors that steer its nodes.
+class ProbeShapes {
+ public:
+  // All must outlive this.
+  ProbeShapes(const Graph& graph, const Probe& probe, ConstantFolder& folder)
+      : probe_(probe), folder_(folder), shapes_(graph, {.trust_hints = true}) {}
+
+  // False if the node cannot take such a batch. If its inputs depend on the
+  // batch, it keeps only the elements that hold for a batch of any size.
+  bool Infer(Node& node, bool depends_on_batch);
+
+  const TensorFacts& FactsOf(Output output) const {
+    return shapes_.FactsOf(output);
+  }
+  void Assume(Output output, const TensorFacts& facts) {
+    shapes_.Assume(output, facts);
+  }
+
+ private:
+  void Evaluate(Node& node);
+  bool HoldsForAnyBatch(const Node& node) const;
+
+  const Probe& probe_;
+  ConstantFolder& folder_;
+  ShapeInference shapes_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_DISTRIBUTE_SHARD_PROBE_H_

@@ -1,0 +1,65 @@
+#ifndef TROUPE_PARTITION_PLACE_DEVICE_NAME_H_
+#define TROUPE_PARTITION_PLACE_DEVICE_NAME_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/core/status.h"
+
+namespace troupe {
+
+// A device as passes see it.
+struct DeviceInfo {
+  std::string name;          // In full.
+  uint64_t incarnation = 0;  // Differs for each process that ever had the name.
+};
+
+// "/job:worker/replica:0/task:1/device:CPU:0", any part of which may be open.
+struct DeviceName {
+  // Also takes the old forms "/cpu:0" and "/gpu:0", and "*" for an open part.
+  static absl::StatusOr<DeviceName> Parse(absl::string_view text);
+
+  std::string ToString() const;
+
+  // Whether some device could have both names.
+  bool IsCompatibleWith(const DeviceName& other) const;
+
+  // Fills the open parts from `other`.
+  void FillFrom(const DeviceName& other);
+
+  std::optional<std::string> job;
+  std::optional<int> replica;
+  std::optional<int> task;
+  std::optional<std::string> type;
+  std::optional<int> index;
+};
+
+// The devices of a session, the default one first.
+class DeviceSet {
+ public:
+  explicit DeviceSet(std::vector<DeviceInfo> devices);
+
+  int size() const { return static_cast<int>(devices_.size()); }
+  const DeviceInfo& operator[](int index) const { return devices_[index]; }
+  const DeviceName& parsed(int index) const { return parsed_[index]; }
+
+  // As DeviceName::Parse, but the job "localhost", which a graph gets from
+  // being built in one process, means the default device's job.
+  absl::StatusOr<DeviceName> ParseRequest(absl::string_view text) const;
+
+  // The first device that satisfies `request`.
+  std::optional<int> FirstMatch(const DeviceName& request) const;
+
+  // The device with this full name.
+  std::optional<int> IndexOf(absl::string_view name) const;
+
+ private:
+  std::vector<DeviceInfo> devices_;
+  std::vector<DeviceName> parsed_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_PARTITION_PLACE_DEVICE_NAME_H_

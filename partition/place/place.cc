@@ -1,0 +1,205 @@
+#include "partition/place/place.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/strip.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+constexpr int kUndecided = -1;
+
+bool UsesHandle(const Node& node) {
+  return std::any_of(node.input_types.begin(), node.input_types.end(),
+                     CarriesHandle);
+}
+
+// These do no work, so moving a tensor to reach them would be waste.
+bool FollowsItsInput(const Node& node) {
+  return !node.inputs.empty() &&
+         (node.role != NodeRole::kOrdinary || node.op == "Identity" ||
+          node.op == "Shape" || node.op == "Size" || node.op == "Rank" ||
+          node.op == "LoopCond" || node.op == "ToBool");
+}
+
+class Placer {
+ public:
+  Placer(Graph& graph, int first_id, const DeviceSet& devices, bool soft)
+      : graph_(graph),
+        first_id_(first_id),
+        devices_(devices),
+        soft_(soft),
+        parent_(graph.size()),
+        groups_(graph.size()) {
+    std::iota(parent_.begin(), parent_.end(), 0);
+  }
+
+  absl::Status Run() {
+    FormGroups();
+    for (const bool users : {false, true}) {
+      for (const auto& node : graph_.nodes()) {
+        if ((node->id >= first_id_ && UsesHandle(*node)) == users)
+          TROUPE_RETURN_IF_ERROR(AddRequest(*node, users));
+      }
+    }
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
+                            TopologicalOrder(graph_, first_id_));
+    for (int id = 0; id < first_id_; ++id) Decide(*graph_.node(id), kUndecided);
+    std::vector<Node*> producers;
+    for (Node* node : order) {
+      if (node->inputs.empty() && node->output_types.size() == 1 &&
+          GroupOf(*node).size == 1 && !CarriesHandle(node->output_types[0])) {
+        producers.push_back(node);
+      } else {
+        Decide(*node, FollowsItsInput(*node)
+                          ? GroupOf(*node->inputs[0].node).device
+                          : kUndecided);
+      }
+    }
+    // An input-free producer goes where its first consumer is.
+    const auto consumers = ConsumersOf(graph_);
+    for (Node* node : producers) {
+      Decide(*node, consumers[node->id].empty()
+                        ? kUndecided
+                        : GroupOf(*consumers[node->id][0].node).device);
+    }
+    for (Node* node : order)
+      node->device = devices_[GroupOf(*node).device].name;
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Group {
+    int size = 1;
+    int device = kUndecided;
+    const DeviceName* request = nullptr;  // Null: any device.
+    const Node* requester = nullptr;
+  };
+
+  int Root(int id) {
+    while (parent_[id] != id) id = parent_[id] = parent_[parent_[id]];
+    return id;
+  }
+
+  Group& GroupOf(const Node& node) { return groups_[Root(node.id)]; }
+
+  void Join(const Node& a, const Node& b) {
+    if (Root(a.id) == Root(b.id)) return;
+    GroupOf(b).size += GroupOf(a).size;
+    parent_[Root(a.id)] = Root(b.id);
+  }
+
+  void FormGroups() {
+    absl::flat_hash_map<absl::string_view, const Node*> first_in_class;
+    for (const auto& node : graph_.nodes()) {
+      for (absl::string_view name : node->attrs.Strings("_class")) {
+        if (!absl::ConsumePrefix(&name, "loc:@")) continue;
+        // A class is usually named after a node, but need not be.
+        const Node* named = graph_.Find(name);
+        const Node* leader =
+            first_in_class
+                .try_emplace(name, named != nullptr ? named : node.get())
+                .first->second;
+        if (node->id >= first_id_) Join(*node, *leader);
+      }
+      for (size_t i = 0; node->id >= first_id_ && i < node->input_types.size();
+           ++i) {
+        if (CarriesHandle(node->input_types[i]))
+          Join(*node, *node->inputs[i].node);
+      }
+    }
+  }
+
+  // Graphs have few distinct requests, so each is parsed and checked once.
+  absl::StatusOr<const DeviceName*> Satisfiable(const std::string& text) {
+    std::unique_ptr<DeviceName>& known = requests_[text];
+    if (known != nullptr) return known.get();
+    TROUPE_ASSIGN_OR_RETURN(DeviceName request, devices_.ParseRequest(text));
+    DeviceName relaxed = request;
+    relaxed.type.reset();
+    relaxed.index.reset();
+    if (!devices_.FirstMatch(relaxed)) {
+      return InvalidArgument(
+          "it asks for the device '", text, "', but the cluster has ",
+          DescribeDevices(),
+          "; choose a cluster with that job and task, such as local://",
+          request.job.value_or("worker"), "=",
+          int64_t{request.task.value_or(0)} + 1);
+    }
+    const bool exact = devices_.FirstMatch(request).has_value();
+    if (!exact && !soft_) {
+      return InvalidArgument("it asks for the device '", text,
+                             "', but the cluster has ", DescribeDevices(),
+                             "; allow soft placement to run it on a CPU");
+    }
+    known = std::make_unique<DeviceName>(exact ? request : relaxed);
+    return known.get();
+  }
+
+  std::string DescribeDevices() const {
+    if (devices_.size() == 1) return "only " + devices_[0].name;
+    return absl::StrCat(devices_.size(), " devices, from ", devices_[0].name,
+                        " to ", devices_[devices_.size() - 1].name);
+  }
+
+  absl::Status AddRequest(const Node& node, bool may_yield) {
+    Group& group = GroupOf(node);
+    if (node.device.empty()) return absl::OkStatus();
+    const absl::StatusOr<const DeviceName*> request = Satisfiable(node.device);
+    if (!request.ok()) {
+      if (may_yield && group.request != nullptr) return absl::OkStatus();
+      return Annotate(request.status(), "cannot place " + node.Describe());
+    }
+    if (group.request == nullptr || group.request == *request) {
+      group.request = *request;
+      group.requester = &node;
+      return absl::OkStatus();
+    }
+    DeviceName merged = *group.request;
+    merged.FillFrom(**request);
+    if (group.request->IsCompatibleWith(**request) &&
+        devices_.FirstMatch(merged)) {
+      TROUPE_ASSIGN_OR_RETURN(group.request, Satisfiable(merged.ToString()));
+      return absl::OkStatus();
+    }
+    if (may_yield || (soft_ && node.id >= first_id_)) return absl::OkStatus();
+    return InvalidArgument(node.Describe(), " asks for '", node.device,
+                           "', but must share a device with ",
+                           group.requester->Describe(), ", which asks for '",
+                           group.requester->device,
+                           "'; change one of them, or allow soft placement");
+  }
+
+  void Decide(const Node& node, int preferred) {
+    Group& group = GroupOf(node);
+    if (group.device != kUndecided) return;
+    if (group.request == nullptr) {
+      group.device = std::max(preferred, 0);
+    } else if (preferred != kUndecided &&
+               group.request->IsCompatibleWith(devices_.parsed(preferred))) {
+      group.device = preferred;
+    } else {
+      group.device = devices_.FirstMatch(*group.request).value_or(0);
+    }
+  }
+
+  Graph& graph_;
+  const int first_id_;
+  const DeviceSet& devices_;
+  const bool soft_;
+  std::vector<int> parent_;    // A union-find forest over node ids.
+  std::vector<Group> groups_;  // Valid at its roots.
+  absl::flat_hash_map<std::string, std::unique_ptr<DeviceName>> requests_;
+};
+
+}  // namespace
+
+absl::Status PlaceNodes(Graph& graph, int first_id, const DeviceSet& devices,
+                        bool allow_soft_placement) {
+  return Placer(graph, first_id, devices, allow_soft_placement).Run();
+}
+
+}  // namespace troupe

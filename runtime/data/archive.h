@@ -1,0 +1,40 @@
+// Gzip and zip. Files are uint8 vectors, and the caller names them in errors.
+#ifndef TROUPE_RUNTIME_DATA_ARCHIVE_H_
+#define TROUPE_RUNTIME_DATA_ARCHIVE_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/core/tensor.h"
+#include "runtime/io/file_system.h"
+
+namespace troupe {
+
+bool IsGzip(absl::string_view file);
+bool IsZip(absl::string_view file);
+
+// Whatever would unpack to more than the machine's memory is
+// RESOURCE_EXHAUSTED.
+absl::StatusOr<Tensor> Gunzip(absl::string_view file);
+absl::StatusOr<std::vector<std::string>> ListZip(absl::string_view file);
+absl::StatusOr<Tensor> Unzip(absl::string_view file, const std::string& member);
+
+// At most the first `bytes` of what Gunzip and Unzip give. GunzipStart checks
+// them if that is all there is; UnzipStart never does.
+absl::StatusOr<Tensor> GunzipStart(absl::string_view file, int64_t bytes);
+absl::StatusOr<Tensor> UnzipStart(absl::string_view file,
+                                  const std::string& member, int64_t bytes);
+
+// A member's name, and its bytes in pieces.
+using ZipMember = std::pair<std::string, std::vector<absl::string_view>>;
+
+// Stores the members without compression, in an OutputFile.
+absl::Status WriteZip(const std::string& path,
+                      const std::vector<ZipMember>& members,
+                      const FileSystem& disk = FileSystem::Local());
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_DATA_ARCHIVE_H_

@@ -1,0 +1,374 @@
+#include "runtime/graph/codec/import.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/graph/tensor_name.h"
+#include "runtime/graph/traversal.h"
+
+namespace troupe {
+namespace {
+
+// Up to this graph version, a placeholder's empty shape meant "unknown".
+constexpr int kLastVersionWithoutScalarPlaceholders = 21;
+
+using NameSet = absl::flat_hash_set<std::string>;
+
+// "a/b/c" also takes "a/b" and "a".
+void TakeNameAndScopes(absl::string_view name, NameSet& taken) {
+  while (taken.emplace(name).second) name = name.substr(0, name.rfind('/'));
+}
+
+NameSet TakenNames(const Graph& graph) {
+  NameSet taken;
+  for (const auto& node : graph.nodes()) TakeNameAndScopes(node->name, taken);
+  return taken;
+}
+
+// `name` if it is not taken; or else a numbered form that is not reserved
+// either.
+std::string Unused(const std::string& name, const NameSet& taken,
+                   const NameSet& reserved = {}) {
+  std::string candidate = name;
+  for (int number = 1; taken.contains(candidate) ||
+                       (number > 1 && reserved.contains(candidate));
+       ++number)
+    candidate = absl::StrCat(name, "_", number);
+  return candidate;
+}
+
+// Tensors may also lie in a list, or in the attributes of a named function.
+int64_t RepeatedBytesIn(const pb::AttrValue& value) {
+  int64_t bytes = value.has_tensor() ? RepeatedBytes(value.tensor()) : 0;
+  const auto add_function = [&](const pb::NameAttrList& function) {
+    for (const auto& [name, inner] : function.attr())
+      bytes += RepeatedBytesIn(inner);
+  };
+  for (const pb::TensorProto& tensor : value.list().tensor())
+    bytes += RepeatedBytes(tensor);
+  for (const pb::NameAttrList& function : value.list().func())
+    add_function(function);
+  add_function(value.func());
+  return bytes;
+}
+
+// Before any is decoded, since each may be within the limit.
+absl::Status CheckConstantSizes(const pb::GraphDef& def) {
+  int64_t bytes = 0;
+  const auto too_large = [](const std::string& culprit) {
+    return ResourceExhausted(culprit,
+                             " takes the graph's constants over the limit of 2 "
+                             "GiB; use Fill or a variable");
+  };
+  const auto add = [&](const auto& nodes) {
+    for (const pb::NodeDef& node : nodes) {
+      for (const auto& [name, value] : node.attr())
+        bytes += RepeatedBytesIn(value);
+      if (bytes > kMaxRepeatedBytes)
+        return too_large(
+            absl::StrCat("node '", node.name(), "' (", node.op(), ")"));
+    }
+    return absl::OkStatus();
+  };
+  for (const pb::FunctionDef& function : def.library().function()) {
+    for (const auto& attr : function.signature().attr())
+      bytes += RepeatedBytesIn(attr.default_value());
+    if (bytes > kMaxRepeatedBytes)
+      return too_large("function '" + function.signature().name() + "'");
+    TROUPE_RETURN_IF_ERROR(add(function.node_def()));
+  }
+  return add(def.node());
+}
+
+// A control edge has the index TensorName::kControl.
+absl::StatusOr<Output> EdgeFrom(Node* node, int index) {
+  if (index == TensorName::kControl) return Output{node, index};
+  return OutputOf(node, index);
+}
+
+class Importer {
+ public:
+  enum class Reach { kWholeGraph, kOwnNodes };  // What an input may name.
+
+  Importer(const pb::GraphDef& def, const ImportOptions& options, Reach reach,
+           Graph& graph)
+      : def_(def),
+        options_(options),
+        reach_(reach),
+        graph_(graph),
+        first_id_(graph.size()) {}
+
+  absl::Status AddAll() {
+    TROUPE_RETURN_IF_ERROR(CheckConstantSizes(def_));
+    TROUPE_RETURN_IF_ERROR(ResolveOptions());
+    if (renames()) TROUPE_RETURN_IF_ERROR(ChooseNames());
+    for (const pb::FunctionDef& function : def_.library().function())
+      TROUPE_RETURN_IF_ERROR(graph_.functions().Add(function));
+    for (const pb::NodeDef& node : def_.node())
+      TROUPE_RETURN_IF_ERROR(AddNode(node));
+    for (int i = 0; i < def_.node_size(); ++i)
+      TROUPE_RETURN_IF_ERROR(
+          Connect(def_.node(i), *graph_.node(first_id_ + i)));
+    return TopologicalOrder(graph_, first_id_).status();
+  }
+
+  absl::StatusOr<ImportResults> Results() {
+    ImportResults results;
+    for (const std::string& tensor : options_.return_tensors) {
+      const absl::StatusOr<Output> output = Resolve(tensor);
+      if (!output.ok())
+        return Annotate(output.status(),
+                        absl::StrCat("cannot return '", tensor, "'"));
+      results.return_tensors.push_back(
+          TensorName{output->node->name, output->index}.ToString());
+    }
+    for (const std::string& name : options_.return_nodes) {
+      const Node* node = Find(name);
+      if (node == nullptr)
+        return InvalidArgument("cannot return '", name,
+                               "': the GraphDef has no such node");
+      results.return_nodes.push_back(node->name);
+    }
+    for (const auto& [key, replacement] : options_.input_map) {
+      const TensorName name = TensorName::Parse(key);
+      const Node* node = Find(name.node);
+      const bool exists =
+          node != nullptr && (node->schema == nullptr ||
+                              name.index < std::ssize(node->output_types));
+      if (!exists && !mappings_[name.ToString()].used)
+        results.missing_unused_inputs.push_back(key);
+    }
+    return results;
+  }
+
+ private:
+  struct Mapping {
+    Output replacement;
+    bool used = false;
+  };
+
+  bool renames() const {
+    return !options_.prefix.empty() || options_.uniquify_names;
+  }
+
+  absl::Status ResolveOptions() {
+    for (const auto& [key, value] : options_.input_map) {
+      const TensorName from = TensorName::Parse(key);
+      const TensorName to = TensorName::Parse(value);
+      Node* node = graph_.Find(to.node);
+      if (node == nullptr)
+        return InvalidArgument("cannot map '", key, "' to '", value,
+                               "', which is not in the graph");
+      if ((from.index == TensorName::kControl) !=
+          (to.index == TensorName::kControl))
+        return InvalidArgument("cannot map '", key, "' to '", value,
+                               "': only one of them is a control edge");
+      TROUPE_ASSIGN_OR_RETURN(mappings_[from.ToString()].replacement,
+                              EdgeFrom(node, to.index));
+    }
+    for (const std::string& name : options_.control_dependencies) {
+      if (dependencies_.emplace_back(graph_.Find(name)) == nullptr)
+        return InvalidArgument("the control dependency '", name,
+                               "' is not in the graph");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseNames() {
+    const NameSet taken = TakenNames(graph_);
+    if (!options_.prefix.empty()) {
+      const std::string scope(absl::StripSuffix(options_.prefix, "/"));
+      TROUPE_RETURN_IF_ERROR(Annotate(CheckNodeName(scope), "bad prefix"));
+      prefix_ = (options_.uniquify_prefix ? Unused(scope, taken) : scope) + "/";
+    }
+    if (options_.uniquify_names) {
+      NameSet reserved;
+      for (const pb::NodeDef& node : def_.node())
+        TakeNameAndScopes(prefix_ + node.name(), reserved);
+      for (const pb::NodeDef& node : def_.node())
+        new_names_[node.name()] =
+            Unused(prefix_ + node.name(), taken, reserved);
+    }
+    for (const auto& node : graph_.nodes()) {
+      if (node->role == NodeRole::kEnter)
+        taken_frames_.insert(node->attrs.String("frame_name"));
+    }
+    return absl::OkStatus();
+  }
+
+  std::string NewName(absl::string_view name) const {
+    const auto found = new_names_.find(name);
+    return found != new_names_.end() ? found->second
+                                     : absl::StrCat(prefix_, name);
+  }
+
+  // Keeps the node's colocation group and its loop apart from those of an
+  // earlier import.
+  void RenameInAttributes(Node& node) {
+    if (std::vector<std::string> groups = node.attrs.Strings("_class");
+        !groups.empty()) {
+      for (std::string& group : groups) {
+        if (absl::string_view name = group; absl::ConsumePrefix(&name, "loc:@"))
+          group = "loc:@" + NewName(name);
+      }
+      node.attrs.Set("_class", AttrValue::Strings(std::move(groups)));
+    }
+    if (node.role == NodeRole::kEnter) {
+      const auto [frame, is_new] =
+          new_frames_.try_emplace(node.attrs.String("frame_name"));
+      if (is_new) {
+        frame->second = Unused(prefix_ + frame->first, taken_frames_);
+        taken_frames_.insert(frame->second);
+      }
+      node.attrs.Set("frame_name", AttrValue::String(frame->second));
+    }
+  }
+
+  absl::Status AddNode(const pb::NodeDef& def) {
+    TROUPE_ASSIGN_OR_RETURN(NodeSpec spec, DecodeNode(def));
+    if (def_.versions().producer() <= kLastVersionWithoutScalarPlaceholders &&
+        spec.op == "Placeholder" && spec.attrs.Shape("shape").rank() == 0) {
+      spec.attrs.Erase("shape");
+    }
+    if (renames() && !spec.name.empty()) spec.name = NewName(spec.name);
+    if (spec.device.empty()) spec.device = options_.default_device;
+    if (reach_ == Reach::kOwnNodes && graph_.Find(spec.name) != nullptr &&
+        Find(def.name()) == nullptr) {
+      return InvalidArgument(
+          "the graph already has a node named '", spec.name,
+          "'; import under another prefix, or with unique names");
+    }
+    TROUPE_ASSIGN_OR_RETURN(Node * node,
+                            graph_.AddUnconnectedNode(std::move(spec)));
+    if (renames()) RenameInAttributes(*node);
+    return absl::OkStatus();
+  }
+
+  // The node that the GraphDef means by `name`, or null.
+  Node* Find(absl::string_view name) const {
+    if (options_.uniquify_names && !new_names_.contains(name)) return nullptr;
+    Node* node = renames() ? graph_.Find(NewName(name)) : graph_.Find(name);
+    return node != nullptr &&
+                   (node->id >= first_id_ || reach_ == Reach::kWholeGraph)
+               ? node
+               : nullptr;
+  }
+
+  absl::StatusOr<Output> Resolve(const std::string& input) {
+    const TensorName name = TensorName::Parse(input);
+    if (!mappings_.empty()) {
+      if (const auto found = mappings_.find(name.ToString());
+          found != mappings_.end()) {
+        found->second.used = true;
+        return found->second.replacement;
+      }
+    }
+    Node* source = Find(name.node);
+    if (source == nullptr)
+      return InvalidArgument("there is no such node as '", name.node, "'");
+    return EdgeFrom(source, name.index);
+  }
+
+  absl::Status Connect(const pb::NodeDef& def, Node& node) {
+    bool follows_import = false;
+    for (const std::string& input : def.input()) {
+      const absl::StatusOr<Output> edge = Resolve(input);
+      if (!edge.ok())
+        return Annotate(
+            edge.status(),
+            absl::StrCat(node.Describe(), " has the input '", input, "'"));
+      if (edge->index != TensorName::kControl) {
+        node.inputs.push_back(*edge);
+      } else if (edge->node->id < first_id_) {
+        node.AddControlInput(edge->node);  // Mappings may make two edges one.
+      } else {
+        node.control_inputs.push_back(edge->node);
+      }
+      follows_import |=
+          edge->node->id >= first_id_ && !IsBackEdge(*edge->node, node);
+    }
+    // The other nodes inherit the dependencies from these.
+    if (!follows_import) {
+      for (Node* dependency : dependencies_) node.AddControlInput(dependency);
+    }
+    return CheckInputs(node);
+  }
+
+  const pb::GraphDef& def_;
+  const ImportOptions& options_;
+  const Reach reach_;
+  Graph& graph_;
+  const int first_id_;
+  absl::flat_hash_map<std::string, Mapping> mappings_;  // By the one spelling.
+  std::vector<Node*> dependencies_;
+  std::string prefix_;  // With its slash.
+  absl::flat_hash_map<std::string, std::string> new_names_;
+  absl::flat_hash_map<std::string, std::string> new_frames_;
+  NameSet taken_frames_;
+};
+
+}  // namespace
+
+absl::Status ExtendGraph(const pb::GraphDef& def, Graph& graph) {
+  return GrowOrRollBack(graph, [&] {
+    return Importer(def, {}, Importer::Reach::kWholeGraph, graph).AddAll();
+  });
+}
+
+absl::StatusOr<ImportResults> ImportGraphDef(const pb::GraphDef& def,
+                                             const ImportOptions& options,
+                                             Graph& graph) {
+  ImportResults results;
+  TROUPE_RETURN_IF_ERROR(GrowOrRollBack(graph, [&]() -> absl::Status {
+    Importer importer(def, options, Importer::Reach::kOwnNodes, graph);
+    TROUPE_RETURN_IF_ERROR(importer.AddAll());
+    TROUPE_ASSIGN_OR_RETURN(results, importer.Results());
+    return absl::OkStatus();
+  }));
+  return results;
+}
+
+absl::Status GrowOrRollBack(Graph& graph,
+                            absl::FunctionRef<absl::Status()> grow) {
+  const int first_id = graph.size();
+  FunctionLibrary functions = graph.functions();
+  absl::Status status = grow();
+  if (!status.ok()) {
+    RemoveNewNodes(graph, first_id);
+    graph.functions() = std::move(functions);
+  }
+  return status;
+}
+
+void RemoveNewNodes(Graph& graph, int first_id) {
+  std::vector<bool> keep(first_id, true);
+  keep.resize(graph.size(), false);
+  graph.Retain(keep);
+}
+
+std::string UnusedScope(const Graph& graph, const std::string& name) {
+  return Unused(name, TakenNames(graph));
+}
+
+absl::Status CheckNodeName(absl::string_view name) {
+  const auto may_start = [](char letter) {
+    return absl::ascii_isalnum(letter) || letter == '.';
+  };
+  const auto may_follow = [&](char letter) {
+    return may_start(letter) || absl::StrContains("_/->", letter);
+  };
+  if (!name.empty() && may_start(name[0]) &&
+      std::all_of(name.begin(), name.end(), may_follow))
+    return absl::OkStatus();
+  return InvalidArgument("'", name,
+                         "' cannot name a node: start with a letter, a digit "
+                         "or '.', and go on with those, '_', '-' and '/'");
+}
+
+}  // namespace troupe

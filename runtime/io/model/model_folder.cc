@@ -1,0 +1,79 @@
+#include "runtime/io/model/model_folder.h"
+
+#include <filesystem>
+
+#include "runtime/core/status.h"
+#include "runtime/device/file_access.h"
+#include "runtime/io/output_file.h"
+
+namespace troupe {
+
+namespace fs = std::filesystem;
+
+bool IsNamedAsSavedModel(const std::string& path) {
+  const fs::path name = fs::path(path).filename();
+  return name == kBinaryGraph || name == kTextGraph;
+}
+
+absl::StatusOr<std::string> GraphFileIn(const std::string& folder,
+                                        const FileSystem& disk) {
+  for (const fs::path& place :
+       {fs::path(folder), fs::path(folder) / kSwappedModel}) {
+    for (const char* name : {kBinaryGraph, kTextGraph}) {
+      TROUPE_ASSIGN_OR_RETURN(const bool exists, disk.Exists(place / name));
+      if (exists) return (place / name).string();
+    }
+  }
+  return "";
+}
+
+std::string VariablesPrefixIn(const std::string& folder) {
+  return fs::path(folder) / "variables/variables";
+}
+
+absl::StatusOr<std::vector<std::string>> FilesOfSavedModel(
+    const std::string& folder, const FileSystem& disk) {
+  std::vector<std::string> files;
+  for (const char* name : {"variables", "assets", "assets.extra",
+                           kKerasMetadata, kTextGraph, kBinaryGraph}) {
+    const fs::path path = fs::path(folder) / name;
+    TROUPE_ASSIGN_OR_RETURN(FileKind kind, disk.KindOf(path));
+    if (kind == FileKind::kFile) files.emplace_back(name);
+    if (kind != FileKind::kFolder) continue;
+    TROUPE_ASSIGN_OR_RETURN(const auto entries, disk.ListTree(path));
+    for (const std::string& entry : entries) {
+      TROUPE_ASSIGN_OR_RETURN(kind, disk.KindOf(path / entry));
+      if (kind == FileKind::kFile) files.push_back(fs::path(name) / entry);
+      if (kind == FileKind::kFolder)
+        return Unimplemented(
+            (path / entry).string(),
+            " is a link to a folder; copy the model with 'cp -rL'");
+    }
+  }
+  return files;
+}
+
+absl::Status CompleteSavedModel(const std::string& to, const std::string& from,
+                                const std::string& graph,
+                                const FileSystem& disk) {
+  std::vector<std::string> files;
+  if (!from.empty()) {
+    TROUPE_ASSIGN_OR_RETURN(files, FilesOfSavedModel(from, disk));
+    if (files.empty() || !IsNamedAsSavedModel(files.back()))
+      return NotFound("the model ", from,
+                      " has gone since it was loaded; put it back");
+  }
+  std::erase_if(files, [&](const std::string& file) {
+    return file.starts_with("variables/") ||
+           (!graph.empty() && !file.starts_with("assets"));
+  });
+  for (const std::string& file : files) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(fs::path(from) / file));
+    TROUPE_RETURN_IF_ERROR(
+        WriteFile(fs::path(to) / file, {{bytes.raw(), bytes.bytes()}}, disk));
+  }
+  return graph.empty() ? absl::OkStatus()
+                       : WriteFile(fs::path(to) / kBinaryGraph, {graph}, disk);
+}
+
+}  // namespace troupe

@@ -1,0 +1,40 @@
+// The description of one convolution, shared by the code that computes them.
+#ifndef TROUPE_RUNTIME_KERNELS_CONVOLUTION_CONVOLUTION_H_
+#define TROUPE_RUNTIME_KERNELS_CONVOLUTION_CONVOLUTION_H_
+
+#include "runtime/kernels/convolution/window.h"
+#include "runtime/kernels/product/matrix_product.h"
+
+namespace troupe {
+
+// A convolution relates an input, a filter and an output. Each pass computes
+// one of the three, or its gradient, from the other two.
+enum class ConvolutionPass : uint8_t {
+  kForward,
+  kInputGradient,
+  kFilterGradient
+};
+
+// The filter is [taps..., GroupInputs(), output_channels], and each group has a
+// run of the input channels and a run of the output channels.
+struct Convolution {
+  int64_t GroupInputs() const { return windows.channels / groups; }
+  int64_t GroupOutputs() const { return output_channels / groups; }
+  bool operator==(const Convolution&) const = default;
+
+  ConvolutionPass pass = ConvolutionPass::kForward;
+  Windows windows;
+  int64_t groups = 1;
+  int64_t output_channels = 0;
+};
+
+// Channels are last, and none is empty. The pass writes to one of them.
+struct ConvolutionTensors {
+  Tensor& input;
+  Tensor& filter;
+  Tensor& output;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_CONVOLUTION_CONVOLUTION_H_

@@ -1,0 +1,36 @@
+// The activations that a matrix product or a convolution can apply itself.
+#ifndef TROUPE_RUNTIME_KERNELS_PRODUCT_ACTIVATION_H_
+#define TROUPE_RUNTIME_KERNELS_PRODUCT_ACTIVATION_H_
+
+#include <cstdint>
+#include <limits>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace troupe {
+
+enum class Activation : uint8_t {
+  kNone,
+  kRelu,
+  kRelu6,
+  kSigmoid,
+  kTanh,
+  kSwish
+};
+
+// From "none", "Relu", "Relu6", "Sigmoid", "Tanh" or "Swish" (x * sigmoid(x)).
+absl::StatusOr<Activation> ParseActivation(absl::string_view name);
+
+// If this is not zero, the activation only clamps to between zero and it.
+constexpr float CeilingOf(Activation activation) {
+  if (activation == Activation::kRelu)
+    return std::numeric_limits<float>::infinity();
+  return activation == Activation::kRelu6 ? 6 : 0;
+}
+
+void Activate(Activation activation, float* values, int64_t count);
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_PRODUCT_ACTIVATION_H_

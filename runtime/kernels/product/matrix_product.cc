@@ -1,0 +1,283 @@
+#include "runtime/kernels/product/matrix_product.h"
+
+#include <oneapi/dnnl/dnnl.h>
+
+#include <algorithm>
+#include <complex>
+#include <type_traits>
+
+#include "runtime/kernels/common/broadcast.h"
+#include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/product/openmp_threads.h"
+#include "runtime/kernels/product/skipping_product.h"
+#include "runtime/kernels/product/tiled_product.h"
+
+namespace troupe {
+namespace {
+
+// Unsigned types stand for the signed ones, so that overflow wraps.
+template <typename T>
+struct Arithmetic : std::type_identity<T> {};
+template <std::signed_integral T>
+struct Arithmetic<T> : std::make_unsigned<T> {};
+
+using ProductTypes = TypeList<float, double, int32_t, int64_t,
+                              std::complex<float>, std::complex<double>>;
+
+template <typename T>
+double CyclesOf(const Product<T>& product) {
+  constexpr double kTermsPerCycle = std::is_same_v<T, float> ? 16 : 2;
+  // With few rows, fetching the right operand is what takes the time.
+  return static_cast<double>(std::max<int64_t>(product.rows, 2)) *
+         static_cast<double>(product.columns) *
+         static_cast<double>(product.depth) / kTermsPerCycle;
+}
+
+// Sets a row of the result to its addend and bias.
+template <typename T>
+T* StartRow(const Product<T>& product, int64_t row) {
+  T* out = product.out + row * product.out_stride;
+  if (product.addend == nullptr) {
+    std::fill_n(out, product.columns, T{});
+  } else if (product.addend != product.out) {
+    std::copy_n(product.addend + row * product.out_stride, product.columns,
+                out);
+  }
+  if (product.bias != nullptr) {
+    for (int64_t j = 0; j < product.columns; ++j) out[j] += product.bias[j];
+  }
+  return out;
+}
+
+template <typename T>
+void MultiplyOnThisThread(const Product<T>& product) {
+  const MatrixView<T> b = product.b;
+  for (int64_t row = 0; row < product.rows; ++row) {
+    T* out = StartRow(product, row);
+    for (int64_t k = 0; k < product.depth; ++k) {
+      const T left =
+          product.a
+              .data[row * product.a.row_stride + k * product.a.column_stride];
+      const T* right = b.data + k * b.row_stride;
+      if (std::is_floating_point_v<T> && b.column_stride == 1) {
+        for (int64_t j = 0; j < product.columns; ++j) out[j] += left * right[j];
+      } else {
+        for (int64_t j = 0; j < product.columns; ++j)
+          out[j] += left * right[j * b.column_stride];
+      }
+    }
+  }
+}
+
+// oneDNN's set-up pays early if it has wider registers than the tiles use, and
+// otherwise once the operands outgrow the caches.
+bool SuitsOneDnn(const Product<float>& product) {
+  const int64_t least = std::min(product.columns, product.depth);
+  if (product.rows < 16 || least < 32 || CyclesOf(product) < 10'000)
+    return false;
+  return OneDnnHasWiderRegisters() || (product.rows >= 256 && least >= 512);
+}
+
+// False if oneDNN could not get its memory.
+bool MultiplyWithOneDnn(const Product<float>& product) {
+  const bool accumulate = product.addend != nullptr || product.bias != nullptr;
+  for (int64_t row = 0; accumulate && row < product.rows; ++row)
+    StartRow(product, row);
+  const auto order = [](MatrixView<float> m) {
+    return m.column_stride == 1 ? 'N' : 'T';
+  };
+  const auto stride = [](MatrixView<float> m) {
+    return std::max(m.row_stride, m.column_stride);
+  };
+  const OpenMpThreads threads(1);
+  return dnnl_sgemm(order(product.a), order(product.b), product.rows,
+                    product.columns, product.depth, 1, product.a.data,
+                    stride(product.a), product.b.data, stride(product.b),
+                    accumulate ? 1 : 0, product.out,
+                    product.out_stride) == dnnl_success;
+}
+
+void MultiplyDensely(const Product<float>& product) {
+  if (product.depth == 0) {
+    for (int64_t row = 0; row < product.rows; ++row) StartRow(product, row);
+  } else if (product.packed_b != nullptr || !SuitsOneDnn(product)) {
+    return MultiplyTiled(product);
+  } else if (!MultiplyWithOneDnn(product)) {
+    Product<float> rest = product;
+    if (rest.addend != nullptr || rest.bias != nullptr) rest.addend = rest.out;
+    rest.bias = nullptr;
+    return MultiplyTiled(rest);
+  }
+  for (int64_t row = 0; row < product.rows; ++row) {
+    Activate(product.activation, product.out + row * product.out_stride,
+             product.columns);
+  }
+}
+
+void MultiplyOnThisThread(const Product<float>& product) {
+  const int64_t columns = ColumnsWorthSkippingZeros(product);
+  if (columns == 0 || OneDnnHasWiderRegisters())
+    return MultiplyDensely(product);
+  Product<float> skipping = product;
+  skipping.columns = columns;
+  MultiplySkippingZeros(skipping);
+  if (skipping.columns < product.columns)
+    MultiplyDensely(product.From(0, skipping.columns));
+}
+
+template <typename T>
+void MultiplyInParts(const Device& device, const Product<T>& product,
+                     double cycles) {
+  // Each thread reads the whole of one operand: let that be the smaller.
+  const bool by_rows = product.rows > product.columns;
+  const int64_t size = by_rows ? product.rows : product.columns;
+  const int64_t unit = by_rows ? kTileHeight : kPanelWidth;
+  const int64_t units = (size + unit - 1) / unit;
+  device.ParallelFor(units, static_cast<int64_t>(cycles) / units + 1,
+                     [&](int64_t begin, int64_t end) {
+                       Product<T> part =
+                           product.From(by_rows ? begin * unit : 0,
+                                        by_rows ? 0 : begin * unit);
+                       (by_rows ? part.rows : part.columns) =
+                           std::min(size, end * unit) - begin * unit;
+                       MultiplyOnThisThread(part);
+                     });
+}
+
+template <typename T>
+MatrixView<T> ViewOf(const Tensor& stack, bool transpose) {
+  const MatrixView<T> stored{stack.data<T>(), stack.shape().back(), 1};
+  return transpose ? stored.Transposed() : stored;
+}
+
+absl::Span<const int64_t> BatchShape(const Tensor& stack) {
+  return {stack.shape().data(), stack.shape().size() - 2};
+}
+
+// Which matrix of `stack` goes into matrix number `index` of `out`.
+int64_t SourceMatrix(const Tensor& stack, const Tensor& out, int64_t index) {
+  int64_t source = 0;
+  int64_t stride = 1;
+  for (int back = 3; back <= stack.rank(); ++back) {
+    const int64_t size = stack.dim(stack.rank() - back);
+    const int64_t out_size = out.dim(out.rank() - back);
+    if (size != 1) source += index % out_size * stride;
+    index /= out_size;
+    stride *= size;
+  }
+  return source;
+}
+
+template <typename T>
+void MultiplyPairs(const Device& device, const MatrixStacks& stacks,
+                   const Tensor& out, const Product<T>& first) {
+  const int64_t out_size = first.rows * first.columns;
+  const int64_t pairs = out.size() / out_size;
+  const bool same_batches = BatchShape(stacks.a) == BatchShape(stacks.b);
+  const auto pair = [&](int64_t i) {
+    Product<T> product = first;
+    product.a.data += (same_batches ? i : SourceMatrix(stacks.a, out, i)) *
+                      first.rows * first.depth;
+    product.b.data += (same_batches ? i : SourceMatrix(stacks.b, out, i)) *
+                      first.depth * first.columns;
+    product.out += i * out_size;
+    if (product.addend != nullptr) product.addend += i * out_size;
+    return product;
+  };
+  if (pairs < device.threads()) {
+    for (int64_t i = 0; i < pairs; ++i) Multiply(device, pair(i));
+    return;
+  }
+  device.ParallelFor(pairs, static_cast<int64_t>(CyclesOf(first)) + 100,
+                     [&](int64_t begin, int64_t end) {
+                       for (int64_t i = begin; i < end; ++i)
+                         MultiplyOnThisThread(pair(i));
+                     });
+}
+
+}  // namespace
+
+bool OneDnnHasWiderRegisters() {
+  return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core) ==
+         dnnl_cpu_isa_avx512_core;
+}
+
+template <typename T>
+void Multiply(const Device& device, const Product<T>& product) {
+  if (product.rows == 0 || product.columns == 0) return;
+  const double cycles = CyclesOf(product);
+  if (device.ThreadsFor(cycles) == 1) return MultiplyOnThisThread(product);
+  MultiplyInParts(device, product, cycles);
+}
+template void Multiply(const Device&, const Product<float>&);
+template void Multiply(const Device&, const Product<double>&);
+
+absl::Status PackedOperand::AttachTo(const KernelContext& context,
+                                     Product<float>& product) {
+  if (product.columns == 1 || SuitsOneDnn(product)) return absl::OkStatus();
+  const int64_t panels = PanelCount(product.columns);
+  if (!panels_.has_value() || panels_.dim(0) != panels ||
+      panels_.dim(1) != product.depth) {
+    TROUPE_ASSIGN_OR_RETURN(
+        panels_,
+        context.Allocate(DType::kFloat, {panels, product.depth, kPanelWidth}));
+    PackPanels(product.b, product.depth, product.columns,
+               panels_.data<float>());
+  }
+  product.packed_b = panels_.data<float>();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Shape> MatrixStacks::ProductShape() const {
+  if (a.rank() < 2 || b.rank() < 2 ||
+      a.dim(a.rank() - (transpose_a ? 2 : 1)) !=
+          b.dim(b.rank() - (transpose_b ? 1 : 2))) {
+    return InvalidArgument("cannot multiply matrices of shapes ", a.shape(),
+                           transpose_a ? " (transposed)" : "", " and ",
+                           b.shape(), transpose_b ? " (transposed)" : "");
+  }
+  Shape shape;
+  if (a.rank() > 2 || b.rank() > 2) {
+    TROUPE_ASSIGN_OR_RETURN(shape,
+                            BroadcastShapes(BatchShape(a), BatchShape(b)));
+  }
+  shape.push_back(a.dim(a.rank() - (transpose_a ? 1 : 2)));
+  shape.push_back(b.dim(b.rank() - (transpose_b ? 2 : 1)));
+  return shape;
+}
+
+absl::Status MatrixStacks::MultiplyInto(const KernelContext& context,
+                                        Tensor& out, const Epilogue& epilogue,
+                                        PackedOperand* packed) const {
+  return Dispatch(ProductTypes(), out.dtype(), [&]<typename Element>() {
+    using T = typename Arithmetic<Element>::type;
+    if (out.size() == 0) return absl::OkStatus();
+    const int64_t columns = out.shape().back();
+    Product<T> product{.rows = out.dim(out.rank() - 2),
+                       .columns = columns,
+                       .depth = a.dim(a.rank() - (transpose_a ? 2 : 1)),
+                       .a = ViewOf<T>(a, transpose_a),
+                       .b = ViewOf<T>(b, transpose_b),
+                       .out = out.data<T>(),
+                       .out_stride = columns};
+    const bool shares_b = b.size() == product.depth * columns;
+    // Then the left matrices, one under another, are a single operand.
+    if (out.rank() > 2 && shares_b && !transpose_a)
+      product.rows = out.size() / columns;
+    if constexpr (std::is_same_v<T, float>) {
+      product.addend = epilogue.addend;
+      product.bias = epilogue.bias;
+      product.activation = epilogue.activation;
+      if (packed != nullptr && shares_b)
+        TROUPE_RETURN_IF_ERROR(packed->AttachTo(context, product));
+    }
+    if (product.rows * columns == out.size()) {
+      Multiply(context.device(), product);
+    } else {
+      MultiplyPairs(context.device(), *this, out, product);
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace troupe

@@ -1,0 +1,53 @@
+// Matrix products for every kernel that needs one.
+#ifndef TROUPE_RUNTIME_KERNELS_PRODUCT_MATRIX_PRODUCT_H_
+#define TROUPE_RUNTIME_KERNELS_PRODUCT_MATRIX_PRODUCT_H_
+
+#include "runtime/device/kernel.h"
+#include "runtime/kernels/product/product.h"
+
+namespace troupe {
+
+// True on a CPU with AVX-512, which oneDNN uses and our own loops do not.
+bool OneDnnHasWiderRegisters();
+
+// Any size may be zero. T is float or double.
+template <typename T>
+void Multiply(const Device& device, const Product<T>& product);
+
+// A right operand that is the same on every step, packed on first use.
+class PackedOperand {
+ public:
+  // Sets product.packed_b, where that helps.
+  absl::Status AttachTo(const KernelContext& context, Product<float>& product);
+
+ private:
+  Tensor panels_;
+};
+
+// The float stages that follow a product; see Product.
+struct Epilogue {
+  const float* addend = nullptr;
+  const float* bias = nullptr;
+  Activation activation = Activation::kNone;
+};
+
+// Two stacks of matrices, in the last two axes, to be multiplied pair by pair.
+// The leading axes broadcast.
+struct MatrixStacks {
+  // The shape of the result, or what is wrong with the operands.
+  absl::StatusOr<Shape> ProductShape() const;
+
+  // `out` has ProductShape(). `packed`, if not null, stands for `b`.
+  absl::Status MultiplyInto(const KernelContext& context, Tensor& out,
+                            const Epilogue& epilogue = {},
+                            PackedOperand* packed = nullptr) const;
+
+  const Tensor& a;
+  const Tensor& b;
+  bool transpose_a = false;
+  bool transpose_b = false;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_PRODUCT_MATRIX_PRODUCT_H_

@@ -1,0 +1,57 @@
+// The description of one matrix product, shared by the code that computes them.
+#ifndef TROUPE_RUNTIME_KERNELS_PRODUCT_PRODUCT_H_
+#define TROUPE_RUNTIME_KERNELS_PRODUCT_PRODUCT_H_
+
+#include <cstdint>
+
+#include "runtime/kernels/product/activation.h"
+
+namespace troupe {
+
+// Element (i, j) is data[i * row_stride + j * column_stride]. One of the
+// strides is 1.
+template <typename T>
+struct MatrixView {
+  MatrixView Transposed() const { return {data, column_stride, row_stride}; }
+
+  const T* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+};
+
+// out = activation(a * b + addend + bias)
+template <typename T>
+struct Product {
+  // The part that starts at a row and a column of the result.
+  Product From(int64_t row, int64_t column) const {
+    Product part = *this;
+    const int64_t offset = row * out_stride + column;
+    part.rows -= row;
+    part.columns -= column;
+    part.a.data += row * a.row_stride;
+    part.b.data += column * b.column_stride;
+    part.out += offset;
+    if (addend != nullptr) part.addend += offset;
+    if (bias != nullptr) part.bias += column;
+    if (packed_b != nullptr) part.packed_b += column * depth;
+    return part;
+  }
+
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  MatrixView<T> a;  // rows x depth
+  MatrixView<T> b;  // depth x columns
+  T* out = nullptr;
+  int64_t out_stride = 0;     // From row to row.
+  const T* addend = nullptr;  // Optional. Laid out as `out`, which it may be.
+  const T* bias = nullptr;    // Optional. One for each column.
+
+  // For float only.
+  Activation activation = Activation::kNone;
+  const float* packed_b = nullptr;  // Optional: `b` after PackPanels.
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_KERNELS_PRODUCT_PRODUCT_H_

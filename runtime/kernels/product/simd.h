@@ -1,0 +1,106 @@
+// Eight floats at a time, in the compiler's portable vector types.
+#ifndef TROUPE_RUNTIME_KERNELS_PRODUCT_SIMD_H_
+#define TROUPE_RUNTIME_KERNELS_PRODUCT_SIMD_H_
+
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+
+namespace troupe::simd {
+
+inline constexpr int kLanes = 8;
+using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Ints = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
+
+inline Floats Splat(float x) { return Floats{x, x, x, x, x, x, x, x}; }
+
+inline Floats Load(const float* from) {
+  Floats x;
+  std::memcpy(&x, from, sizeof(x));
+  return x;
+}
+inline void Store(Floats x, float* to) { std::memcpy(to, &x, sizeof(x)); }
+
+// For runs so short that a call to memcpy would cost more than the copy.
+template <typename T>
+inline void CopyShort(const T* from, int64_t count, T* to) {
+  const auto copy = [&](int64_t first, int64_t size) {
+    std::memcpy(to + first, from + first, size * sizeof(T));
+  };
+  if (count >= kLanes) {
+    for (int64_t i = 0; i < count - kLanes; i += kLanes) copy(i, kLanes);
+    copy(count - kLanes, kLanes);
+  } else if (count >= 4) {
+    copy(0, 4);
+    copy(count - 4, 4);
+  } else if (count > 0) {
+    copy(0, 1);
+    copy(count / 2, 1);
+    copy(count - 1, 1);
+  }
+}
+
+inline float Sum(Floats x) {
+  return ((x[0] + x[4]) + (x[1] + x[5])) + ((x[2] + x[6]) + (x[3] + x[7]));
+}
+
+// NaN stays NaN.
+inline Floats Clamp(Floats x, float low, float high) {
+  x = Splat(low) > x ? Splat(low) : x;
+  return Splat(high) < x ? Splat(high) : x;
+}
+
+// Within two units in the last place for x <= 0, which is all that it accepts.
+// Results below the smallest normal number are zero.
+inline Floats ExpOfNonPositive(Floats x) {
+  constexpr float kUnderflow = -87.3F;
+  // Adding this rounds to an integer and leaves it in the low bits.
+  constexpr float kRounder = 12582912.0F + 127;
+  const Floats shifted = x * 1.44269504F + kRounder;
+  const Floats exponent = shifted - kRounder;
+  const Floats r = x - exponent * 0.693359375F + exponent * 2.12194440e-4F;
+  Floats series = Splat(1.0F / 5040);
+#pragma GCC unroll 8
+  for (float term :
+       {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = series * r + term;
+  }
+  const Ints scale = (__builtin_bit_cast(Ints, shifted) & 0xff) << 23;
+  return x < kUnderflow ? Floats{} : series * __builtin_bit_cast(Floats, scale);
+}
+
+inline Floats Sigmoid(Floats x) {
+  const Floats decay = ExpOfNonPositive(x < 0 ? x : -x);
+  return (x < 0 ? decay : Splat(1)) / (1 + decay);
+}
+
+inline Floats Tanh(Floats x) {
+  const Floats magnitude = x < 0 ? -x : x;
+  const Floats decay = ExpOfNonPositive(-2 * magnitude);
+  const Floats far = (1 - decay) / (1 + decay);
+  // Near zero that subtraction cancels, and the series is exact enough.
+  const Floats s = x * x;
+  const Floats near =
+      x + x * s *
+              (-1.0F / 3 +
+               s * (2.0F / 15 + s * (-17.0F / 315 + s * (62.0F / 2835))));
+  return magnitude < 0.25F ? near : x < 0 ? -far : far;
+}
+
+// to[i] = function(from[i]). The arrays may be the same.
+template <typename Function>
+void Map(const float* from, float* to, int64_t count,
+         const Function& function) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    Store(function(Load(from + i)), to + i);
+  if (i == count) return;
+  Floats tail{};
+  for (int lane = 0; i + lane < count; ++lane) tail[lane] = from[i + lane];
+  tail = function(tail);
+  for (int lane = 0; i + lane < count; ++lane) to[i + lane] = tail[lane];
+}
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_RUNTIME_KERNELS_PRODUCT_SIMD_H_

@@ -1,0 +1,254 @@
+// The state of random ops, and the ops that read or move it.
+#include "runtime/kernels/random/random_source.h"
+
+#include <cstring>
+#include <map>
+#include <optional>
+#include <random>
+
+#include "runtime/graph/plan_attrs.h"
+#include "runtime/io/crc32c.h"
+#include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/state/state_kernels.h"
+#include "runtime/kernels/state/variable.h"
+
+namespace troupe {
+
+// A stateful random node's place in its stream, shared by all its callables.
+class RandomStream final : public Resource {
+ public:
+  using Resource::Resource;
+
+  // Only the first seeds count, and a place that was set before them wins.
+  void Seed(Philox start) {
+    const std::lock_guard hold(lock_);
+    if (!start_) start_ = start;
+    if (!place_) place_ = start_;
+  }
+
+  // The stream must have been seeded.
+  Philox Reserve(uint64_t blocks) {
+    const std::lock_guard hold(lock_);
+    return std::exchange(*place_, place_->Skipped(blocks));
+  }
+
+  std::optional<Philox> place() {
+    const std::lock_guard hold(lock_);
+    return place_;
+  }
+
+  void MoveTo(Philox place) {
+    const std::lock_guard hold(lock_);
+    place_ = place;
+  }
+
+  void Clear() override {
+    const std::lock_guard hold(lock_);
+    place_ = start_;
+  }
+
+ private:
+  SpinLock lock_;  // Guards the members below.
+  std::optional<Philox> start_;
+  std::optional<Philox> place_;
+};
+
+namespace {
+
+enum Algorithm { kPhilox = 1, kThreefry = 2, kAutomatic = 3 };
+
+// A session's streams on one device, by the names of their nodes.
+class RandomStreams final : public Resource {
+ public:
+  using Resource::Resource;
+
+  static std::shared_ptr<RandomStreams> Of(KernelSetup& setup) {
+    // TensorFlow's containers cannot start with an underscore.
+    auto streams = setup.environment.resources->FindOrCreate<RandomStreams>(
+        "_random", "streams");
+    setup.Fail(streams.status());
+    return streams.value_or(nullptr);
+  }
+
+  std::shared_ptr<RandomStream> Find(const std::string& node) {
+    const std::lock_guard hold(mutex_);
+    std::shared_ptr<RandomStream>& stream = streams_[node];
+    if (stream == nullptr) stream = std::make_shared<RandomStream>(node);
+    return stream;
+  }
+
+  // For each stream that has been seeded: its key, its counter and its name.
+  std::vector<std::string> Save(const std::string& only) {
+    const std::lock_guard hold(mutex_);
+    std::vector<std::string> saved;
+    for (const auto& [node, stream] : streams_) {
+      if (!only.empty() && node != only) continue;
+      if (const std::optional<Philox> place = stream->place())
+        saved.push_back(absl::StrCat(BytesOfValue(place->key),
+                                     BytesOfValue(place->counter), node));
+    }
+    return saved;
+  }
+
+  absl::Status Restore(absl::Span<const std::string> saved,
+                       const std::string& only) {
+    only.empty() ? Clear() : Find(only)->Clear();
+    for (const std::string& entry : saved) {
+      uint64_t words[3];
+      if (entry.size() < sizeof(words))
+        return InvalidArgument("a random stream's state is cut short");
+      std::memcpy(words, entry.data(), sizeof(words));
+      Find(entry.substr(sizeof(words)))
+          ->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
+    }
+    return absl::OkStatus();
+  }
+
+  void Clear() override {
+    const std::lock_guard hold(mutex_);
+    for (const auto& [node, stream] : streams_) stream->Clear();
+  }
+
+ private:
+  std::mutex mutex_;  // Guards `streams_`.
+  std::map<std::string, std::shared_ptr<RandomStream>> streams_;
+};
+
+Philox StartFromAttributes(const Attributes& attrs, const std::string& node) {
+  uint64_t seeds[] = {static_cast<uint64_t>(attrs.Int("seed")),
+                      static_cast<uint64_t>(attrs.Int("seed2"))};
+  if (seeds[0] == 0 && seeds[1] == 0) {
+    std::random_device entropy;
+    for (uint64_t& seed : seeds) seed = uint64_t{entropy()} << 32 | entropy();
+  }
+  if (attrs.Bool("_seed_by_name"))
+    seeds[1] ^= uint64_t{Crc32c().Add(node).Masked()} << 32;
+  return Philox::FromParts(seeds[0], 0, seeds[1]);
+}
+
+absl::StatusOr<Philox> StartFromSeed(const Tensor& seed) {
+  TROUPE_RETURN_IF_ERROR(ExpectShape(seed, {2}, "seed"));
+  TROUPE_ASSIGN_OR_RETURN(const Shape seeds, ReadInts(seed, "seed"));
+  return Philox::FromScrambledSeeds(seeds[0], seeds[1]);
+}
+
+absl::Status ExpectPhilox(const Tensor& tensor) {
+  TROUPE_ASSIGN_OR_RETURN(const int64_t algorithm,
+                          ReadInt(tensor, "the algorithm"));
+  if (algorithm == kPhilox || algorithm == kAutomatic) return absl::OkStatus();
+  if (algorithm == kThreefry)
+    return Unimplemented("the ThreeFry algorithm is not supported; use Philox");
+  return InvalidArgument("there is no random algorithm numbered ", algorithm);
+}
+
+absl::Status ExpectVectorOfAtLeast(const Tensor& tensor, int size,
+                                   absl::string_view what) {
+  if (tensor.rank() == 1 && tensor.size() >= size) return absl::OkStatus();
+  return InvalidArgument(what, " must be a vector of ", size,
+                         " or more numbers, but has shape ", tensor.shape());
+}
+
+absl::Status SetWordsOutput(KernelContext& context, int index,
+                            absl::Span<const uint64_t> words) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                          context.AllocateOutput(index, {std::ssize(words)}));
+  std::copy(words.begin(), words.end(), output->data<uint64_t>());
+  return absl::OkStatus();
+}
+
+absl::Status GetKeyCounter(KernelContext& context) {
+  TROUPE_ASSIGN_OR_RETURN(const Philox start, StartFromSeed(context.input(0)));
+  TROUPE_RETURN_IF_ERROR(SetWordsOutput(context, 0, {start.key}));
+  TROUPE_RETURN_IF_ERROR(
+      SetWordsOutput(context, 1, {start.counter_low(), start.counter_high()}));
+  return context.num_outputs() > 2
+             ? context.SetScalarOutput<int32_t>(2, kPhilox)
+             : absl::OkStatus();
+}
+
+absl::Status GetAlgorithm(KernelContext& context) {
+  return context.SetScalarOutput<int32_t>(0, kPhilox);
+}
+
+// Advances a tf.random.Generator, whose variable holds the counter and then the
+// key. The output, if there is one, is the state before.
+absl::Status SkipGenerator(KernelContext& context) {
+  TROUPE_RETURN_IF_ERROR(ExpectPhilox(context.input(1)));
+  TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(2), 0, "delta"));
+  TROUPE_ASSIGN_OR_RETURN(Variable * variable,
+                          Follow<Variable>(context.input(0)));
+  const std::lock_guard hold(*variable);
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor * state,
+      variable->Writable(DType::kInt64, context.device().allocator()));
+  TROUPE_RETURN_IF_ERROR(
+      ExpectVectorOfAtLeast(*state, 3, "a generator's state"));
+  uint64_t* words = state->data<uint64_t>();
+  if (context.num_outputs() > 0)
+    TROUPE_RETURN_IF_ERROR(SetWordsOutput(context, 0, {words, 3}));
+  const Philox next = Philox::FromParts(words[2], words[0], words[1])
+                          .Skipped(context.input(2).scalar<uint64_t>() *
+                                   Philox::kBlocksPerSample);
+  words[0] = next.counter_low();
+  words[1] = next.counter_high();
+  return absl::OkStatus();
+}
+
+// Gets or sets all of a device's streams, or only that of the node `stream`.
+// One that is set without an entry goes back to its node's seeds.
+class RandomState final : public Kernel {
+ public:
+  explicit RandomState(KernelSetup& setup)
+      : streams_(RandomStreams::Of(setup)),
+        only_(setup.attrs.String("stream")) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    if (context.num_inputs() > 0)
+      return streams_->Restore(context.input(0).flat<std::string>(), only_);
+    context.SetOutput(0, Tensor::Vector(streams_->Save(only_)));
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::shared_ptr<RandomStreams> streams_;
+  const std::string only_;
+};
+
+}  // namespace
+
+RandomSource::RandomSource(KernelSetup& setup, Kind kind, int first_input)
+    : kind_(kind), first_input_(first_input) {
+  if (kind != Kind::kStateful) return;
+  const std::shared_ptr<RandomStreams> streams = RandomStreams::Of(setup);
+  if (streams == nullptr) return;
+  const std::string name = setup.attrs.Find(kStreamAttr) != nullptr
+                               ? setup.attrs.String(kStreamAttr)
+                               : setup.name;
+  stream_ = streams->Find(name);
+  stream_->Seed(StartFromAttributes(setup.attrs, name));
+}
+
+absl::StatusOr<Philox> RandomSource::Reserve(const KernelContext& context,
+                                             uint64_t blocks) const {
+  if (kind_ == Kind::kStateful) return stream_->Reserve(blocks);
+  if (kind_ == Kind::kSeed) return StartFromSeed(context.input(first_input_));
+  const Tensor& key = context.input(first_input_);
+  const Tensor& counter = context.input(first_input_ + 1);
+  TROUPE_RETURN_IF_ERROR(ExpectPhilox(context.input(first_input_ + 2)));
+  TROUPE_RETURN_IF_ERROR(ExpectShape(key, {1}, "key"));
+  TROUPE_RETURN_IF_ERROR(ExpectVectorOfAtLeast(counter, 2, "counter"));
+  return Philox::FromParts(key.scalar<uint64_t>(), counter.data<uint64_t>()[0],
+                           counter.data<uint64_t>()[1]);
+}
+
+void AddRandomStateKernels(KernelRegistry& kernels) {
+  kernels.Add("StatelessRandomGetKeyCounter", GetKeyCounter);
+  kernels.Add("StatelessRandomGetKeyCounterAlg", GetKeyCounter);
+  kernels.Add("StatelessRandomGetAlg", GetAlgorithm);
+  kernels.Add("RngSkip", SkipGenerator);
+  kernels.Add("RngReadAndSkip", SkipGenerator);
+  kernels.Add("_GetRandomState", KernelOf<RandomState>());
+  kernels.Add("_SetRandomState", KernelOf<RandomState>());
+}
+
+}  // namespace troupe

@@ -1,0 +1,98 @@
+// What moves between the master, workers and clients, and the interface that
+// moves it. Messages may overtake each other; none is lost unless its host is.
+#ifndef TROUPE_RUNTIME_MESSAGING_TRANSPORT_H_
+#define TROUPE_RUNTIME_MESSAGING_TRANSPORT_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "runtime/device/allocator.h"
+
+namespace troupe {
+
+// A host is one process's part in a cluster, for one lifetime. Its id is drawn
+// at random, so it also serves as the incarnation: nothing meant for a worker
+// can reach that worker's successor.
+using HostId = uint64_t;
+
+// An actor's address: its host's id, with an index in the low 16 bits.
+using Endpoint = uint64_t;
+
+constexpr HostId HostOf(Endpoint endpoint) {
+  return endpoint & ~uint64_t{0xffff};
+}
+
+// A tensor on one edge of a plan. One without a value is dead.
+struct Parcel {
+  uint32_t edge = 0;
+  // Mixes the iteration numbers of the enclosing loops.
+  uint64_t iteration = 0;
+  Tensor tensor;
+};
+
+struct Message {
+  enum class Kind : uint8_t {
+    kStart,    // Client to worker, with the worker's feeds.
+    kTensors,  // Between any two parties to a step.
+    kDone,     // Worker to client, with its fetches and its status.
+    kAbort,    // To a worker, with the reason.
+    kRequest,  // The control plane: a serialized request in `body`,
+    kReply,    // and the answer, matched by `step`.
+  };
+  // On kStart: kDone has timings in `body`.
+  static constexpr uint8_t kTrace = 1;
+  // On kStart: send each when it is ready.
+  static constexpr uint8_t kStreamFetches = 2;
+
+  Kind kind = Kind::kTensors;
+  uint8_t flags = 0;
+  Endpoint source = 0;
+  Endpoint destination = 0;
+  uint64_t plan = 0;
+  uint64_t handle = 0;     // Which holder of the plan runs this step.
+  uint64_t step = 0;       // Counts that handle's steps from 0, without gaps.
+  int64_t timeout_ns = 0;  // On kStart; 0 means none.
+  absl::Status status;
+  absl::InlinedVector<Parcel, 1> parcels;
+  Tensor body;  // Bytes.
+};
+
+// Where an endpoint's messages arrive. Calls come on any thread, and must
+// neither block nor compute.
+class MessageSink {
+ public:
+  virtual ~MessageSink() = default;
+  virtual void Deliver(Message message) = 0;
+  // Nothing more will come from `host` or reach it.
+  virtual void HostLost(HostId host, const absl::Status& reason) = 0;
+  // The memory for tensors that arrive from other processes.
+  virtual Allocator& allocator() = 0;
+};
+
+enum class TransportKind : uint8_t { kInProcess, kActors, kMpi };
+
+// Carries messages to the hosts that it has added to a Router.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+  virtual TransportKind kind() const = 0;
+  // Never waits for the receiver. Thread-safe.
+  virtual void Send(Message message) = 0;
+};
+
+// The sizes at which the transports between processes change their ways.
+struct TransferLimits {
+  // A larger tensor follows its message in chunks, straight from and into
+  // tensor memory, once the receiver has made room for it.
+  int64_t inline_bytes = int64_t{32} << 10;
+  int64_t actor_chunk_bytes = int64_t{256} << 10;
+  int actor_credits = 8;  // Chunks on their way to one host at a time.
+  int64_t mpi_chunk_bytes = int64_t{256} << 20;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_RUNTIME_MESSAGING_TRANSPORT_H_
