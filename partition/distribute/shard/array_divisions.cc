@@ -39,7 +39,7 @@ bool DivideReshape(DivisionContext& context) {
     if (dims[axis] % groups != 0 ||
         !context.probe().IsBatchSize(dims[axis] / groups))
       continue;
-    if (groups > 1 && context.probe().has_made_up_sizes) return false;
+    if (groups > 1 && !context.probe().IsFixedSize(groups)) return false;
     context.TakeRows(0, context.axis());
     context.Take(1, Sharding::Sizes(axis));
     context.Give(0, Sharding::Rows(axis, groups));

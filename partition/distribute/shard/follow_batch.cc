@@ -86,6 +86,29 @@ bool KeepListsWhole(const Graph& graph, const GraphDivision& division,
   return settings.kept_whole.size() > before;
 }
 
+// Whether the work on shares uses a tensor that a node has made by turning an
+// axis of the whole batch into one of another size.
+bool CutsBatch(const Graph& graph, const GraphDivision& division,
+               const Probe& probe) {
+  const auto batch_axes = [&](const ShardedTensor& tensor) {
+    return std::ranges::count_if(tensor.facts.shape.dims(), [&](int64_t size) {
+      return probe.IsBatchSize(size);
+    });
+  };
+  const std::vector<bool> leads_to_rows = LeadsToRows(graph, division);
+  for (const auto& node : graph.nodes()) {
+    const Division& own = division.nodes[node->id];
+    for (size_t i = 0; leads_to_rows[node->id] && i < own.inputs.size(); ++i) {
+      for (const ShardedTensor& output : own.outputs) {
+        if (own.inputs[i].is_whole() && output.facts.shape.rank() > 0 &&
+            batch_axes(output) < batch_axes(division.Of(node->inputs[i])))
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
 // A share's own statistics give the right gradient only if they, and their
 // gradients, meet nothing of the batch but that share's rows.
 bool OwnStatisticsStayApart(const Graph& graph, const GraphDivision& division) {
@@ -152,6 +175,11 @@ absl::StatusOr<BatchDivision> FollowBatch(const Graph& graph,
     TROUPE_ASSIGN_OR_RETURN(GraphDivision division,
                             GraphFollower(graph, settings).Run());
     if (KeepListsWhole(graph, division, settings)) continue;
+    if (Probe& probe = settings.probe;
+        !probe.has_made_up_sizes && CutsBatch(graph, division, probe)) {
+      probe.has_made_up_sizes = true;
+      continue;
+    }
     if (!settings.own_statistics || OwnStatisticsStayApart(graph, division)) {
       std::vector<const Node*> undivided = UndividedNodes(graph, division);
       return BatchDivision{std::move(division), std::move(undivided)};

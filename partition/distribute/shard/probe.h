@@ -14,11 +14,16 @@ namespace troupe {
 
 struct Probe {
   bool IsBatchSize(int64_t size) const { return size > 0 && size % rows == 0; }
+  // Whether a product of sizes is sure to be the same for every real batch.
+  bool IsFixedSize(int64_t size) const {
+    return !has_made_up_sizes && size < rows / 2;
+  }
   // The first axis that grows with the batch.
   std::optional<int> BatchAxis(const PartialShape& shape) const;
 
   int64_t rows = 0;
-  // The feeds have other open dimensions, whose sizes are made up too.
+  // Other sizes may be made up too: the feeds have further open dimensions, or
+  // the step cuts the batch, as x[:20] does, which a small batch does not fill.
   bool has_made_up_sizes = false;
 };
 
