@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import traceback
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,9 +28,12 @@ def differences(name: str, got: Any, want: Any, tolerance: float) -> Iterator[st
 
 
 def check(case: Any, build: Path, folder: Path) -> Iterator[str]:
-    """Keras goes first, so that a case which it cannot run itself raises its error."""
-    case.export(folder)
-    expected = case.run_in_keras()
+    try:
+        case.export(folder)
+        expected = case.run_in_keras()
+    except Exception:
+        yield traceback.format_exc()
+        return
     with (folder / "job.textproto").open("a") as job:
         job.write(f"replicas: {case.replicas}\n")
     command = [build / "bin" / "troupe", "train", folder / "job.textproto", "--json", "--threads", "1"]

@@ -5,10 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras import ops
-
-Layer: Any = keras.layers.Layer
-Metric: Any = keras.metrics.Metric
-BatchNormalization: Any = keras.layers.BatchNormalization
+from keras.layers import BatchNormalization, Layer
+from keras.metrics import Metric
 
 
 class BalancePenalty(Layer):

@@ -43,7 +43,9 @@ class Drawing:
         if self.maybe("regularizer", 0.2):
             options["kernel_regularizer"] = keras.regularizers.L1L2(0.01, 0.02)
         if self.maybe("activity", 0.15):
-            options["activity_regularizer"] = keras.regularizers.L2(0.01)
+            # Keras cannot add a penalty in float16 to a loss in float32.
+            penalty = keras.regularizers.L2(0.01)
+            options["activity_regularizer"] = lambda x: penalty(keras.ops.cast(x, "float32"))
         if self.maybe("constraint", 0.15):
             options["kernel_constraint"] = keras.constraints.MaxNorm(0.9)
         return layers.Dense(units, self.random.choice(["tanh", "gelu", "swish"]), **options)

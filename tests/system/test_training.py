@@ -1,6 +1,7 @@
 """Jobs give the answers of one replica on any number, and say what is wrong with bad ones."""
 
 import gzip
+import json
 import re
 
 import numpy as np
@@ -56,6 +57,42 @@ def test_sparse_gradients_match_numpy(troupe, tmp_path, marked):
     indices, y = np.arange(100) * 7 % 11, regression_data()[1]
     job = write_job(tmp_path, IN_ORDER + " replicas: 3", model=embedding_model(11, marked), data=(indices, y))
     assert_descends(troupe.json("train", job), np.eye(11)[indices], y)
+
+
+@pytest.mark.parametrize("update", ["apply", "marked"])
+def test_replicas_that_each_get_a_graphs_fixed_rows_are_averaged_with_a_warning(troupe, tmp_path, update):
+    model, (x, y) = linear_model(update=update).replace("size: -1", "size: 8"), regression_data(rows=96)
+    job = write_job(tmp_path, IN_ORDER + " replicas: 2", model=model, data=(x, y))
+    done = troupe.run("train", job, "--json")
+    assert_descends(json.loads(done.stdout), x, y)
+    assert "warning: 'x' takes exactly 8 rows, so each replica runs a step of its own" in done.stderr
+
+
+def test_a_graphs_fixed_rows_may_also_be_the_whole_batch(troupe, tmp_path):
+    model, (x, y) = linear_model(update="hidden").replace("size: -1", "size: 16"), regression_data(rows=96)
+    done = troupe.run(
+        "train", write_job(tmp_path, IN_ORDER + " replicas: 3", model=model, data=(x, y)), "--json"
+    )
+    assert_descends(json.loads(done.stdout), x, y)
+    assert "warning" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("update", "replicas", "message"),
+    [("hidden", 2, "no gradients that replicas can average"), ("apply", 3, "batch_size must be that")],
+)
+def test_fixed_rows_that_cannot_be_averaged_are_refused(troupe, tmp_path, update, replicas, message):
+    model, data = linear_model(update=update).replace("size: -1", "size: 8"), regression_data(rows=96)
+    job = write_job(tmp_path, f"{IN_ORDER} replicas: {replicas}", model=model, data=data)
+    assert message in troupe.error("train", job)
+
+
+def test_a_shuffled_epoch_with_its_last_batch_has_each_row_once(troupe, tmp_path):
+    x, y = regression_data(rows=18)
+    model = linear_model().replace('op: "Mean"', 'op: "Sum"')
+    settings = "batch_size: 8 epochs: 2 keep_last_batch: true replicas: 3"
+    result = troupe.json("train", write_job(tmp_path, settings, model=model, data=(x, y), fetch="seen_total"))
+    assert (result["steps"], result["evaluate"]["seen_total"]) == (6, pytest.approx(2 * x.sum(), abs=1e-4))
 
 
 def test_a_shuffled_epoch_has_each_row_once_and_statistics_cover_all_replicas(troupe, tmp_path):
