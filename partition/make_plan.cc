@@ -65,9 +65,7 @@ absl::StatusOr<PruneRewrites> MakeRewrites(
 }
 
 PartialShape DeclaredShape(const Node& node) {
-  return IsPlaceholder(node) || node.op == "PlaceholderWithDefault"
-             ? node.attrs.Shape("shape")
-             : PartialShape();
+  return node.traits().placeholder ? node.attrs.Shape("shape") : PartialShape();
 }
 
 // Rewrites and prunes the callable's graph, and lists its feeds and fetches

@@ -1,7 +1,11 @@
 #!/usr/bin/env python3
-"""Prints the lines of runtime/graph/ops/op_table.txt for the ops named. Needs TensorFlow."""
+"""Prints the lines of runtime/graph/ops/op_table.txt for the ops named. Needs TensorFlow.
+
+A line has the traits that its signature shows. Add the others of runtime/graph/ops/op_traits.h by hand.
+"""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -44,13 +48,25 @@ def attribute_text(attr: Any) -> str:
     return f"{text} = [{', '.join(value_text(kind, value) for value in values)}]"
 
 
+def traits(op: Any) -> Iterator[str]:
+    inputs, attributes = {arg.name for arg in op.input_arg}, {attr.name for attr in op.attr}
+    if op.is_stateful:
+        yield "stateful"
+    if "keep_dims" in attributes:
+        yield "reduces"
+    if op.input_arg and op.input_arg[0].name == "var":
+        yield "writes=gradient"
+    if ("seed2" in attributes) if op.is_stateful else ("seed" in inputs or {"key", "counter"} <= inputs):
+        yield "random"
+
+
 def signature(name: str) -> str:
     op = op_def_registry.get(name)
     if op is None:
         sys.exit(f"TensorFlow has no op {name}")
     inputs, outputs = (", ".join(map(argument_text, args)) for args in (op.input_arg, op.output_arg))
     attributes = f" [{', '.join(map(attribute_text, op.attr))}]" if op.attr else ""
-    return f"{name}({inputs}) -> ({outputs}){attributes}{' stateful' if op.is_stateful else ''}"
+    return " ".join([f"{name}({inputs}) -> ({outputs}){attributes}", *traits(op)])
 
 
 if __name__ == "__main__":

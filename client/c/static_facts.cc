@@ -36,7 +36,7 @@ std::optional<Tensor> Evaluate(Output wanted, const ShapeInference& shapes) {
       pending.pop_back();
     } else if (node->schema == nullptr || node->schema->is_stateful ||
                node->role != NodeRole::kOrdinary ||
-               node->op.starts_with("Placeholder")) {
+               node->traits().placeholder) {
       return std::nullopt;
     } else if (open.insert(node).second) {
       pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());

@@ -58,10 +58,9 @@ void DescribeNodes(const Graph& graph, Json::Value& json) {
       return Describe(node->name, node->attrs.Type("dtype"),
                       node->attrs.Shape("shape"));
     };
-    if (IsPlaceholder(*node) || node->op == "PlaceholderWithDefault") {
+    if (node->traits().placeholder) {
       json["inputs"].append(declared());
-    } else if (node->op == "VarHandleOp" || node->op == "VariableV2" ||
-               node->op == "Variable") {
+    } else if (node->traits().holds == Holds::kVariable) {
       json["variables"].append(declared());
     } else if (!is_used[node->id]) {
       if (node->output_types.empty()) json["targets"].append(node->name);

@@ -10,6 +10,7 @@
 #include "partition/make_plan.h"
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/ops/op_registry.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/io/model/model.h"
 
@@ -19,8 +20,12 @@ namespace {
 constexpr char kClient[] = "client";
 constexpr size_t kMaxOpsInSummary = 5;
 
+NodeRole RoleOf(const pb::NodeDef& node) {
+  return BuiltinTraits(node.op()).role;
+}
+
 bool IsTransfer(const pb::NodeDef& node) {
-  return node.op() == "_Send" || node.op() == "_Recv";
+  return RoleOf(node) == NodeRole::kSend || RoleOf(node) == NodeRole::kRecv;
 }
 
 struct Transfer {
@@ -28,7 +33,7 @@ struct Transfer {
   // only that tells where each goes.
   static Transfer Of(const pb::NodeDef& node, const std::string& device) {
     const Attributes attrs = DecodeAttrs(node.attr()).value_or(Attributes());
-    const bool sends = node.op() == "_Send";
+    const bool sends = RoleOf(node) == NodeRole::kSend;
     const std::string far_end =
         attrs.Bool("client_terminated")
             ? kClient
@@ -56,7 +61,7 @@ Json::Value DescribePlan(const pb::Plan& plan) {
       if (!IsTransfer(node)) {
         nodes[node.name()] = node.op();
       } else if (const Transfer transfer = Transfer::Of(node, device);
-                 node.op() == "_Recv" || transfer.to == kClient) {
+                 RoleOf(node) == NodeRole::kRecv || transfer.to == kClient) {
         Json::Value& row = json["transfers"].append(Json::objectValue);
         row["tensor"] = transfer.tensor;
         row["dtype"] = DTypeName(transfer.dtype);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "actors/client/clock_alignment.h"
 #include "client/cli/output.h"
+#include "runtime/graph/ops/op_registry.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {
@@ -25,8 +26,9 @@ double Microseconds(int64_t nanoseconds) {
 int64_t EndOf(const Timing& timing) {
   return timing.start_ns + timing.duration_ns;
 }
+NodeRole RoleOf(const Timing& timing) { return BuiltinTraits(timing.op).role; }
 bool IsTransfer(const Timing& timing) {
-  return timing.op == "_Send" || timing.op == "_Recv";
+  return RoleOf(timing) == NodeRole::kSend || RoleOf(timing) == NodeRole::kRecv;
 }
 
 // Each device's timings in order of their starts, a loop before its body.
@@ -169,7 +171,7 @@ absl::Status WriteTrace(const RunMetadata& metadata, const std::string& path) {
     trace.AddDevice(device);
     int64_t idle_since = origin;
     for (const Timing* timing : timings) {
-      if (timing->op == "_Recv" && timing->start_ns > idle_since)
+      if (RoleOf(*timing) == NodeRole::kRecv && timing->start_ns > idle_since)
         trace.AddSlice("wait", {device, timing->node, "wait", idle_since,
                                 timing->start_ns - idle_since});
       trace.AddSlice(IsTransfer(*timing) ? "transfer" : "kernel", *timing);

@@ -4,6 +4,7 @@
 
 #include "partition/rewrite/inline_calls.h"
 #include "partition/rewrite/nested_functions.h"
+#include "partition/rewrite/prune_rewrite.h"
 #include "partition/rewrite/read_references.h"
 #include "partition/rewrite/support.h"
 #include "runtime/device/file_access.h"
@@ -183,7 +184,7 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Compile(
     const std::vector<Output>& outputs, std::vector<Node*> targets) {
   std::vector<DType> input_types;
   for (const Output& input : inputs) {
-    if (input.node->op != "Placeholder")
+    if (!IsPlaceholder(*input.node))
       return InvalidArgument(
           input.node->Describe(),
           " cannot be an input: each must be a Placeholder of its own");

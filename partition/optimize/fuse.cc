@@ -8,6 +8,8 @@
 
 #include "partition/optimize/stable_values.h"
 #include "partition/rewrite/node_builder.h"
+#include "partition/rewrite/pattern.h"
+#include "runtime/graph/ops/rules_by_op.h"
 #include "runtime/graph/shapes/shape_inference.h"
 #include "runtime/graph/traversal.h"
 
@@ -18,12 +20,30 @@ bool IsChannelsLast(const Node& node) {
   return node.attrs.String("data_format") == "NHWC";
 }
 
-bool IsConvolution(const Node& node) {
-  return (node.op == "Conv2D" || node.op == "DepthwiseConv2dNative") &&
-         IsChannelsLast(node);
+bool Applies(const Node& node, Arithmetic function) {
+  return node.traits().elementwise == function;
 }
 
-bool IsAdd(const Node& node) { return node.op == "AddV2" || node.op == "Add"; }
+// A product that a kernel of the runtime's own computes with its sequel.
+struct FusedForm {
+  const char* op = nullptr;
+  bool is_convolution = false;
+  bool is_depthwise = false;
+};
+
+// Its `op` is null if the node has none.
+FusedForm FusedFormOf(const Node& node) {
+  static const auto* const kForms = new RulesByOp<FusedForm>{
+      {"MatMul", {"_FusedMatMul"}},
+      {"Conv2D", {.op = "_FusedConv", .is_convolution = true}},
+      {"DepthwiseConv2dNative",
+       {.op = "_FusedConv", .is_convolution = true, .is_depthwise = true}}};
+  const FusedForm form = kForms->Find(node.op);
+  const bool suits = form.op != nullptr &&
+                     node.attrs.Type("T") == DType::kFloat &&
+                     (!form.is_convolution || IsChannelsLast(node));
+  return suits ? form : FusedForm();
+}
 
 // What is known of the graph as it was before any fusion.
 struct Analysis {
@@ -42,6 +62,7 @@ class Fusion {
       : graph_(graph),
         known_(known),
         product_(product),
+        form_(FusedFormOf(product)),
         build_(graph, product.name),
         last_(&product),
         input_(product.inputs[0]),
@@ -54,16 +75,15 @@ class Fusion {
     if (weights_shape_.rank() != rank() || !weights_shape_.IsFullyKnown())
       return false;
     const Shape& dims = weights_shape_.dims();
-    channels_ = is_depthwise()                       ? dims[2] * dims[3]
+    channels_ = form_.is_depthwise                   ? dims[2] * dims[3]
                 : product_.attrs.Bool("transpose_b") ? dims[0]
                                                      : dims.back();
-    while (Absorb(&Fusion::TakeShift) || Absorb(&Fusion::TakeScale) ||
-           Absorb(&Fusion::TakeBatchNorm)) {
+    while (Absorb(&Fusion::TakeIntoWeightsOrBias)) {
     }
     Absorb(&Fusion::TakeAddend);
     if (!Absorb(&Fusion::TakeActivation)) TakeSwish();
     if (last_ == &product_) return false;
-    if (IsConvolution(product_)) TakePadding();
+    if (form_.is_convolution) TakePadding();
     if (!bias_) bias_ = Constant(Tensor::Vector<float>({}));  // It means none.
     TROUPE_RETURN_IF_ERROR(build_.status());
     TROUPE_RETURN_IF_ERROR(Emit());
@@ -71,8 +91,12 @@ class Fusion {
   }
 
  private:
-  int rank() const { return product_.op == "MatMul" ? 2 : 4; }
-  bool is_depthwise() const { return product_.op == "DepthwiseConv2dNative"; }
+  // Says whether it has taken in `node`, whose input at `position` is the
+  // result so far.
+  using Take = bool (Fusion::*)(const Node& node, int position, Output other);
+
+  int rank() const { return form_.is_convolution ? 4 : 2; }
+
   // Nodes that a fusion has added are not in the analysis.
   bool IsKnown(const Node& node) const {
     return node.id < std::ssize(known_.absorbed);
@@ -86,8 +110,7 @@ class Fusion {
   }
 
   // Offers `take` the sole consumer of the result so far, and its other input.
-  bool Absorb(bool (Fusion::*take)(const Node& node, int position,
-                                   Output other)) {
+  bool Absorb(Take take) {
     const std::vector<Consumer>& consumers = known_.consumers[last_->id];
     if (consumers.size() != 1 || consumers[0].input == Consumer::kControl ||
         !IsFree(*consumers[0].node))
@@ -148,7 +171,7 @@ class Fusion {
 
   void Scale(Output vector) {
     if (bias_) bias_ = Op("Mul", {*bias_, vector});
-    if (is_depthwise())
+    if (form_.is_depthwise)
       vector = Reshaped(vector,
                         {weights_shape_.dims()[2], weights_shape_.dims()[3]});
     if (product_.attrs.Bool("transpose_b"))
@@ -156,17 +179,37 @@ class Fusion {
     weights_ = Op("Mul", {weights_, vector});
   }
 
-  bool TakeShift(const Node& node, int position, Output other) {
-    const bool subtracts = node.op == "Sub" && position == 0;
-    const bool adds = IsAdd(node) || (node.op == "BiasAdd" && position == 0 &&
-                                      IsChannelsLast(node));
-    if ((!adds && !subtracts) || !IsPerChannel(other)) return false;
-    Shift(subtracts ? Op("Neg", {AsVector(other)}) : AsVector(other));
+  bool TakeIntoWeightsOrBias(const Node& node, int position, Output other) {
+    static const auto* const kRules =
+        new RulesByOp<Take>{{"Add AddV2", &Fusion::TakeShift},
+                            {"BiasAdd", &Fusion::TakeBias},
+                            {"FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
+                             &Fusion::TakeBatchNorm},
+                            {"Mul", &Fusion::TakeScale},
+                            {"Sub", &Fusion::TakeNegativeShift}};
+    const Take take = kRules->Find(node.op);
+    return take != nullptr && (this->*take)(node, position, other);
+  }
+
+  bool TakeShift(const Node& /*node*/, int /*position*/, Output other) {
+    if (!IsPerChannel(other)) return false;
+    Shift(AsVector(other));
     return true;
   }
 
-  bool TakeScale(const Node& node, int /*position*/, Output other) {
-    if (node.op != "Mul" || !IsPerChannel(other) || !IsStable(other) ||
+  bool TakeBias(const Node& node, int position, Output other) {
+    return position == 0 && IsChannelsLast(node) &&
+           TakeShift(node, position, other);
+  }
+
+  bool TakeNegativeShift(const Node& /*node*/, int position, Output other) {
+    if (position != 0 || !IsPerChannel(other)) return false;
+    Shift(Op("Neg", {AsVector(other)}));
+    return true;
+  }
+
+  bool TakeScale(const Node& /*node*/, int /*position*/, Output other) {
+    if (!IsPerChannel(other) || !IsStable(other) ||
         !IsStable(product_.inputs[1]))
       return false;
     Scale(AsVector(other));
@@ -174,9 +217,7 @@ class Fusion {
   }
 
   bool TakeBatchNorm(const Node& node, int position, Output /*other*/) {
-    if (!node.op.starts_with("FusedBatchNorm") || node.inputs.size() != 5 ||
-        node.op.find("Grad") != std::string::npos || position != 0 ||
-        rank() != 4 || node.attrs.Bool("is_training") ||
+    if (position != 0 || rank() != 4 || node.attrs.Bool("is_training") ||
         !IsChannelsLast(node) || !IsStable(product_.inputs[1])) {
       return false;
     }
@@ -204,7 +245,7 @@ class Fusion {
   // The fused kernel can broadcast, but slowly, so the shapes should be alike.
   bool TakeAddend(const Node& node, int position, Output other) {
     const PartialShape& shape = known_.shapes.ShapeOf(node.inputs[position]);
-    if (!IsAdd(node) || shape.rank() != rank() ||
+    if (!Applies(node, Arithmetic::kAdd) || shape.rank() != rank() ||
         shape != known_.shapes.ShapeOf(other))
       return false;
     addend_ = other;
@@ -212,9 +253,7 @@ class Fusion {
   }
 
   bool TakeActivation(const Node& node, int /*position*/, Output /*other*/) {
-    if (node.op != "Relu" && node.op != "Relu6" && node.op != "Sigmoid" &&
-        node.op != "Tanh")
-      return false;
+    if (!node.traits().activation) return false;
     activation_ = node.op;
     return true;
   }
@@ -225,9 +264,10 @@ class Fusion {
     if (uses.size() != 2) return;
     Node* sigmoid = uses[0].node;
     Node* product = uses[1].node;
-    if (sigmoid->op == "Mul") std::swap(sigmoid, product);
+    if (Applies(*product, Arithmetic::kSigmoid)) std::swap(sigmoid, product);
     const std::vector<Output> factors = {{last_, 0}, {sigmoid, 0}};
-    if (sigmoid->op != "Sigmoid" || product->op != "Mul" || !IsFree(*sigmoid) ||
+    if (!Applies(*sigmoid, Arithmetic::kSigmoid) ||
+        !Applies(*product, Arithmetic::kMultiply) || !IsFree(*sigmoid) ||
         !IsFree(*product) || sigmoid->inputs[0] != factors[0] ||
         known_.consumers[sigmoid->id].size() != 1 ||
         !std::is_permutation(factors.begin(), factors.end(),
@@ -241,14 +281,13 @@ class Fusion {
 
   void TakePadding() {
     const Node& pad = *input_.node;
-    if (pad.op != "Pad" || attrs_.String("padding") != "VALID" ||
+    if (!Matches(pad, "Pad(_, Const)") || attrs_.String("padding") != "VALID" ||
         !pad.control_inputs.empty() || pad.device != product_.device)
       return;
     const Node& source = *pad.inputs[1].node;
-    const Tensor amounts =
-        source.role == NodeRole::kConst && source.control_inputs.empty()
-            ? source.attrs.TensorValue("value")
-            : Tensor();
+    const Tensor amounts = source.control_inputs.empty()
+                               ? source.attrs.TensorValue("value")
+                               : Tensor();
     if (!amounts.has_value() || amounts.dtype() != DType::kInt32 ||
         amounts.shape() != Shape{4, 2})
       return;
@@ -264,24 +303,23 @@ class Fusion {
 
   // The last node that was taken in becomes the fused one.
   absl::Status Emit() {
-    const std::string op =
-        product_.op == "MatMul" ? "_FusedMatMul" : "_FusedConv";
     Attributes attrs;
-    for (const AttrSchema& attr : graph_.ops().Find(op)->attrs) {
+    for (const AttrSchema& attr : graph_.ops().Find(form_.op)->attrs) {
       if (const AttrValue* value = attrs_.Find(attr.name))
         attrs.Set(attr.name, *value);
     }
-    if (is_depthwise()) attrs.Set("depthwise", AttrValue::Bool(true));
+    if (form_.is_depthwise) attrs.Set("depthwise", AttrValue::Bool(true));
     attrs.Set("activation", AttrValue::String(activation_));
     std::vector<Output> inputs = {input_, weights_, *bias_};
     if (addend_) inputs.push_back(*addend_);
     last_->control_inputs = after_;
-    return graph_.Replace(last_, op, std::move(inputs), std::move(attrs));
+    return graph_.Replace(last_, form_.op, std::move(inputs), std::move(attrs));
   }
 
   Graph& graph_;
   Analysis& known_;
   const Node& product_;
+  const FusedForm form_;
   NodeBuilder build_;
   Node* last_;
   Output input_;
@@ -299,8 +337,7 @@ class Fusion {
 
 absl::StatusOr<bool> FuseProducts(Graph& graph) {
   const auto is_product = [](const Node* node) {
-    return (node->op == "MatMul" || IsConvolution(*node)) &&
-           node->attrs.Type("T") == DType::kFloat;
+    return FusedFormOf(*node).op != nullptr;
   };
   if (std::none_of(graph.nodes().begin(), graph.nodes().end(),
                    [&](const auto& node) { return is_product(node.get()); }))

@@ -1,9 +1,10 @@
 #include "partition/optimize/fuse_gradients.h"
 
-#include <algorithm>
 #include <vector>
 
+#include "partition/optimize/stable_values.h"
 #include "partition/rewrite/node_builder.h"
+#include "partition/rewrite/pattern.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -11,28 +12,37 @@ namespace {
 
 class GradientFuser {
  public:
-  explicit GradientFuser(Graph& graph)
-      : graph_(graph), consumers_(ConsumersOf(graph)) {}
+  explicit GradientFuser(Graph& graph) : graph_(graph) {}
 
   absl::Status Run() {
-    for (int id = 0; id < std::ssize(consumers_); ++id) {
+    constexpr std::pair<absl::string_view,
+                        absl::Status (GradientFuser::*)(Node&)>
+        kRewrites[] = {
+            {"ReluGrad(MaxPoolGrad(_, MaxPool))",
+             &GradientFuser::MaskBeforePooling},
+            {"ResourceApplyGradientDescent(_, _, MatMul)",
+             &GradientFuser::Descend},
+            // Keras writes its descent as `variable -= gradient * rate`.
+            {"AssignSubVariableOp(_, Mul(MatMul))",
+             &GradientFuser::SubtractScaled<0>},
+            {"AssignSubVariableOp(_, Mul(_, MatMul))",
+             &GradientFuser::SubtractScaled<1>}};
+    for (int id = 0, size = graph_.size(); id < size; ++id) {
       Node& node = *graph_.node(id);
-      if (node.op == "ReluGrad")
-        TROUPE_RETURN_IF_ERROR(MaskBeforePooling(node));
-      if (node.op == "ResourceApplyGradientDescent")
-        TROUPE_RETURN_IF_ERROR(
-            Descend(node, node.inputs[1], node.inputs[2], node));
-      if (node.op == "AssignSubVariableOp")
-        TROUPE_RETURN_IF_ERROR(SubtractScaled(node));
+      for (const auto& [pattern, rewrite] : kRewrites) {
+        if (!Matches(node, pattern)) continue;
+        if (consumers_.empty()) consumers_ = ConsumersOf(graph_);
+        TROUPE_RETURN_IF_ERROR((this->*rewrite)(node));
+        break;
+      }
     }
     return absl::OkStatus();
   }
 
  private:
-  // Whether `source` is an `op` that only `reader` uses, and that can move.
-  bool ServesOnly(const Node& source, absl::string_view op,
-                  const Node& reader) const {
-    return source.op == op && source.id < std::ssize(consumers_) &&
+  // Whether only `reader` uses `source`, and that can move.
+  bool ServesOnly(const Node& source, const Node& reader) const {
+    return source.id < std::ssize(consumers_) &&
            consumers_[source.id].size() == 1 && source.control_inputs.empty() &&
            source.device == reader.device;
   }
@@ -41,8 +51,7 @@ class GradientFuser {
   // masking by the maxima is the same, and each channel's sum is kept.
   absl::Status MaskBeforePooling(Node& relu) {
     const Node& spread = *relu.inputs[0].node;
-    if (!ServesOnly(spread, "MaxPoolGrad", relu) ||
-        !relu.control_inputs.empty())
+    if (!ServesOnly(spread, relu) || !relu.control_inputs.empty())
       return absl::OkStatus();
     const Output image = relu.inputs[1];
     const Output maxima = spread.inputs[1];
@@ -53,8 +62,7 @@ class GradientFuser {
              a.String("padding") == b.String("padding") &&
              a.String("data_format") == b.String("data_format");
     };
-    if (spread.inputs[0] != image || maxima.node->op != "MaxPool" ||
-        maxima.node->inputs[0] != image ||
+    if (spread.inputs[0] != image || maxima.node->inputs[0] != image ||
         !pools_alike(maxima.node->attrs, spread.attrs))
       return absl::OkStatus();
     NodeBuilder build(graph_, relu.name);
@@ -63,7 +71,7 @@ class GradientFuser {
                                        .device = relu.device});
     TROUPE_RETURN_IF_ERROR(build.status());
     for (const auto& [reader, input] : consumers_[relu.id]) {
-      if (reader->op == "BiasAddGrad" && input == 0 &&
+      if (input == 0 && Matches(*reader, "BiasAddGrad(ReluGrad)") &&
           reader->attrs.String("data_format") ==
               spread.attrs.String("data_format"))
         reader->inputs[0] = masked;
@@ -72,30 +80,31 @@ class GradientFuser {
                           spread.attrs);
   }
 
-  // Keras writes its descent as `variable -= gradient * rate`.
+  absl::Status Descend(Node& update) {
+    return ApplyProduct(update, update.inputs[1], update.inputs[2], update);
+  }
+
+  // `kProduct` is the place of the product among the step's two factors.
+  template <int kProduct>
   absl::Status SubtractScaled(Node& update) {
     const Node& step = *update.inputs[1].node;
-    if (!ServesOnly(step, "Mul", update)) return absl::OkStatus();
-    const int product = step.inputs[0].node->op == "MatMul" ? 0 : 1;
-    const Output rate = step.inputs[1 - product];
-    return IsScalar(*rate.node)
-               ? Descend(update, rate, step.inputs[product], step)
+    const Output rate = step.inputs[1 - kProduct];
+    return ServesOnly(step, update) && IsScalar(*rate.node)
+               ? ApplyProduct(update, rate, step.inputs[kProduct], step)
                : absl::OkStatus();
   }
 
   static bool IsScalar(const Node& node) {
     if (node.role == NodeRole::kConst)
       return node.attrs.TensorValue("value").rank() == 0;
-    return node.op == "ReadVariableOp" &&
-           node.inputs[0].node->op == "VarHandleOp" &&
-           node.inputs[0].node->attrs.Shape("shape").rank() == 0;
+    const Node* variable = VariableReadBy(node);
+    return variable != nullptr && variable->attrs.Shape("shape").rank() == 0;
   }
 
-  absl::Status Descend(Node& update, Output rate, Output gradient,
-                       const Node& reader) {
+  absl::Status ApplyProduct(Node& update, Output rate, Output gradient,
+                            const Node& reader) {
     const Node& product = *gradient.node;
-    if (!ServesOnly(product, "MatMul", reader) ||
-        gradient.type().dtype != DType::kFloat)
+    if (!ServesOnly(product, reader) || gradient.type().dtype != DType::kFloat)
       return absl::OkStatus();
     Attributes attrs;
     for (const char* name : {"transpose_a", "transpose_b"})
@@ -107,17 +116,12 @@ class GradientFuser {
   }
 
   Graph& graph_;
-  const std::vector<std::vector<Consumer>> consumers_;
+  // As they were before the first rewrite.
+  std::vector<std::vector<Consumer>> consumers_;
 };
 
 }  // namespace
 
-absl::Status FuseGradients(Graph& graph) {
-  const bool has_candidates =
-      std::ranges::any_of(graph.nodes(), [](const auto& node) {
-        return node->op == "MaxPoolGrad" || node->op == "MatMul";
-      });
-  return has_candidates ? GradientFuser(graph).Run() : absl::OkStatus();
-}
+absl::Status FuseGradients(Graph& graph) { return GradientFuser(graph).Run(); }
 
 }  // namespace troupe

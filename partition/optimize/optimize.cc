@@ -20,7 +20,7 @@ std::vector<Node*> RootsOf(const Graph& graph) {
   std::vector<Node*> roots;
   for (const auto& node : graph.nodes()) {
     if (!is_used[node->id] || node->schema->is_stateful ||
-        node->op == "LoopCond")
+        node->traits().loop_condition)
       roots.push_back(node.get());
   }
   return roots;

@@ -22,11 +22,10 @@ constexpr size_t kMaxComparedBytes = 256;
 // Every constant that is folded from a node inherits its control edges.
 constexpr size_t kMaxInheritedEdges = 16;
 
-bool IsIdentity(const Node& node) {
-  return node.op == "Identity" || node.op == "IdentityN" ||
-         node.op == "StopGradient" || node.op == "PreventGradient" ||
-         node.op == "PlaceholderWithDefault" ||
-         (node.op == "Cast" && node.input_types == node.output_types);
+bool ChangesNothing(const Node& node) {
+  return node.traits().forwards ||
+         (node.traits().elementwise == Arithmetic::kCast &&
+          node.input_types == node.output_types);
 }
 
 // Whether its outputs are values that depend on its inputs alone.
@@ -36,7 +35,7 @@ bool IsPure(const Node& node) {
            type.dtype != DType::kVariant;
   };
   return node.role <= NodeRole::kConst && !node.schema->is_stateful &&
-         !node.output_types.empty() && node.op != "LoopCond" &&
+         !node.output_types.empty() && !node.traits().loop_condition &&
          !IsFunctionalControlFlow(node) &&
          std::all_of(node.input_types.begin(), node.input_types.end(),
                      is_value) &&
@@ -91,7 +90,7 @@ class Simplifier {
       Redirect(*node);
       // The node's run will say what is wrong.
       shapes_.Infer(*node).IgnoreError();
-      if (IsIdentity(*node) && Bypass(*node)) continue;
+      if (ChangesNothing(*node) && Bypass(*node)) continue;
       if (!IsPure(*node)) continue;
       TROUPE_ASSIGN_OR_RETURN(const bool folded, Fold(*node));
       if (!folded) Deduplicate(*node);

@@ -9,24 +9,26 @@
 namespace troupe {
 namespace {
 
-bool OnlyReads(const Node& node) {
-  return node.op == "ReadVariableOp" || node.op == "ResourceGather" ||
-         node.op == "VariableShape";
-}
-
 // The kernels that rearrange their second input if they know that it stays.
 bool PacksWeights(const Node& node) {
-  return node.op.find("MatMul") != std::string::npos ||
-         node.op.find("Conv") != std::string::npos || node.op == "Einsum";
+  return node.traits().cost == OpCost::kProduct && !node.schema->is_stateful;
 }
 
 }  // namespace
+
+const Node* VariableReadBy(const Node& node) {
+  if (node.traits().reads != Reads::kValue || node.input_types[0].is_ref)
+    return nullptr;
+  const Node* source = node.inputs[0].node;
+  return source->traits().holds == Holds::kVariable ? source : nullptr;
+}
 
 absl::StatusOr<std::vector<Stability>> StabilityOf(const Graph& graph) {
   std::vector<bool> may_be_written(graph.size());
   for (const auto& node : graph.nodes()) {
     for (const Output& input : node->inputs) {
-      if (!OnlyReads(*node)) may_be_written[input.node->id] = true;
+      if (node->traits().reads == Reads::kNothing)
+        may_be_written[input.node->id] = true;
     }
   }
   std::vector<Stability> stability(graph.size(), Stability::kChanging);
@@ -36,10 +38,8 @@ absl::StatusOr<std::vector<Stability>> StabilityOf(const Graph& graph) {
     Stability& own = stability[node->id];
     if (node->role == NodeRole::kConst) {
       own = Stability::kConstant;
-    } else if (node->op == "ReadVariableOp") {
-      const Node& handle = *node->inputs[0].node;
-      if (handle.op == "VarHandleOp" && !may_be_written[handle.id])
-        own = Stability::kStable;
+    } else if (const Node* variable = VariableReadBy(*node)) {
+      if (!may_be_written[variable->id]) own = Stability::kStable;
     } else if (node->role == NodeRole::kOrdinary &&
                !node->schema->is_stateful && !IsFunctionalControlFlow(*node)) {
       Stability least = Stability::kConstant;
@@ -63,7 +63,7 @@ absl::Status MarkStableValues(Graph& graph) {
                           StabilityOf(graph));
   for (const auto& node : graph.nodes()) {
     if (stability[node->id] == Stability::kStable) {
-      if (node->op != "ReadVariableOp")
+      if (VariableReadBy(*node) == nullptr)
         node->attrs.Set(kMemoizeAttr, AttrValue::Bool(true));
     } else if (node->inputs.size() > 1 && PacksWeights(*node)) {
       const Node& weights = *node->inputs[1].node;

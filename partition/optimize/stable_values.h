@@ -15,6 +15,10 @@ enum class Stability : uint8_t {
   kConstant,
 };
 
+// The node that holds the resource variable whose whole value `node` reads, if
+// that is its input; otherwise null.
+const Node* VariableReadBy(const Node& node);
+
 // By node id.
 absl::StatusOr<std::vector<Stability>> StabilityOf(const Graph& graph);
 

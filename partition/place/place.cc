@@ -19,10 +19,8 @@ bool UsesHandle(const Node& node) {
 
 // These do no work, so moving a tensor to reach them would be waste.
 bool FollowsItsInput(const Node& node) {
-  return !node.inputs.empty() &&
-         (node.role != NodeRole::kOrdinary || node.op == "Identity" ||
-          node.op == "Shape" || node.op == "Size" || node.op == "Rank" ||
-          node.op == "LoopCond" || node.op == "ToBool");
+  return !node.inputs.empty() && (node.role != NodeRole::kOrdinary ||
+                                  node.traits().cost == OpCost::kNone);
 }
 
 class Placer {

@@ -37,20 +37,10 @@ std::optional<FunctionRef> CalledFunction(const Graph& graph,
                                           const Node& node) {
   if (node.schema != nullptr && graph.functions().Find(node.op) != nullptr)
     return FunctionRef{node.op, node.attrs};
-  if (!IsPartitionedCall(node.op)) return std::nullopt;
+  if (node.traits().calls != Calls::kFunction) return std::nullopt;
   std::vector<FunctionRef> functions;
   AppendFunctions(node, "f", functions);
   return functions.empty() ? FunctionRef() : functions[0];
-}
-
-bool IsWhile(const Node& node) {
-  return node.op == "While" || node.op == "StatelessWhile";
-}
-bool IsIf(const Node& node) {
-  return node.op == "If" || node.op == "StatelessIf";
-}
-bool IsCase(const Node& node) {
-  return node.op == "Case" || node.op == "StatelessCase";
 }
 
 std::vector<FunctionRef> BranchesOf(const Node& node) {

@@ -16,16 +16,16 @@ struct Expansion {
   std::vector<Node*> effects;  // What the node's control consumers wait for.
 };
 
-inline bool IsPartitionedCall(absl::string_view op) {
-  return op == "PartitionedCall" || op == "StatefulPartitionedCall";
-}
-
 // The function of a PartitionedCall, or of a node whose op is a function.
 std::optional<FunctionRef> CalledFunction(const Graph& graph, const Node& node);
 
-bool IsWhile(const Node& node);
-bool IsIf(const Node& node);
-bool IsCase(const Node& node);
+inline bool IsWhile(const Node& node) {
+  return node.traits().calls == Calls::kWhile;
+}
+inline bool IsIf(const Node& node) { return node.traits().calls == Calls::kIf; }
+inline bool IsCase(const Node& node) {
+  return node.traits().calls == Calls::kCase;
+}
 inline bool IsFunctionalControlFlow(const Node& node) {
   return IsWhile(node) || IsIf(node) || IsCase(node);
 }

@@ -56,7 +56,8 @@ class ExpansionCounter {
                     std::ssize(function->signature.outputs);
     for (const pb::NodeDef& node : function->definition->node_def()) {
       const bool names_callee =
-          IsPartitionedCall(node.op()) && node.attr().contains("f");
+          node.attr().contains("f") &&
+          BuiltinTraits(node.op()).calls == Calls::kFunction;
       count += 1 + NodesOf(names_callee ? node.attr().at("f").func().name()
                                         : node.op(),
                            depth + 1);

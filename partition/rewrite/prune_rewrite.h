@@ -103,8 +103,9 @@ absl::StatusOr<Output> FindTensor(const Graph& graph, const std::string& name,
                                   absl::string_view purpose);
 absl::StatusOr<Node*> FindTarget(const Graph& graph, const std::string& name);
 
+// Whether it must be fed.
 inline bool IsPlaceholder(const Node& node) {
-  return node.op == "Placeholder" || node.op == "PlaceholderV2";
+  return node.traits().placeholder && node.input_types.empty();
 }
 
 // The attributes that both ends of a transfer carry.

@@ -104,7 +104,7 @@ class Repeater {
 
 absl::Status SupplyTensors(Graph& graph) {
   for (const auto& supply : graph.nodes()) {
-    if (supply->op != "_Supply") continue;
+    if (supply->traits().directs != Directive::kSupply) continue;
     const Output tensor = supply->inputs[0];
     const Output value = supply->inputs[1];
     for (const auto& node : graph.nodes()) {
@@ -120,7 +120,7 @@ absl::Status SupplyTensors(Graph& graph) {
 absl::Status RepeatSteps(Graph& graph) {
   const Node* counter = nullptr;
   for (const auto& node : graph.nodes()) {
-    if (node->op != "_CountSteps") continue;
+    if (node->traits().directs != Directive::kCountSteps) continue;
     if (counter != nullptr || !IsFeed(*node->inputs[0].node) ||
         !IsFeed(*node->inputs[1].node))
       return InvalidArgument(

@@ -113,8 +113,10 @@ class Sequence final : public Routine {
 
   // An identity shares its input's slot, and ordering alone needs no kernel.
   static bool HasKernel(const Node& node) {
-    return node.role == NodeRole::kOrdinary && node.op != "Identity" &&
-           node.op != "NoOp";
+    const bool only_orders =
+        node.traits().cost == OpCost::kNone && node.output_types.empty();
+    return node.role == NodeRole::kOrdinary && !node.IsIdentity() &&
+           !only_orders;
   }
 
   // Steps point into the arrays, so each gets its full size here.
@@ -122,7 +124,7 @@ class Sequence final : public Routine {
     Layout layout = {std::vector<int>(graph.size())};
     size_t inputs = 0;
     for (const Node* node : order) {
-      if (node->op == "Identity") {
+      if (node->IsIdentity()) {
         layout.first_slot[node->id] = layout.SlotOf(node->inputs[0]);
         continue;
       }

@@ -3,27 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/strip.h"
-
 namespace troupe {
 namespace {
-
-NodeRole RoleOf(absl::string_view op) {
-  if (op == "Const") return NodeRole::kConst;
-  if (op == "_Arg") return NodeRole::kArg;
-  if (op == "_Retval") return NodeRole::kRetval;
-  if (op == "_Send") return NodeRole::kSend;
-  if (op == "_Recv") return NodeRole::kRecv;
-  if (op == "_SwitchN") return NodeRole::kSwitch;
-  if (op == "ControlTrigger") return NodeRole::kControlTrigger;
-  absl::ConsumePrefix(&op, "Ref");
-  if (op == "Switch") return NodeRole::kSwitch;
-  if (op == "Merge") return NodeRole::kMerge;
-  if (op == "Enter") return NodeRole::kEnter;
-  if (op == "Exit") return NodeRole::kExit;
-  if (op == "NextIteration") return NodeRole::kNextIteration;
-  return NodeRole::kOrdinary;
-}
 
 void InferFromInputs(const OpSchema& schema, const std::vector<Output>& inputs,
                      Attributes& attrs) {
@@ -41,6 +22,16 @@ std::string Output::name() const {
 
 std::string Node::Describe() const {
   return absl::StrCat("node '", name, "' (", op, ")");
+}
+
+std::optional<int> Node::InputNamed(absl::string_view argument) const {
+  if (schema == nullptr) return std::nullopt;
+  int index = 0;
+  for (const ArgSchema& input : schema->inputs) {
+    if (input.name == argument) return index;
+    index += input.Length(attrs);
+  }
+  return std::nullopt;
 }
 
 void Node::AddControlInput(Node* source) {
@@ -82,7 +73,7 @@ absl::Status Graph::Bind(Node& node) const {
       !status.ok()) {
     return Annotate(status, node.Describe());
   }
-  node.role = RoleOf(node.op);
+  node.role = node.schema->traits.role;
   node.input_types = PortTypes(node.schema->inputs, node.attrs);
   node.output_types = PortTypes(node.schema->outputs, node.attrs);
   return absl::OkStatus();

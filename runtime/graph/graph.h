@@ -2,6 +2,7 @@
 #define TROUPE_RUNTIME_GRAPH_GRAPH_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,28 +29,21 @@ struct Output {
   int index = 0;
 };
 
-// What a node means to the passes and the executor. The reference forms of the
-// control-flow ops have the same roles as the plain ones.
-enum class NodeRole : uint8_t {
-  kOrdinary,
-  kConst,
-  kArg,
-  kRetval,
-  kSend,
-  kRecv,
-  kSwitch,
-  kMerge,
-  kEnter,
-  kExit,
-  kNextIteration,
-  kControlTrigger,
-};
-
 // Passes edit a node's edges and device directly. The rest changes only through
 // its graph.
 struct Node {
   // "node 'name' (Op)", for errors.
   std::string Describe() const;
+
+  const OpTraits& traits() const {
+    return schema != nullptr ? schema->traits : kNoTraits;
+  }
+
+  // Whether its one output is its one input.
+  bool IsIdentity() const { return traits().forwards && inputs.size() == 1; }
+
+  // The first of the inputs that its schema calls `argument`.
+  std::optional<int> InputNamed(absl::string_view argument) const;
 
   // Does nothing if the edge is already there.
   void AddControlInput(Node* source);
@@ -57,8 +51,8 @@ struct Node {
   int id = 0;  // Its place in the graph's nodes().
   std::string name;
   std::string op;
-  NodeRole role = NodeRole::kOrdinary;
-  const OpSchema* schema = nullptr;  // Null if the op is unknown.
+  NodeRole role = NodeRole::kOrdinary;  // As in its traits.
+  const OpSchema* schema = nullptr;     // Null if the op is unknown.
   Attributes attrs;
   std::vector<PortType> input_types;
   std::vector<PortType> output_types;  // An unknown op has those that are used.
@@ -79,7 +73,9 @@ struct NodeSpec {
   std::vector<Node*> control_inputs;
 };
 
-// Nodes, which keep their addresses, and the functions that they call.
+// Nodes, which keep their addresses, and the functions that they call. Names
+// are unique, ids have no gaps, and a node of a known op has all its
+// attributes. Any number of threads may read a graph while none changes it.
 class Graph {
  public:
   // `ops` must outlive the graph.

@@ -102,12 +102,11 @@ class Builder {
     TROUPE_ASSIGN_OR_RETURN(
         const Output tensor,
         FindTensor(part.graph, part.options.fetch(0), "use"));
-    return SignatureTensor{std::string(absl::StripSuffix(name, ":0")),
-                           absl::StrContains(name, ":") ? name : name + ":0",
-                           tensor.type().dtype,
-                           tensor.node->op.starts_with("Placeholder")
-                               ? tensor.node->attrs.Shape("shape")
-                               : PartialShape()};
+    return SignatureTensor{
+        std::string(absl::StripSuffix(name, ":0")),
+        absl::StrContains(name, ":") ? name : name + ":0", tensor.type().dtype,
+        tensor.node->traits().placeholder ? tensor.node->attrs.Shape("shape")
+                                          : PartialShape()};
   }
 
   // The signature "troupe_NAME_ROLE" of a step whose own is NAME, or null.

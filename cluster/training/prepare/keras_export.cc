@@ -26,21 +26,19 @@ absl::StatusOr<Computation> ComputationOf(const SessionGraph& graph,
   TROUPE_ASSIGN_OR_RETURN(CallableGraph part, graph.Extract(options));
   TROUPE_ASSIGN_OR_RETURN(Output value,
                           FindTensor(part.graph, part.options.fetch(0), "use"));
-  while (value.node->op == "Identity") value = value.node->inputs[0];
+  while (value.node->IsIdentity()) value = value.node->inputs[0];
   return Computation{std::move(part), value.node};
 }
 
 // Whether it depends on more of the data than its shape.
 bool ReadsData(const Node& root) {
-  const std::set<absl::string_view> measures = {"OnesLike", "Shape", "Size",
-                                                "ZerosLike"};
   std::vector<const Node*> open = {&root};
   std::set<const Node*> seen;
   while (!open.empty()) {
     const Node* node = open.back();
     open.pop_back();
     if (IsPlaceholder(*node)) return true;
-    if (measures.contains(node->op) || !seen.insert(node).second) continue;
+    if (node->traits().shape_only || !seen.insert(node).second) continue;
     for (const Output& input : node->inputs) open.push_back(input.node);
   }
   return false;

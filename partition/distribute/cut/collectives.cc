@@ -6,7 +6,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/strip.h"
 #include "partition/rewrite/calls.h"
 #include "runtime/graph/shapes/shape_inference.h"
 
@@ -18,15 +17,33 @@ constexpr int64_t kMinRingBytes = int64_t{64} << 10;
 // Above this many members, one of them combines small values for all.
 constexpr int kMaxDirectMembers = 8;
 
-Output CombineInOrder(NodeBuilder& build, const std::string& combiner,
+const char* CombiningOp(Arithmetic combiner) {
+  switch (combiner) {
+    case Arithmetic::kMultiply:
+      return "Mul";
+    case Arithmetic::kMaximum:
+      return "Maximum";
+    case Arithmetic::kMinimum:
+      return "Minimum";
+    case Arithmetic::kAnd:
+      return "LogicalAnd";
+    case Arithmetic::kOr:
+      return "LogicalOr";
+    default:
+      return "AddN";
+  }
+}
+
+Output CombineInOrder(NodeBuilder& build, Arithmetic combiner,
                       const std::vector<Output>& terms,
                       const std::string& device) {
-  if (combiner == "AddN")
-    return build.Value({.op = combiner, .inputs = terms, .device = device});
+  const char* op = CombiningOp(combiner);
+  if (combiner == Arithmetic::kAdd)
+    return build.Value({.op = op, .inputs = terms, .device = device});
   Output result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i)
-    result = build.Value(
-        {.op = combiner, .inputs = {result, terms[i]}, .device = device});
+    result =
+        build.Value({.op = op, .inputs = {result, terms[i]}, .device = device});
   return result;
 }
 
@@ -35,7 +52,7 @@ Output CombineInOrder(NodeBuilder& build, const std::string& combiner,
 std::vector<Output> ReduceRoundRing(NodeBuilder& build,
                                     const std::vector<std::string>& devices,
                                     const std::vector<Output>& values,
-                                    const std::string& combiner) {
+                                    Arithmetic combiner) {
   const int members = static_cast<int>(devices.size());
   Attributes attrs;
   attrs.Set("N", AttrValue::Int(members));
@@ -90,17 +107,6 @@ Output Gather(NodeBuilder& build, const std::string& device,
                       .device = device});
 }
 
-enum class CollectiveKind { kReduce, kGather, kSend, kReceive };
-
-std::optional<CollectiveKind> KindOf(const Node& node) {
-  const absl::string_view op = absl::StripSuffix(node.op, "V2");
-  if (op == "CollectiveReduce") return CollectiveKind::kReduce;
-  if (op == "CollectiveGather") return CollectiveKind::kGather;
-  if (op == "CollectiveBcastSend") return CollectiveKind::kSend;
-  if (op == "CollectiveBcastRecv") return CollectiveKind::kReceive;
-  return std::nullopt;
-}
-
 using Instance = std::array<int64_t, 3>;
 constexpr std::array<const char*, 3> kInstanceFields = {
     "group_size", "group_key", "instance_key"};
@@ -110,13 +116,9 @@ absl::StatusOr<Instance> InstanceOf(const Node& node,
   Instance instance;
   for (size_t field = 0; field < instance.size(); ++field) {
     instance[field] = node.attrs.Int(kInstanceFields[field]);
-    if (!node.op.ends_with("V2")) continue;
-    const PartialElements& known =
-        shapes
-            .FactsOf(
-                node.inputs[field +
-                            (KindOf(node) == CollectiveKind::kReceive ? 0 : 1)])
-            .elements;
+    const std::optional<int> input = node.InputNamed(kInstanceFields[field]);
+    if (!input) continue;
+    const PartialElements& known = shapes.FactsOf(node.inputs[*input]).elements;
     if (known.size() != 1 || !known[0])
       return Unimplemented("a collective's ", kInstanceFields[field],
                            " must be a constant scalar");
@@ -129,12 +131,16 @@ absl::StatusOr<std::vector<Output>> Reduce(NodeBuilder& build,
                                            const std::vector<Node*>& members,
                                            const std::vector<Output>& values,
                                            const ShapeInference& shapes) {
-  const std::map<std::string, std::string> ops = {
-      {"Add", "AddN"}, {"Max", "Maximum"}, {"Min", "Minimum"}, {"Mul", "Mul"}};
+  const std::map<std::string, Arithmetic> merges = {
+      {"Add", Arithmetic::kAdd},
+      {"Max", Arithmetic::kMaximum},
+      {"Min", Arithmetic::kMinimum},
+      {"Mul", Arithmetic::kMultiply}};
+  const std::map<std::string, bool> finishes = {{"Div", true}, {"Id", false}};
   const Attributes& attrs = members[0]->attrs;
-  const auto merge = ops.find(attrs.String("merge_op"));
-  const std::string finish = attrs.String("final_op");
-  if (merge == ops.end() || (finish != "Id" && finish != "Div"))
+  const auto merge = merges.find(attrs.String("merge_op"));
+  const auto divides = finishes.find(attrs.String("final_op"));
+  if (merge == merges.end() || divides == finishes.end())
     return InvalidArgument(
         "merge_op must be Add, Max, Min or Mul, and final_op Id or Div");
   std::vector<std::string> devices;
@@ -146,7 +152,7 @@ absl::StatusOr<std::vector<Output>> Reduce(NodeBuilder& build,
       merge->second);
   Attributes cast;
   cast.Set("DstT", *attrs.Find("T"));
-  for (size_t i = 0; finish == "Div" && i < members.size(); ++i) {
+  for (size_t i = 0; divides->second && i < members.size(); ++i) {
     const Output size =
         build.Constant(Tensor::Scalar<int64_t>(std::ssize(members)),
                        {results[i].node}, devices[i]);
@@ -169,7 +175,7 @@ absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
         members.size(), "; add them all to the session at once");
   }
   const auto family = [](const Node* node) {
-    return std::min(*KindOf(*node), CollectiveKind::kSend);
+    return std::min(node->traits().collective, Collective::kSend);
   };
   std::vector<Output> values;
   for (const Node* member : members) {
@@ -178,19 +184,19 @@ absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
       return InvalidArgument(
           "the members of a collective differ: ", members[0]->Describe(),
           " and ", member->Describe());
-    if (KindOf(*member) == CollectiveKind::kReceive) continue;
+    if (member->traits().collective == Collective::kReceive) continue;
     values.push_back(build.Value({.op = "Identity",
                                   .inputs = {member->inputs[0]},
                                   .device = member->device,
                                   .control_inputs = member->control_inputs}));
   }
-  if (family(members[0]) == CollectiveKind::kSend) {
+  if (family(members[0]) == Collective::kSend) {
     if (values.size() != 1)
       return InvalidArgument("a broadcast needs one sender, but has ",
                              values.size());
     return std::vector<Output>(members.size(), values[0]);
   }
-  if (family(members[0]) == CollectiveKind::kReduce)
+  if (family(members[0]) == Collective::kReduce)
     return Reduce(build, members, values, shapes);
   std::vector<Output> results;
   results.reserve(members.size());
@@ -204,7 +210,7 @@ absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
 std::vector<Output> AllReduce(NodeBuilder& build,
                               const std::vector<std::string>& devices,
                               const std::vector<Output>& values, int64_t bytes,
-                              const std::string& combiner) {
+                              Arithmetic combiner) {
   const int members = static_cast<int>(devices.size());
   // Between two members a ring would move the same bytes in twice the hops.
   if (members > 2 && bytes >= kMinRingBytes)
@@ -230,7 +236,8 @@ absl::Status LowerCollectives(Graph& graph, int first_id,
                               const DeviceSet& devices) {
   std::vector<Node*> nodes;
   for (int id = first_id; id < graph.size(); ++id) {
-    if (KindOf(*graph.node(id))) nodes.push_back(graph.node(id));
+    if (graph.node(id)->traits().collective != Collective::kNone)
+      nodes.push_back(graph.node(id));
   }
   if (nodes.empty()) return absl::OkStatus();
   ShapeInference shapes(graph, {.trust_hints = true});

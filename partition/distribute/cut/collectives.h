@@ -13,13 +13,13 @@
 namespace troupe {
 
 // Gives each member, on its device, the combination of all members' `values`,
-// which are of about `bytes` each. `combiner` is AddN, or an element-wise op of
-// two inputs. All get the same bits, on every run. Large
+// which are of about `bytes` each. `combiner` is one that an op reduces by,
+// other than the mean. All get the same bits, on every run. Large
 // values go round a ring, and small ones straight to every member.
 std::vector<Output> AllReduce(NodeBuilder& build,
                               const std::vector<std::string>& devices,
                               const std::vector<Output>& values, int64_t bytes,
-                              const std::string& combiner);
+                              Arithmetic combiner);
 
 // The size of a tensor of this shape; a guess, on the large side, if that is
 // not fully known.

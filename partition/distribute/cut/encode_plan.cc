@@ -15,8 +15,7 @@ namespace {
 using PartitionIndex = absl::flat_hash_map<std::string, int>;  // By device.
 
 bool ReadsFiles(const Node& node) {
-  return node.op == "RestoreV2" || node.op == "ReadFile" ||
-         node.op.starts_with("InitializeTableFromTextFile");
+  return node.traits().files == Files::kRead;
 }
 
 PartitionIndex AddPartitions(const Graph& graph, const DeviceSet& devices,

@@ -48,7 +48,7 @@ absl::Status SpreadLoops(Graph& graph) {
     Loop& loop = loops[frames.of_node[node->id]];
     loop.devices.insert(node->device);
     loops[frames.of_outputs[node->id]].devices.insert(node->device);
-    if (node->op == "LoopCond") loop.predicates.push_back(node.get());
+    if (node->traits().loop_condition) loop.predicates.push_back(node.get());
     loop.repeats |= node->role == NodeRole::kNextIteration &&
                     !node->attrs.Bool(kSelfPacedAttr);
   }

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/core/status.h"
+#include "runtime/graph/ops/op_registry.h"
 #include "runtime/graph/plan_attrs.h"
 #include "runtime/graph/tensor_name.h"
 
@@ -55,6 +56,7 @@ class Verifier {
 
   struct Vertex {
     const pb::NodeDef* node;
+    NodeRole role;
     std::vector<int> waiters;
     int pending = 0;
   };
@@ -73,7 +75,7 @@ class Verifier {
 
   void AddWait(int source, int target) {
     // A NextIteration's value is for the iteration after.
-    if (vertices_[source].node->op().ends_with("NextIteration")) return;
+    if (vertices_[source].role == NodeRole::kNextIteration) return;
     vertices_[source].waiters.push_back(target);
     ++vertices_[target].pending;
   }
@@ -83,7 +85,7 @@ class Verifier {
     absl::flat_hash_map<absl::string_view, int> vertex_of;
     for (const pb::NodeDef& node : nodes) {
       vertex_of[node.name()] = static_cast<int>(vertices_.size());
-      vertices_.push_back({&node});
+      vertices_.push_back({&node, BuiltinTraits(node.op()).role});
     }
     for (const pb::NodeDef& node : nodes) {
       const int vertex = vertex_of[node.name()];
@@ -94,10 +96,10 @@ class Verifier {
                           "' is not in its partition");
         AddWait(source->second, vertex);
       }
-      if (node.op() == "_Send")
+      if (vertices_[vertex].role == NodeRole::kSend)
         AddSender(Attr(node, kPeerAttr).i(), Attr(node, kEdgeAttr).i(), vertex,
                   Attr(node, "T").type());
-      if (node.op() == "_Recv")
+      if (vertices_[vertex].role == NodeRole::kRecv)
         AddReceiver(index, Attr(node, kEdgeAttr).i(), vertex,
                     Attr(node, "tensor_type").type());
     }

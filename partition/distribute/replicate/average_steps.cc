@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "partition/distribute/replicate/share_builder.h"
 #include "partition/distribute/shard/effects.h"
 #include "runtime/graph/frames.h"
@@ -17,8 +16,7 @@ constexpr char kFixedRowsRemedy[] =
     "; export the model with a batch dimension of None, or set replicas: 1";
 
 bool Accumulates(const Node& node) {
-  return absl::StrContains(node.op, "Add") ||
-         absl::StrContains(node.op, "Sub") || AppliesGradient(node);
+  return node.traits().writes == Writes::kSum || AppliesGradient(node);
 }
 
 class Averager {
@@ -61,8 +59,7 @@ class Averager {
   // Whether it stores what it is given where that cannot be averaged.
   bool KeepsOwnValues(const Node& node) const {
     const auto stores = [](const Node& inner) {
-      return WritesVariable(inner) ||
-             (inner.op.starts_with("LookupTable") && ChangesResource(inner));
+      return inner.traits().writes != Writes::kNothing;
     };
     for (const std::string& body : functions_.NeededBy(node)) {
       for (const auto& inner : functions_.bodies().at(body).graph.nodes()) {
@@ -132,10 +129,10 @@ class Averager {
   }
 
   absl::Status AverageWrite(Node& node) {
-    const std::optional<int> indices = InputNamed(node, "indices");
+    const std::optional<int> indices = node.InputNamed("indices");
     std::optional<int> rows;
     if (indices && Differs(node.inputs[*indices])) {
-      rows = InputNamed(node, AppliesGradient(node) ? "grad" : "updates");
+      rows = node.InputNamed(AppliesGradient(node) ? "grad" : "updates");
       if (!rows || !Differs(node.inputs[*rows]))
         return InvalidArgument(
             node.Describe(),
@@ -144,7 +141,7 @@ class Averager {
     }
     const bool sees_each_index_once =
         rows && AppliesGradient(node) &&
-        node.inputs[*indices].node->op == "Unique";
+        node.inputs[*indices].node->traits().deduplicates;
     for (int input = 1; input < std::ssize(node.inputs); ++input) {
       Output& value = node.inputs[input];
       if (!Differs(value)) continue;

@@ -17,7 +17,13 @@ namespace {
 constexpr int64_t kBucketBytes = int64_t{256} << 10;
 
 bool IsExchange(const Node& node) {
-  return node.op == "_AllReduce" || node.op == "_AllGather";
+  return node.traits().directs == Directive::kAllReduce ||
+         node.traits().directs == Directive::kAllGather;
+}
+
+// kNone if the exchange joins rows.
+Arithmetic CombinerOf(const Node& exchange) {
+  return static_cast<Arithmetic>(exchange.attrs.Int("combiner"));
 }
 
 // What each replica gets, of the one value that each has.
@@ -25,9 +31,8 @@ std::vector<Output> Combine(NodeBuilder& build, const Exchange& exchange,
                             const std::vector<std::string>& devices,
                             const std::vector<Output>& values) {
   const Node& first = *exchange.nodes[0];
-  if (first.op == "_AllReduce")
-    return AllReduce(build, devices, values, exchange.bytes,
-                     first.attrs.String("combiner"));
+  if (first.traits().directs == Directive::kAllReduce)
+    return AllReduce(build, devices, values, exchange.bytes, CombinerOf(first));
   std::vector<Output> joined;
   joined.reserve(devices.size());
   for (const std::string& device : devices)
@@ -62,7 +67,7 @@ absl::StatusOr<std::vector<Exchange>> PlanExchanges(const Graph& graph) {
     const DType dtype = node->output_types[0].dtype;
     const int64_t bytes = EstimateBytes(dtype, shapes.ShapeOf({node, 0}));
     size_t index = exchanges.size();
-    if (node->attrs.String("combiner") == "AddN" && !may_be_dead[node->id] &&
+    if (CombinerOf(*node) == Arithmetic::kAdd && !may_be_dead[node->id] &&
         bytes < kBucketBytes) {
       size_t& last =
           open.try_emplace({round, dtype, node->device}, index).first->second;

@@ -23,10 +23,13 @@ bool HasEffect(const Node& node) {
           node.output_types.empty());
 }
 
-bool TouchesFiles(const Node& node) {
-  return node.op == "RestoreV2" || node.op == "SaveV2" ||
-         node.op == "MergeV2Checkpoints" || node.op == "ReadFile" ||
-         node.op == "WriteFile";
+// Each replica fills its own table from a file.
+bool OnlyTouchesFiles(const Node& node) {
+  return node.traits().files != Files::kNone && !ChangesResource(node);
+}
+
+bool Directs(const Node& node, Directive directive) {
+  return node.traits().directs == directive;
 }
 
 bool IsOpenFeed(const Node& node) {
@@ -44,7 +47,7 @@ std::vector<Node*> BatchOf(const Graph& graph) {
       });
   std::vector<Node*> batch;
   for (const auto& node : graph.nodes()) {
-    if (node->op == "_ReadBatch"
+    if (Directs(*node, Directive::kReadBatch)
             ? node->attrs.String("division") != kDivideNothing
             : has_gradients && IsOpenFeed(*node))
       batch.push_back(node.get());
@@ -99,11 +102,12 @@ class Replicator {
       const bool in_loop = frames.of_node[node->id] != Frames::kRoot;
       if (in_loop) DrawAlike(*node, "");
       const bool is_once_for_all =
-          TouchesFiles(*node) ||
+          OnlyTouchesFiles(*node) ||
           (IsStatefulRandom(*node) && !node->attrs.Bool(kOwnDrawsAttr));
-      shared_.push_back(
-          node->role == NodeRole::kRecv || node->role == NodeRole::kSend ||
-          node->op == "_CountSteps" || (is_once_for_all && !in_loop));
+      shared_.push_back(node->role == NodeRole::kRecv ||
+                        node->role == NodeRole::kSend ||
+                        Directs(*node, Directive::kCountSteps) ||
+                        (is_once_for_all && !in_loop));
     }
     return absl::OkStatus();
   }
@@ -111,7 +115,8 @@ class Replicator {
   absl::StatusOr<std::string> DeviceOfCopy(const Node& node,
                                            int replica) const {
     // A feed is cut where it arrives, so that only shares travel on.
-    if ((node.op == "_Share" || node.op == "_TakeRows") &&
+    if ((Directs(node, Directive::kShare) ||
+         Directs(node, Directive::kTakeRows)) &&
         !node.inputs.empty() && node.inputs[0].node->role == NodeRole::kRecv)
       return node.device;
     const int device = devices_.IndexOf(node.device).value_or(0);
@@ -157,7 +162,7 @@ class Replicator {
     for (Node* node : copies_[replica]) {
       if (node->attrs.Bool(kOwnDrawsAttr) && replica > 0)
         SeparateSeed(*node, replica);
-      if (node->op != "_ReadBatch" ||
+      if (!Directs(*node, Directive::kReadBatch) ||
           node->attrs.String("division") == kDivideNothing)
         continue;
       Shape shape = node->attrs.Shape("shape").dims();
@@ -170,7 +175,7 @@ class Replicator {
       node->attrs.Set("first_row", AttrValue::Int(fixed->first));
     }
     for (Node* node : copies_[replica]) {
-      if (node->op != "_Share") continue;
+      if (!Directs(*node, Directive::kShare)) continue;
       node->attrs.Set("replica", AttrValue::Int(replica));
       node->attrs.Set("replicas", AttrValue::Int(replicas_));
       if (fixed)

@@ -12,13 +12,13 @@ Output ShareBuilder::Add(const char* op, std::vector<Output> inputs,
   return build_.Value(std::move(spec));
 }
 
-Output ShareBuilder::AllReduce(Output term, const std::string& combiner,
+Output ShareBuilder::AllReduce(Output term, Arithmetic combiner,
                                const PartialShape& shape) {
   AttrValue hint = AttrValue::Shape(shape);
   hint.is_list = true;
-  return Add(
-      "_AllReduce", {term},
-      {{"combiner", AttrValue::String(combiner)}, {"_output_shapes", hint}});
+  return Add("_AllReduce", {term},
+             {{"combiner", AttrValue::Int(static_cast<int>(combiner))},
+              {"_output_shapes", hint}});
 }
 
 Output ShareBuilder::AllGather(Output rows, const Sharding& sharding) {

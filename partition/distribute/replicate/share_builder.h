@@ -26,7 +26,7 @@ class ShareBuilder {
   NodeBuilder& nodes() { return build_; }
 
   // `shape` need only be a guess; it says how the exchange should travel.
-  Output AllReduce(Output term, const std::string& combiner = "AddN",
+  Output AllReduce(Output term, Arithmetic combiner = Arithmetic::kAdd,
                    const PartialShape& shape = {});
   Output AllGather(Output rows, const Sharding& sharding);
   Output TakeRows(Output whole, const Sharding& sharding);

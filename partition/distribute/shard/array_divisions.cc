@@ -217,7 +217,7 @@ bool DivideGather(DivisionContext& context) {
   const int shared =
       CountedFromStart(context.attrs().Int("batch_dims"), indices_rank);
   const std::optional<int> along =
-      context.op() == "GatherV2" ? context.Axis(2, context.Rank(0)) : 0;
+      context.num_inputs() > 2 ? context.Axis(2, context.Rank(0)) : 0;
   if (!along || indices_rank < 0 || shared > *along || context.leader() > 1 ||
       (context.leader() == 0 && axis == *along))
     return false;

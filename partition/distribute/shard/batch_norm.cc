@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "partition/distribute/shard/effects.h"
+#include "partition/rewrite/pattern.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -10,14 +11,11 @@ namespace {
 
 // The Mean of which `variance` takes the mean squared difference, or null.
 const Node* MeanUnder(const Node& variance) {
-  if (variance.op != "Mean") return nullptr;
+  if (!Matches(variance, "Mean(SquaredDifference(_, StopGradient(Mean)))"))
+    return nullptr;
   const Node& squares = *variance.inputs[0].node;
-  if (squares.op != "SquaredDifference") return nullptr;
-  const Node& stop = *squares.inputs[1].node;
-  if (stop.op != "StopGradient") return nullptr;
-  const Node& mean = *stop.inputs[0].node;
-  return mean.op == "Mean" && mean.inputs[0] == squares.inputs[0] ? &mean
-                                                                  : nullptr;
+  const Node& mean = *squares.inputs[1].node->inputs[0].node;
+  return mean.inputs[0] == squares.inputs[0] ? &mean : nullptr;
 }
 
 bool NormalizesAndIsKept(const Node& variance,
@@ -30,13 +28,14 @@ bool NormalizesAndIsKept(const Node& variance,
   for (size_t next = 0; next < open.size() && next < kMostNodes; ++next) {
     for (const auto& [node, input] : consumers[open[next]->id]) {
       if (input == Consumer::kControl || !seen.insert(node).second) continue;
-      if (node->op == "Rsqrt") {
+      const OpTraits& traits = node->traits();
+      if (traits.elementwise == Arithmetic::kRsqrt) {
         normalizes = true;
       } else if (WritesVariable(*node)) {
         is_kept = true;
-      } else if ((node->schema != nullptr && node->schema->is_elementwise) ||
-                 node->op == "Squeeze" || node->op == "Reshape" ||
-                 node->op == "Identity" || node->role == NodeRole::kSwitch ||
+      } else if (traits.is_elementwise() || traits.reshapes ||
+                 (node->IsIdentity() && !traits.stops_gradient) ||
+                 node->role == NodeRole::kSwitch ||
                  node->role == NodeRole::kMerge) {
         open.push_back(node);
       }

@@ -34,13 +34,14 @@ bool PassOn(DivisionContext& context) {
   return true;
 }
 
+template <bool kCountsRows>
 bool Measure(DivisionContext& context) {
   for (int i = 0; i < context.num_outputs(); ++i) {
     const Sharding& held = context.Input(i).held;
     TakeAsHeld(context, i);
     ShardedTensor& sizes = context.division().outputs[i];
     if (held.is_partial() || held.is_own()) sizes.depends_on_batch = false;
-    if (held.is_rows() && context.op() != "Rank" &&
+    if (held.is_rows() && kCountsRows &&
         context.node().input_types[i].dtype != DType::kVariant)
       sizes.made = Sharding::Sizes(held.axis);
   }
@@ -56,6 +57,7 @@ bool AssertOfShare(DivisionContext& context) {
 }
 
 // The shape that the items of a new list must have is input 0.
+template <bool kIsFilled>
 bool MakeList(DivisionContext& context) {
   const std::optional<Shape> sizes = context.Ints(0);
   if (!sizes) return false;
@@ -67,7 +69,7 @@ bool MakeList(DivisionContext& context) {
     list.held = Sharding::Rows(*axis);
   }
   if (const std::optional<Shape> length = context.Ints(1);
-      length && length->size() == 1 && context.op() == "TensorListReserve")
+      kIsFilled && length && length->size() == 1)
     list.length = length->front();
   GiveLike(context, 0, std::move(list));
   return true;
@@ -116,7 +118,7 @@ bool ListFromTensor(DivisionContext& context) {
   return true;
 }
 
-template <int kItem>
+template <int kItem, bool kAppends = false>
 bool StoreItem(DivisionContext& context) {
   ShardedTensor list = context.Input(0);
   const ShardedTensor& item = context.Input(kItem);
@@ -129,7 +131,7 @@ bool StoreItem(DivisionContext& context) {
   }
   context.Take(kItem, list.held);
   list.facts = TensorFacts::Common(list.facts, item.facts);
-  if (context.op() == "TensorListPushBack") list.length = kUnknown;
+  if (kAppends) list.length = kUnknown;
   GiveLike(context, 0, std::move(list));
   return true;
 }
@@ -158,10 +160,10 @@ bool PopItem(DivisionContext& context) {
   return true;
 }
 
+template <bool kTakesAll>
 bool StackItems(DivisionContext& context) {
   ShardedTensor stack = ItemOf(context);
-  const int64_t length =
-      context.op() == "TensorListStack" ? context.Input(0).length : kUnknown;
+  const int64_t length = kTakesAll ? context.Input(0).length : kUnknown;
   if (stack.held.is_rows()) ++stack.held.axis;
   if (stack.facts.shape.has_rank())
     stack.facts = {PartialShape(JoinDims({length}, stack.facts.shape.dims()))};
@@ -229,18 +231,21 @@ void AddCarrierDivisions(DivisionRuleBook& rules) {
       "DeepCopy GuaranteeConst Identity IdentityN PreventGradient Snapshot "
       "StopGradient",
       PassOn);
-  rules.carriers.Add("Rank Shape ShapeN Size", Measure);
+  rules.carriers.Add("Shape ShapeN Size", Measure</*kCountsRows=*/true>);
+  rules.carriers.Add("Rank", Measure</*kCountsRows=*/false>);
   rules.carriers.Add("Assert", AssertOfShare);
-  rules.carriers.Add("EmptyTensorList TensorListReserve", MakeList);
+  rules.carriers.Add("EmptyTensorList", MakeList</*kIsFilled=*/false>);
+  rules.carriers.Add("TensorListReserve", MakeList</*kIsFilled=*/true>);
   rules.carriers.Add("OptionalNone", MakeEmptyOptional);
   rules.carriers.Add("OptionalFromValue", MakeOptional);
   rules.carriers.Add("OptionalGetValue", OpenOptional);
   rules.carriers.Add("TensorListFromTensor", ListFromTensor);
-  rules.carriers.Add("TensorListPushBack", StoreItem<1>);
+  rules.carriers.Add("TensorListPushBack", StoreItem<1, /*kAppends=*/true>);
   rules.carriers.Add("TensorListSetItem", StoreItem<2>);
   rules.carriers.Add("TensorListGetItem", GetItem);
   rules.carriers.Add("TensorListPopBack", PopItem);
-  rules.carriers.Add("TensorListGather TensorListStack", StackItems);
+  rules.carriers.Add("TensorListGather", StackItems</*kTakesAll=*/false>);
+  rules.carriers.Add("TensorListStack", StackItems</*kTakesAll=*/true>);
   rules.carriers.Add("TensorListElementShape", MeasureItems);
   rules.carriers.Add("OptionalHasValue TensorListLength", CountItems);
   rules.carriers.Add("AddN ZerosLike", CombineVariants);

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/strings/str_split.h"
 #include "runtime/graph/shapes/shape_rules.h"
 
 namespace troupe {
@@ -48,13 +47,11 @@ void DivisionContext::GiveRows(int output, int axis) {
   shape = PartialShape(std::move(dims));
 }
 
-void DivisionRules::Add(absl::string_view ops, DivisionRule rule) {
-  for (absl::string_view op : absl::StrSplit(ops, ' ')) rules_[op] = rule;
-}
-
-bool DivisionRules::Apply(DivisionContext& context) const {
-  const auto found = rules_.find(context.op());
-  return found != rules_.end() && found->second(context);
+bool DivisionRuleBook::DivideRows(DivisionContext& context) const {
+  const OpTraits& traits = context.node().traits();
+  if (traits.is_elementwise()) return DivideElementwise(context);
+  if (traits.reduces != Arithmetic::kNone) return DivideReduction(context);
+  return context.Apply(rows);
 }
 
 const DivisionRuleBook& DivisionRuleBook::Get() {

@@ -7,11 +7,17 @@
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "partition/distribute/shard/probe.h"
 #include "partition/distribute/shard/sharding.h"
+#include "runtime/graph/ops/rules_by_op.h"
 
 namespace troupe {
+
+class DivisionContext;
+
+// Says whether it has divided the node.
+using DivisionRule = bool (*)(DivisionContext&);
+using DivisionRules = RulesByOp<DivisionRule>;
 
 // One attempt to divide a node. It starts with all inputs and outputs whole,
 // and with the outputs' shapes inferred. A rule for rows is given a leader: an
@@ -28,7 +34,7 @@ class DivisionContext {
         leader_(leader) {}
 
   const Node& node() const { return node_; }
-  const std::string& op() const { return node_.op; }
+
   const Attributes& attrs() const { return node_.attrs; }
   const Probe& probe() const { return probe_; }
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
@@ -64,6 +70,12 @@ class DivisionContext {
 
   Division& division() { return division_; }
 
+  // Applies the rule for the node's op. False also if it has none.
+  bool Apply(const DivisionRules& rules) {
+    const DivisionRule rule = rules.Find(node_.op);
+    return rule != nullptr && rule(*this);
+  }
+
  private:
   const Node& node_;
   const std::vector<const ShardedTensor*>& inputs_;
@@ -72,22 +84,11 @@ class DivisionContext {
   const int leader_;
 };
 
-// Says whether it has divided the node.
-using DivisionRule = bool (*)(DivisionContext&);
-
-class DivisionRules {
- public:
-  // `ops` is a literal of names with spaces between them.
-  void Add(absl::string_view ops, DivisionRule rule);
-  // False also if the op has no rule.
-  bool Apply(DivisionContext& context) const;
-
- private:
-  absl::flat_hash_map<absl::string_view, DivisionRule> rules_;
-};
-
 struct DivisionRuleBook {
   static const DivisionRuleBook& Get();
+
+  // Applies the rule that the op's traits imply, or else its own in `rows`.
+  bool DivideRows(DivisionContext& context) const;
 
   // Ops that pass on, store or measure a tensor in any sharding.
   DivisionRules carriers;
@@ -99,8 +100,9 @@ struct DivisionRuleBook {
   DivisionRules linear;
 };
 
-// The rule for rows of each op that the op table calls elementwise.
+// The rules for rows that traits imply.
 bool DivideElementwise(DivisionContext& context);
+bool DivideReduction(DivisionContext& context);
 
 // One for each file.
 void AddArrayDivisions(DivisionRuleBook& rules);

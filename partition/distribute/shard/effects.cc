@@ -13,7 +13,8 @@ namespace troupe {
 // TensorFlow numbers a scope that is entered again.
 bool IsGradientMark(const Node& node) {
   constexpr absl::string_view kMarkScope = "troupe_all_reduce";
-  if (node.op != "Identity" || !absl::StrContains(node.name, kMarkScope))
+  if (!node.IsIdentity() || node.traits().stops_gradient ||
+      !absl::StrContains(node.name, kMarkScope))
     return false;
   std::vector<absl::string_view> scopes = absl::StrSplit(node.name, '/');
   scopes.pop_back();
@@ -24,53 +25,30 @@ bool IsGradientMark(const Node& node) {
 }
 
 bool WritesVariable(const Node& node) {
-  return !node.input_types.empty() && CarriesHandle(node.input_types[0]) &&
-         !node.op.starts_with("TensorArray") &&
-         (absl::StrContains(node.op, "Assign") ||
-          absl::StrContains(node.op, "Apply") ||
-          absl::StrContains(node.op, "Scatter"));
+  const Writes writes = node.traits().writes;
+  return writes != Writes::kNothing && writes != Writes::kEntries;
 }
 
 bool AppliesGradient(const Node& node) {
-  return WritesVariable(node) && absl::StrContains(node.op, "Apply");
+  return node.traits().writes == Writes::kGradient;
 }
 
 bool ChangesResource(const Node& node) {
-  constexpr const char* kReaders[] = {
-      "DisableCopyOnRead", "Identity",        "IsVariableInitialized",
-      "LookupTableExport", "LookupTableFind", "LookupTableSize",
-      "ReadVariableOp",    "ResourceGather",  "VarIsInitializedOp",
-      "VariableShape"};
-  return node.role == NodeRole::kOrdinary &&
-         std::ranges::any_of(node.input_types, CarriesHandle) &&
-         std::ranges::none_of(kReaders, [&](const char* reader) {
-           return node.op.starts_with(reader);
-         });
+  return node.role == NodeRole::kOrdinary && !node.traits().forwards &&
+         node.traits().reads == Reads::kNothing &&
+         std::ranges::any_of(node.input_types, CarriesHandle);
 }
 
 bool IsStatefulRandom(const Node& node) {
-  return node.schema != nullptr && node.schema->is_stateful &&
-         node.schema->FindAttr("seed2") != nullptr;
+  return node.traits().random && node.schema->is_stateful;
 }
 
-bool DrawsRandom(const Node& node) {
-  return IsStatefulRandom(node) || SeedInput(node).has_value();
-}
+bool DrawsRandom(const Node& node) { return node.traits().random; }
 
 std::optional<int> SeedInput(const Node& node) {
-  if (!node.op.starts_with("Stateless")) return std::nullopt;
-  const std::optional<int> seed = InputNamed(node, "seed");
-  return seed ? seed : InputNamed(node, "key");
-}
-
-std::optional<int> InputNamed(const Node& node, absl::string_view name) {
-  if (node.schema == nullptr) return std::nullopt;
-  int index = 0;
-  for (const ArgSchema& argument : node.schema->inputs) {
-    if (argument.name == name) return index;
-    index += argument.Length(node.attrs);
-  }
-  return std::nullopt;
+  if (!DrawsRandom(node) || IsStatefulRandom(node)) return std::nullopt;
+  const std::optional<int> seed = node.InputNamed("seed");
+  return seed ? seed : node.InputNamed("key");
 }
 
 }  // namespace troupe

@@ -24,9 +24,6 @@ bool DrawsRandom(const Node& node);  // With or without state.
 // The input that a stateless random op draws from.
 std::optional<int> SeedInput(const Node& node);
 
-// The input that the op's schema calls `name`.
-std::optional<int> InputNamed(const Node& node, absl::string_view name);
-
 }  // namespace troupe
 
 #endif  // TROUPE_PARTITION_DISTRIBUTE_SHARD_EFFECTS_H_

@@ -130,7 +130,7 @@ std::optional<Division> GraphFollower::Divide(const Node& node,
   const DivisionRuleBook& rules = DivisionRuleBook::Get();
   const Probe& probe = settings_.probe;
   if (DivisionContext context(node, inputs, probe, whole);
-      rules.carriers.Apply(context))
+      context.Apply(rules.carriers))
     return std::move(context.division());
   const auto is_variant = [](const PortType& type) {
     return type.dtype == DType::kVariant;
@@ -142,9 +142,9 @@ std::optional<Division> GraphFollower::Divide(const Node& node,
   DivisionContext context(node, inputs, probe, whole);
   Division& division = context.division();
   if (probe.BatchAxis(context.OutputShape())) {
-    if (!rules.sources.Apply(context)) return std::nullopt;
+    if (!context.Apply(rules.sources)) return std::nullopt;
   } else if (AnyHeld(inputs, Kind::kPartial)) {
-    if (!rules.linear.Apply(context)) return std::nullopt;
+    if (!context.Apply(rules.linear)) return std::nullopt;
     GiveTerms(inputs, division);
   } else if (AnyHeld(inputs, Kind::kOwn) && HasOnlyValues(node) &&
              !node.schema->is_stateful) {
@@ -166,10 +166,7 @@ std::optional<Division> GraphFollower::DivideRows(const Node& node,
     if (!input.held.is_rows() || input.held.axis >= input.facts.shape.rank())
       continue;
     DivisionContext context(node, inputs, settings_.probe, whole, leader);
-    if (node.schema->is_elementwise
-            ? !DivideElementwise(context)
-            : !DivisionRuleBook::Get().rows.Apply(context))
-      continue;
+    if (!DivisionRuleBook::Get().DivideRows(context)) continue;
     TakeOwnStatistics(inputs, context.division());
     const int exchanges = CountExchanges(inputs, context.division());
     if (!best || exchanges < fewest) {
@@ -213,10 +210,11 @@ void GraphFollower::Settle(const Node& node, const Inputs& inputs,
     const std::optional<int> axis = probe.BatchAxis(output.facts.shape);
     if (output.held.is_partial() && sums_rows) {
       // A term may overflow a narrow type where the sum does not.
-      division.is_widened |= depth_ == 0 && division.combiner == "AddN" &&
+      division.is_widened |= depth_ == 0 &&
+                             division.combiner == Arithmetic::kAdd &&
                              IsFloating(node.output_types[i].dtype) &&
                              ElementSize(node.output_types[i].dtype) < 4;
-      if (division.is_widened || division.combiner != "AddN" || axis)
+      if (division.is_widened || division.combiner != Arithmetic::kAdd || axis)
         output.held = Sharding::Whole();
     }
     if (axis && output.held.is_whole() && !stays_whole)

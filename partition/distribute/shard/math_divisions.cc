@@ -1,7 +1,6 @@
 // How element-wise ops, reductions and products are divided, and which ops a
 // sum over the replicas can wait for.
 #include <algorithm>
-#include <map>
 #include <string>
 
 #include "absl/strings/str_replace.h"
@@ -19,31 +18,6 @@ bool DivideSelect(DivisionContext& context) {
   context.TakeRows(2, context.axis());
   context.GiveRows(0, context.axis());
   return true;
-}
-
-bool DivideReduction(DivisionContext& context) {
-  const std::optional<Shape> axes = context.Axes(1, context.Rank(0));
-  if (context.leader() != 0 || !axes) return false;
-  context.TakeRows(0, context.axis());
-  if (std::ranges::count(*axes, context.axis()) == 0) {
-    int to = context.axis();
-    for (int axis = 0; axis < context.axis(); ++axis)
-      to -= !context.attrs().Bool("keep_dims") &&
-            std::ranges::count(*axes, axis) > 0;
-    context.GiveRows(0, to);
-    return true;
-  }
-  const std::map<std::string, std::string> combiners = {
-      {"All", "LogicalAnd"}, {"Any", "LogicalOr"}, {"Max", "Maximum"},
-      {"Mean", "AddN"},      {"Min", "Minimum"},   {"Prod", "Mul"},
-      {"Sum", "AddN"}};
-  const auto combiner = combiners.find(context.op());
-  if (combiner == combiners.end()) return false;
-  context.division().combiner = combiner->second;
-  context.Give(0, Sharding::Partial());
-  if (context.op() != "Mean") return true;
-  context.division().outputs[0].made = Sharding::Own();
-  return IsFloating(context.node().output_types[0].dtype);
 }
 
 bool DivideSumOfAll(DivisionContext& context) {
@@ -174,11 +148,30 @@ bool DivideElementwise(DivisionContext& context) {
   return true;
 }
 
+bool DivideReduction(DivisionContext& context) {
+  const std::optional<Shape> axes = context.Axes(1, context.Rank(0));
+  if (context.leader() != 0 || !axes) return false;
+  context.TakeRows(0, context.axis());
+  if (std::ranges::count(*axes, context.axis()) == 0) {
+    int to = context.axis();
+    for (int axis = 0; axis < context.axis(); ++axis)
+      to -= !context.attrs().Bool("keep_dims") &&
+            std::ranges::count(*axes, axis) > 0;
+    context.GiveRows(0, to);
+    return true;
+  }
+  const Arithmetic reduction = context.node().traits().reduces;
+  if (reduction == Arithmetic::kOther) return false;
+  const bool is_mean = reduction == Arithmetic::kMean;
+  context.division().combiner = is_mean ? Arithmetic::kAdd : reduction;
+  context.Give(0, Sharding::Partial());
+  if (!is_mean) return true;
+  context.division().outputs[0].made = Sharding::Own();
+  return IsFloating(context.node().output_types[0].dtype);
+}
+
 void AddMathDivisions(DivisionRuleBook& rules) {
   rules.rows.Add("Select", DivideSelect);
-  rules.rows.Add(
-      "All Any ArgMax ArgMin EuclideanNorm Max Mean Min Prod ReduceJoin Sum",
-      DivideReduction);
   rules.rows.Add("L2Loss", DivideSumOfAll);
   rules.rows.Add("Einsum", DivideEinsum);
   rules.rows.Add("BatchMatMul BatchMatMulV2 BatchMatMulV3 MatMul",

@@ -72,10 +72,11 @@ bool IsChannelAxis(const DivisionContext& context) {
                                 : context.Rank(0) - 1);
 }
 
+template <bool kIsGradient>
 bool DivideBiasAdd(DivisionContext& context) {
   if (context.leader() != 0 || IsChannelAxis(context)) return false;
   context.TakeRows(0, context.axis());
-  if (context.op() == "BiasAddGrad") {
+  if (kIsGradient) {
     context.Give(0, Sharding::Partial());
   } else {
     context.GiveRows(0, context.axis());
@@ -107,17 +108,17 @@ bool DivideLeadingAxes(DivisionContext& context) {
 }
 
 // Each place in a block gets a copy of the batch.
+template <bool kSpreads>
 bool DivideSpaceAndBatch(DivisionContext& context) {
   const std::optional<Shape> block = context.Ints(1);
   const int64_t places = block ? NumElements(*block) : 0;
-  const bool spreads = context.op() == "SpaceToBatchND";
   if (context.leader() != 0 || context.axis() != 0 || places < 1 ||
-      (!spreads && context.groups() % places != 0))
+      (!kSpreads && context.groups() % places != 0))
     return false;
   context.TakeRows(0, 0);
   context.Give(
-      0, Sharding::Rows(0, spreads ? MultiplyDims(context.groups(), places)
-                                   : context.groups() / places));
+      0, Sharding::Rows(0, kSpreads ? MultiplyDims(context.groups(), places)
+                                    : context.groups() / places));
   return true;
 }
 
@@ -154,7 +155,8 @@ void AddNnDivisions(DivisionRuleBook& rules) {
       "Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter "
       "Dilation2DBackpropFilter",
       DivideFilterGradient);
-  rules.rows.Add("BiasAdd BiasAddGrad BiasAddV1", DivideBiasAdd);
+  rules.rows.Add("BiasAdd BiasAddV1", DivideBiasAdd</*kIsGradient=*/false>);
+  rules.rows.Add("BiasAddGrad", DivideBiasAdd</*kIsGradient=*/true>);
   rules.rows.Add("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
                  DivideBatchNorm);
   rules.rows.Add("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3",
@@ -172,7 +174,8 @@ void AddNnDivisions(DivisionRuleBook& rules) {
       DivideLeadingAxes<2>);
   rules.rows.Add("AdjustContrastv2 FFT3D IFFT3D IRFFT3D RFFT3D",
                  DivideLeadingAxes<3>);
-  rules.rows.Add("BatchToSpaceND SpaceToBatchND", DivideSpaceAndBatch);
+  rules.rows.Add("BatchToSpaceND", DivideSpaceAndBatch</*kSpreads=*/false>);
+  rules.rows.Add("SpaceToBatchND", DivideSpaceAndBatch</*kSpreads=*/true>);
 }
 
 }  // namespace troupe

@@ -4,25 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "partition/rewrite/calls.h"
 
 namespace troupe {
-namespace {
-
-// Whether it only moves, adds or multiplies integers, and so keeps a polynomial
-// in the batch's size. One that holds at so large a prime holds at any size.
-bool KeepsPolynomials(const Node& node) {
-  constexpr absl::string_view kOps =
-      " Add AddN AddV2 BroadcastArgs BroadcastGradientArgs Cast Concat "
-      "ConcatOffset ConcatV2 DynamicStitch EnsureShape ExpandDims Fill Gather "
-      "GatherV2 Identity Merge Mul Neg Pack Pad Prod Rank Reshape ReverseV2 "
-      "Shape ShapeN Size Slice Split SplitV Squeeze StridedSlice Sub Sum "
-      "Switch Tile Transpose Unpack ZerosLike ";
-  return absl::StrContains(kOps, absl::StrCat(" ", node.op, " "));
-}
-
-}  // namespace
 
 std::optional<int> Probe::BatchAxis(const PartialShape& shape) const {
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -52,10 +36,12 @@ bool ProbeShapes::Infer(Node& node, bool depends_on_batch) {
 // Gradients work out their axes and shapes with ops that have no rules for
 // their elements.
 void ProbeShapes::Evaluate(Node& node) {
-  // The rules of these two notice an overflow, which their kernels do not.
+  // The rules of products notice an overflow, which their kernels do not.
+  const bool multiplies = node.traits().elementwise == Arithmetic::kMultiply ||
+                          node.traits().reduces == Arithmetic::kMultiply;
   if (node.role != NodeRole::kOrdinary || node.schema == nullptr ||
-      node.schema->is_stateful || node.output_types.empty() ||
-      node.op == "Mul" || node.op == "Prod" || IsFunctionalControlFlow(node))
+      node.schema->is_stateful || node.output_types.empty() || multiplies ||
+      IsFunctionalControlFlow(node))
     return;
   const Output first = {&node, 0};
   const DType dtype = first.type().dtype;
@@ -76,7 +62,9 @@ void ProbeShapes::Evaluate(Node& node) {
 }
 
 bool ProbeShapes::HoldsForAnyBatch(const Node& node) const {
-  if (KeepsPolynomials(node)) return true;
+  // A polynomial in the batch's size that holds at so large a prime holds at
+  // any.
+  if (node.traits().polynomial) return true;
   if (IsFunctionalControlFlow(node)) return false;
   const auto is_small = [&](const std::optional<int64_t>& element) {
     return !element ||
@@ -88,15 +76,16 @@ bool ProbeShapes::HoldsForAnyBatch(const Node& node) const {
     return true;
   if (node.inputs.size() != 2) return false;
   // The gradient of a sum divides a shape by the larger of another and 1.
+  const Arithmetic function = node.traits().elementwise;
   const PartialElements& left = FactsOf(node.inputs[0]).elements;
   const PartialElements& right = FactsOf(node.inputs[1]).elements;
   for (size_t i = 0; i < left.size() && !right.empty(); ++i) {
     const int64_t a = left[i].value_or(1);
     const int64_t b = right[i % right.size()].value_or(1);
     const bool holds =
-        node.op == "Maximum"
+        function == Arithmetic::kMaximum
             ? b == 1 && (is_small(a) || probe_.IsBatchSize(a))
-            : node.op == "FloorDiv" && b > 0 && a % b == 0 &&
+            : function == Arithmetic::kFloorDivide && b > 0 && a % b == 0 &&
                   (is_small(a) || a == b || probe_.IsBatchSize(a));
     if (!holds) return false;
   }

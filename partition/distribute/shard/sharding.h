@@ -10,7 +10,6 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "runtime/graph/graph.h"
@@ -75,7 +74,7 @@ struct GraphDivision;
 struct Division {
   std::vector<Sharding> inputs;
   std::vector<ShardedTensor> outputs;
-  std::string combiner = "AddN";  // The op that joins two partial outputs.
+  Arithmetic combiner = Arithmetic::kAdd;  // What joins two partial outputs.
   // It is linear in its one partial input, and may as well take that whole.
   bool can_follow_sum = false;
   // It computes its terms in float32, and only their sum is narrowed.

@@ -40,11 +40,17 @@ const OpRegistry& BuiltinOps() {
     for (absl::string_view line :
          absl::StrSplit(kOpTable, '\n', absl::SkipEmpty())) {
       // A mistake in the table stops every test, so value() is safe.
-      if (line[0] != '#') ops->Add(OpSchema::Parse(line).value()).IgnoreError();
+      if (line[0] != '#')
+        ops->Add(OpSchema::ParseBuiltin(line).value()).IgnoreError();
     }
     return ops;
   }();
   return *kOps;
+}
+
+const OpTraits& BuiltinTraits(const std::string& op) {
+  const OpSchema* schema = BuiltinOps().Find(op);
+  return schema != nullptr ? schema->traits : kNoTraits;
 }
 
 }  // namespace troupe

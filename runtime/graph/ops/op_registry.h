@@ -9,7 +9,7 @@
 
 namespace troupe {
 
-// Op schemas by name. Filled once, then only read.
+// Op schemas by name. It is filled once, and then any thread may read it.
 class OpRegistry {
  public:
   // Ops that are not found here are sought in `parent`, which must outlive
@@ -30,6 +30,9 @@ class OpRegistry {
 
 // The ops of op_table.txt.
 const OpRegistry& BuiltinOps();
+
+// For a node that is not in a Graph. Any other op has no traits.
+const OpTraits& BuiltinTraits(const std::string& op);
 
 }  // namespace troupe
 

@@ -7,6 +7,7 @@
 
 #include "runtime/core/attributes.h"
 #include "runtime/core/status.h"
+#include "runtime/graph/ops/op_traits.h"
 
 namespace troupe {
 
@@ -44,8 +45,11 @@ struct OpSchema {
   // The most inputs or outputs that a node may have.
   static constexpr int kMaxPorts = 1 << 20;
 
-  // Reads the notation of op_table.txt, which describes it.
+  // Reads a custom op's signature, in the notation of docs/ops.md. Most traits
+  // are refused, since they let passes put built-in kernels in an op's place.
   static absl::StatusOr<OpSchema> Parse(absl::string_view signature);
+  // Reads a line of op_table.txt, which may have any trait.
+  static absl::StatusOr<OpSchema> ParseBuiltin(absl::string_view signature);
 
   const AttrSchema* FindAttr(absl::string_view attr_name) const;
 
@@ -58,7 +62,7 @@ struct OpSchema {
   std::vector<ArgSchema> outputs;
   std::vector<AttrSchema> attrs;
   bool is_stateful = false;
-  bool is_elementwise = false;
+  OpTraits traits;
 };
 
 // The type of each tensor that `args` stand for, given completed attributes.

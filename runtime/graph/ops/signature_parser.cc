@@ -1,20 +1,27 @@
 // OpSchema::Parse. op_table.txt describes the notation.
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "runtime/graph/ops/op_schema.h"
 
 namespace troupe {
 namespace {
 
+// Each holds of an op whatever its kernel and the order of its inputs.
+constexpr absl::string_view kCustomTraits[] = {
+    "stateful", "elementwise", "cost=product", "files=read", "files=write"};
+
 // Keeps the first error and then reads as if the text had ended.
 class SignatureParser {
  public:
-  explicit SignatureParser(absl::string_view text) : text_(text), rest_(text) {}
+  SignatureParser(absl::string_view text, bool is_builtin)
+      : text_(text), is_builtin_(is_builtin), rest_(text) {}
 
   absl::StatusOr<OpSchema> Parse() {
     schema_.name = std::string(Word());
@@ -22,11 +29,9 @@ class SignatureParser {
     Expect("->");
     ReadArgs(schema_.outputs);
     if (Accept("[")) ReadList("]", [&] { ReadAttr(); });
-    schema_.is_stateful = Accept("stateful");
-    schema_.is_elementwise = Accept("elementwise");
-    if (!absl::StripLeadingAsciiWhitespace(rest_).empty()) Fail("the end");
     for (ArgSchema& arg : schema_.inputs) ResolveType(arg);
     for (ArgSchema& arg : schema_.outputs) ResolveType(arg);
+    ReadTraits();
     TROUPE_RETURN_IF_ERROR(status_);
     return std::move(schema_);
   }
@@ -132,6 +137,33 @@ class SignatureParser {
     }
   }
 
+  void ReadTraits() {
+    while (!(rest_ = absl::StripLeadingAsciiWhitespace(rest_)).empty()) {
+      const absl::string_view word = rest_.substr(
+          0, std::ranges::find_if(rest_, absl::ascii_isspace) - rest_.begin());
+      if (!is_builtin_ && std::ranges::count(kCustomTraits, word) == 0)
+        return Fail(absl::StrCat("the end, or one of ",
+                                 absl::StrJoin(kCustomTraits, ", ")));
+      if (word == "stateful") {
+        schema_.is_stateful = true;
+      } else if (!schema_.traits.Declare(word)) {
+        return Fail("a trait");
+      }
+      if (schema_.traits.is_elementwise() && !HasInputsAndOneOutput())
+        return Fail("inputs and one output for an elementwise op");
+      rest_.remove_prefix(word.size());
+    }
+    // A custom op is known for a random one by its seeds.
+    if (!is_builtin_ && schema_.is_stateful)
+      schema_.traits.random = schema_.FindAttr("seed2") != nullptr;
+  }
+
+  bool HasInputsAndOneOutput() const {
+    return !schema_.inputs.empty() && schema_.outputs.size() == 1 &&
+           schema_.outputs[0].number_attr.empty() &&
+           schema_.outputs[0].type_list_attr.empty();
+  }
+
   void ReadValue(AttrValue& value) {
     if (value.kind == AttrKind::kInt) {
       value.ints.push_back(Integer());
@@ -171,6 +203,7 @@ class SignatureParser {
   }
 
   const absl::string_view text_;
+  const bool is_builtin_;
   absl::string_view rest_;
   OpSchema schema_;
   absl::Status status_;
@@ -179,7 +212,11 @@ class SignatureParser {
 }  // namespace
 
 absl::StatusOr<OpSchema> OpSchema::Parse(absl::string_view signature) {
-  return SignatureParser(signature).Parse();
+  return SignatureParser(signature, /*is_builtin=*/false).Parse();
+}
+
+absl::StatusOr<OpSchema> OpSchema::ParseBuiltin(absl::string_view signature) {
+  return SignatureParser(signature, /*is_builtin=*/true).Parse();
 }
 
 }  // namespace troupe

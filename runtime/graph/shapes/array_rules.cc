@@ -120,9 +120,9 @@ void Pack(ShapeContext& context) {
       axis == 0 ? JoinElements(context, 0, count) : PartialElements());
 }
 
+template <bool kAxisIsFirst>
 void Concat(ShapeContext& context) {
-  const bool axis_is_first = context.op() == "Concat";
-  const int begin = axis_is_first ? 1 : 0;
+  const int begin = kAxisIsFirst ? 1 : 0;
   const int end = begin + context.num_inputs() - 1;
   int rank = -1;
   for (int input = begin; input < end; ++input) {
@@ -132,7 +132,7 @@ void Concat(ShapeContext& context) {
   if (rank < 0) return;
   Shape dims(rank, kUnknown);
   const std::optional<int> joined =
-      context.Axis(context.Int(axis_is_first ? 0 : end), rank);
+      context.Axis(context.Int(kAxisIsFirst ? 0 : end), rank);
   if (!joined) return context.SetDims(0, std::move(dims));
   dims[*joined] = 0;
   for (int input = begin; input < end; ++input) {
@@ -236,7 +236,8 @@ void AddArrayRules(ShapeRules& rules) {
   rules.Add("OneHot", OneHot);
   rules.Add("Squeeze", Squeeze);
   rules.Add("Pack", Pack);
-  rules.Add("Concat ConcatV2", Concat);
+  rules.Add("Concat", Concat</*kAxisIsFirst=*/true>);
+  rules.Add("ConcatV2", Concat</*kAxisIsFirst=*/false>);
   rules.Add("ConcatOffset", ConcatOffset);
   rules.Add("Fill", Fill);
   rules.Add("Tile", Tile);

@@ -38,7 +38,7 @@ int64_t WindowCount(const ShapeContext& context, int axis, int64_t size,
                                     : (size - reach - 1) / stride + 1;
 }
 
-template <int kRank>
+template <int kRank, bool kDepthwise = false>
 void Convolution(ShapeContext& context) {
   if (IsVectorized(context) || context.Input(0).rank() > kRank) return;
   Shape dims = context.Dims(0, kRank);
@@ -50,7 +50,7 @@ void Convolution(ShapeContext& context) {
   }
   int64_t& channels = dims[channels_first ? 1 : kRank - 1];
   const int64_t filter_depth = filter[kRank - 2];
-  if (context.op() == "DepthwiseConv2dNative") {
+  if (kDepthwise) {
     channels =
         MultiplyDims(context.SameDim(channels, filter_depth), filter.back());
   } else {
@@ -143,6 +143,7 @@ void Resize(ShapeContext& context) {
   context.SetDims(0, {image[0], sides[0], sides[1], image[3]});
 }
 
+template <bool kToDepth>
 void MoveBetweenSpaceAndDepth(ShapeContext& context) {
   if (IsVectorized(context)) return;
   const int64_t block = context.attrs().Int("block_size");
@@ -150,7 +151,7 @@ void MoveBetweenSpaceAndDepth(ShapeContext& context) {
   for (int axis = 1; axis < 4; ++axis) {
     const bool is_depth = axis == ChannelAxis(context, 4);
     const int64_t factor = is_depth ? MultiplyDims(block, block) : block;
-    if (is_depth == (context.op() == "SpaceToDepth")) {
+    if (is_depth == kToDepth) {
       dims[axis] = MultiplyDims(dims[axis], factor);
     } else {
       dims[axis] =
@@ -160,6 +161,7 @@ void MoveBetweenSpaceAndDepth(ShapeContext& context) {
   context.SetDims(0, std::move(dims));
 }
 
+template <bool kToBatch>
 void MoveBetweenSpaceAndBatch(ShapeContext& context) {
   if (context.Input(0).rank() < 1) return;
   Shape dims = context.Input(0).dims();
@@ -168,18 +170,17 @@ void MoveBetweenSpaceAndBatch(ShapeContext& context) {
   const int64_t volume = blocks ? NumElements(*blocks) : kUnknown;
   if (volume < 1 || blocks->size() >= dims.size())
     return context.SetDims(0, Shape(dims.size(), kUnknown));
-  const bool to_batch = context.op() == "SpaceToBatchND";
   if (dims[0] >= 0)
-    dims[0] = to_batch ? MultiplyDims(dims[0], volume) : dims[0] / volume;
+    dims[0] = kToBatch ? MultiplyDims(dims[0], volume) : dims[0] / volume;
   for (size_t i = 0; i < blocks->size(); ++i) {
     const int64_t margin =
         margins && margins->size() == 2 * blocks->size()
             ? AddDims((*margins)[2 * i], (*margins)[2 * i + 1])
             : kUnknown;
-    const int64_t padded = to_batch ? AddDims(dims[i + 1], margin)
+    const int64_t padded = kToBatch ? AddDims(dims[i + 1], margin)
                                     : MultiplyDims(dims[i + 1], (*blocks)[i]);
     dims[i + 1] = padded < 0 || margin < 0 ? kUnknown
-                  : to_batch               ? padded / (*blocks)[i]
+                  : kToBatch               ? padded / (*blocks)[i]
                                            : padded - margin;
   }
   context.SetDims(0, std::move(dims));
@@ -192,7 +193,8 @@ void AddNnRules(ShapeRules& rules) {
       "AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB LRN LRNGrad "
       "LogSoftmax MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 RGBToHSV Softmax",
       ShapeOfInput<0>);
-  rules.Add("Conv2D DepthwiseConv2dNative", Convolution<4>);
+  rules.Add("Conv2D", Convolution<4>);
+  rules.Add("DepthwiseConv2dNative", Convolution<4, /*kDepthwise=*/true>);
   rules.Add("Conv3D", Convolution<5>);
   rules.Add("AvgPool MaxPool", Pool<4>);
   rules.Add("AvgPool3D MaxPool3D", Pool<5>);
@@ -217,8 +219,10 @@ void AddNnRules(ShapeRules& rules) {
       "ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor "
       "ResizeNearestNeighborGrad",
       Resize);
-  rules.Add("DepthToSpace SpaceToDepth", MoveBetweenSpaceAndDepth);
-  rules.Add("BatchToSpaceND SpaceToBatchND", MoveBetweenSpaceAndBatch);
+  rules.Add("DepthToSpace", MoveBetweenSpaceAndDepth</*kToDepth=*/false>);
+  rules.Add("SpaceToDepth", MoveBetweenSpaceAndDepth</*kToDepth=*/true>);
+  rules.Add("BatchToSpaceND", MoveBetweenSpaceAndBatch</*kToBatch=*/false>);
+  rules.Add("SpaceToBatchND", MoveBetweenSpaceAndBatch</*kToBatch=*/true>);
 }
 
 }  // namespace troupe

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_split.h"
-
 namespace troupe {
 
 PartialShape CommonShape(const PartialShape& a, const PartialShape& b) {
@@ -189,15 +187,6 @@ void BroadcastInputs(ShapeContext& context) {
   context.Set(0, std::move(shape));
 }
 
-void ShapeRules::Add(absl::string_view ops, ShapeRule rule) {
-  for (absl::string_view op : absl::StrSplit(ops, ' ')) rules_[op] = rule;
-}
-
-ShapeRule ShapeRules::Find(absl::string_view op) const {
-  const auto found = rules_.find(op);
-  return found != rules_.end() ? found->second : nullptr;
-}
-
 ShapeRule FindShapeRule(const OpSchema& op) {
   static const ShapeRules* const kRules = [] {
     auto* rules = new ShapeRules;
@@ -207,7 +196,7 @@ ShapeRule FindShapeRule(const OpSchema& op) {
     return rules;
   }();
   const ShapeRule own = kRules->Find(op.name);
-  return own == nullptr && op.is_elementwise ? BroadcastInputs : own;
+  return own == nullptr && op.traits.is_elementwise() ? BroadcastInputs : own;
 }
 
 }  // namespace troupe

@@ -3,11 +3,10 @@
 #define TROUPE_RUNTIME_GRAPH_SHAPES_SHAPE_RULES_H_
 
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "runtime/graph/graph.h"
+#include "runtime/graph/ops/rules_by_op.h"
 #include "runtime/graph/shapes/tensor_facts.h"
 
 namespace troupe {
@@ -52,7 +51,6 @@ class ShapeContext {
         trust_hints_(trust_hints),
         calls_(calls) {}
 
-  const std::string& op() const { return node_.op; }
   const Attributes& attrs() const { return node_.attrs; }
   bool trust_hints() const { return trust_hints_; }
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
@@ -113,15 +111,7 @@ class ShapeContext {
 
 using ShapeRule = void (*)(ShapeContext&);
 
-class ShapeRules {
- public:
-  // `ops` is a literal of names with spaces between them.
-  void Add(absl::string_view ops, ShapeRule rule);
-  ShapeRule Find(absl::string_view op) const;
-
- private:
-  absl::flat_hash_map<absl::string_view, ShapeRule> rules_;
-};
+using ShapeRules = RulesByOp<ShapeRule>;
 
 // Null if the op has none.
 ShapeRule FindShapeRule(const OpSchema& op);

@@ -153,9 +153,9 @@ void Unpack(ShapeContext& context) {
 }
 
 // The length of each part of an axis of this size.
-Shape SplitSizes(ShapeContext& context, int64_t size) {
+Shape SplitSizes(ShapeContext& context, int64_t size, bool is_even) {
   const int count = context.num_outputs();
-  if (context.op() == "Split") {
+  if (is_even) {
     if (size >= 0 && size % count != 0)
       context.Fail(InvalidArgument("an axis of size ", size,
                                    " does not split evenly in ", count));
@@ -173,24 +173,25 @@ Shape SplitSizes(ShapeContext& context, int64_t size) {
   return sizes;
 }
 
+template <bool kIsEven>
 void Split(ShapeContext& context) {
-  const bool is_even = context.op() == "Split";
-  const PartialShape& input = context.Input(is_even ? 1 : 0);
+  const PartialShape& input = context.Input(kIsEven ? 1 : 0);
   if (!input.has_rank()) return;
   const std::optional<int> axis =
-      context.Axis(context.Int(is_even ? 0 : 2), input.rank());
+      context.Axis(context.Int(kIsEven ? 0 : 2), input.rank());
   Shape dims = axis ? input.dims() : Shape(input.rank(), kUnknown);
-  const Shape sizes = SplitSizes(context, axis ? dims[*axis] : kUnknown);
+  const Shape sizes =
+      SplitSizes(context, axis ? dims[*axis] : kUnknown, kIsEven);
   for (int output = 0; output < context.num_outputs(); ++output) {
     if (axis) dims[*axis] = sizes[output];
     context.SetDims(output, dims);
   }
 }
 
+template <bool kFromVariable>
 void Gather(ShapeContext& context) {
-  const bool is_resource = context.op() == "ResourceGather";
   const PartialShape& source =
-      is_resource ? context.Facts(0).variable_shape : context.Input(0);
+      kFromVariable ? context.Facts(0).variable_shape : context.Input(0);
   const PartialShape& indices = context.Input(1);
   int64_t batch_dims = context.attrs().Int("batch_dims");
   if (!indices.has_rank()) return;
@@ -228,8 +229,10 @@ void AddSliceRules(ShapeRules& rules) {
   rules.Add("StridedSlice", StridedSlice);
   rules.Add("Slice", Slice);
   rules.Add("Unpack", Unpack);
-  rules.Add("Split SplitV", Split);
-  rules.Add("Gather GatherV2 ResourceGather", Gather);
+  rules.Add("Split", Split</*kIsEven=*/true>);
+  rules.Add("SplitV", Split</*kIsEven=*/false>);
+  rules.Add("Gather GatherV2", Gather</*kFromVariable=*/false>);
+  rules.Add("ResourceGather", Gather</*kFromVariable=*/true>);
   rules.Add("GatherNd", GatherNd);
 }
 

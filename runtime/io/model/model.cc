@@ -11,6 +11,7 @@
 #include "runtime/core/status.h"
 #include "runtime/data/archive.h"
 #include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/graph/ops/op_registry.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/io/model/model_folder.h"
 #include "runtime/io/proto_file.h"
@@ -204,9 +205,9 @@ bool HasStateToRestore(const Model& model) {
   return !model.restore_op.empty() &&
          std::ranges::any_of(
              model.meta_graph.graph_def().node(), [](const pb::NodeDef& node) {
-               const std::string& op = node.op();
-               return op == "VarHandleOp" || op == "Variable" ||
-                      op == "VariableV2" || op.starts_with("Mutable");
+               const Holds holds = BuiltinTraits(node.op()).holds;
+               return holds == Holds::kVariable ||
+                      holds == Holds::kMutableTable;
              });
 }
 
