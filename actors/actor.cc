@@ -3,6 +3,7 @@
 #include <future>
 #include <limits>
 
+#include "absl/strings/cord.h"
 #include "actors/actor_runtime.h"
 #include "actors/host.h"
 
@@ -10,6 +11,25 @@ namespace troupe {
 namespace {
 
 constexpr std::chrono::milliseconds kDeadlineCheckInterval{200};
+
+// The transports carry only a status's code and message, so its payloads travel
+// as the body.
+Tensor EncodePayloads(const absl::Status& error) {
+  pb::ErrorPayloads proto;
+  error.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
+    (*proto.mutable_payload())[std::string(name)] = std::string(value);
+  });
+  return proto.payload().empty() ? Tensor()
+                                 : EncodeBody(proto).value_or(Tensor());
+}
+
+absl::Status WithPayloads(absl::Status error, const Tensor& body) {
+  if (pb::ErrorPayloads proto; DecodeBody(body, proto).ok()) {
+    for (const auto& [name, value] : proto.payload())
+      error.SetPayload(name, absl::Cord(value));
+  }
+  return error;
+}
 
 }  // namespace
 
@@ -60,85 +80,75 @@ void Actor::Post(std::function<void()> handler, Clock::duration delay) {
   mailbox_->Post(std::move(handler), delay);
 }
 
-void Actor::RunInBackground(std::function<void()> work) {
-  host_.background().Post(std::move(work));
+Scheduler& Actor::background() { return host_.background(); }
+
+void Actor::Respond(Caller<pb::Done> caller, const absl::Status& status) {
+  SendReply(caller.endpoint, caller.request,
+            status.ok() ? EncodeBody(pb::Done()) : status);
 }
 
-void Actor::OnRequest(Caller caller, pb::Request /*request*/) {
-  Respond(caller, Unimplemented("this actor does not take such a request"));
+void Actor::SendReply(Endpoint caller, uint64_t request, const Body& body) {
+  host_.router().Route(
+      {.kind = Message::Kind::kReply,
+       .source = endpoint_,
+       .destination = caller,
+       .step = request,
+       .status = body.status(),
+       .body = body.ok() ? *body : EncodePayloads(body.status())});
 }
 
-void Actor::Respond(Caller caller, const Answer& answer) {
-  absl::StatusOr<Tensor> body =
-      answer.ok() ? EncodeBody(*answer) : answer.status();
-  host_.router().Route({.kind = Message::Kind::kReply,
-                        .source = endpoint_,
-                        .destination = caller.endpoint,
-                        .step = caller.request,
-                        .status = body.status(),
-                        .body = body.value_or(Tensor())});
-}
-
-absl::StatusOr<pb::Reply> Actor::Call(Endpoint peer, const pb::Request& request,
-                                      Clock::duration timeout) {
+Actor::Body Actor::SendAndWait(Outgoing request) {
   // If the actor stops first, the handler is dropped and so answers for it.
-  std::promise<Answer> promise;
-  std::future<Answer> future = promise.get_future();
+  std::promise<Body> promise;
+  std::future<Body> future = promise.get_future();
   struct Waiter {
     ~Waiter() { promise.set_value(std::move(answer)); }
-    std::promise<Answer> promise;
-    Answer answer = Unavailable("the connection to the cluster is closed");
+    std::promise<Body> promise;
+    Body answer = Unavailable("the connection to the cluster is closed");
   };
   std::shared_ptr<Waiter> waiter(new Waiter{std::move(promise)});
-  Post([this, peer, timeout, body = EncodeBody(request),
+  Post([this, request = std::move(request),
         waiter = std::move(waiter)]() mutable {
-    SendRequest(peer, body, timeout,
-                [waiter = std::move(waiter)](Answer answer) {
-                  waiter->answer = std::move(answer);
-                });
+    Send(request, [waiter = std::move(waiter)](const Body& answer) {
+      waiter->answer = answer;
+    });
   });
   return future.get();
 }
 
-void Actor::Ask(Endpoint peer, const pb::Request& request,
-                std::function<void(Answer)> then, Clock::duration timeout) {
-  SendRequest(peer, EncodeBody(request), timeout, std::move(then));
-}
-
-void Actor::AskAll(
-    const std::vector<std::pair<Endpoint, pb::Request>>& requests,
-    std::function<void(std::vector<Answer>)> then, Clock::duration timeout) {
+void Actor::SendAll(const std::vector<Outgoing>& requests,
+                    std::function<void(const std::vector<Body>&)> then) {
   if (requests.empty()) return then({});
   struct Gathering {
-    std::vector<Answer> answers;
+    std::vector<Body> answers;
     size_t missing;
-    std::function<void(std::vector<Answer>)> then;
+    std::function<void(const std::vector<Body>&)> then;
   };
   const auto gathering = std::make_shared<Gathering>(Gathering{
-      std::vector<Answer>(requests.size()), requests.size(), std::move(then)});
+      std::vector<Body>(requests.size()), requests.size(), std::move(then)});
   for (size_t i = 0; i < requests.size(); ++i) {
-    const auto note = [gathering, i](Answer answer) {
-      gathering->answers[i] = std::move(answer);
-      if (--gathering->missing == 0)
-        gathering->then(std::move(gathering->answers));
-    };
-    Ask(requests[i].first, requests[i].second, note, timeout);
+    Send(requests[i], [gathering, i](const Body& answer) {
+      gathering->answers[i] = answer;
+      if (--gathering->missing == 0) gathering->then(gathering->answers);
+    });
   }
 }
 
-void Actor::SendRequest(Endpoint peer, const absl::StatusOr<Tensor>& body,
-                        Clock::duration timeout,
-                        std::function<void(Answer)> then) {
+void Actor::Send(const Outgoing& request,
+                 std::function<void(const Body&)> then) {
   const uint64_t id = ++last_request_;
-  pending_[id] = {peer, Clock::now() + timeout, std::move(then)};
+  pending_[id] = {request.peer, Clock::now() + request.timeout,
+                  std::move(then)};
+  const Body& body = request.body;
   if (!body.ok() || !host_.router().Route({.kind = Message::Kind::kRequest,
                                            .source = endpoint_,
-                                           .destination = peer,
+                                           .destination = request.peer,
+                                           .plan = request.type,
                                            .step = id,
                                            .body = *body})) {
     // Through the mailbox, so that `then` never runs inside its own Ask.
     Deliver({.kind = Message::Kind::kReply,
-             .source = peer,
+             .source = request.peer,
              .step = id,
              .status = body.ok() ? Unavailable("it cannot be reached")
                                  : body.status()});
@@ -163,7 +173,7 @@ void Actor::WatchDeadlines() {
 
 void Actor::FailPending(const std::function<bool(const Pending&)>& chosen,
                         const absl::Status& error) {
-  std::vector<std::function<void(Answer)>> failed;
+  std::vector<std::function<void(const Body&)>> failed;
   std::erase_if(pending_, [&](auto& entry) {
     if (chosen(entry.second)) failed.push_back(entry.second.then);
     return chosen(entry.second);
@@ -171,22 +181,26 @@ void Actor::FailPending(const std::function<bool(const Pending&)>& chosen,
   for (const auto& then : failed) then(error);
 }
 
-void Actor::HandleRequest(const Message& message) {
-  const Caller caller = {message.source, message.step};
-  pb::Request request;
+bool Actor::ReadRequest(const Message& message,
+                        google::protobuf::MessageLite& request) {
   const absl::Status status =
       message.status.ok() ? DecodeBody(message.body, request) : message.status;
-  if (!status.ok()) return Respond(caller, status);
-  OnRequest(caller, std::move(request));
+  if (!status.ok()) SendReply(message.source, message.step, status);
+  return status.ok();
+}
+
+void Actor::HandleStranger(const Message& message) {
+  SendReply(message.source, message.step,
+            Unimplemented("this actor does not take such a request; is the "
+                          "address that of a worker, and not of the master?"));
 }
 
 void Actor::HandleReply(const Message& message) {
   auto pending = pending_.extract(message.step);
   if (pending.empty()) return;
-  pb::Reply reply;
-  const absl::Status status =
-      message.status.ok() ? DecodeBody(message.body, reply) : message.status;
-  pending.mapped().then(status.ok() ? Answer(std::move(reply)) : status);
+  pending.mapped().then(message.status.ok()
+                            ? Body(message.body)
+                            : WithPayloads(message.status, message.body));
 }
 
 void Actor::HandleHostLost(HostId host, const absl::Status& reason) {

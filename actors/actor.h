@@ -5,27 +5,35 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "proto/control.pb.h"
+#include "actors/protocols.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/core/status.h"
-#include "runtime/messaging/transport.h"
+#include "runtime/messaging/scheduler.h"
 
 namespace troupe {
 
 class Host;
 class Mailbox;
 
-// Whom to answer.
-struct Caller {
-  Endpoint endpoint = 0;
-  uint64_t request = 0;
-};
+// A protobuf as the body of a message, and back.
+absl::StatusOr<Tensor> EncodeBody(const google::protobuf::MessageLite& proto);
+absl::Status DecodeBody(const Tensor& body,
+                        google::protobuf::MessageLite& proto);
 
-// The state of a CAF actor, and what all actors can do. Its handlers run one at
-// a time and neither block nor compute: they hand work to Offload.
+// Requests of one type, each to its own actor.
+template <typename P, typename Request>
+using Requests = std::vector<std::pair<Address<P>, Request>>;
+
+// The state of a CAF actor, and what all actors can do. A state class derives
+// from it through ActorOf, and does not see CAF.
+//
+// Its handlers run one at a time, so what only they touch needs no lock. They
+// neither block nor compute: they hand work to Offload. A function is for
+// handlers alone unless it says otherwise.
 //
 // Requests and replies go through the host's router, so an actor reaches any
 // other in the same way, in this process, over TCP or over MPI. Messages of
@@ -35,54 +43,96 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   // A backstop: the loss of a peer ends a request much sooner.
   static constexpr std::chrono::minutes kLongestRequest{30};
 
-  explicit Actor(Host& host);
   ~Actor() override;
 
+  // The public functions are thread-safe.
   Endpoint endpoint() const { return endpoint_; }
   Host& host() const { return host_; }
 
-  // From a thread that is no actor's: sends a request as this actor, and waits.
-  absl::StatusOr<pb::Reply> Call(Endpoint peer, const pb::Request& request,
-                                 Clock::duration timeout = kLongestRequest);
+  // Sends a request as this actor, and waits. Not for an actor's thread.
+  template <typename P, typename Request>
+  absl::StatusOr<ReplyTo<P, Request>> Call(
+      Address<P> peer, const Request& request,
+      Clock::duration timeout = kLongestRequest) {
+    return Decoded<ReplyTo<P, Request>>(
+        SendAndWait(Outgoing::Of(peer, request, timeout)));
+  }
 
   void Deliver(Message message) final;
   void HostLost(HostId host, const absl::Status& reason) final;
   Allocator& allocator() override { return allocator_; }
 
  protected:
-  using Answer = absl::StatusOr<pb::Reply>;
+  template <typename P, typename Request>
+  using AnswerTo = absl::StatusOr<ReplyTo<P, Request>>;
 
-  // Every request must get a Respond, now or later.
-  virtual void OnRequest(Caller caller, pb::Request request);
+  explicit Actor(Host& host);
+
+  // Handlers that every actor has. OnStop is the last to run.
+  virtual void OnStart() {}
   virtual void OnHostLost(HostId /*host*/, const absl::Status& /*reason*/) {}
   virtual void OnStop() {}
+  // After OnStop, on the thread that stops the host. An actor that has threads
+  // of its own ends them here.
+  virtual void EndThreads() {}
 
   // These two are called on any thread, at once.
   virtual void OnStepMessage(Message /*message*/) {}
   virtual void AbortStepsWith(HostId /*host*/, const absl::Status& /*reason*/) {
   }
 
-  void Respond(Caller caller, const Answer& answer);  // From any thread.
+  // From any thread.
+  template <typename Reply>
+  void Respond(Caller<Reply> caller,
+               const absl::StatusOr<std::type_identity_t<Reply>>& answer) {
+    SendReply(caller.endpoint, caller.request,
+              answer.ok() ? EncodeBody(*answer) : answer.status());
+  }
+  void Respond(Caller<pb::Done> caller, const absl::Status& status);
 
-  // `then` runs on this actor, exactly once. A peer that is lost is
-  // UNAVAILABLE.
-  void Ask(Endpoint peer, const pb::Request& request,
-           std::function<void(Answer)> then,
-           Clock::duration timeout = kLongestRequest);
-  void AskAll(const std::vector<std::pair<Endpoint, pb::Request>>& requests,
-              std::function<void(std::vector<Answer>)> then,
-              Clock::duration timeout = kLongestRequest);
+  // `then` runs on this actor, exactly once unless the actor stops first. A
+  // peer that is lost is UNAVAILABLE.
+  template <typename P, typename Request>
+  void Ask(Address<P> peer, const Request& request,
+           std::function<void(AnswerTo<P, Request>)> then,
+           Clock::duration timeout = kLongestRequest) {
+    Send(Outgoing::Of(peer, request, timeout),
+         [then = std::move(then)](const Body& body) {
+           then(Decoded<ReplyTo<P, Request>>(body));
+         });
+  }
 
-  // Runs `work` on a background thread, then `then(result)` on this actor.
+  // As Ask, but `then` gets all the answers, in the order of the requests.
+  template <typename P, typename Request>
+  void AskAll(const Requests<P, Request>& requests,
+              std::function<void(std::vector<AnswerTo<P, Request>>)> then,
+              Clock::duration timeout = kLongestRequest) {
+    std::vector<Outgoing> all;
+    for (const auto& [peer, request] : requests)
+      all.push_back(Outgoing::Of(peer, request, timeout));
+    SendAll(all, [then = std::move(then)](const std::vector<Body>& bodies) {
+      std::vector<AnswerTo<P, Request>> answers;
+      for (const Body& body : bodies)
+        answers.push_back(Decoded<ReplyTo<P, Request>>(body));
+      then(std::move(answers));
+    });
+  }
+
+  // Runs `work` on one of `threads`, then `then(result)` on this actor.
   template <typename Work, typename Then>
-  void Offload(Work work, Then then) {
-    RunInBackground([self = shared_from_this(), work = std::move(work),
-                     then = std::move(then)]() mutable {
+  void Offload(Scheduler& threads, Work work, Then then) {
+    threads.Post([self = shared_from_this(), work = std::move(work),
+                  then = std::move(then)]() mutable {
       auto result = std::make_shared<decltype(work())>(work());
       self->Post([result, then = std::move(then)]() mutable {
         then(std::move(*result));
       });
     });
+  }
+  // On one of the host's background threads.
+  template <typename Work, typename Then>
+  void Offload(Work work, Then then) {
+    Offload(background(), std::move(work), std::move(then));
   }
 
   // Runs `handler` on this actor, unless that has stopped. From any thread.
@@ -90,25 +140,63 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
 
  private:
   friend class ActorRuntime;
+  friend class Host;
+
+  // A serialized request or reply, or the error in its place.
+  using Body = absl::StatusOr<Tensor>;
+
+  struct Outgoing {
+    template <typename P, typename Request>
+    static Outgoing Of(Address<P> peer, const Request& request,
+                       Clock::duration timeout) {
+      return {peer.endpoint, RequestTypeOf<P, Request>(), EncodeBody(request),
+              timeout};
+    }
+
+    Endpoint peer;
+    uint64_t type;
+    Body body;
+    Clock::duration timeout;
+  };
 
   struct Pending {
     Endpoint peer;
     Clock::time_point deadline;
-    std::function<void(Answer)> then;
+    std::function<void(const Body&)> then;
   };
 
+  template <typename Proto>
+  static absl::StatusOr<Proto> Decoded(const Body& body) {
+    TROUPE_RETURN_IF_ERROR(body.status());
+    Proto proto;
+    TROUPE_RETURN_IF_ERROR(DecodeBody(*body, proto));
+    return proto;
+  }
+
   // The mailbox's handlers.
-  void HandleRequest(const Message& message);
+  template <typename Request, typename Reply>
+  void HandleRequest(Takes<Request, Reply>& line, const Message& message) {
+    Request request;
+    if (ReadRequest(message, request))
+      line.On({message.source, message.step}, std::move(request));
+  }
+  void HandleStranger(const Message& message);
   void HandleReply(const Message& message);
   void HandleHostLost(HostId host, const absl::Status& reason);
   void HandleStop();
 
-  void SendRequest(Endpoint peer, const absl::StatusOr<Tensor>& body,
-                   Clock::duration timeout, std::function<void(Answer)> then);
+  // Answers a request that cannot be read, and then returns false.
+  bool ReadRequest(const Message& message,
+                   google::protobuf::MessageLite& request);
+  void Send(const Outgoing& request, std::function<void(const Body&)> then);
+  void SendAll(const std::vector<Outgoing>& requests,
+               std::function<void(const std::vector<Body>&)> then);
+  Body SendAndWait(Outgoing request);
+  void SendReply(Endpoint caller, uint64_t request, const Body& body);
   void FailPending(const std::function<bool(const Pending&)>& chosen,
                    const absl::Status& error);
   void WatchDeadlines();
-  void RunInBackground(std::function<void()> work);
+  Scheduler& background();
 
   Host& host_;
   const Endpoint endpoint_;
@@ -119,10 +207,16 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   bool watching_deadlines_ = false;
 };
 
-// A protobuf as the body of a message, and back.
-absl::StatusOr<Tensor> EncodeBody(const google::protobuf::MessageLite& proto);
-absl::Status DecodeBody(const Tensor& body,
-                        google::protobuf::MessageLite& proto);
+// The base of the state class of an actor of protocol `P`. That class is
+// abstract, and cannot be spawned, until it has an `On` for each request.
+template <typename P>
+class ActorOf : public Actor, public P {
+ public:
+  Address<P> address() const { return {endpoint()}; }
+
+ protected:
+  explicit ActorOf(Host& host) : Actor(host) {}
+};
 
 }  // namespace troupe
 

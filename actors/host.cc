@@ -25,14 +25,14 @@ Host::Host(const Options& options)
       background_({.max_spinning = 0, .max_threads = kMaxBackgroundThreads}) {
   if (options.with_network) {
     network_ = std::make_unique<ActorTransport>(
-        runtime_, router_, options.transfer_limits, options.failure_timeout,
-        options.tls);
+        runtime_.system(), *runtime_.network_loop(), router_,
+        options.transfer_limits, options.failure_timeout, options.tls);
   }
 }
 
 void Host::Start(std::shared_ptr<Actor> actor) {
-  runtime_.Spawn(actor);
   router_.Attach(actor->endpoint(), actor);
+  actor->Post([&state = *actor] { state.OnStart(); });
   actors_.push_back(std::move(actor));
 }
 
@@ -48,7 +48,7 @@ absl::Status Host::Reach(Endpoint endpoint, const std::string& address) {
     return Unavailable("it cannot be reached");
   // Callers that come meanwhile share one attempt.
   std::promise<absl::Status> attempt;
-  std::unique_lock lock(reaching_mutex_);
+  LockGuard lock(reaching_mutex_);
   const auto [entry, is_first] =
       reaching_.try_emplace(host, attempt.get_future());
   const std::shared_future<absl::Status> outcome = entry->second;

@@ -5,17 +5,21 @@
 #include <future>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "actors/actor_runtime.h"
 #include "actors/network/actor_transport.h"
+#include "runtime/core/mutex.h"
 #include "runtime/messaging/scheduler.h"
 
 namespace troupe {
 
+class Actor;
+
 // One process's part in a cluster: its actors, their threads, and its routes to
-// other hosts.
+// other hosts. The thread that makes it spawns the actors, dials and stops it;
+// any thread may call the rest.
 class Host {
  public:
   struct Options {
@@ -30,11 +34,11 @@ class Host {
   explicit Host(const Options& options);
   ~Host() { Stop(); }
 
-  // Starts an actor A(host, args...), which lives as long as the host. Not
-  // thread-safe.
+  // Starts an actor A(host, args...), which lives as long as the host.
   template <typename A, typename... Args>
   A& Spawn(Args&&... args) {
     auto actor = std::make_shared<A>(*this, std::forward<Args>(args)...);
+    runtime_.Spawn(*actor);
     Start(actor);
     return *actor;
   }
@@ -64,8 +68,9 @@ class Host {
   std::unique_ptr<ActorTransport> network_;
   std::vector<std::shared_ptr<Actor>> actors_;
   std::string master_machine_ = "127.0.0.1";
-  std::mutex reaching_mutex_;  // Guards `reaching_`.
-  std::map<HostId, std::shared_future<absl::Status>> reaching_;
+  Mutex reaching_mutex_;
+  std::map<HostId, std::shared_future<absl::Status>> reaching_
+      ABSL_GUARDED_BY(reaching_mutex_);
   Scheduler steps_;
   Scheduler background_;
 };

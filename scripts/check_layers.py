@@ -29,7 +29,8 @@ LAYERS = """
     partition/distribute/shard
     partition/distribute/replicate
     partition
-    actors actors/network
+    actors/network
+    actors
     actors/master
     actors/worker
     actors/client

@@ -11,27 +11,23 @@ namespace {
 
 constexpr std::chrono::minutes kTimeToShutDown{2};
 constexpr std::chrono::milliseconds kShutDownCheckInterval{2};
+// For questions that only improve the message of an error.
+constexpr std::chrono::milliseconds kTimeToDiagnose{500};
 
 }  // namespace
 
-Client::Client(Host& host, Endpoint master)
-    : Actor(host),
+Client::Client(Host& host, Address<MasterProtocol> master)
+    : ActorOf(host),
       master_(master),
       steps_(endpoint(), host.router(), host.steps()) {}
 
-absl::StatusOr<pb::Reply> Client::CallMaster(const pb::Request& request,
-                                             Clock::duration timeout) {
-  absl::StatusOr<pb::Reply> reply = Call(master_, request, timeout);
-  if (!reply.ok() && !host().router().HasRoute(HostOf(master_)))
-    return Annotate(reply.status(), "the cluster's master is lost");
-  return reply;
+bool Client::HasMaster() const {
+  return host().router().HasRoute(HostOf(master_.endpoint));
 }
 
 absl::StatusOr<ClusterStatus> Client::GetStatus() {
-  pb::Request request;
-  request.mutable_get_status();
-  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, CallMaster(request));
-  const pb::ClusterStatus& proto = reply.status();
+  TROUPE_ASSIGN_OR_RETURN(const pb::ClusterStatus proto,
+                          CallMaster(pb::StatusRequest()));
   ClusterStatus status = {
       .master_pid = proto.master_pid(),
       .sessions = proto.sessions(),
@@ -55,12 +51,9 @@ absl::StatusOr<ClusterStatus> Client::GetStatus() {
 }
 
 absl::Status Client::ShutDownCluster() {
-  pb::Request request;
-  request.mutable_shut_down();
-  TROUPE_RETURN_IF_ERROR(CallMaster(request).status());
-  const Router& router = host().router();
+  TROUPE_RETURN_IF_ERROR(CallMaster(pb::ShutDownRequest()).status());
   const Clock::time_point deadline = Clock::now() + kTimeToShutDown;
-  while (HostOf(master_) != router.host() && router.HasRoute(HostOf(master_))) {
+  while (HostOf(master_.endpoint) != HostOf(endpoint()) && HasMaster()) {
     if (Clock::now() >= deadline)
       return DeadlineExceeded(
           "the master agreed to shut down, but is still running");
@@ -69,22 +62,18 @@ absl::Status Client::ShutDownCluster() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<pb::Reply> Client::GetQuickStatus() {
-  pb::Request request;
-  request.mutable_get_status()->set_skip_workers(true);
-  return CallMaster(request, std::chrono::milliseconds(500));
-}
-
 absl::Status Client::CheckMaster() {
-  const absl::Status status = GetQuickStatus().status();
+  const absl::Status status =
+      CallMaster(pb::MembersRequest(), kTimeToDiagnose).status();
   return absl::IsUnavailable(status) ? status : absl::OkStatus();
 }
 
 bool Client::WasReplaced(const StepPeer& worker) {
-  const absl::StatusOr<pb::Reply> reply = GetQuickStatus();
+  const absl::StatusOr<pb::ClusterStatus> reply =
+      CallMaster(pb::MembersRequest(), kTimeToDiagnose);
   if (!reply.ok()) return false;
   // A lost worker stays listed until then.
-  const auto& listed = reply->status().worker();
+  const auto& listed = reply->worker();
   return std::none_of(listed.begin(), listed.end(),
                       [&](const pb::WorkerStatus& other) {
                         return other.ref().endpoint() == worker.endpoint;

@@ -9,12 +9,21 @@ namespace troupe {
 
 // The actor through which a process's sessions talk to a master and run steps.
 // Its public functions block, and are for any thread but an actor's.
-class Client final : public Actor {
+class Client final : public ActorOf<ClientProtocol> {
  public:
-  Client(Host& host, Endpoint master);
+  Client(Host& host, Address<MasterProtocol> master);
 
-  absl::StatusOr<pb::Reply> CallMaster(
-      const pb::Request& request, Clock::duration timeout = kLongestRequest);
+  template <typename Request>
+  AnswerTo<MasterProtocol, Request> CallMaster(
+      const Request& request, Clock::duration timeout = kLongestRequest) {
+    return Explained(Call(master_, request, timeout));
+  }
+
+  // Only a standing cluster has a job queue.
+  template <typename Request>
+  AnswerTo<QueueProtocol, Request> CallQueue(const Request& request) {
+    return Explained(Call(QueueBeside(master_), request));
+  }
 
   absl::StatusOr<ClusterStatus> GetStatus();
 
@@ -27,12 +36,17 @@ class Client final : public Actor {
   // Whether the master says that the worker's place has gone to another.
   bool WasReplaced(const StepPeer& worker);
 
-  Endpoint master() const { return master_; }
+  bool HasMaster() const;  // False once the master is lost.
+  Address<MasterProtocol> master() const { return master_; }
   StepClient& steps() { return steps_; }
 
  private:
-  // Only what the master knows by itself, and with a short deadline.
-  absl::StatusOr<pb::Reply> GetQuickStatus();
+  // Says so if the master's loss is what failed a request.
+  template <typename Reply>
+  absl::StatusOr<Reply> Explained(absl::StatusOr<Reply> answer) const {
+    if (answer.ok() || HasMaster()) return answer;
+    return Annotate(answer.status(), "the cluster's master is lost");
+  }
 
   void OnStepMessage(Message message) override {
     steps_.Deliver(std::move(message));
@@ -41,7 +55,7 @@ class Client final : public Actor {
     steps_.HostLost(host, reason);
   }
 
-  const Endpoint master_;
+  const Address<MasterProtocol> master_;
   StepClient steps_;
 };
 

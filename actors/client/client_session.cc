@@ -13,9 +13,10 @@ constexpr size_t kMaxCachedPlans = 64;
 
 absl::StatusOr<std::shared_ptr<ClientSession>> ClientSession::Create(
     std::shared_ptr<Client> client, const pb::SessionConfig& config) {
-  pb::Request request;
-  *request.mutable_create_session()->mutable_config() = config;
-  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, client->CallMaster(request));
+  pb::CreateSessionRequest request;
+  *request.mutable_config() = config;
+  TROUPE_ASSIGN_OR_RETURN(const pb::CreateSessionReply reply,
+                          client->CallMaster(request));
   return std::shared_ptr<ClientSession>(
       new ClientSession(std::move(client), reply.session(),
                         {reply.device().begin(), reply.device().end()}));
@@ -28,24 +29,24 @@ absl::Status ClientSession::CheckOpen() const {
 
 absl::Status ClientSession::Extend(pb::GraphDef graph) {
   TROUPE_RETURN_IF_ERROR(CheckOpen());
-  pb::Request request;
-  request.mutable_extend()->set_session(id_);
-  *request.mutable_extend()->mutable_graph() = std::move(graph);
+  pb::ExtendRequest request;
+  request.set_session(id_);
+  *request.mutable_graph() = std::move(graph);
   return client_->CallMaster(request).status();
 }
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Compile(
     const CallableOptions& options, bool partial) {
   TROUPE_RETURN_IF_ERROR(CheckOpen());
-  pb::Request request;
-  request.mutable_make_callable()->set_session(id_);
-  pb::CallableOptions& proto =
-      *request.mutable_make_callable()->mutable_options();
+  pb::MakeCallableRequest request;
+  request.set_session(id_);
+  pb::CallableOptions& proto = *request.mutable_options();
   proto.mutable_feed()->Add(options.feed.begin(), options.feed.end());
   proto.mutable_fetch()->Add(options.fetch.begin(), options.fetch.end());
   proto.mutable_target()->Add(options.target.begin(), options.target.end());
   proto.set_partial(partial);
-  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, client_->CallMaster(request));
+  TROUPE_ASSIGN_OR_RETURN(const pb::PlanHold reply,
+                          client_->CallMaster(request));
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
                           PlanHandle::Open(client_, reply));
   std::lock_guard lock(mutex_);
@@ -175,8 +176,8 @@ absl::Status ClientSession::Close() {
   }
   for (const auto& plan : plans) plan->Cancel();
   for (const auto& plan : plans) plan->Drain();
-  pb::Request request;
-  request.mutable_close_session()->set_session(id_);
+  pb::CloseSessionRequest request;
+  request.set_session(id_);
   return client_->CallMaster(request).status();
 }
 

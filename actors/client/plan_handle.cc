@@ -22,7 +22,7 @@ TensorSpec SpecOf(const Port& port) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> PlanHandle::Open(
-    std::shared_ptr<Client> client, const pb::Reply& reply) {
+    std::shared_ptr<Client> client, const pb::PlanHold& reply) {
   std::shared_ptr<PlanHandle> plan(new PlanHandle(std::move(client)));
   TROUPE_RETURN_IF_ERROR(plan->Connect(reply));
   return plan;
@@ -30,7 +30,7 @@ absl::StatusOr<std::shared_ptr<PlanHandle>> PlanHandle::Open(
 
 PlanHandle::~PlanHandle() { Release().IgnoreError(); }
 
-absl::Status PlanHandle::Connect(const pb::Reply& reply) {
+absl::Status PlanHandle::Connect(const pb::PlanHold& reply) {
   const pb::PlanInterface& interface = reply.interface();
   route_.plan = reply.plan();
   route_.handle = reply.handle();
@@ -199,8 +199,8 @@ absl::Status PlanHandle::Release() {
   std::lock_guard lock(release_mutex_);
   Drain();
   if (!std::exchange(held_, false) || route_.cancelled) return absl::OkStatus();
-  pb::Request request;
-  request.mutable_release()->set_handle(handle());
+  pb::ReleaseRequest request;
+  request.set_handle(handle());
   return client_->CallMaster(request).status();
 }
 

@@ -13,7 +13,7 @@
 
 namespace troupe {
 namespace pb {
-class Reply;
+class PlanHold;
 }  // namespace pb
 
 class Client;
@@ -48,7 +48,7 @@ class PlanHandle {
   // From the master's answer to MakeCallable or Attach. If the workers cannot
   // be reached, the hold is given back.
   static absl::StatusOr<std::shared_ptr<PlanHandle>> Open(
-      std::shared_ptr<Client> client, const pb::Reply& reply);
+      std::shared_ptr<Client> client, const pb::PlanHold& reply);
 
   ~PlanHandle();
 
@@ -91,7 +91,7 @@ class PlanHandle {
   explicit PlanHandle(std::shared_ptr<Client> client)
       : client_(std::move(client)) {}
 
-  absl::Status Connect(const pb::Reply& reply);
+  absl::Status Connect(const pb::PlanHold& reply);
   absl::Status CheckFeed(size_t index, const Tensor& feed) const;
   // A feed for a worker, which may read it after the run has returned.
   absl::StatusOr<Tensor> Sendable(const Tensor& feed) const;

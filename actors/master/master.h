@@ -15,20 +15,22 @@
 namespace troupe {
 
 // The actor that knows the workers, places sessions' graphs, and makes and
-// releases plans. It takes no part in steps. It must be its host's first actor,
-// so that a client needs only the host's id to find it.
-class Master final : public Actor {
+// releases plans. It takes no part in steps. It must be its host's first actor.
+//
+// Only its handlers touch its state. Importing and planning run in the
+// background, on a SessionGraph, which is thread-safe.
+class Master final : public ActorOf<MasterProtocol> {
  public:
   struct Options {
     std::shared_ptr<const CustomOps> ops;  // Not null.
     // Called on the actor once the workers have been told to shut down.
     std::function<void()> on_shut_down;
-    // Called in the background before they are told. It may block.
-    std::function<void()> before_shut_down;
+    // Whether a job queue runs beside it, to be stopped before the workers.
+    bool has_job_queue = false;
   };
 
   Master(Host& host, Options options)
-      : Actor(host), options_(std::move(options)) {}
+      : ActorOf(host), options_(std::move(options)) {}
 
  private:
   // A worker as a session sees it, perhaps under another name.
@@ -63,39 +65,62 @@ class Master final : public Actor {
 
   struct Published {
     uint64_t plan = 0;
-    pb::Request::Publish request;
+    pb::PublishRequest request;
   };
 
-  using Requests = std::vector<std::pair<Endpoint, pb::Request>>;
-
-  void OnRequest(Caller caller, pb::Request request) override;
-  void OnHostLost(HostId host, const absl::Status& reason) override;
+  template <typename Request>
+  using ToWorkers = Requests<WorkerProtocol, Request>;
+  using Frees = ToWorkers<pb::FreePlanRequest>;
 
   // In master.cc: the cluster and its sessions.
-  Answer Join(const pb::Request::Join& join);
-  Answer CreateSession(Endpoint client, const pb::SessionConfig& config);
-  void Extend(Caller caller,
-              const std::shared_ptr<pb::Request::Extend>& request);
+  void On(Caller<pb::JoinReply> caller, pb::JoinRequest request) override;
+  void On(Caller<pb::ClusterStatus> caller,
+          pb::MembersRequest request) override;
+  void On(Caller<pb::ClusterStatus> caller, pb::StatusRequest request) override;
+  void On(Caller<pb::Done> caller, pb::ResetRequest request) override;
+  void On(Caller<pb::Done> caller, pb::ShutDownRequest request) override;
+  void On(Caller<pb::CreateSessionReply> caller,
+          pb::CreateSessionRequest request) override;
+  void On(Caller<pb::Done> caller, pb::ExtendRequest request) override;
+  void On(Caller<pb::Done> caller, pb::CloseSessionRequest request) override;
+  void OnHostLost(HostId host, const absl::Status& reason) override;
+
+  absl::StatusOr<pb::CreateSessionReply> CreateSession(
+      Endpoint client, const pb::SessionConfig& config);
   void CloseSession(uint64_t id, const std::function<void()>& then);
-  void ReportStatus(Caller caller, const pb::Request& request);
-  void ShutDown(Caller caller, const pb::Request& request);
-  void TellWorkers(const pb::Request& request,
-                   const std::function<void(absl::Status)>& then);
   absl::StatusOr<Session*> FindSession(uint64_t id);
+  pb::ClusterStatus OwnStatus() const;
+  // Asks every worker that is not lost, and gives `then` the first failure.
+  template <typename Request>
+  void AskEveryWorker(const Request& request,
+                      const std::function<void(absl::Status)>& then);
+
+  // For requests that free something. A worker that is lost holds nothing, so
+  // their failures do not matter.
+  template <typename Request>
+  void Tell(const ToWorkers<Request>& requests,
+            const std::function<void()>& then) {
+    AskAll(requests, [then](const auto& /*answers*/) { then(); });
+  }
 
   // In master_plans.cc: plans and their holders.
-  void MakeCallable(Caller caller, const pb::Request::MakeCallable& request);
-  void Register(Caller caller, const pb::Request::MakeCallable& request,
-                pb::Plan plan);
+  void On(Caller<pb::PlanHold> caller,
+          pb::MakeCallableRequest request) override;
+  void On(Caller<pb::Done> caller, pb::ReleaseRequest request) override;
+  void On(Caller<pb::ExportCallableReply> caller,
+          pb::ExportCallableRequest request) override;
+  void On(Caller<pb::Done> caller, pb::PublishRequest request) override;
+  void On(Caller<pb::PlanHold> caller, pb::AttachRequest request) override;
+  void On(Caller<pb::Done> caller, pb::UnpublishRequest request) override;
+
+  void Register(Caller<pb::PlanHold> caller,
+                const pb::MakeCallableRequest& request, pb::Plan plan);
   absl::Status BindWorker(SessionWorker& worker);
-  pb::Reply AddHold(Hold hold);
-  Answer Publish(const pb::Request::Publish& request);
-  Answer Attach(Endpoint client, const std::string& name);
-  void ExportCallable(Caller caller, uint64_t handle);
+  pb::PlanHold AddHold(Hold hold);
+  absl::Status Publish(const pb::PublishRequest& request);
   void Release(const std::function<bool(uint64_t handle, const Hold&)>& chosen,
                const std::function<void()>& then);
-  void LetGo(uint64_t plan, Requests& requests);
-  void Tell(const Requests& requests, const std::function<void()>& then);
+  void LetGo(uint64_t plan, Frees& frees);
   absl::StatusOr<uint64_t> FindPlan(uint64_t handle) const;
   absl::StatusOr<uint64_t> FindPublished(const std::string& name) const;
 

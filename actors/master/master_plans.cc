@@ -3,6 +3,7 @@
 #include <random>
 #include <utility>
 
+#include "actors/host.h"
 #include "actors/master/master.h"
 #include "partition/list_state.h"
 #include "partition/make_plan.h"
@@ -14,16 +15,21 @@
 namespace troupe {
 namespace {
 
-void AddFreeRequests(uint64_t plan, const pb::PlanInterface& interface,
-                     std::vector<std::pair<Endpoint, pb::Request>>& requests) {
-  for (const pb::WorkerRef& worker : interface.worker()) {
-    requests.emplace_back(worker.endpoint(), pb::Request())
-        .second.mutable_free_plan()
-        ->set_plan(plan);
-  }
+template <typename Request>
+void AddForEachWorker(const pb::PlanInterface& interface,
+                      const Request& request,
+                      Requests<WorkerProtocol, Request>& requests) {
+  for (const pb::WorkerRef& worker : interface.worker())
+    requests.emplace_back(AddressOf(worker), request);
 }
 
-absl::Status FirstFailure(const std::vector<absl::StatusOr<pb::Reply>>& answers,
+pb::FreePlanRequest FreeRequest(uint64_t plan) {
+  pb::FreePlanRequest request;
+  request.set_plan(plan);
+  return request;
+}
+
+absl::Status FirstFailure(const std::vector<absl::StatusOr<pb::Done>>& answers,
                           const pb::PlanInterface& interface) {
   for (int i = 0; i < std::ssize(answers); ++i) {
     const absl::Status& status = answers[i].status();
@@ -39,8 +45,7 @@ absl::Status FirstFailure(const std::vector<absl::StatusOr<pb::Reply>>& answers,
 
 }  // namespace
 
-void Master::MakeCallable(Caller caller,
-                          const pb::Request::MakeCallable& request) {
+void Master::On(Caller<pb::PlanHold> caller, pb::MakeCallableRequest request) {
   const absl::StatusOr<Session*> found = FindSession(request.session());
   if (!found.ok()) return Respond(caller, found.status());
   Session& session = **found;
@@ -91,8 +96,8 @@ absl::Status Master::BindWorker(SessionWorker& worker) {
   return absl::OkStatus();
 }
 
-void Master::Register(Caller caller, const pb::Request::MakeCallable& request,
-                      pb::Plan plan) {
+void Master::Register(Caller<pb::PlanHold> caller,
+                      const pb::MakeCallableRequest& request, pb::Plan plan) {
   const absl::StatusOr<Session*> found = FindSession(request.session());
   if (!found.ok()) return Respond(caller, found.status());
   Session& session = **found;
@@ -104,12 +109,10 @@ void Master::Register(Caller caller, const pb::Request::MakeCallable& request,
   }
   const uint64_t id = ++last_id_;
   const pb::PlanInterface& interface = plan.interface();
-  Requests requests;
+  ToWorkers<pb::RegisterPlanRequest> requests(plan.partition_size());
   for (int index = 0; index < plan.partition_size(); ++index) {
-    auto& part =
-        *requests
-             .emplace_back(interface.worker(index).endpoint(), pb::Request())
-             .second.mutable_register_plan();
+    auto& [worker, part] = requests[index];
+    worker = AddressOf(interface.worker(index));
     part.set_session(request.session());
     *part.mutable_shared_container() = session.config.shared_container();
     part.set_plan(id);
@@ -118,8 +121,7 @@ void Master::Register(Caller caller, const pb::Request::MakeCallable& request,
     part.set_leased(interface.leased());
     part.mutable_partition()->Swap(plan.mutable_partition(index));
   }
-  AskAll(requests, [this, caller, request, id,
-                    interface](const std::vector<Answer>& answers) {
+  AskAll(requests, [this, caller, request, id, interface](const auto& answers) {
     const absl::StatusOr<Session*> owner = FindSession(request.session());
     const absl::Status status =
         owner.ok() ? FirstFailure(answers, interface) : owner.status();
@@ -129,22 +131,23 @@ void Master::Register(Caller caller, const pb::Request::MakeCallable& request,
       (*owner)->plans[request.options().SerializeAsString()] = id;
       return Respond(caller, AddHold({id, caller.endpoint, request.session()}));
     }
-    Requests rollback;
-    AddFreeRequests(id, interface, rollback);
+    Frees frees;
+    AddForEachWorker(interface, FreeRequest(id), frees);
     // If the session closed meanwhile, registering has opened it again there.
-    for (int i = 0; !owner.ok() && i < interface.worker_size(); ++i) {
-      rollback.emplace_back(interface.worker(i).endpoint(), pb::Request())
-          .second.mutable_close_session()
-          ->set_session(request.session());
-    }
-    Tell(rollback, [this, caller, status] { Respond(caller, status); });
+    ToWorkers<pb::CloseSessionRequest> closes;
+    pb::CloseSessionRequest close;
+    close.set_session(request.session());
+    if (!owner.ok()) AddForEachWorker(interface, close, closes);
+    Tell(frees, [this, caller, status, closes] {
+      Tell(closes, [this, caller, status] { Respond(caller, status); });
+    });
   });
 }
 
-pb::Reply Master::AddHold(Hold hold) {
+pb::PlanHold Master::AddHold(Hold hold) {
   Plan& plan = plans_[hold.plan];
   ++plan.holders;
-  pb::Reply reply;
+  pb::PlanHold reply;
   reply.set_handle(++last_id_);
   reply.set_plan(hold.plan);
   *reply.mutable_interface() = plan.interface;
@@ -168,7 +171,11 @@ absl::StatusOr<uint64_t> Master::FindPublished(const std::string& name) const {
                   SuggestNames(name, names));
 }
 
-Actor::Answer Master::Publish(const pb::Request::Publish& request) {
+void Master::On(Caller<pb::Done> caller, pb::PublishRequest request) {
+  Respond(caller, Publish(request));
+}
+
+absl::Status Master::Publish(const pb::PublishRequest& request) {
   TROUPE_ASSIGN_OR_RETURN(const uint64_t plan, FindPlan(request.handle()));
   if (request.name().empty())
     return InvalidArgument("a callable cannot be published without a name");
@@ -187,30 +194,42 @@ Actor::Answer Master::Publish(const pb::Request::Publish& request) {
                          "'; unpublish it first");
   }
   ++plans_[plan].holders;
-  return pb::Reply();
+  return absl::OkStatus();
 }
 
-Actor::Answer Master::Attach(Endpoint client, const std::string& name) {
-  TROUPE_ASSIGN_OR_RETURN(const uint64_t plan, FindPublished(name));
-  pb::Reply reply = AddHold({plan, client});
+void Master::On(Caller<pb::Done> caller, pb::UnpublishRequest request) {
+  const absl::StatusOr<uint64_t> plan = FindPublished(request.name());
+  if (!plan.ok()) return Respond(caller, plan.status());
+  published_.erase(request.name());
+  Frees frees;
+  LetGo(*plan, frees);
+  Tell(frees, [this, caller] { Respond(caller, absl::OkStatus()); });
+}
+
+void Master::On(Caller<pb::PlanHold> caller, pb::AttachRequest request) {
+  const absl::StatusOr<uint64_t> plan = FindPublished(request.name());
+  if (!plan.ok()) return Respond(caller, plan.status());
+  pb::PlanHold reply = AddHold({*plan, caller.endpoint});
   pb::PlanInterface& interface = *reply.mutable_interface();
-  const pb::Request::Publish& labels = published_[name].request;
+  const pb::PublishRequest& labels = published_[request.name()].request;
   for (int i = 0; i < labels.feed_label_size(); ++i)
     interface.mutable_feed(i)->set_name(labels.feed_label(i));
   for (int i = 0; i < labels.fetch_label_size(); ++i)
     interface.mutable_fetch(i)->set_name(labels.fetch_label(i));
-  return reply;
+  Respond(caller, reply);
 }
 
-void Master::ExportCallable(Caller caller, uint64_t handle) {
-  const absl::StatusOr<uint64_t> id = FindPlan(handle);
+void Master::On(Caller<pb::ExportCallableReply> caller,
+                pb::ExportCallableRequest request) {
+  const absl::StatusOr<uint64_t> id = FindPlan(request.handle());
   if (!id.ok()) return Respond(caller, id.status());
-  const auto extract = [graph = plans_[*id].graph,
-                        session = plans_[*id].session,
-                        options = plans_[*id].options]() -> Answer {
+  const auto extract =
+      [graph = plans_[*id].graph, session = plans_[*id].session,
+       options =
+           plans_[*id].options]() -> absl::StatusOr<pb::ExportCallableReply> {
     TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, graph->Extract(options));
     TROUPE_RETURN_IF_ERROR(ExportMeter().Add(callable.graph));
-    pb::Reply reply;
+    pb::ExportCallableReply reply;
     *reply.mutable_graph() = ExportGraphDef(callable.graph);
     *reply.mutable_options() = callable.options;
     reply.set_session(session);
@@ -219,25 +238,32 @@ void Master::ExportCallable(Caller caller, uint64_t handle) {
     reply.mutable_state()->Add(state.begin(), state.end());
     return reply;
   };
-  Offload(extract,
-          [this, caller](const Answer& answer) { Respond(caller, answer); });
+  // The reply is large, so it is also serialized in the background.
+  host().background().Post(
+      [this, caller, extract] { Respond(caller, extract()); });
+}
+
+void Master::On(Caller<pb::Done> caller, pb::ReleaseRequest request) {
+  Release(
+      [&](uint64_t handle, const Hold&) { return handle == request.handle(); },
+      [this, caller] { Respond(caller, absl::OkStatus()); });
 }
 
 void Master::Release(const std::function<bool(uint64_t, const Hold&)>& chosen,
                      const std::function<void()>& then) {
-  Requests requests;
+  Frees frees;
   std::erase_if(holds_, [&](const auto& entry) {
     if (!chosen(entry.first, entry.second)) return false;
-    LetGo(entry.second.plan, requests);
+    LetGo(entry.second.plan, frees);
     return true;
   });
-  Tell(requests, then);
+  Tell(frees, then);
 }
 
-void Master::LetGo(uint64_t id, Requests& requests) {
+void Master::LetGo(uint64_t id, Frees& frees) {
   Plan& plan = plans_[id];
   if (--plan.holders > 0) return;
-  AddFreeRequests(id, plan.interface, requests);
+  AddForEachWorker(plan.interface, FreeRequest(id), frees);
   if (const absl::StatusOr<Session*> session = FindSession(plan.session);
       session.ok()) {
     const auto entry = (*session)->plans.find(plan.options.SerializeAsString());
@@ -245,11 +271,6 @@ void Master::LetGo(uint64_t id, Requests& requests) {
       (*session)->plans.erase(entry);
   }
   plans_.erase(id);
-}
-
-// A worker that is lost holds nothing, so failures do not matter here.
-void Master::Tell(const Requests& requests, const std::function<void()>& then) {
-  AskAll(requests, [then](const std::vector<Answer>&) { then(); });
 }
 
 }  // namespace troupe

@@ -13,7 +13,7 @@ std::string FullDeviceName(const std::string& job, int task, int index) {
 }
 
 absl::StatusOr<std::vector<std::string>> Membership::Join(
-    const pb::Request::Join& join) {
+    const pb::JoinRequest& join) {
   const std::string job = join.job().empty() ? "worker" : join.job();
   if (join.task() < 0 || !std::all_of(job.begin(), job.end(), [](char c) {
         return absl::ascii_isalnum(c) || c == '_';

@@ -11,7 +11,7 @@
 namespace troupe {
 
 // The workers that a master knows, in the order of job, task and device. One
-// that is lost stays listed until another takes its name.
+// that is lost stays listed until another takes its name. Not thread-safe.
 class Membership {
  public:
   struct Member {
@@ -23,7 +23,7 @@ class Membership {
   };
 
   // Returns the names of the new devices.
-  absl::StatusOr<std::vector<std::string>> Join(const pb::Request::Join& join);
+  absl::StatusOr<std::vector<std::string>> Join(const pb::JoinRequest& join);
   void LoseHost(HostId host, const absl::Status& reason);
 
   const std::vector<Member>& members() const { return members_; }

@@ -22,15 +22,15 @@ std::shared_ptr<Gateway> SpawnGateway(caf::actor_system& system,
 
 }  // namespace
 
-ActorTransport::ActorTransport(ActorRuntime& runtime, Router& router,
-                               const TransferLimits& limits,
+ActorTransport::ActorTransport(caf::actor_system& system, NetworkLoop& loop,
+                               Router& router, const TransferLimits& limits,
                                Clock::duration failure_timeout,
                                std::shared_ptr<const TlsContext> tls)
-    : loop_(*runtime.network_loop()),
+    : loop_(loop),
       inline_bytes_(limits.inline_bytes),
       tls_(std::move(tls)),
-      gateway_(SpawnGateway(runtime.system(),
-                            {router, *this, limits, failure_timeout})) {}
+      gateway_(SpawnGateway(system, {router, *this, limits, failure_timeout})) {
+}
 
 ActorTransport::~ActorTransport() {
   listener_.reset();

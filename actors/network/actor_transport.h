@@ -6,21 +6,25 @@
 #include <memory>
 #include <string>
 
-#include "actors/actor_runtime.h"
 #include "actors/network/listener.h"
 #include "runtime/messaging/router.h"
+
+namespace caf {
+class actor_system;  // NOLINT(readability-identifier-naming)
+}  // namespace caf
 
 namespace troupe {
 
 class Gateway;
+class NetworkLoop;
 
 // Carries messages between the actors of different processes, over TCP. A host
 // is lost when its connection closes, or when it is silent for
 // `failure_timeout`. Thread-safe.
 class ActorTransport final : public Transport {
  public:
-  // `runtime` must have a network. Without `tls`, only loopback is allowed.
-  ActorTransport(ActorRuntime& runtime, Router& router,
+  // `loop` is `system`'s. Without `tls`, only loopback is allowed.
+  ActorTransport(caf::actor_system& system, NetworkLoop& loop, Router& router,
                  const TransferLimits& limits, Clock::duration failure_timeout,
                  std::shared_ptr<const TlsContext> tls);
   ~ActorTransport() override;

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/handoff.h"
+#include "actors/network/handoff.h"
 #include "actors/network/packets.h"
 #include "actors/network/stream.h"
 #include "runtime/messaging/wire_format.h"

@@ -29,51 +29,41 @@ struct Worker::PlanLife {
 };
 
 Worker::Worker(Host& host, Options options)
-    : Actor(host),
+    : ActorOf(host),
       options_(std::move(options)),
       device_(options_.ops->kernels(), options_.device),
       steps_(endpoint(), host.router(), host.steps(), EncodeTimings) {}
 
-absl::StatusOr<pb::Reply> Worker::Join(Endpoint master,
-                                       const pb::Request::Join& join) {
-  master_ = master;
-  pb::Request request;
-  *request.mutable_join() = join;
-  return Call(master, request);
+absl::StatusOr<pb::JoinReply> Worker::Join(Address<MasterProtocol> master,
+                                           const pb::JoinRequest& join) {
+  master_ = master.endpoint;
+  return Call(master, join);
 }
 
-void Worker::OnRequest(Caller caller, pb::Request request) {
-  switch (request.kind_case()) {
-    case pb::Request::kRegisterPlan:
-      return RegisterPlan(caller, std::shared_ptr<pb::Request::RegisterPlan>(
-                                      request.release_register_plan()));
-    case pb::Request::kFreePlan:
-      if (const auto plan = plans_.find(request.free_plan().plan());
-          plan != plans_.end()) {
-        plan->second->on_freed = [this, caller] {
-          Post([this, caller] { Respond(caller, pb::Reply()); });
-        };
-        return DropPlan(plan->first);
-      }
-      break;
-    case pb::Request::kCloseSession:
-      sessions_.erase(request.close_session().session());
-      if (sessions_.empty()) device_.allocator().Trim();
-      break;
-    case pb::Request::kReset:
-      for (const std::string& container : request.reset().container())
-        shared_resources_->Clear(container);
-      break;
-    case pb::Request::kGetStatus:
-      return Respond(caller, Status());
-    case pb::Request::kShutDown:
-      Respond(caller, pb::Reply());
-      if (options_.on_dismissed) options_.on_dismissed(absl::OkStatus());
-      return;
-    default:
-      return Actor::OnRequest(caller, std::move(request));
-  }
-  Respond(caller, pb::Reply());
+void Worker::On(Caller<pb::Done> caller, pb::FreePlanRequest request) {
+  const auto plan = plans_.find(request.plan());
+  if (plan == plans_.end()) return Respond(caller, absl::OkStatus());
+  plan->second->on_freed = [this, caller] {
+    Post([this, caller] { Respond(caller, absl::OkStatus()); });
+  };
+  DropPlan(request.plan());
+}
+
+void Worker::On(Caller<pb::Done> caller, pb::CloseSessionRequest request) {
+  sessions_.erase(request.session());
+  if (sessions_.empty()) device_.allocator().Trim();
+  Respond(caller, absl::OkStatus());
+}
+
+void Worker::On(Caller<pb::Done> caller, pb::ResetRequest request) {
+  for (const std::string& container : request.container())
+    shared_resources_->Clear(container);
+  Respond(caller, absl::OkStatus());
+}
+
+void Worker::On(Caller<pb::Done> caller, pb::ShutDownRequest /*request*/) {
+  Respond(caller, absl::OkStatus());
+  if (options_.on_dismissed) options_.on_dismissed(absl::OkStatus());
 }
 
 void Worker::OnHostLost(HostId host, const absl::Status& reason) {
@@ -89,28 +79,29 @@ void Worker::OnStop() {
   sessions_.clear();
 }
 
-void Worker::RegisterPlan(
-    Caller caller, const std::shared_ptr<pb::Request::RegisterPlan>& request) {
-  std::shared_ptr<SessionState>& session = sessions_[request->session()];
+void Worker::On(Caller<pb::Done> caller, pb::RegisterPlanRequest request) {
+  std::shared_ptr<SessionState>& session = sessions_[request.session()];
   if (session == nullptr) {
     session.reset(new SessionState{
         // NOLINT(modernize-make-shared): its members cannot move.
-        ResourceStore(shared_resources_, {request->shared_container().begin(),
-                                          request->shared_container().end()}),
+        ResourceStore(shared_resources_, {request.shared_container().begin(),
+                                          request.shared_container().end()}),
         options_.allowed_folders ? FileAccess(*options_.allowed_folders)
                                  : FileAccess()});
   }
-  const auto life = plans_[request->plan()] = std::make_shared<PlanLife>();
+  const uint64_t id = request.plan();
+  const auto life = plans_[id] = std::make_shared<PlanLife>();
   life->session = session;
-  Offload([this, request, life] { return Compile(*request, life); },
-          [this, caller, id = request->plan()](const absl::Status& status) {
+  Offload([this, request = std::move(request),
+           life] { return Compile(request, life); },
+          [this, caller, id](const absl::Status& status) {
             // The master may have given up meanwhile.
             if (!status.ok() || !plans_.contains(id)) DropPlan(id);
-            Respond(caller, status.ok() ? Answer(pb::Reply()) : status);
+            Respond(caller, status);
           });
 }
 
-absl::Status Worker::Compile(const pb::Request::RegisterPlan& request,
+absl::Status Worker::Compile(const pb::RegisterPlanRequest& request,
                              const std::shared_ptr<PlanLife>& life) {
   if (request.index() >= static_cast<uint32_t>(request.worker_size()))
     return Internal("the plan does not list this worker");
@@ -133,13 +124,13 @@ absl::Status Worker::Compile(const pb::Request::RegisterPlan& request,
   }
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<LeasedPlan> plan,
                           LeasedPlan::Create(std::move(program)));
-  std::lock_guard lock(leases_mutex_);
+  const LockGuard lock(leases_mutex_);
   leases_[request.plan()] = std::move(plan);
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<StepPeer>> Worker::ReachPeers(
-    const pb::Request::RegisterPlan& request) {
+    const pb::RegisterPlanRequest& request) {
   std::vector<StepPeer> peers(request.worker_size());
   for (uint32_t index : request.partition().peer()) {
     if (index >= peers.size())
@@ -157,21 +148,21 @@ absl::StatusOr<std::vector<StepPeer>> Worker::ReachPeers(
 void Worker::DropPlan(uint64_t id) {
   steps_.RemovePlan(id);
   {
-    std::lock_guard lock(leases_mutex_);
+    const LockGuard lock(leases_mutex_);
     leases_.erase(id);
   }
   plans_.erase(id);
 }
 
 std::shared_ptr<LeasedPlan> Worker::FindLease(uint64_t plan) const {
-  std::lock_guard lock(leases_mutex_);
+  const LockGuard lock(leases_mutex_);
   const auto found = leases_.find(plan);
   return found != leases_.end() ? found->second : nullptr;
 }
 
-pb::Reply Worker::Status() {
-  pb::Reply reply;
-  pb::WorkerStatus& status = *reply.mutable_status()->add_worker();
+void Worker::On(Caller<pb::WorkerStatus> caller,
+                pb::StatusRequest /*request*/) {
+  pb::WorkerStatus status;
   status.set_plans(std::ssize(plans_));
   status.set_bytes_in_use(device_.allocator().bytes_in_use());
   status.set_in_process_bytes_sent(
@@ -180,7 +171,7 @@ pb::Reply Worker::Status() {
   status.set_mpi_bytes_sent(steps_.bytes_sent(TransportKind::kMpi));
   for (std::string& wait : steps_.DescribeWaits())
     status.add_waiting(std::move(wait));
-  return reply;
+  Respond(caller, status);
 }
 
 }  // namespace troupe

@@ -4,9 +4,9 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "actors/actor.h"
+#include "runtime/core/mutex.h"
 #include "runtime/device/resource.h"
 #include "runtime/executor/custom_ops.h"
 #include "runtime/executor/leased_plan.h"
@@ -15,8 +15,9 @@
 namespace troupe {
 
 // The actor of one device. It holds each session's variables there and each
-// plan's partition, and serves their steps.
-class Worker final : public Actor {
+// plan's partition, and serves their steps. Only its handlers touch the maps
+// of sessions and plans; plans are bound to kernels in the background.
+class Worker final : public ActorOf<WorkerProtocol> {
  public:
   struct Options {
     Device::Options device;
@@ -31,8 +32,9 @@ class Worker final : public Actor {
   Worker(Host& host, Options options);
 
   // Joins `master` with the workers that `join` lists, this one among them.
-  absl::StatusOr<pb::Reply> Join(Endpoint master,
-                                 const pb::Request::Join& join);
+  // It blocks, and so is not for an actor's thread.
+  absl::StatusOr<pb::JoinReply> Join(Address<MasterProtocol> master,
+                                     const pb::JoinRequest& join);
 
   // The plan, if it is here and may be leased. Thread-safe.
   std::shared_ptr<LeasedPlan> FindLease(uint64_t plan) const;
@@ -43,7 +45,12 @@ class Worker final : public Actor {
   struct SessionState;
   struct PlanLife;
 
-  void OnRequest(Caller caller, pb::Request request) override;
+  void On(Caller<pb::Done> caller, pb::RegisterPlanRequest request) override;
+  void On(Caller<pb::Done> caller, pb::FreePlanRequest request) override;
+  void On(Caller<pb::Done> caller, pb::CloseSessionRequest request) override;
+  void On(Caller<pb::Done> caller, pb::ResetRequest request) override;
+  void On(Caller<pb::WorkerStatus> caller, pb::StatusRequest request) override;
+  void On(Caller<pb::Done> caller, pb::ShutDownRequest request) override;
   void OnHostLost(HostId host, const absl::Status& reason) override;
   void OnStop() override;
   void OnStepMessage(Message message) override {
@@ -53,14 +60,11 @@ class Worker final : public Actor {
     steps_.HostLost(host, reason);
   }
 
-  void RegisterPlan(Caller caller,
-                    const std::shared_ptr<pb::Request::RegisterPlan>& request);
-  absl::Status Compile(const pb::Request::RegisterPlan& request,
+  absl::Status Compile(const pb::RegisterPlanRequest& request,
                        const std::shared_ptr<PlanLife>& life);
   absl::StatusOr<std::vector<StepPeer>> ReachPeers(
-      const pb::Request::RegisterPlan& request);
+      const pb::RegisterPlanRequest& request);
   void DropPlan(uint64_t id);
-  pb::Reply Status();
 
   const Options options_;
   Device device_;
@@ -69,8 +73,9 @@ class Worker final : public Actor {
       std::make_shared<ResourceStore>();
   std::map<uint64_t, std::shared_ptr<SessionState>> sessions_;
   std::map<uint64_t, std::shared_ptr<PlanLife>> plans_;
-  mutable std::mutex leases_mutex_;
-  std::map<uint64_t, std::shared_ptr<LeasedPlan>> leases_;
+  mutable Mutex leases_mutex_;
+  std::map<uint64_t, std::shared_ptr<LeasedPlan>> leases_
+      ABSL_GUARDED_BY(leases_mutex_);
   StepServer steps_;
 };
 

@@ -100,13 +100,12 @@ absl::Status Callable::Publish(
     const std::vector<std::string>& fetch_labels) const {
   if (IsNull()) return NullCallable();
   TROUPE_RETURN_IF_ERROR(PlanHandle::Use(*plan_).status());
-  pb::Request request;
-  pb::Request::Publish& publish = *request.mutable_publish();
+  pb::PublishRequest publish;
   publish.set_handle(plan_->handle());
   publish.set_name(name);
   publish.mutable_feed_label()->Add(feed_labels.begin(), feed_labels.end());
   publish.mutable_fetch_label()->Add(fetch_labels.begin(), fetch_labels.end());
-  return plan_->client()->CallMaster(request).status();
+  return plan_->client()->CallMaster(publish).status();
 }
 
 absl::StatusOr<std::string> Callable::Snapshot(

@@ -7,8 +7,9 @@
 namespace troupe {
 namespace {
 
-absl::StatusOr<pb::Reply> CallMaster(Connection& connection,
-                                     const pb::Request& request) {
+template <typename Request>
+absl::StatusOr<ReplyTo<MasterProtocol, Request>> CallMaster(
+    Connection& connection, const Request& request) {
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Client> client,
                           connection.client());
   return client->CallMaster(request);
@@ -33,16 +34,15 @@ absl::StatusOr<ClusterStatus> Cluster::GetStatus() const {
 }
 
 absl::Status Cluster::Reset(const std::vector<std::string>& containers) const {
-  pb::Request request;
-  request.mutable_reset()->mutable_container()->Add(containers.begin(),
-                                                    containers.end());
+  pb::ResetRequest request;
+  request.mutable_container()->Add(containers.begin(), containers.end());
   return CallMaster(*connection_, request).status();
 }
 
 absl::StatusOr<Callable> Cluster::Attach(const std::string& name) const {
-  pb::Request request;
-  request.mutable_attach()->set_name(name);
-  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply,
+  pb::AttachRequest request;
+  request.set_name(name);
+  TROUPE_ASSIGN_OR_RETURN(const pb::PlanHold reply,
                           CallMaster(*connection_, request));
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
                           PlanHandle::Open(*connection_->client(), reply));
@@ -50,8 +50,8 @@ absl::StatusOr<Callable> Cluster::Attach(const std::string& name) const {
 }
 
 absl::Status Cluster::Unpublish(const std::string& name) const {
-  pb::Request request;
-  request.mutable_unpublish()->set_name(name);
+  pb::UnpublishRequest request;
+  request.set_name(name);
   return CallMaster(*connection_, request).status();
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "cluster/jobs/queue_protocol.h"
+#include "cluster/jobs/queue_client.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/slurm/slurm.h"
 #include "runtime/core/status.h"

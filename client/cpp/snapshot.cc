@@ -155,9 +155,10 @@ absl::Status MoveToDevices(const std::vector<std::string>& devices,
 absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state) {
   const PlanHandle::Use use(plan);
   TROUPE_RETURN_IF_ERROR(use.status());
-  pb::Request request;
-  request.mutable_export_callable()->set_handle(plan.handle());
-  TROUPE_ASSIGN_OR_RETURN(pb::Reply reply, plan.client()->CallMaster(request));
+  pb::ExportCallableRequest request;
+  request.set_handle(plan.handle());
+  TROUPE_ASSIGN_OR_RETURN(pb::ExportCallableReply reply,
+                          plan.client()->CallMaster(request));
 
   pb::Snapshot snapshot;
   snapshot.mutable_graph()->Swap(reply.mutable_graph());

@@ -96,15 +96,14 @@ class BorrowedSession {
       const std::vector<std::string>& names) {
     std::vector<Tensor> values;
     if (names.empty()) return values;
-    pb::Request make;
-    make.mutable_make_callable()->set_session(id_);
-    make.mutable_make_callable()->mutable_options()->mutable_fetch()->Add(
-        names.begin(), names.end());
-    absl::StatusOr<pb::Reply> reply = client_->CallMaster(make);
+    pb::MakeCallableRequest make;
+    make.set_session(id_);
+    make.mutable_options()->mutable_fetch()->Add(names.begin(), names.end());
+    absl::StatusOr<pb::PlanHold> reply = client_->CallMaster(make);
     if (absl::IsNotFound(reply.status())) {
-      pb::Request extend;
-      extend.mutable_extend()->set_session(id_);
-      *extend.mutable_extend()->mutable_graph() = readers_;
+      pb::ExtendRequest extend;
+      extend.set_session(id_);
+      *extend.mutable_graph() = readers_;
       // This fails harmlessly if another snapshot has just added them.
       const absl::Status extended = client_->CallMaster(extend).status();
       reply = client_->CallMaster(make);

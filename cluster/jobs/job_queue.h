@@ -1,101 +1,115 @@
 #ifndef TROUPE_CLUSTER_JOBS_JOB_QUEUE_H_
 #define TROUPE_CLUSTER_JOBS_JOB_QUEUE_H_
 
-#include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "actors/client/client.h"
-#include "cluster/jobs/job_store.h"
-#include "cluster/jobs/state_folder.h"
+#include "cluster/jobs/job_files.h"
 #include "runtime/device/file_access.h"
 
 namespace troupe {
 
-// A standing cluster's jobs. It gives each its own workers, in the order of
-// submission, and runs it on a thread of the master's process. A change that a
-// client asks for is stored before it is acknowledged. Thread-safe; its
-// functions block, and so are not for an actor's thread.
-class JobQueue {
+// The actor of a standing cluster's jobs. It gives each its own workers, in the
+// order of submission, and runs it on a thread of the master's process. It must
+// be where QueueBeside says, and must have answered a StopJobsRequest before
+// its host stops.
+//
+// Only its handlers touch the entries, and only one thread, `disk_`, touches
+// the store. That thread takes its work in order and every answer waits its
+// turn there. So a change that a client asks for is stored before it is
+// acknowledged, and no client sees a state before the attempt to store it.
+class JobQueue final : public ActorOf<QueueProtocol> {
  public:
   struct Options {
-    std::string state_folder;  // Empty: jobs end with this process.
     std::vector<std::string> allowed_folders;
     // If the cluster is of a set size, a job that needs more is refused.
     int fixed_workers = 0;
   };
 
-  // Takes up the unfinished jobs of the last master. None runs until Start.
-  static absl::StatusOr<std::shared_ptr<JobQueue>> Open(const Options& options);
-  ~JobQueue() { Stop(); }
-
-  // `client` must work until Stop has returned.
-  void Start(Client& client);
-
-  // Has running jobs save and go back into the queue, and waits for that.
-  void Stop();
-
-  // Takes the model that `sender` has uploaded to the folder.
-  absl::StatusOr<pb::JobRecord> Submit(HostId sender,
-                                       const pb::JobRequest::Submit& request);
-  absl::StatusOr<std::vector<pb::JobRecord>> List();
-  absl::StatusOr<pb::JobRecord> Get(JobId id);
-  absl::Status Cancel(JobId id);
-
-  StateFolder& folder() { return *folder_; }
+  // Jobs run as `client`, which is of the same host.
+  JobQueue(Host& host, Client& client, std::unique_ptr<JobFiles> files,
+           const Options& options);
 
  private:
+  using Record = pb::JobRecord;
+
   // A job that is unfinished, or whose end is not yet stored.
   struct Entry {
-    pb::JobRecord record;
-    bool is_stored = true;
+    bool is_running() const { return !workers.empty(); }
+
+    Record record;
+    bool is_stored = true;     // Or on its way to the store.
     absl::Status store_error;  // The last, so that it is warned of only once.
     Clock::time_point earliest_start;
     // Until then it waits for missing workers without being overtaken.
     Clock::time_point keeps_place_until;
-    std::vector<Endpoint> workers;  // While it runs.
-    std::unique_ptr<CancellationToken> stop;
-    std::thread thread;
+    std::vector<Endpoint> workers;
+    std::shared_ptr<CancellationToken> stop;  // Of its latest run.
+    // While a cancellation is being stored its state stays as it is, and what
+    // would change it waits here.
+    bool is_being_cancelled = false;
+    std::vector<std::function<void()>> postponed;
   };
 
-  explicit JobQueue(const Options& options)
-      : files_(options.allowed_folders),
-        fixed_workers_(options.fixed_workers) {}
+  // In job_queue.cc: the requests.
+  void On(Caller<pb::UploadReply> caller, pb::UploadRequest request) override;
+  void On(Caller<Record> caller, pb::SubmitJobRequest request) override;
+  void On(Caller<pb::ListJobsReply> caller,
+          pb::ListJobsRequest request) override;
+  void On(Caller<Record> caller, pb::GetJobRequest request) override;
+  void On(Caller<pb::ReadJobLogReply> caller,
+          pb::ReadJobLogRequest request) override;
+  void On(Caller<pb::Done> caller, pb::CancelJobRequest request) override;
+  void On(Caller<pb::Done> caller, pb::StopJobsRequest request) override;
+  void OnHostLost(HostId host, const absl::Status& reason) override;
+  void EndThreads() override;
 
-  absl::Status Recover();
-  absl::StatusOr<pb::JobRecord> Admit(const pb::JobRequest::Submit& request);
-  absl::StatusOr<pb::ClusterStatus> Members();
-  void KeepScheduling();
-  void Run(Entry& entry);
+  absl::StatusOr<Record> Check(const pb::SubmitJobRequest& request) const;
+  absl::Status CheckRoom(
+      const Record& record,
+      const absl::StatusOr<pb::ClusterStatus>& members) const;
+  void Admit(Caller<Record> caller, const Record& record);
+  void Refuse(Caller<Record> caller, uint64_t upload, const absl::Status& why);
+  void Report(Caller<Record> caller, JobId id);
+  void Cancel(Caller<pb::Done> caller, JobId id);
+  void FinishStopping();
 
-  // These need the mutex.
+  // In job_scheduling.cc: the life of a job.
+  void OnStart() override;
+  void Tick();
+  void TickLater();
+  void Reschedule();
   void Schedule(const pb::ClusterStatus& members);
   std::vector<const pb::WorkerRef*> FreeWorkers(
       const pb::ClusterStatus& members) const;
   const Entry* FindRival(const Entry& entry) const;
   void Launch(Entry& entry, absl::Span<const pb::WorkerRef* const> workers);
-  void Conclude(Entry& entry, const absl::StatusOr<JobProgress>& result);
+  absl::StatusOr<JobProgress> Run(const Record& record,
+                                  const std::vector<Endpoint>& workers,
+                                  CancellationToken& stop);
+  void Conclude(JobId id, const absl::StatusOr<JobProgress>& result);
   void Announce(Entry& entry);
   void Store(Entry& entry);
-  void Tidy();
+  void StoreAllChanged();
 
-  const FileAccess files_;
+  Client& client_;
+  const std::unique_ptr<JobFiles> files_;
+  const StateFolder& folder_;  // For paths, on any thread.
+  const FileAccess allowed_;
   const int fixed_workers_;
-  std::unique_ptr<StateFolder> folder_;
-  Client* client_ = nullptr;
-  std::once_flag stopped_;
-  std::thread scheduler_;
 
-  std::mutex mutex_;  // Guards the members below.
-  std::condition_variable changed_;
-  std::unique_ptr<JobStore> store_;
   std::map<JobId, Entry> entries_;
   Clock::time_point next_store_;
+  bool is_tick_due_ = false;
   bool stopping_ = false;
+  std::vector<Caller<pb::Done>> awaiting_stop_;
+
+  Scheduler disk_;     // One thread.
+  Scheduler runners_;  // A thread for each job that runs or is being checked.
 };
 
 }  // namespace troupe

@@ -129,6 +129,10 @@ absl::Status CheckCancellable(const pb::JobRecord& record) {
                             pb::JobRecord::State_Name(record.state()));
 }
 
+std::string WorkersText(int64_t count) {
+  return absl::StrCat(count, count == 1 ? " worker" : " workers");
+}
+
 JobInfo ToInfo(const pb::JobRecord& record) {
   JobInfo info = {.id = record.id(),
                   .name = record.name(),

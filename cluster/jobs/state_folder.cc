@@ -81,9 +81,8 @@ std::string StateFolder::ModelFolder(uint64_t upload) const {
   return absl::StrCat(path_, "/job-models/", upload);
 }
 
-absl::StatusOr<uint64_t> StateFolder::Receive(
-    HostId sender, const pb::JobRequest::Upload& part) {
-  const std::lock_guard lock(mutex_);
+absl::StatusOr<uint64_t> StateFolder::Receive(HostId sender,
+                                              const pb::UploadRequest& part) {
   if (!exists_) TROUPE_RETURN_IF_ERROR(disk_.MakeFolder(path_, S_IRWXU));
   exists_ = true;
   uint64_t number = part.upload();
@@ -98,7 +97,7 @@ absl::StatusOr<uint64_t> StateFolder::Receive(
 }
 
 absl::Status StateFolder::Write(uint64_t number,
-                                const pb::JobRequest::Upload& part) {
+                                const pb::UploadRequest& part) {
   if (!StaysWithin(part.path()))
     return InvalidArgument("'", part.path(), "' is not a file within a model");
   std::unique_ptr<OutputFile>& file = uploads_[number].file;
@@ -111,7 +110,6 @@ absl::Status StateFolder::Write(uint64_t number,
 }
 
 absl::Status StateFolder::Claim(HostId sender, uint64_t upload) {
-  const std::lock_guard lock(mutex_);
   const auto found = uploads_.find(upload);
   if (found == uploads_.end() || found->second.sender != sender)
     return UnknownUpload();
@@ -120,7 +118,6 @@ absl::Status StateFolder::Claim(HostId sender, uint64_t upload) {
 }
 
 void StateFolder::AbandonUploadsOf(HostId sender) {
-  const std::lock_guard lock(mutex_);
   std::erase_if(uploads_, [&](const auto& entry) {
     if (entry.second.sender != sender) return false;
     RemoveModel(entry.first);

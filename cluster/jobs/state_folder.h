@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 
@@ -16,7 +15,8 @@
 namespace troupe {
 
 // A master's files: the job store, logs, and models as they are uploaded. Only
-// one master at a time can have a folder open. Thread-safe.
+// one master at a time can have a folder open. Any thread may call the const
+// functions; the others are for one at a time.
 class StateFolder {
  public:
   // An empty path means a temporary folder, which is made when it is first
@@ -31,7 +31,7 @@ class StateFolder {
 
   // Returns the upload's number. An error abandons the upload.
   absl::StatusOr<uint64_t> Receive(HostId sender,
-                                   const pb::JobRequest::Upload& part);
+                                   const pb::UploadRequest& part);
   // From now on the model stays until it is removed.
   absl::Status Claim(HostId sender, uint64_t upload);
   void AbandonUploadsOf(HostId sender);
@@ -49,13 +49,12 @@ class StateFolder {
   explicit StateFolder(const FileSystem& disk) : disk_(disk), lock_(disk) {}
 
   absl::Status Lock();
-  absl::Status Write(uint64_t number, const pb::JobRequest::Upload& part);
+  absl::Status Write(uint64_t number, const pb::UploadRequest& part);
 
   const FileSystem& disk_;
   std::string path_;
   bool is_temporary_ = false;
   FileLock lock_;
-  std::mutex mutex_;  // Guards the members below.
   bool exists_ = false;
   std::map<uint64_t, Upload> uploads_;  // Those that are not yet claimed.
 };

@@ -72,8 +72,8 @@ absl::Status Connection::StartLocal(const ClusterName& name,
   for (const auto& [job, tasks] : name.jobs) workers += tasks;
   host_ = std::make_unique<Host>(
       HostOptions(options, /*with_network=*/false, workers));
-  const Endpoint master =
-      host_->Spawn<Master>(Master::Options{OpsOf(options)}).endpoint();
+  const Address<MasterProtocol> master =
+      host_->Spawn<Master>(Master::Options{OpsOf(options)}).address();
   client_ = &host_->Spawn<Client>(master);
   for (const auto& [job, tasks] : name.jobs) {
     for (int task = 0; task < tasks; ++task) {
@@ -115,7 +115,7 @@ absl::Status Connection::Dial(const ClusterName& name,
   host_ = std::make_unique<Host>(host_options);
   const absl::StatusOr<HostId> master = host_->Dial(address);
   if (!master.ok()) return WithRemedy(master.status());
-  client_ = &host_->Spawn<Client>(*master);
+  client_ = &host_->Spawn<Client>(MasterOn(*master));
   return absl::OkStatus();
 }
 
@@ -127,7 +127,7 @@ absl::Status Connection::StartRank(const ClusterOptions& options) {
       std::make_unique<Host>(HostOptions(options, /*with_network=*/false, 1));
   if (rank == 0) {
     client_ = &host_->Spawn<Client>(
-        host_->Spawn<Master>(Master::Options{OpsOf(options)}).endpoint());
+        host_->Spawn<Master>(Master::Options{OpsOf(options)}).address());
   }
   mpi_ = std::make_unique<MpiMembership>(options.mpi_communicator, *host_,
                                          options.transfer_limits,
@@ -140,7 +140,7 @@ absl::Status Connection::StartRank(const ClusterOptions& options) {
   const WorkerGroup group = {
       .task = mpi_->rank(), .cores = mpi_->cores(), .dismissal = dismissal_};
   absl::Status status =
-      StartWorkers(*host_, mpi_->host_of(0), group, options).status();
+      StartWorkers(*host_, MasterOn(mpi_->host_of(0)), group, options).status();
   status.Update(mpi_->Barrier());
   if (!status.ok()) dismissal_->Give(status);
   return status;
@@ -164,9 +164,7 @@ absl::Status Connection::Serve() {
 void Connection::LeaveMpi() {
   if (mpi_ == nullptr) return;
   if (client_ != nullptr) {
-    pb::Request request;
-    request.mutable_shut_down();
-    client_->CallMaster(request).IgnoreError();
+    client_->CallMaster(pb::ShutDownRequest()).IgnoreError();
   } else {
     Serve().IgnoreError();
   }

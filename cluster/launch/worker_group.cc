@@ -10,7 +10,7 @@
 namespace troupe {
 
 absl::StatusOr<std::vector<std::string>> StartWorkers(
-    Host& host, Endpoint master, const WorkerGroup& group,
+    Host& host, Address<MasterProtocol> master, const WorkerGroup& group,
     const ClusterOptions& options) {
   if (group.devices < 1 || options.threads < 0)
     return InvalidArgument("a worker needs at least one device and one thread");
@@ -26,7 +26,7 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
       dismissal->Give(reason);
     };
   }
-  pb::Request::Join join;
+  pb::JoinRequest join;
   join.set_job(group.job);
   if (group.task) join.set_task(*group.task);
   join.set_address(group.address);
@@ -36,7 +36,7 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
     last = &host.Spawn<Worker>(settings);
     join.add_worker(last->endpoint());
   }
-  TROUPE_ASSIGN_OR_RETURN(const pb::Reply reply, last->Join(master, join));
+  TROUPE_ASSIGN_OR_RETURN(const pb::JoinReply reply, last->Join(master, join));
   return std::vector<std::string>(reply.device().begin(), reply.device().end());
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "actors/host.h"
+#include "actors/protocols.h"
 #include "cluster/launch/cluster_options.h"
 #include "cluster/launch/dismissal.h"
 
@@ -25,7 +26,7 @@ struct WorkerGroup {
 
 // Spawns the workers on `host` and joins them to `master`. Returns their names.
 absl::StatusOr<std::vector<std::string>> StartWorkers(
-    Host& host, Endpoint master, const WorkerGroup& group,
+    Host& host, Address<MasterProtocol> master, const WorkerGroup& group,
     const ClusterOptions& options);
 
 Host::Options HostOptions(const ClusterOptions& options, bool with_network,

@@ -9,7 +9,6 @@
 
 #include "actors/master/master.h"
 #include "cluster/jobs/job_queue.h"
-#include "cluster/jobs/queue_protocol.h"
 #include "cluster/launch/credentials.h"
 
 namespace troupe {
@@ -20,27 +19,31 @@ constexpr std::chrono::seconds kTimeToLeave{2};
 constexpr std::chrono::milliseconds kLeavingInterval{5};
 
 Client& SpawnMasterAndClient(Host& host, const MasterProcessOptions& options,
-                             const std::shared_ptr<Dismissal>& dismissal,
-                             const std::shared_ptr<JobQueue>& jobs) {
+                             const std::shared_ptr<Dismissal>& dismissal) {
   const Master& master = host.Spawn<Master>(Master::Options{
       .ops = OpsOf(options.common),
       .on_shut_down = [dismissal] { dismissal->Give(absl::OkStatus()); },
-      .before_shut_down = [jobs] { jobs->Stop(); }});
-  return host.Spawn<Client>(master.endpoint());
+      .has_job_queue = true});
+  return host.Spawn<Client>(master.address());
 }
 
 }  // namespace
 
 MasterProcess::MasterProcess(const MasterProcessOptions& options,
                              const Host::Options& host_options,
-                             std::shared_ptr<JobQueue> jobs,
                              CancellationToken& stop)
     : dismiss_on_cancel_(stop, dismissal_),
-      jobs_(std::move(jobs)),
       host_(host_options),
-      client_(SpawnMasterAndClient(host_, options, dismissal_, jobs_)) {}
+      client_(SpawnMasterAndClient(host_, options, dismissal_)) {}
 
-MasterProcess::~MasterProcess() { jobs_->Stop(); }
+MasterProcess::~MasterProcess() { StopJobs(); }
+
+// Each of a job's waits has a deadline, so this one ends; a save may be long.
+void MasterProcess::StopJobs() {
+  while (absl::IsDeadlineExceeded(
+      client_.CallQueue(pb::StopJobsRequest()).status())) {
+  }
+}
 
 absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
     const MasterProcessOptions& options, CancellationToken& stop,
@@ -56,14 +59,13 @@ absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
                           LoadCredentials(options.common, IfMissing::kMake));
   TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> allowed_folders,
                           ResolveFolders(options.allowed_folders));
-  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<JobQueue> jobs,
-                          JobQueue::Open({.state_folder = options.state_folder,
-                                          .allowed_folders = allowed_folders,
-                                          .fixed_workers = fixed_workers}));
+  TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<JobFiles> files,
+                          JobFiles::Open(options.state_folder));
   std::unique_ptr<MasterProcess> process(
-      new MasterProcess(options, host_options, jobs, stop));
-  jobs->Start(process->client_);
-  TROUPE_RETURN_IF_ERROR(ServeJobQueue(process->host_, jobs));
+      new MasterProcess(options, host_options, stop));
+  process->host_.Spawn<JobQueue>(
+      process->client_, std::move(files),
+      JobQueue::Options{allowed_folders, fixed_workers});
   TROUPE_ASSIGN_OR_RETURN(process->listening_,
                           process->host_.network()->Listen(wanted));
   return process;
@@ -78,21 +80,18 @@ std::string MasterProcess::address() const {
 }
 
 std::set<std::string> MasterProcess::ReadyWorkers() {
-  pb::Request request;
-  request.mutable_get_status()->set_skip_workers(true);
-  const pb::Reply reply = client_.CallMaster(request).value_or(pb::Reply());
+  const pb::ClusterStatus members =
+      client_.CallMaster(pb::MembersRequest()).value_or(pb::ClusterStatus());
   std::set<std::string> devices;
-  for (const pb::WorkerStatus& worker : reply.status().worker()) {
+  for (const pb::WorkerStatus& worker : members.worker()) {
     if (!worker.lost()) devices.insert(worker.ref().device());
   }
   return devices;
 }
 
 void MasterProcess::DismissWorkers() {
-  jobs_->Stop();
-  pb::Request request;
-  request.mutable_shut_down();
-  client_.CallMaster(request, kTimeToLeave).IgnoreError();
+  StopJobs();
+  client_.CallMaster(pb::ShutDownRequest(), kTimeToLeave).IgnoreError();
   AwaitWorkersLeaving();
 }
 

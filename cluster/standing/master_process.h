@@ -11,10 +11,8 @@
 
 namespace troupe {
 
-class JobQueue;
-
 // What the process of a standing cluster's master holds: the master, listening,
-// and the job queue that runs beside it.
+// and the job queue that runs beside it. For one thread.
 class MasterProcess {
  public:
   // `fixed_workers` is the cluster's size, if that is set.
@@ -39,12 +37,12 @@ class MasterProcess {
 
  private:
   MasterProcess(const MasterProcessOptions& options,
-                const Host::Options& host_options,
-                std::shared_ptr<JobQueue> jobs, CancellationToken& stop);
+                const Host::Options& host_options, CancellationToken& stop);
+
+  void StopJobs();
 
   const std::shared_ptr<Dismissal> dismissal_ = std::make_shared<Dismissal>();
   const DismissOnCancel dismiss_on_cancel_;
-  const std::shared_ptr<JobQueue> jobs_;
   Host host_;
   Client& client_;  // This process's own way to the master and the workers.
   NetworkAddress listening_;

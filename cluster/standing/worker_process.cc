@@ -79,7 +79,7 @@ class WorkerProcess {
     TROUPE_ASSIGN_OR_RETURN(group_.address, Listen(host));
     TROUPE_ASSIGN_OR_RETURN(
         const std::vector<std::string> devices,
-        StartWorkers(host, *master, group_, options_.common));
+        StartWorkers(host, MasterOn(*master), group_, options_.common));
     Log(absl::StrCat("joined ", master_.ToString(), " as ",
                      absl::StrJoin(devices, ", ")));
     task_taken_since_.reset();

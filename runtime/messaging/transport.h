@@ -39,7 +39,7 @@ struct Message {
     kTensors,  // Between any two parties to a step.
     kDone,     // Worker to client, with its fetches and its status.
     kAbort,    // To a worker, with the reason.
-    kRequest,  // The control plane: a serialized request in `body`,
+    kRequest,  // The control plane: a request of type `plan` in `body`,
     kReply,    // and the answer, matched by `step`.
   };
   // On kStart: kDone has timings in `body`.

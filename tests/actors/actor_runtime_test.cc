@@ -13,9 +13,9 @@ namespace troupe {
 namespace {
 
 // Runs whatever it is given as a handler.
-class Obedient final : public Actor {
+class Obedient final : public ActorOf<ClientProtocol> {
  public:
-  using Actor::Actor;
+  explicit Obedient(Host& host) : ActorOf(host) {}
   using Actor::Post;
 };
 

@@ -95,8 +95,8 @@ class RandomGraphs : public testing::Test {
   void SetUp() override {
     const auto ops = std::make_shared<CustomOps>();
     ASSERT_OK(ops->Add(RandomGraph::kFaultPoint, KernelOf<FaultPoint>()));
-    const Endpoint master =
-        host_.Spawn<Master>(Master::Options{ops}).endpoint();
+    const Address<MasterProtocol> master =
+        host_.Spawn<Master>(Master::Options{ops}).address();
     client_ = {std::shared_ptr<void>(), &host_.Spawn<Client>(master)};
     for (int task = 0; task < kTasks; ++task)
       ASSERT_OK(StartWorkers(host_, master, {}, {.custom_ops = ops}));

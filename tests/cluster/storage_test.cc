@@ -207,7 +207,7 @@ TEST_F(ClusterFilesTest, AStateFolderKeepsAClaimedModelWhole) {
     TROUPE_ASSIGN_OR_RETURN(const auto state,
                             StateFolder::Open(Path("state"), disk));
     TROUPE_RETURN_IF_ERROR(state->RemoveModelsExcept({1}));
-    pb::JobRequest::Upload part;
+    pb::UploadRequest part;
     part.set_path("variables/data");
     for (const char* piece : {"first ", "second"}) {
       part.set_contents(piece);

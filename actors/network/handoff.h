@@ -1,5 +1,5 @@
-#ifndef TROUPE_ACTORS_HANDOFF_H_
-#define TROUPE_ACTORS_HANDOFF_H_
+#ifndef TROUPE_ACTORS_NETWORK_HANDOFF_H_
+#define TROUPE_ACTORS_NETWORK_HANDOFF_H_
 
 #include <atomic>
 
@@ -25,4 +25,4 @@ class Handoff {
 
 }  // namespace troupe
 
-#endif  // TROUPE_ACTORS_HANDOFF_H_
+#endif  // TROUPE_ACTORS_NETWORK_HANDOFF_H_
