@@ -1,9 +1,9 @@
 #include "actors/actor.h"
 
-#include <future>
 #include <limits>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/str_format.h"
 #include "actors/actor_runtime.h"
 #include "actors/host.h"
 
@@ -57,8 +57,15 @@ absl::Status DecodeBody(const Tensor& body,
       "a control message is damaged, or holds text that is not UTF-8");
 }
 
-Actor::Actor(Host& host)
-    : host_(host), endpoint_(host.router().NewEndpoint()) {}
+std::string ActorId(Endpoint endpoint) {
+  return absl::StrFormat("%08x.%d", endpoint >> 32,
+                         endpoint - HostOf(endpoint));
+}
+
+Actor::Actor(Host& host, absl::string_view kind)
+    : host_(host),
+      endpoint_(host.router().NewEndpoint()),
+      log_(host.log().Named(absl::StrCat(kind, " ", ActorId(endpoint_)))) {}
 
 Actor::~Actor() = default;
 
@@ -97,23 +104,25 @@ void Actor::SendReply(Endpoint caller, uint64_t request, const Body& body) {
        .body = body.ok() ? *body : EncodePayloads(body.status())});
 }
 
-Actor::Body Actor::SendAndWait(Outgoing request) {
-  // If the actor stops first, the handler is dropped and so answers for it.
-  std::promise<Body> promise;
-  std::future<Body> future = promise.get_future();
-  struct Waiter {
-    ~Waiter() { promise.set_value(std::move(answer)); }
-    std::promise<Body> promise;
-    Body answer = Unavailable("the connection to the cluster is closed");
-  };
-  std::shared_ptr<Waiter> waiter(new Waiter{std::move(promise)});
-  Post([this, request = std::move(request),
-        waiter = std::move(waiter)]() mutable {
-    Send(request, [waiter = std::move(waiter)](const Body& answer) {
-      waiter->answer = answer;
+Actor::Body Actor::SendAndWait(Outgoing request, const Patience& patience,
+                               std::function<void(const Body&)> if_late) {
+  TROUPE_RETURN_IF_ERROR(host_.CheckNotForked());
+  TROUPE_RETURN_IF_ERROR(patience.Check());
+  const auto answer = std::make_shared<Outcome<Body>>();
+  // If the actor stops first, it drops the handler and with that this pointer.
+  std::shared_ptr<Outcome<Body>> owed(answer.get(), [answer](auto* /*same*/) {
+    answer->Give(Unavailable("the connection to the cluster is closed"));
+  });
+  Post([this, request = std::move(request), owed = std::move(owed),
+        if_late = std::move(if_late)]() mutable {
+    Send(request, [owed = std::move(owed), if_late](const Body& body) {
+      if (!owed->Give(body)) if_late(body);
     });
   });
-  return future.get();
+  // Either the reply or the giving up comes first, and both sides see which.
+  if (!answer->WaitUntil(patience.deadline, patience.token))
+    answer->Give(patience.Check());
+  return answer->Wait();
 }
 
 void Actor::SendAll(const std::vector<Outgoing>& requests,

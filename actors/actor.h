@@ -5,10 +5,13 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "actors/log.h"
+#include "actors/outcome.h"
 #include "actors/protocols.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/core/status.h"
@@ -23,6 +26,10 @@ class Mailbox;
 absl::StatusOr<Tensor> EncodeBody(const google::protobuf::MessageLite& proto);
 absl::Status DecodeBody(const Tensor& body,
                         google::protobuf::MessageLite& proto);
+
+// The short name by which logs know an actor, such as "3f2a91c4.1": the start
+// of its host's id, and its index there.
+std::string ActorId(Endpoint endpoint);
 
 // Requests of one type, each to its own actor.
 template <typename P, typename Request>
@@ -55,7 +62,7 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
       Address<P> peer, const Request& request,
       Clock::duration timeout = kLongestRequest) {
     return Decoded<ReplyTo<P, Request>>(
-        SendAndWait(Outgoing::Of(peer, request, timeout)));
+        SendAndWait(Outgoing::Of(peer, request, timeout), {}, nullptr));
   }
 
   void Deliver(Message message) final;
@@ -66,7 +73,23 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   template <typename P, typename Request>
   using AnswerTo = absl::StatusOr<ReplyTo<P, Request>>;
 
-  explicit Actor(Host& host);
+  Actor(Host& host, absl::string_view kind);
+
+  // For changes of state, under this actor's name. From any thread.
+  const Log& log() const { return log_; }
+
+  // As Call, but it gives up when `patience` runs out. A reply that comes after
+  // that goes to `if_late`, on this actor.
+  template <typename P, typename Request>
+  AnswerTo<P, Request> CallWithin(
+      const Patience& patience, Address<P> peer, const Request& request,
+      std::function<void(AnswerTo<P, Request>)> if_late) {
+    return Decoded<ReplyTo<P, Request>>(
+        SendAndWait(Outgoing::Of(peer, request, kLongestRequest), patience,
+                    [if_late = std::move(if_late)](const Body& body) {
+                      if_late(Decoded<ReplyTo<P, Request>>(body));
+                    }));
+  }
 
   // Handlers that every actor has. OnStop is the last to run.
   virtual void OnStart() {}
@@ -191,7 +214,8 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   void Send(const Outgoing& request, std::function<void(const Body&)> then);
   void SendAll(const std::vector<Outgoing>& requests,
                std::function<void(const std::vector<Body>&)> then);
-  Body SendAndWait(Outgoing request);
+  Body SendAndWait(Outgoing request, const Patience& patience,
+                   std::function<void(const Body&)> if_late);
   void SendReply(Endpoint caller, uint64_t request, const Body& body);
   void FailPending(const std::function<bool(const Pending&)>& chosen,
                    const absl::Status& error);
@@ -200,6 +224,7 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
 
   Host& host_;
   const Endpoint endpoint_;
+  const Log log_;
   Allocator allocator_;
   std::shared_ptr<Mailbox> mailbox_;  // Set when it is spawned.
   std::map<uint64_t, Pending> pending_;
@@ -215,7 +240,7 @@ class ActorOf : public Actor, public P {
   Address<P> address() const { return {endpoint()}; }
 
  protected:
-  explicit ActorOf(Host& host) : Actor(host) {}
+  explicit ActorOf(Host& host) : Actor(host, P::kName) {}
 };
 
 }  // namespace troupe

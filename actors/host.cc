@@ -18,7 +18,8 @@ constexpr int kMaxBackgroundThreads = 32;
 }  // namespace
 
 Host::Host(const Options& options)
-    : runtime_(options.with_network),
+    : log_(options.log),
+      runtime_(options.with_network),
       steps_({.max_spinning = std::clamp(options.devices, 1, AvailableCores()),
               .spin_time = kSpinTime,
               .watcher = runtime_.network_loop()}),
@@ -41,35 +42,55 @@ absl::StatusOr<HostId> Host::Dial(const NetworkAddress& master) {
   return network_->Connect(master, ActorTransport::Role::kMaster);
 }
 
-absl::Status Host::Reach(Endpoint endpoint, const std::string& address) {
-  const HostId host = HostOf(endpoint);
-  if (router_.HasRoute(host)) return absl::OkStatus();
-  if (network_ == nullptr || address.empty())
-    return Unavailable("it cannot be reached");
-  // Callers that come meanwhile share one attempt.
-  std::promise<absl::Status> attempt;
-  LockGuard lock(reaching_mutex_);
-  const auto [entry, is_first] =
-      reaching_.try_emplace(host, attempt.get_future());
-  const std::shared_future<absl::Status> outcome = entry->second;
-  lock.unlock();
-  if (is_first) {
-    attempt.set_value(router_.HasRoute(host) ? absl::OkStatus()
-                                             : Connect(host, address));
-    lock.lock();
-    reaching_.erase(host);
-  }
-  return outcome.get();
+absl::Status Host::CheckNotForked() const {
+  if (getpid() == process_) return absl::OkStatus();
+  return FailedPrecondition(
+      "this process was forked from the one that is connected to the cluster, "
+      "and cannot use that connection");
 }
 
-absl::Status Host::Connect(HostId host, const std::string& address) {
+absl::Status Host::Reach(Endpoint endpoint, const std::string& address,
+                         const Patience& patience) {
+  const HostId host = HostOf(endpoint);
+  while (!router_.HasRoute(host)) {
+    if (network_ == nullptr || address.empty())
+      return Unavailable("it cannot be reached");
+    // Callers that come meanwhile share one attempt.
+    LockGuard lock(reaching_mutex_);
+    const auto [entry, is_first] =
+        reaching_.try_emplace(host, std::make_shared<Outcome<absl::Status>>());
+    const std::shared_ptr<Outcome<absl::Status>> attempt = entry->second;
+    lock.unlock();
+    if (is_first) {
+      absl::Status status = router_.HasRoute(host)
+                                ? absl::OkStatus()
+                                : Connect(host, address, patience);
+      if (!status.ok() && !patience.Check().ok()) status = Cancelled("");
+      lock.lock();
+      reaching_.erase(host);
+      lock.unlock();
+      attempt->Give(status);
+    }
+    // An attempt that its maker gave up says nothing, so the others try again.
+    const std::optional<absl::Status> outcome =
+        attempt->WaitUntil(patience.deadline, patience.token);
+    if (outcome && !absl::IsCancelled(*outcome)) return *outcome;
+    TROUPE_RETURN_IF_ERROR(patience.Check());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Host::Connect(HostId host, const std::string& address,
+                           const Patience& patience) {
   TROUPE_ASSIGN_OR_RETURN(NetworkAddress parsed,
                           NetworkAddress::Parse(address));
   // Only a worker on the master's machine leaves its interface open.
   if (parsed.IsWildcard()) parsed.host = master_machine_;
   TROUPE_ASSIGN_OR_RETURN(
       const HostId found,
-      network_->Connect(parsed, ActorTransport::Role::kWorker));
+      network_->Connect(
+          parsed, ActorTransport::Role::kWorker,
+          {.token = patience.token, .deadline = patience.deadline}));
   return found == host
              ? absl::OkStatus()
              : Unavailable("another process now listens on ", address);

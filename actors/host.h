@@ -1,15 +1,18 @@
 #ifndef TROUPE_ACTORS_HOST_H_
 #define TROUPE_ACTORS_HOST_H_
 
+#include <unistd.h>
+
 #include <chrono>
-#include <future>
 #include <map>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include "actors/actor_runtime.h"
+#include "actors/log.h"
 #include "actors/network/actor_transport.h"
+#include "actors/outcome.h"
 #include "runtime/core/mutex.h"
 #include "runtime/messaging/scheduler.h"
 
@@ -29,6 +32,7 @@ class Host {
     TransferLimits transfer_limits;
     // Null: plain TCP, on loopback only.
     std::shared_ptr<const TlsContext> tls;
+    Log log;
   };
 
   explicit Host(const Options& options);
@@ -47,13 +51,20 @@ class Host {
   absl::StatusOr<HostId> Dial(const NetworkAddress& master);
 
   // Makes sure of a route to the host of `endpoint`, which listens on
-  // `address`. May block, for at most the failure timeout.
-  absl::Status Reach(Endpoint endpoint, const std::string& address);
+  // `address`. May block, for at most the failure timeout or `patience`.
+  absl::Status Reach(Endpoint endpoint, const std::string& address,
+                     const Patience& patience = {});
+
+  // FAILED_PRECONDITION in a child that was forked from the host's process. The
+  // child has none of the threads, and shares the parent's sockets. So it must
+  // wait for nothing, send nothing and destroy nothing that is the host's.
+  absl::Status CheckNotForked() const;
 
   // Stops the actors and their threads. A transport that was added to the
   // router from outside may be destroyed after this.
   void Stop();
 
+  const Log& log() const { return log_; }
   Router& router() { return router_; }
   Scheduler& steps() { return steps_; }
   Scheduler& background() { return background_; }
@@ -61,15 +72,18 @@ class Host {
 
  private:
   void Start(std::shared_ptr<Actor> actor);
-  absl::Status Connect(HostId host, const std::string& address);
+  absl::Status Connect(HostId host, const std::string& address,
+                       const Patience& patience);
 
+  const pid_t process_ = getpid();
+  const Log log_;
   Router router_;
   ActorRuntime runtime_;
   std::unique_ptr<ActorTransport> network_;
   std::vector<std::shared_ptr<Actor>> actors_;
   std::string master_machine_ = "127.0.0.1";
   Mutex reaching_mutex_;
-  std::map<HostId, std::shared_future<absl::Status>> reaching_
+  std::map<HostId, std::shared_ptr<Outcome<absl::Status>>> reaching_
       ABSL_GUARDED_BY(reaching_mutex_);
   Scheduler steps_;
   Scheduler background_;

@@ -59,6 +59,13 @@ struct RunOptions {
   RunMetadata* metadata = nullptr;
 };
 
+// Ends the wait for a compile, as RunOptions does that for a run. The plan is
+// then freed, so the next attempt starts from the beginning.
+struct CompileOptions {
+  std::chrono::nanoseconds timeout{0};  // Zero: no deadline.
+  CancellationToken* cancellation = nullptr;
+};
+
 struct WorkerStatus {
   std::string device;
   int pid = 0;
@@ -78,6 +85,8 @@ struct ClusterStatus {
   int64_t sessions = 0;
   int64_t plans = 0;
   std::vector<std::string> published;  // The names of shared callables.
+  // Those of them that have lost a worker, and must be published again.
+  std::vector<std::string> published_lost;
 };
 
 }  // namespace troupe

@@ -40,6 +40,7 @@ struct MasterProtocol : Protocol<
     Takes<pb::CloseSessionRequest>,
     // Callables.
     Takes<pb::MakeCallableRequest, pb::PlanHold>,
+    Takes<pb::AbandonCompileRequest>,
     Takes<pb::ReleaseRequest>,
     Takes<pb::ExportCallableRequest, pb::ExportCallableReply>,
     Takes<pb::PublishRequest>,

@@ -162,6 +162,7 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
                                   const PlanSettings& settings) {
   const DeviceSet& devices = session.devices();
   TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, session.Extract(options));
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   Graph& graph = callable.graph;
   TROUPE_RETURN_IF_ERROR(SupplyTensors(graph));
   const bool replicated = settings.replication.replicas > 1;
@@ -169,6 +170,7 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   if (!settings.leasable_devices.empty() && !options.partial() && !replicated) {
     TROUPE_ASSIGN_OR_RETURN(sole_device, SoleDevice(callable, devices));
   }
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   pb::Plan plan;
   const bool leased =
       sole_device && settings.leasable_devices.contains(*sole_device);
@@ -176,10 +178,12 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(
       Rewrite(callable, options, devices, *plan.mutable_interface()));
 
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   NestedFunctions functions;
   TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
   TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, *settings.kernels));
   DescribeFetches(graph, *plan.mutable_interface());
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   Replicated replicas;
   if (replicated) {
     TROUPE_ASSIGN_OR_RETURN(
@@ -200,12 +204,14 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
       TROUPE_RETURN_IF_ERROR(graph.AddNode({"nothing", "NoOp"}).status());
     for (const auto& node : graph.nodes()) node->device = *sole_device;
   }
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   if (settings.optimize) {
     TROUPE_RETURN_IF_ERROR(Optimize(graph, *settings.kernels));
     for (auto& [name, body] : functions.bodies())
       TROUPE_RETURN_IF_ERROR(Optimize(body.graph, *settings.kernels));
   }
 
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   TROUPE_RETURN_IF_ERROR(RepeatSteps(graph));
 
   if (!leased) {
@@ -213,7 +219,9 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
     TROUPE_RETURN_IF_ERROR(SpreadLoops(graph));
     TROUPE_RETURN_IF_ERROR(CutAtDevices(graph, devices));
   }
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   TROUPE_RETURN_IF_ERROR(EncodePartitions(graph, functions, devices, plan));
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   TROUPE_RETURN_IF_ERROR(VerifyPlan(plan));
   return plan;
 }

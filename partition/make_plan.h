@@ -7,6 +7,7 @@
 
 #include "partition/distribute/replicate/replicate.h"
 #include "partition/session_graph.h"
+#include "runtime/core/cancellation.h"
 #include "runtime/device/kernel_registry.h"
 
 namespace troupe {
@@ -20,6 +21,7 @@ struct PlanSettings {
   std::optional<int64_t> seed;  // For random ops that have none.
   // Without that, for those of them that must draw alike on all replicas.
   int64_t common_seed = 0;
+  StopSignal stop;  // Is looked at between passes.
 };
 
 // Rewrites, prunes, optimises, cuts and verifies. The plan's workers have only

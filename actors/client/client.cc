@@ -21,6 +21,48 @@ Client::Client(Host& host, Address<MasterProtocol> master)
       master_(master),
       steps_(endpoint(), host.router(), host.steps()) {}
 
+void Client::OnStart() {
+  log().Info("is connected to master ", ActorId(master_.endpoint));
+}
+
+void Client::OnHostLost(HostId host, const absl::Status& reason) {
+  if (host == HostOf(master_.endpoint)) {
+    log().Warning("the master is lost: ", reason.message());
+  } else {
+    log().Debug("has no connection to ", ActorId(host),
+                " any more: ", reason.message());
+  }
+}
+
+void Client::OnStop() { log().Info("is closed"); }
+
+absl::StatusOr<pb::PlanHold> Client::MakeCallable(
+    pb::MakeCallableRequest request, const Patience& patience) {
+  request.set_ticket(++last_ticket_);
+  absl::StatusOr<pb::PlanHold> hold =
+      CallWithin(patience, master_, request, [this](const auto& late) {
+        if (late.ok()) ReleaseLater(late->handle());
+      });
+  if (hold.ok()) {
+    log().Debug("holds plan ", hold->plan(), " of session ", request.session(),
+                " as callable ", hold->handle());
+    return hold;
+  }
+  if (patience.Check().ok()) return Explained(std::move(hold));
+  log().Info("abandons a compile in session ", request.session(), ": ",
+             hold.status().message());
+  pb::AbandonCompileRequest abandon;
+  abandon.set_ticket(request.ticket());
+  Post([this, abandon] { Ask(master_, abandon, [](const auto& /*done*/) {}); });
+  return Annotate(hold.status(), "while compiling");
+}
+
+void Client::ReleaseLater(uint64_t handle) {
+  pb::ReleaseRequest release;
+  release.set_handle(handle);
+  Post([this, release] { Ask(master_, release, [](const auto& /*done*/) {}); });
+}
+
 bool Client::HasMaster() const {
   return host().router().HasRoute(HostOf(master_.endpoint));
 }
@@ -32,7 +74,9 @@ absl::StatusOr<ClusterStatus> Client::GetStatus() {
       .master_pid = proto.master_pid(),
       .sessions = proto.sessions(),
       .plans = proto.plans(),
-      .published = {proto.published().begin(), proto.published().end()}};
+      .published = {proto.published().begin(), proto.published().end()},
+      .published_lost = {proto.published_lost().begin(),
+                         proto.published_lost().end()}};
   for (const pb::WorkerStatus& worker : proto.worker()) {
     status.workers.push_back(
         {worker.ref().device(),

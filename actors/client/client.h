@@ -1,6 +1,8 @@
 #ifndef TROUPE_ACTORS_CLIENT_CLIENT_H_
 #define TROUPE_ACTORS_CLIENT_CLIENT_H_
 
+#include <atomic>
+
 #include "actors/actor.h"
 #include "actors/options.h"
 #include "runtime/executor/step_client.h"
@@ -25,6 +27,14 @@ class Client final : public ActorOf<ClientProtocol> {
     return Explained(Call(QueueBeside(master_), request));
   }
 
+  // If `patience` runs out first, the master stops the compile and frees what
+  // it has made.
+  absl::StatusOr<pb::PlanHold> MakeCallable(pb::MakeCallableRequest request,
+                                            const Patience& patience = {});
+
+  // Gives a hold back, without waiting for that.
+  void ReleaseLater(uint64_t handle);
+
   absl::StatusOr<ClusterStatus> GetStatus();
 
   // Returns when the master has closed its port and connections.
@@ -48,6 +58,9 @@ class Client final : public ActorOf<ClientProtocol> {
     return Annotate(answer.status(), "the cluster's master is lost");
   }
 
+  void OnStart() override;
+  void OnHostLost(HostId host, const absl::Status& reason) override;
+  void OnStop() override;
   void OnStepMessage(Message message) override {
     steps_.Deliver(std::move(message));
   }
@@ -56,6 +69,7 @@ class Client final : public ActorOf<ClientProtocol> {
   }
 
   const Address<MasterProtocol> master_;
+  std::atomic<uint64_t> last_ticket_{0};
   StepClient steps_;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "actors/client/client.h"
+#include "actors/client/run_budget.h"
+#include "actors/host.h"
 
 namespace troupe {
 namespace {
@@ -19,7 +21,11 @@ absl::StatusOr<std::shared_ptr<ClientSession>> ClientSession::Create(
                           client->CallMaster(request));
   return std::shared_ptr<ClientSession>(
       new ClientSession(std::move(client), reply.session(),
-                        {reply.device().begin(), reply.device().end()}));
+                        {reply.device().begin(), reply.device().end()}),
+      [](ClientSession* session) {
+        // Its partial runs would tell the workers to abort the parent's steps.
+        if (session->client_->host().CheckNotForked().ok()) delete session;
+      });
 }
 
 absl::Status ClientSession::CheckOpen() const {
@@ -36,7 +42,7 @@ absl::Status ClientSession::Extend(pb::GraphDef graph) {
 }
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Compile(
-    const CallableOptions& options, bool partial) {
+    const CallableOptions& options, const CompileOptions& wait, bool partial) {
   TROUPE_RETURN_IF_ERROR(CheckOpen());
   pb::MakeCallableRequest request;
   request.set_session(id_);
@@ -45,11 +51,12 @@ absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Compile(
   proto.mutable_fetch()->Add(options.fetch.begin(), options.fetch.end());
   proto.mutable_target()->Add(options.target.begin(), options.target.end());
   proto.set_partial(partial);
+  const Patience patience = {DeadlineAfter(wait.timeout), wait.cancellation};
   TROUPE_ASSIGN_OR_RETURN(const pb::PlanHold reply,
-                          client_->CallMaster(request));
+                          client_->MakeCallable(std::move(request), patience));
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
-                          PlanHandle::Open(client_, reply));
-  std::lock_guard lock(mutex_);
+                          PlanHandle::Open(client_, reply, patience));
+  const LockGuard lock(mutex_);
   TROUPE_RETURN_IF_ERROR(CheckOpen());
   if (plans_.size() >= sweep_at_) {
     absl::erase_if(plans_,
@@ -62,14 +69,14 @@ absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Compile(
 }
 
 void ClientSession::Keep(const std::shared_ptr<PlanHandle>& plan) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   kept_[plan->handle()] = plan;
 }
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Find(
     CallableHandle handle) {
   TROUPE_RETURN_IF_ERROR(CheckOpen());
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const auto found = plans_.find(handle); found != plans_.end()) {
     if (std::shared_ptr<PlanHandle> plan = found->second.lock()) return plan;
   }
@@ -84,24 +91,24 @@ absl::Status ClientSession::Release(CallableHandle handle) {
   const absl::StatusOr<std::shared_ptr<PlanHandle>> plan = Find(handle);
   if (!plan.ok()) return absl::OkStatus();
   absl::Status status = (*plan)->Release();
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   kept_.erase(handle);
   return status;
 }
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Cached(
-    const CacheKey& key) {
+    const CacheKey& key, const CompileOptions& wait) {
   {
-    std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (const auto found = cache_.find(key); found != cache_.end()) {
       found->second.last_used = ++cache_uses_;
       return found->second.plan;
     }
   }
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
-                          Compile(key.first, key.second));
+                          Compile(key.first, wait, key.second));
   decltype(cache_)::node_type evicted;
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (cache_.size() >= kMaxCachedPlans) {
     evicted = cache_.extract(std::min_element(
         cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {
@@ -117,22 +124,24 @@ absl::Status ClientSession::Run(const NamedTensors& feeds,
                                 const std::vector<std::string>& target,
                                 std::vector<Tensor>* fetches,
                                 const RunOptions& options) {
+  const RunBudget budget(options);
   CacheKey key = {{.fetch = fetch, .target = target}, false};
   std::vector<Tensor> values;
   for (const auto& [name, value] : feeds) {
     key.first.feed.push_back(name);
     values.push_back(value);
   }
-  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan, Cached(key));
-  return plan->Run(values, fetches, options);
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan,
+                          Cached(key, budget.ForCompile()));
+  return plan->Run(values, fetches, budget.ForStep());
 }
 
 absl::StatusOr<uint64_t> ClientSession::StartPartialRun(
-    const CallableOptions& options) {
+    const CallableOptions& options, const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
-                          Cached({options, true}));
+                          Cached({options, true}, wait));
   const auto run = std::make_shared<PartialRun>(std::move(plan));
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   TROUPE_RETURN_IF_ERROR(CheckOpen());
   partial_runs_[++last_partial_run_] = run;
   return last_partial_run_;
@@ -144,7 +153,7 @@ absl::Status ClientSession::RunStage(uint64_t run, const NamedTensors& feeds,
                                      const RunOptions& options) {
   TROUPE_RETURN_IF_ERROR(CheckOpen());
   std::shared_ptr<PartialRun> partial;
-  if (std::lock_guard lock(mutex_); partial_runs_.contains(run))
+  if (const LockGuard lock(mutex_); partial_runs_.contains(run))
     partial = partial_runs_[run];
   if (partial == nullptr)
     return InvalidArgument("partial run ", run,
@@ -156,15 +165,16 @@ absl::Status ClientSession::RunStage(uint64_t run, const NamedTensors& feeds,
 
 void ClientSession::AbandonPartialRun(uint64_t run) {
   decltype(partial_runs_)::node_type abandoned;
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   abandoned = partial_runs_.extract(run);
 }
 
 absl::Status ClientSession::Close() {
+  TROUPE_RETURN_IF_ERROR(client_->host().CheckNotForked());
   std::vector<std::shared_ptr<PlanHandle>> plans;
   decltype(partial_runs_) partial_runs;
   {
-    std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (closed_.exchange(true)) return absl::OkStatus();
     for (const auto& [handle, weak] : plans_) {
       if (std::shared_ptr<PlanHandle> plan = weak.lock())

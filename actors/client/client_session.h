@@ -3,7 +3,6 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "actors/client/partial_run.h"
 #include "actors/client/plan_handle.h"
+#include "runtime/core/mutex.h"
 
 namespace troupe {
 namespace pb {
@@ -36,7 +36,8 @@ class ClientSession {
 
   // The plan is released when the last pointer to it goes, unless it is kept.
   absl::StatusOr<std::shared_ptr<PlanHandle>> Compile(
-      const CallableOptions& options, bool partial = false);
+      const CallableOptions& options, const CompileOptions& wait = {},
+      bool partial = false);
 
   // Makes the session hold the plan until Release, for callers with a plain
   // handle.
@@ -50,7 +51,8 @@ class ClientSession {
                    std::vector<Tensor>* fetches,
                    const RunOptions& options = {});
 
-  absl::StatusOr<uint64_t> StartPartialRun(const CallableOptions& options);
+  absl::StatusOr<uint64_t> StartPartialRun(const CallableOptions& options,
+                                           const CompileOptions& wait);
   absl::Status RunStage(uint64_t run, const NamedTensors& feeds,
                         const std::vector<std::string>& fetch,
                         std::vector<Tensor>* fetches,
@@ -72,7 +74,8 @@ class ClientSession {
                 std::vector<std::string> devices)
       : client_(std::move(client)), id_(id), devices_(std::move(devices)) {}
 
-  absl::StatusOr<std::shared_ptr<PlanHandle>> Cached(const CacheKey& key);
+  absl::StatusOr<std::shared_ptr<PlanHandle>> Cached(
+      const CacheKey& key, const CompileOptions& wait);
   absl::Status CheckOpen() const;
 
   const std::shared_ptr<Client> client_;
@@ -80,18 +83,21 @@ class ClientSession {
   const std::vector<std::string> devices_;
   std::atomic<bool> closed_{false};
 
-  // Guards the members below. No plan may be released under it.
-  std::mutex mutex_;
+  // No plan may be released under it.
+  Mutex mutex_;
   // All of them.
-  absl::flat_hash_map<CallableHandle, std::weak_ptr<PlanHandle>> plans_;
-  absl::flat_hash_map<CallableHandle, std::shared_ptr<PlanHandle>> kept_;
+  absl::flat_hash_map<CallableHandle, std::weak_ptr<PlanHandle>> plans_
+      ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<CallableHandle, std::shared_ptr<PlanHandle>> kept_
+      ABSL_GUARDED_BY(mutex_);
   // The size at which `plans_` next forgets those that are gone.
-  size_t sweep_at_ = 0;
-  CallableHandle last_handle_ = 0;
-  std::map<CacheKey, CacheEntry> cache_;
-  uint64_t cache_uses_ = 0;
-  std::map<uint64_t, std::shared_ptr<PartialRun>> partial_runs_;
-  uint64_t last_partial_run_ = 0;
+  size_t sweep_at_ ABSL_GUARDED_BY(mutex_) = 0;
+  CallableHandle last_handle_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<CacheKey, CacheEntry> cache_ ABSL_GUARDED_BY(mutex_);
+  uint64_t cache_uses_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<uint64_t, std::shared_ptr<PartialRun>> partial_runs_
+      ABSL_GUARDED_BY(mutex_);
+  uint64_t last_partial_run_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace troupe

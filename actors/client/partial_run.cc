@@ -44,7 +44,7 @@ absl::Status PartialRun::Stage(
     const std::vector<std::pair<std::string, Tensor>>& feeds,
     const std::vector<std::string>& fetch, std::vector<Tensor>* fetches,
     const RunOptions& options) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const PlanHandle::Use use(*plan_);
   TROUPE_RETURN_IF_ERROR(use.status());
   if (ended_) return InvalidArgument("the partial run has ended");

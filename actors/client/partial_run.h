@@ -2,12 +2,12 @@
 #define TROUPE_ACTORS_CLIENT_PARTIAL_RUN_H_
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "actors/client/plan_handle.h"
+#include "runtime/core/mutex.h"
 
 namespace troupe {
 
@@ -29,10 +29,10 @@ class PartialRun {
  private:
   const std::shared_ptr<PlanHandle> plan_;
   std::atomic<bool> ended_{false};
-  std::mutex mutex_;  // Guards the members below.
-  std::vector<bool> fed_;
-  std::vector<bool> fetched_;
-  ClientStep step_;
+  Mutex mutex_;
+  std::vector<bool> fed_ ABSL_GUARDED_BY(mutex_);
+  std::vector<bool> fetched_ ABSL_GUARDED_BY(mutex_);
+  ClientStep step_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace troupe

@@ -22,15 +22,22 @@ TensorSpec SpecOf(const Port& port) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> PlanHandle::Open(
-    std::shared_ptr<Client> client, const pb::PlanHold& reply) {
+    std::shared_ptr<Client> client, const pb::PlanHold& reply,
+    const Patience& patience) {
   std::shared_ptr<PlanHandle> plan(new PlanHandle(std::move(client)));
-  TROUPE_RETURN_IF_ERROR(plan->Connect(reply));
-  return plan;
+  const absl::Status status = plan->Connect(reply, patience);
+  if (status.ok()) return plan;
+  if (patience.Check().ok()) return status;
+  // Its destructor would wait for the worker that does not answer.
+  plan->Cancel();
+  plan->client_->ReleaseLater(reply.handle());
+  return Annotate(patience.Check(), "while connecting to the workers");
 }
 
 PlanHandle::~PlanHandle() { Release().IgnoreError(); }
 
-absl::Status PlanHandle::Connect(const pb::PlanHold& reply) {
+absl::Status PlanHandle::Connect(const pb::PlanHold& reply,
+                                 const Patience& patience) {
   const pb::PlanInterface& interface = reply.interface();
   route_.plan = reply.plan();
   route_.handle = reply.handle();
@@ -51,7 +58,8 @@ absl::Status PlanHandle::Connect(const pb::PlanHold& reply) {
   for (const pb::WorkerRef& worker : interface.worker()) {
     route_.workers.push_back({worker.device(), worker.endpoint()});
     const absl::Status reached =
-        host.Reach(worker.endpoint(), worker.address());
+        host.Reach(worker.endpoint(), worker.address(), patience);
+    if (!reached.ok()) TROUPE_RETURN_IF_ERROR(patience.Check());
     if (!reached.ok())
       return Diagnose(WorkerLost(worker.device(), reached.message()));
   }
@@ -195,6 +203,7 @@ void PlanHandle::Drain() {
 }
 
 absl::Status PlanHandle::Release() {
+  TROUPE_RETURN_IF_ERROR(client_->host().CheckNotForked());
   state_ |= kEnded;
   std::lock_guard lock(release_mutex_);
   Drain();

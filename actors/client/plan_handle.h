@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actors/options.h"
+#include "actors/outcome.h"
 #include "runtime/executor/step_client.h"
 
 namespace troupe {
@@ -46,9 +47,10 @@ class PlanHandle {
   };
 
   // From the master's answer to MakeCallable or Attach. If the workers cannot
-  // be reached, the hold is given back.
+  // be reached within `patience`, the hold is given back.
   static absl::StatusOr<std::shared_ptr<PlanHandle>> Open(
-      std::shared_ptr<Client> client, const pb::PlanHold& reply);
+      std::shared_ptr<Client> client, const pb::PlanHold& reply,
+      const Patience& patience = {});
 
   ~PlanHandle();
 
@@ -91,7 +93,7 @@ class PlanHandle {
   explicit PlanHandle(std::shared_ptr<Client> client)
       : client_(std::move(client)) {}
 
-  absl::Status Connect(const pb::PlanHold& reply);
+  absl::Status Connect(const pb::PlanHold& reply, const Patience& patience);
   absl::Status CheckFeed(size_t index, const Tensor& feed) const;
   // A feed for a worker, which may read it after the run has returned.
   absl::StatusOr<Tensor> Sendable(const Tensor& feed) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "proto/job_control.pb.h"
 #include "runtime/executor/step_protocol.h"
 
@@ -17,12 +18,36 @@ constexpr std::chrono::seconds kStatusTimeout{2};
 }  // namespace
 
 void Master::OnHostLost(HostId host, const absl::Status& reason) {
+  for (const Membership::Member& member : membership_.members()) {
+    if (HostOf(member.ref.endpoint()) != host) continue;
+    if (shutting_down_) {
+      log().Info("worker ", member.ref.device(), " has left");
+    } else {
+      log().Warning("worker ", member.ref.device(), " (pid ", member.pid,
+                    ") is lost: ", reason.message());
+    }
+  }
+  std::vector<std::string> healthy;
+  for (const auto& [name, published] : published_) {
+    if (CheckWorkers(published.plan).ok()) healthy.push_back(name);
+  }
   membership_.LoseHost(host, reason);
+  for (const std::string& name : healthy) {
+    if (!shutting_down_ && !CheckWorkers(published_[name].plan).ok())
+      log().Warning("the callable published as '", name, "' is lost with it");
+  }
   std::vector<uint64_t> orphans;
   for (const auto& [id, session] : sessions_) {
     if (HostOf(session.client) == host) orphans.push_back(id);
   }
-  for (uint64_t id : orphans) CloseSession(id, [] {});
+  for (uint64_t id : orphans) {
+    log().Warning("client ", ActorId(sessions_[id].client), " of session ", id,
+                  " is lost: ", reason.message());
+    CloseSession(id, [] {});
+  }
+  AbandonCompiles([&](const Compile& compile) {
+    return HostOf(compile.caller.endpoint) == host;
+  });
   Release(
       [&](uint64_t, const Hold& hold) { return HostOf(hold.client) == host; },
       [] {});
@@ -31,7 +56,17 @@ void Master::OnHostLost(HostId host, const absl::Status& reason) {
 void Master::On(Caller<pb::JoinReply> caller, pb::JoinRequest request) {
   const absl::StatusOr<std::vector<std::string>> names =
       membership_.Join(request);
-  if (!names.ok()) return Respond(caller, names.status());
+  if (!names.ok()) {
+    log().Info("a worker (pid ", request.pid(),
+               ") is refused: ", names.status().message());
+    return Respond(caller, names.status());
+  }
+  for (int i = 0; i < request.worker_size(); ++i) {
+    log().Info("worker ", (*names)[i], " has joined (",
+               ActorId(request.worker(i)), ", pid ", request.pid(),
+               request.address().empty() ? "" : ", at ", request.address(),
+               ")");
+  }
   pb::JoinReply reply;
   reply.mutable_device()->Add(names->begin(), names->end());
   Respond(caller, reply);
@@ -79,6 +114,8 @@ absl::StatusOr<pb::CreateSessionReply> Master::CreateSession(
   session.graph = std::make_shared<SessionGraph>(options_.ops->ops(),
                                                  DeviceSet(std::move(devices)),
                                                  config.allow_soft_placement());
+  log().Info("session ", reply.session(), " is open, for client ",
+             ActorId(client));
   return reply;
 }
 
@@ -107,6 +144,10 @@ void Master::On(Caller<pb::Done> caller, pb::CloseSessionRequest request) {
 void Master::CloseSession(uint64_t id, const std::function<void()>& then) {
   ToWorkers<pb::CloseSessionRequest> requests;
   if (auto session = sessions_.extract(id)) {
+    log().Info("session ", id, " is closed");
+    AbandonCompiles([id](const Compile& compile) {
+      return compile.request.session() == id;
+    });
     pb::CloseSessionRequest close;
     close.set_session(id);
     for (const auto& [name, worker] : session.mapped().workers) {
@@ -123,7 +164,10 @@ pb::ClusterStatus Master::OwnStatus() const {
   status.set_master_pid(getpid());
   status.set_sessions(std::ssize(sessions_));
   status.set_plans(std::ssize(plans_));
-  for (const auto& [name, plan] : published_) status.add_published(name);
+  for (const auto& [name, published] : published_) {
+    status.add_published(name);
+    if (!CheckWorkers(published.plan).ok()) status.add_published_lost(name);
+  }
   for (const Membership::Member& member : membership_.members()) {
     pb::WorkerStatus& worker = *status.add_worker();
     *worker.mutable_ref() = member.ref;
@@ -173,12 +217,16 @@ void Master::AskEveryWorker(const Request& request,
 }
 
 void Master::On(Caller<pb::Done> caller, pb::ResetRequest request) {
+  log().Info("client ", ActorId(caller.endpoint), " resets the containers '",
+             absl::StrJoin(request.container(), "', '"), "'");
   AskEveryWorker(request, [this, caller](const absl::Status& status) {
     Respond(caller, status);
   });
 }
 
 void Master::On(Caller<pb::Done> caller, pb::ShutDownRequest request) {
+  if (!std::exchange(shutting_down_, true))
+    log().Info("shutting down, as client ", ActorId(caller.endpoint), " asks");
   const auto dismiss = [this, caller, request] {
     AskEveryWorker(request, [this, caller](const absl::Status&) {
       Respond(caller, absl::OkStatus());

@@ -57,6 +57,13 @@ class Master final : public ActorOf<MasterProtocol> {
     int holders = 0;
   };
 
+  // A plan that is being made or registered.
+  struct Compile {
+    Caller<pb::PlanHold> caller;
+    pb::MakeCallableRequest request;
+    CancellationToken abandoned;
+  };
+
   struct Hold {
     uint64_t plan = 0;
     Endpoint client = 0;
@@ -106,6 +113,7 @@ class Master final : public ActorOf<MasterProtocol> {
   // In master_plans.cc: plans and their holders.
   void On(Caller<pb::PlanHold> caller,
           pb::MakeCallableRequest request) override;
+  void On(Caller<pb::Done> caller, pb::AbandonCompileRequest request) override;
   void On(Caller<pb::Done> caller, pb::ReleaseRequest request) override;
   void On(Caller<pb::ExportCallableReply> caller,
           pb::ExportCallableRequest request) override;
@@ -113,11 +121,16 @@ class Master final : public ActorOf<MasterProtocol> {
   void On(Caller<pb::PlanHold> caller, pb::AttachRequest request) override;
   void On(Caller<pb::Done> caller, pb::UnpublishRequest request) override;
 
-  void Register(Caller<pb::PlanHold> caller,
-                const pb::MakeCallableRequest& request, pb::Plan plan);
+  void Register(uint64_t id, pb::Plan plan);
+  // The session that still wants the plan, or why none does.
+  absl::StatusOr<Session*> OwnerOf(const Compile& compile);
+  void EndCompile(uint64_t id, const absl::StatusOr<pb::PlanHold>& answer);
+  void AbandonCompiles(const std::function<bool(const Compile&)>& chosen);
+  // Says which of the plan's workers is lost or has been replaced, if any.
+  absl::Status CheckWorkers(uint64_t plan) const;
   absl::Status BindWorker(SessionWorker& worker);
   pb::PlanHold AddHold(Hold hold);
-  absl::Status Publish(const pb::PublishRequest& request);
+  absl::Status Publish(const pb::PublishRequest& request, Frees& frees);
   void Release(const std::function<bool(uint64_t handle, const Hold&)>& chosen,
                const std::function<void()>& then);
   void LetGo(uint64_t plan, Frees& frees);
@@ -125,9 +138,11 @@ class Master final : public ActorOf<MasterProtocol> {
   absl::StatusOr<uint64_t> FindPublished(const std::string& name) const;
 
   const Options options_;
+  bool shutting_down_ = false;
   Membership membership_;
   uint64_t last_id_ = 0;  // Of sessions, plans and handles alike.
   std::map<uint64_t, Session> sessions_;
+  std::map<uint64_t, std::shared_ptr<Compile>> compiles_;  // By plan.
   std::map<uint64_t, Plan> plans_;
   std::map<uint64_t, Hold> holds_;  // By handle.
   std::map<std::string, Published> published_;

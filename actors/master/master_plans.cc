@@ -74,12 +74,56 @@ void Master::On(Caller<pb::PlanHold> caller, pb::MakeCallableRequest request) {
         HostOf(worker.ref.endpoint()) == HostOf(caller.endpoint))
       settings.leasable_devices.insert(name);
   }
-  Offload([graph = session.graph, request,
-           settings] { return MakePlan(*graph, request.options(), settings); },
-          [this, caller, request](absl::StatusOr<pb::Plan> plan) {
-            if (!plan.ok()) return Respond(caller, plan.status());
-            Register(caller, request, *std::move(plan));
-          });
+  const uint64_t id = ++last_id_;
+  const auto compile = compiles_[id] = std::make_shared<Compile>();
+  compile->caller = caller;
+  compile->request = std::move(request);
+  settings.stop.token = &compile->abandoned;
+  log().Debug("plan ", id, " of session ", compile->request.session(),
+              " is being made");
+  Offload(
+      [graph = session.graph, compile, settings] {
+        return MakePlan(*graph, compile->request.options(), settings);
+      },
+      [this, id, compile](absl::StatusOr<pb::Plan> plan) {
+        absl::Status status = OwnerOf(*compile).status();
+        status.Update(plan.status());
+        if (!status.ok()) return EndCompile(id, status);
+        Register(id, *std::move(plan));
+      });
+}
+
+void Master::On(Caller<pb::Done> caller, pb::AbandonCompileRequest request) {
+  AbandonCompiles([&](const Compile& compile) {
+    return compile.caller.endpoint == caller.endpoint &&
+           compile.request.ticket() == request.ticket();
+  });
+  Respond(caller, absl::OkStatus());
+}
+
+void Master::AbandonCompiles(
+    const std::function<bool(const Compile&)>& chosen) {
+  for (const auto& [id, compile] : compiles_) {
+    if (chosen(*compile)) compile->abandoned.Cancel();
+  }
+}
+
+absl::StatusOr<Master::Session*> Master::OwnerOf(const Compile& compile) {
+  TROUPE_ASSIGN_OR_RETURN(Session * session,
+                          FindSession(compile.request.session()));
+  if (compile.abandoned.cancelled())
+    return Cancelled("the compile was abandoned");
+  return session;
+}
+
+void Master::EndCompile(uint64_t id,
+                        const absl::StatusOr<pb::PlanHold>& answer) {
+  if (answer.ok()) {
+    log().Debug("plan ", id, " is ready");
+  } else {
+    log().Debug("plan ", id, " was not made: ", answer.status().message());
+  }
+  Respond(compiles_.extract(id).mapped()->caller, answer);
 }
 
 // A session that has put nothing on a worker may as well use its successor.
@@ -96,18 +140,16 @@ absl::Status Master::BindWorker(SessionWorker& worker) {
   return absl::OkStatus();
 }
 
-void Master::Register(Caller<pb::PlanHold> caller,
-                      const pb::MakeCallableRequest& request, pb::Plan plan) {
-  const absl::StatusOr<Session*> found = FindSession(request.session());
-  if (!found.ok()) return Respond(caller, found.status());
-  Session& session = **found;
+void Master::Register(uint64_t id, pb::Plan plan) {
+  const std::shared_ptr<Compile> compile = compiles_[id];
+  const pb::MakeCallableRequest& request = compile->request;
+  Session& session = sessions_[request.session()];
   for (pb::WorkerRef& ref : *plan.mutable_interface()->mutable_worker()) {
     SessionWorker& worker = session.workers[ref.device()];
     if (const absl::Status status = BindWorker(worker); !status.ok())
-      return Respond(caller, status);
+      return EndCompile(id, status);
     ref = worker.ref;
   }
-  const uint64_t id = ++last_id_;
   const pb::PlanInterface& interface = plan.interface();
   ToWorkers<pb::RegisterPlanRequest> requests(plan.partition_size());
   for (int index = 0; index < plan.partition_size(); ++index) {
@@ -121,15 +163,17 @@ void Master::Register(Caller<pb::PlanHold> caller,
     part.set_leased(interface.leased());
     part.mutable_partition()->Swap(plan.mutable_partition(index));
   }
-  AskAll(requests, [this, caller, request, id, interface](const auto& answers) {
-    const absl::StatusOr<Session*> owner = FindSession(request.session());
+  AskAll(requests, [this, compile, id, interface](const auto& answers) {
+    const pb::MakeCallableRequest& request = compile->request;
+    const absl::StatusOr<Session*> owner = OwnerOf(*compile);
     const absl::Status status =
         owner.ok() ? FirstFailure(answers, interface) : owner.status();
     if (status.ok()) {
       plans_[id] = {request.session(), (*owner)->graph, request.options(),
                     interface};
       (*owner)->plans[request.options().SerializeAsString()] = id;
-      return Respond(caller, AddHold({id, caller.endpoint, request.session()}));
+      return EndCompile(
+          id, AddHold({id, compile->caller.endpoint, request.session()}));
     }
     Frees frees;
     AddForEachWorker(interface, FreeRequest(id), frees);
@@ -137,9 +181,10 @@ void Master::Register(Caller<pb::PlanHold> caller,
     ToWorkers<pb::CloseSessionRequest> closes;
     pb::CloseSessionRequest close;
     close.set_session(request.session());
-    if (!owner.ok()) AddForEachWorker(interface, close, closes);
-    Tell(frees, [this, caller, status, closes] {
-      Tell(closes, [this, caller, status] { Respond(caller, status); });
+    if (!sessions_.contains(request.session()))
+      AddForEachWorker(interface, close, closes);
+    Tell(frees, [this, id, status, closes] {
+      Tell(closes, [this, id, status] { EndCompile(id, status); });
     });
   });
 }
@@ -172,10 +217,23 @@ absl::StatusOr<uint64_t> Master::FindPublished(const std::string& name) const {
 }
 
 void Master::On(Caller<pb::Done> caller, pb::PublishRequest request) {
-  Respond(caller, Publish(request));
+  Frees frees;
+  const absl::Status status = Publish(request, frees);
+  Tell(frees, [this, caller, status] { Respond(caller, status); });
 }
 
-absl::Status Master::Publish(const pb::PublishRequest& request) {
+absl::Status Master::CheckWorkers(uint64_t plan) const {
+  for (const pb::WorkerRef& worker : plans_.at(plan).interface.worker()) {
+    const Membership::Member* member = membership_.Find(worker.endpoint());
+    if (member == nullptr)
+      return Aborted("worker ", worker.device(), " was restarted");
+    if (!member->loss.ok())
+      return WorkerLost(member->ref.device(), member->loss.message());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Master::Publish(const pb::PublishRequest& request, Frees& frees) {
   TROUPE_ASSIGN_OR_RETURN(const uint64_t plan, FindPlan(request.handle()));
   if (request.name().empty())
     return InvalidArgument("a callable cannot be published without a name");
@@ -189,11 +247,19 @@ absl::Status Master::Publish(const pb::PublishRequest& request) {
                            " feed labels and ", interface.fetch_size(),
                            " fetch labels, or none");
   }
-  if (!published_.emplace(request.name(), Published{plan, request}).second) {
-    return AlreadyExists("a callable is already published as '", request.name(),
-                         "'; unpublish it first");
+  TROUPE_RETURN_IF_ERROR(
+      Annotate(CheckWorkers(plan), "the callable cannot be published"));
+  if (const auto old = published_.find(request.name());
+      old != published_.end()) {
+    if (CheckWorkers(old->second.plan).ok()) {
+      return AlreadyExists("a callable is already published as '",
+                           request.name(), "'; unpublish it first");
+    }
+    LetGo(old->second.plan, frees);
   }
+  published_[request.name()] = {plan, request};
   ++plans_[plan].holders;
+  log().Info("plan ", plan, " is published as '", request.name(), "'");
   return absl::OkStatus();
 }
 
@@ -201,6 +267,8 @@ void Master::On(Caller<pb::Done> caller, pb::UnpublishRequest request) {
   const absl::StatusOr<uint64_t> plan = FindPublished(request.name());
   if (!plan.ok()) return Respond(caller, plan.status());
   published_.erase(request.name());
+  log().Info("plan ", *plan, " is no longer published as '", request.name(),
+             "'");
   Frees frees;
   LetGo(*plan, frees);
   Tell(frees, [this, caller] { Respond(caller, absl::OkStatus()); });
@@ -209,6 +277,14 @@ void Master::On(Caller<pb::Done> caller, pb::UnpublishRequest request) {
 void Master::On(Caller<pb::PlanHold> caller, pb::AttachRequest request) {
   const absl::StatusOr<uint64_t> plan = FindPublished(request.name());
   if (!plan.ok()) return Respond(caller, plan.status());
+  if (const absl::Status workers = CheckWorkers(*plan); !workers.ok()) {
+    return Respond(
+        caller,
+        Annotate(workers,
+                 absl::StrCat("the callable published as '", request.name(),
+                              "' is lost, and must be published again")));
+  }
+  log().Debug("client ", ActorId(caller.endpoint), " attaches to plan ", *plan);
   pb::PlanHold reply = AddHold({*plan, caller.endpoint});
   pb::PlanInterface& interface = *reply.mutable_interface();
   const pb::PublishRequest& labels = published_[request.name()].request;
@@ -271,6 +347,7 @@ void Master::LetGo(uint64_t id, Frees& frees) {
       (*session)->plans.erase(entry);
   }
   plans_.erase(id);
+  log().Debug("plan ", id, " is released");
 }
 
 }  // namespace troupe

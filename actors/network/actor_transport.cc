@@ -1,5 +1,6 @@
 #include "actors/network/actor_transport.h"
 
+#include <algorithm>
 #include <caf/io/middleman.hpp>
 #include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
@@ -51,10 +52,13 @@ absl::StatusOr<NetworkAddress> ActorTransport::Listen(
 }
 
 absl::StatusOr<HostId> ActorTransport::Connect(const NetworkAddress& address,
-                                               Role role) {
+                                               Role role,
+                                               const StopSignal& caller) {
   const StopSignal stop = {
+      .token = caller.token,
       .aborted = &stopped_connecting_,
-      .deadline = Clock::now() + gateway_->failure_timeout()};
+      .deadline = std::min(caller.deadline,
+                           Clock::now() + gateway_->failure_timeout())};
   const auto connect = [&]() -> absl::StatusOr<HostId> {
     TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream,
                             Stream::Connect(address, tls_, stop));

@@ -35,8 +35,10 @@ class ActorTransport final : public Transport {
 
   // Adds routes in both directions. Waits at most the failure timeout. From a
   // master it takes over that timeout, so one setting serves a whole cluster.
+  // The token and the deadline of `caller` end the wait sooner.
   enum class Role { kMaster, kWorker };
-  absl::StatusOr<HostId> Connect(const NetworkAddress& address, Role role);
+  absl::StatusOr<HostId> Connect(const NetworkAddress& address, Role role,
+                                 const StopSignal& caller = {});
 
   // Makes Connect fail, now and from now on.
   void StopConnecting() { stopped_connecting_ = true; }

@@ -15,11 +15,13 @@ constexpr std::chrono::microseconds kWaitForTurn{50};
 // messages without a system call. Other threads' go through a pipe.
 class NetworkLoop::Turn {
  public:
-  explicit Turn(NetworkLoop& loop)
-      : loop_(loop), taken_(loop.turning_.try_lock()) {
+  // The analysis cannot follow a lock that is held only if `taken_`.
+  explicit Turn(NetworkLoop& loop) ABSL_NO_THREAD_SAFETY_ANALYSIS
+      : loop_(loop),
+        taken_(loop.turning_.try_lock()) {
     if (taken_) loop_.multiplexer_.thread_id(std::this_thread::get_id());
   }
-  ~Turn() {
+  ~Turn() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     if (!taken_) return;
     loop_.multiplexer_.thread_id({});
     loop_.turning_.unlock();
@@ -43,10 +45,10 @@ NetworkLoop::NetworkLoop(caf::io::network::multiplexer& multiplexer)
 
 NetworkLoop::~NetworkLoop() {
   {
-    std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_one();
+  wake_.Signal();
   multiplexer_.post([] {});
   thread_.join();
 }
@@ -59,8 +61,8 @@ bool NetworkLoop::Poll() {
 
 void NetworkLoop::Resume() {
   if (relieved_until_.exchange({}) == Clock::time_point()) return;
-  std::lock_guard lock(mutex_);
-  wake_.notify_one();
+  const LockGuard lock(mutex_);
+  wake_.Signal();
 }
 
 bool NetworkLoop::TryInTurn(absl::FunctionRef<void()> work) {
@@ -72,16 +74,16 @@ bool NetworkLoop::TryInTurn(absl::FunctionRef<void()> work) {
 }
 
 void NetworkLoop::ThreadMain() {
-  std::unique_lock lock(mutex_);
+  LockGuard lock(mutex_);
   while (!stopping_) {
     if (const Clock::time_point until = relieved_until_; Clock::now() < until) {
-      wake_.wait_until(lock, until);
+      wake_.WaitUntil(mutex_, until);
     } else if (const Turn turn(*this); turn) {
       lock.unlock();
       multiplexer_.run_once();
       lock.lock();
     } else {
-      wake_.wait_for(lock, kWaitForTurn);
+      wake_.WaitUntil(mutex_, Clock::now() + kWaitForTurn);
     }
   }
 }

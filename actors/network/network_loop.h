@@ -2,8 +2,6 @@
 #define TROUPE_ACTORS_NETWORK_NETWORK_LOOP_H_
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "absl/functional/function_ref.h"
@@ -47,9 +45,9 @@ class NetworkLoop final : public Scheduler::Watcher {
   SpinLock turning_;  // Only ever tried, since its holder may be blocked.
   std::atomic<Clock::time_point> relieved_until_{};
 
-  std::mutex mutex_;  // Guards `stopping_`.
-  std::condition_variable wake_;
-  bool stopping_ = false;
+  Mutex mutex_;
+  CondVar wake_;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "actors/host.h"
 #include "actors/timings.h"
 #include "runtime/device/file_access.h"
@@ -37,7 +38,10 @@ Worker::Worker(Host& host, Options options)
 absl::StatusOr<pb::JoinReply> Worker::Join(Address<MasterProtocol> master,
                                            const pb::JoinRequest& join) {
   master_ = master.endpoint;
-  return Call(master, join);
+  TROUPE_ASSIGN_OR_RETURN(pb::JoinReply reply, Call(master, join));
+  log().Info("has joined master ", ActorId(master.endpoint), " as ",
+             absl::StrJoin(reply.device(), ", "));
+  return reply;
 }
 
 void Worker::On(Caller<pb::Done> caller, pb::FreePlanRequest request) {
@@ -46,11 +50,13 @@ void Worker::On(Caller<pb::Done> caller, pb::FreePlanRequest request) {
   plan->second->on_freed = [this, caller] {
     Post([this, caller] { Respond(caller, absl::OkStatus()); });
   };
+  log().Debug("frees plan ", request.plan());
   DropPlan(request.plan());
 }
 
 void Worker::On(Caller<pb::Done> caller, pb::CloseSessionRequest request) {
-  sessions_.erase(request.session());
+  if (sessions_.erase(request.session()) > 0)
+    log().Debug("session ", request.session(), " is closed");
   if (sessions_.empty()) device_.allocator().Trim();
   Respond(caller, absl::OkStatus());
 }
@@ -62,12 +68,16 @@ void Worker::On(Caller<pb::Done> caller, pb::ResetRequest request) {
 }
 
 void Worker::On(Caller<pb::Done> caller, pb::ShutDownRequest /*request*/) {
+  log().Info("leaves, as the master is shutting down");
+  master_ = 0;
   Respond(caller, absl::OkStatus());
   if (options_.on_dismissed) options_.on_dismissed(absl::OkStatus());
 }
 
 void Worker::OnHostLost(HostId host, const absl::Status& reason) {
   if (host != HostOf(master_)) return;
+  log().Warning("the master is lost, and with it all sessions: ",
+                reason.message());
   steps_.Leave(absl::StrCat("it has lost the master: ", reason.message()));
   if (options_.on_dismissed)
     options_.on_dismissed(Annotate(reason, "the master is lost"));
@@ -95,6 +105,9 @@ void Worker::On(Caller<pb::Done> caller, pb::RegisterPlanRequest request) {
   Offload([this, request = std::move(request),
            life] { return Compile(request, life); },
           [this, caller, id](const absl::Status& status) {
+            log().Debug(
+                "plan ", id,
+                status.ok() ? " is ready" : " is refused: ", status.message());
             // The master may have given up meanwhile.
             if (!status.ok() || !plans_.contains(id)) DropPlan(id);
             Respond(caller, status);

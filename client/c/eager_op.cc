@@ -93,9 +93,12 @@ absl::StatusOr<int> Execute(TFE_Op& op, absl::Span<TFE_TensorHandle*> results) {
   TFE_Context& context = *op.context;
   if (!op.device.empty())
     TROUPE_RETURN_IF_ERROR(CheckDevice(context, op.device.c_str()));
-  TROUPE_ASSIGN_OR_RETURN(
-      const auto prepared,
-      context.engine.Prepare(op.schema->name, op.types, AttributesOfOp(op)));
+  StopSignal stop;
+  if (context.timeout.count() > 0)
+    stop.deadline = Clock::now() + context.timeout;
+  TROUPE_ASSIGN_OR_RETURN(const auto prepared,
+                          context.engine.Prepare(op.schema->name, op.types,
+                                                 AttributesOfOp(op), stop));
   if (prepared->output_types().size() > results.size())
     return InvalidArgument(op.schema->name, " has ",
                            prepared->output_types().size(),
@@ -103,9 +106,6 @@ absl::StatusOr<int> Execute(TFE_Op& op, absl::Span<TFE_TensorHandle*> results) {
   absl::InlinedVector<Tensor, 8> inputs;
   for (const TFE_TensorHandle* input : op.inputs)
     inputs.push_back(input->tensor);
-  StopSignal stop;
-  if (context.timeout.count() > 0)
-    stop.deadline = Clock::now() + context.timeout;
   TROUPE_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
                           prepared->Run(inputs, stop));
   for (size_t i = 0; i < outputs.size(); ++i)

@@ -35,10 +35,11 @@ NamedTensors Pair(const std::vector<std::string>& names,
 
 absl::StatusOr<const char*> StartPartialRun(
     const std::shared_ptr<Session>& session,
-    const absl::StatusOr<CallableOptions>& names) {
+    const absl::StatusOr<CallableOptions>& names,
+    std::chrono::nanoseconds timeout) {
   TROUPE_RETURN_IF_ERROR(names.status());
   TROUPE_ASSIGN_OR_RETURN(const PartialRunHandle handle,
-                          session->PRunSetup(*names));
+                          session->PRunSetup(*names, {timeout}));
   auto* run = new PartialRun{.handle = handle, .session = session};
   std::ranges::copy(absl::StrCat(handle), run->text);
   return run->text;
@@ -73,8 +74,10 @@ void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs,
   const Endpoints endpoints = {Array(inputs, num_inputs),
                                Array(outputs, num_outputs),
                                Array(targets, num_targets)};
-  *handle = ValueOr(
-      StartPartialRun(session->session(), session->Name(endpoints)), status);
+  *handle =
+      ValueOr(StartPartialRun(session->session(), session->Name(endpoints),
+                              session->timeout()),
+              status);
 }
 
 void TF_SessionPRun(TF_Session* session, const char* handle,
@@ -155,7 +158,8 @@ void TF_PRunSetup(TF_DeprecatedSession* session, const char** input_names,
   const CallableOptions names = {Strings(input_names, num_inputs),
                                  Strings(output_names, num_outputs),
                                  Strings(target_names, num_targets)};
-  *handle = ValueOr(StartPartialRun(session->session, names), status);
+  *handle = ValueOr(StartPartialRun(session->session, names, session->timeout),
+                    status);
 }
 
 void TF_PRun(TF_DeprecatedSession* session, const char* handle,

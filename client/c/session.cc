@@ -188,8 +188,9 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
                                Array(targets, num_targets)};
   const auto run = [&](absl::Span<Tensor> feeds, std::vector<Tensor>* fetches,
                        const RunOptions& options) {
-    const auto callable = session->CallableFor(endpoints);
-    return callable.ok() ? (*callable)->Run(feeds, fetches, options)
+    const RunBudget budget(options);
+    const auto callable = session->CallableFor(endpoints, budget);
+    return callable.ok() ? (*callable)->Run(feeds, fetches, budget.ForStep())
                          : callable.status();
   };
   Report(RunFromC({{session->timeout()},
@@ -214,6 +215,7 @@ TF_Session::TF_Session(TF_Graph* graph,
 
 TF_Session::~TF_Session() {
   session_->Close().IgnoreError();  // Frees all the cached plans in one go.
+  if (catching_up_.valid()) catching_up_.wait();
   TF_DeleteGraph(graph_);
 }
 
@@ -238,6 +240,28 @@ absl::Status TF_Session::CatchUp() {
   return absl::OkStatus();
 }
 
+absl::Status TF_Session::CatchUpBy(troupe::Clock::time_point deadline) {
+  if (deadline == troupe::kNoDeadline) return CatchUp();
+  for (const int64_t wanted = graph_->version; graph_version_ < wanted;) {
+    std::shared_future<absl::Status> attempt;
+    {
+      const std::lock_guard lock(cache_mutex_);
+      if (!catching_up_.valid() || catching_up_.wait_for(std::chrono::seconds(
+                                       0)) == std::future_status::ready)
+        catching_up_ =
+            std::async(std::launch::async, [this] { return CatchUp(); });
+      attempt = catching_up_;
+    }
+    if (attempt.wait_until(deadline) != std::future_status::ready) {
+      return troupe::DeadlineExceeded(
+          "while the session took in the graph's new nodes: the run passed its "
+          "deadline");
+    }
+    TROUPE_RETURN_IF_ERROR(attempt.get());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<troupe::CallableOptions> TF_Session::Name(
     const troupe::c::Endpoints& endpoints) {
   TROUPE_RETURN_IF_ERROR(CatchUp());
@@ -254,7 +278,7 @@ absl::StatusOr<troupe::CallableOptions> TF_Session::Name(
 }
 
 absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
-    const troupe::c::Endpoints& endpoints) {
+    const troupe::c::Endpoints& endpoints, const troupe::RunBudget& budget) {
   Key key;
   for (const absl::Span<const TF_Output> outputs :
        {endpoints.feeds, endpoints.fetches}) {
@@ -274,8 +298,10 @@ absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
       return found->second.callable;
     }
   }
+  TROUPE_RETURN_IF_ERROR(CatchUpBy(budget.deadline()));
   TROUPE_ASSIGN_OR_RETURN(const troupe::CallableOptions names, Name(endpoints));
-  TROUPE_ASSIGN_OR_RETURN(troupe::Callable compiled, session_->Compile(names));
+  TROUPE_ASSIGN_OR_RETURN(troupe::Callable compiled,
+                          session_->Compile(names, budget.ForCompile()));
   // Releasing a plan waits for the workers, so these two outlive the lock.
   const auto callable =
       std::make_shared<const troupe::Callable>(std::move(compiled));

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -12,6 +13,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "actors/client/run_budget.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
 #include "troupe/session.h"
@@ -83,7 +85,7 @@ struct TF_Session {
 
   // From a cache of those used lately.
   absl::StatusOr<std::shared_ptr<const troupe::Callable>> CallableFor(
-      const troupe::c::Endpoints& endpoints);
+      const troupe::c::Endpoints& endpoints, const troupe::RunBudget& budget);
 
  private:
   using Key = absl::InlinedVector<intptr_t, 32>;
@@ -93,6 +95,8 @@ struct TF_Session {
   };
 
   void MarkCaughtUp();
+  // As CatchUp, which at the deadline goes on in the background.
+  absl::Status CatchUpBy(troupe::Clock::time_point deadline);
 
   TF_Graph* const graph_;
   // Partial runs' handles watch it.
@@ -107,6 +111,7 @@ struct TF_Session {
   std::mutex cache_mutex_;
   absl::flat_hash_map<Key, Cached> cache_;
   uint64_t uses_ = 0;
+  std::shared_future<absl::Status> catching_up_;
 };
 
 #endif  // TROUPE_CLIENT_C_SESSION_H_

@@ -1,5 +1,6 @@
 #include "client/cli/cluster_commands.h"
 
+#include <algorithm>
 #include <iostream>
 #include <memory>
 
@@ -29,6 +30,7 @@ Json::Value ToJson(const ClusterStatus& status) {
   json["plans"] = status.plans;
   json["master_pid"] = status.master_pid;
   json["published"] = ToJson(status.published);
+  json["published_lost"] = ToJson(status.published_lost);
   Json::Value& workers = json["workers"] = Json::arrayValue;
   for (const WorkerStatus& worker : status.workers) {
     Json::Value& entry = workers.append({});
@@ -90,8 +92,16 @@ absl::Status ShowStatus(const CommonFlags& flags) {
   std::cout << "\n"
             << CountText(status.sessions, "session") << ", "
             << CountText(status.plans, "plan") << "\n";
-  if (!status.published.empty())
-    std::cout << "published: " << absl::StrJoin(status.published, ", ") << "\n";
+  std::vector<std::string> usable = status.published;
+  std::erase_if(usable, [&](const std::string& name) {
+    return std::ranges::count(status.published_lost, name) > 0;
+  });
+  if (!usable.empty())
+    std::cout << "published: " << absl::StrJoin(usable, ", ") << "\n";
+  if (!status.published_lost.empty()) {
+    std::cout << "lost with a worker, and to be published again: "
+              << absl::StrJoin(status.published_lost, ", ") << "\n";
+  }
   for (const WorkerStatus& worker : status.workers) {
     for (const std::string& wait : worker.waiting)
       std::cout << worker.device << ": " << wait << "\n";

@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "actors/log.h"
 #include "runtime/core/near_names.h"
 
 namespace troupe {
@@ -69,7 +70,13 @@ void AddCommonFlags(CLI::App& app, CommonFlags& flags) {
       .Flag("--threads", flags.cluster.threads,
             "Threads for each device; by default its share of the cores")
       .Flag("--insecure", flags.cluster.insecure,
-            "Do without TLS; allowed only on loopback");
+            "Do without TLS; allowed only on loopback")
+      .Flag("--log-level", flags.cluster.log_level,
+            "debug, info, warning, error or off; by default $TROUPE_LOG_LEVEL, "
+            "or else info for up, master and worker, and off for the rest");
+  app.get_option("--log-level")->check([](const std::string& level) {
+    return std::string(Log::Open(level).status().message());
+  });
   app.get_option("--threads")->check(Within(0, 65536, "threads"));
   AddSeconds(app, "--failure-timeout", flags.cluster.failure_timeout, 0.1,
              86400,

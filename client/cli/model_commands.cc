@@ -70,7 +70,9 @@ void AddModelCommands(CommandLine& command_line) {
             "file")
       .Flag("--repeat", run->repeat,
             "Run this many more times, and report the time a step")
-      .Seconds("--timeout", run->timeout, "How long a step may take")
+      .Seconds(
+          "--timeout", run->timeout,
+          "How long a step may take; the first one's time includes the compile")
       .Flag("--restore", run->restore,
             "Read the variables from the checkpoint with this prefix first")
       .Flag("--save", run->save,

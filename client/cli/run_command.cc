@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "actors/client/run_budget.h"
 #include "client/cli/cluster_commands.h"
 #include "client/cli/model_commands.h"
 #include "client/cli/output.h"
@@ -100,12 +101,15 @@ struct ReadyCallable {
   std::unique_ptr<Session> session;  // Null if it was attached to.
   RequestedCallable requested;
   Callable callable;
+  // What the compile has left of --timeout, for the first step.
+  std::chrono::nanoseconds first_timeout{0};
 };
 
 absl::StatusOr<ReadyCallable> Load(const Cluster& cluster,
                                    const std::string& model,
                                    const CallableFlags& flags,
-                                   const std::vector<std::string>& init) {
+                                   const std::vector<std::string>& init,
+                                   std::chrono::nanoseconds timeout = {}) {
   ReadyCallable ready;
   TROUPE_ASSIGN_OR_RETURN(ready.session,
                           Session::Load(model, {.on = cluster,
@@ -115,8 +119,10 @@ absl::StatusOr<ReadyCallable> Load(const Cluster& cluster,
   TROUPE_ASSIGN_OR_RETURN(
       ready.requested,
       RequestedCallable::From(flags, ready.session->signatures()));
+  const RunBudget budget({.timeout = timeout});
   absl::StatusOr<Callable> callable =
-      ready.session->Compile(ready.requested.options);
+      ready.session->Compile(ready.requested.options, budget.ForCompile());
+  ready.first_timeout = budget.ForStep().timeout;
   TROUPE_RETURN_IF_ERROR(ready.requested.Explain(callable.status()));
   ready.callable = *std::move(callable);
   if (!init.empty())
@@ -131,7 +137,7 @@ absl::StatusOr<ReadyCallable> Attach(const Cluster& cluster,
         "--init belongs to 'troupe publish', not to --attach");
   if (!flags.restore.empty() || !flags.save.empty())
     return InvalidArgument("--restore and --save need a MODEL, not --attach");
-  ReadyCallable ready;
+  ReadyCallable ready = {.first_timeout = flags.timeout};
   TROUPE_ASSIGN_OR_RETURN(ready.callable, cluster.Attach(flags.attach));
   TROUPE_ASSIGN_OR_RETURN(
       ready.requested, RequestedCallable::From(
@@ -141,7 +147,7 @@ absl::StatusOr<ReadyCallable> Attach(const Cluster& cluster,
 
 absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
                           const ReadyCallable& ready) {
-  const auto& [session, requested, callable] = ready;
+  const auto& [session, requested, callable, first_timeout] = ready;
   TROUPE_RETURN_IF_ERROR(CheckFeedFiles(requested));
   TROUPE_RETURN_IF_ERROR(
       CheckResultsFile(flags.out, requested.fetch_labels.size()));
@@ -160,8 +166,9 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
   RunOptions last = options;
   if (flags.profile || !flags.trace.empty()) last.metadata = &metadata;
   std::vector<Tensor> fetches;
-  TROUPE_RETURN_IF_ERROR(
-      callable.Run(feeds, &fetches, flags.repeat == 0 ? last : options));
+  RunOptions first = flags.repeat == 0 ? last : options;
+  first.timeout = first_timeout;
+  TROUPE_RETURN_IF_ERROR(callable.Run(feeds, &fetches, first));
   NamedTensors results;
   for (size_t i = 0; i < fetches.size(); ++i)
     results.emplace_back(requested.fetch_labels[i], std::move(fetches[i]));
@@ -194,10 +201,11 @@ absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
                           flags.model ? Cluster::Connect(common.cluster)
                                       : ConnectToStanding(common));
   if (!cluster.is_client()) return cluster.Serve();
-  TROUPE_ASSIGN_OR_RETURN(
-      const ReadyCallable ready,
-      flags.model ? Load(cluster, *flags.model, flags.callable, flags.init)
-                  : Attach(cluster, flags));
+  TROUPE_ASSIGN_OR_RETURN(const ReadyCallable ready,
+                          flags.model
+                              ? Load(cluster, *flags.model, flags.callable,
+                                     flags.init, flags.timeout)
+                              : Attach(cluster, flags));
   return RunAndReport(common, flags, ready);
 }
 

@@ -60,9 +60,6 @@ void Complete(const CommonFlags& common, const WorkerFlags& flags,
               ProcessOptions& options) {
   // Whoever reads the log may go away, and the cluster must not go with them.
   std::signal(SIGPIPE, SIG_IGN);
-  options.log = [](const std::string& line) {
-    std::cerr << "troupe: " + line + "\n";
-  };
   options.common = common.cluster;
   options.common.memory_limit = flags.memory_limit;
   if (flags.chunk_bytes == 0) return;
@@ -97,6 +94,8 @@ absl::StatusOr<std::vector<std::string>> WorkerCommand(
           std::chrono::duration<double>(common.failure_timeout).count()),
       absl::StrCat("--memory-limit=", flags.memory_limit),
       absl::StrCat("--chunk-bytes=", flags.chunk_bytes)};
+  if (!common.log_level.empty())
+    command.push_back("--log-level=" + common.log_level);
   if (common.insecure) command.emplace_back("--insecure");
   for (const std::string& folder : options.allowed_folders)
     command.push_back("--allow-path=" + folder);

@@ -198,8 +198,9 @@ absl::StatusOr<Delegate::Segment> Delegate::Compile(const HostGraph& graph) {
                 engine->context.NewGraph()));
   Segment segment;
   TROUPE_ASSIGN_OR_RETURN(
-      segment.op_, engine->context.Compile(std::move(body.graph), body.inputs,
-                                           body.outputs, body.effects));
+      segment.op_,
+      engine->context.Compile(std::move(body.graph), body.inputs, body.outputs,
+                              body.effects, {cancellation_}));
   for (const HostGraph::Input& input : graph.inputs)
     segment.inputs_.push_back(input.tensor);
   segment.outputs_ = graph.outputs;

@@ -129,13 +129,13 @@ absl::StatusOr<std::vector<Tensor>> EagerContext::Execute(
   std::vector<DType> types;
   types.reserve(inputs.size());
   for (const Tensor& input : inputs) types.push_back(input.dtype());
-  TROUPE_ASSIGN_OR_RETURN(const auto prepared, Prepare(op, types, attrs));
+  TROUPE_ASSIGN_OR_RETURN(const auto prepared, Prepare(op, types, attrs, stop));
   return prepared->Run(inputs, stop);
 }
 
 absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Prepare(
     const std::string& op, const std::vector<DType>& input_types,
-    const Attributes& attrs) {
+    const Attributes& attrs, const StopSignal& stop) {
   CacheKey key;
   key.Add(op);
   key.Add(input_types);
@@ -164,8 +164,8 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Prepare(
   std::vector<Output> outputs;
   for (int i = 0; i < std::ssize(node->output_types); ++i)
     outputs.push_back({node, i});
-  TROUPE_ASSIGN_OR_RETURN(
-      auto prepared, Compile(std::move(graph), spec.inputs, outputs, {node}));
+  TROUPE_ASSIGN_OR_RETURN(auto prepared, Compile(std::move(graph), spec.inputs,
+                                                 outputs, {node}, stop));
 
   const std::lock_guard lock(mutex_);
   if (stateless_ops_.size() >= kMaxStatelessOps) stateless_ops_.clear();
@@ -181,7 +181,8 @@ Graph EagerContext::NewGraph() const {
 
 absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Compile(
     Graph graph, const std::vector<Output>& inputs,
-    const std::vector<Output>& outputs, std::vector<Node*> targets) {
+    const std::vector<Output>& outputs, std::vector<Node*> targets,
+    const StopSignal& stop) {
   std::vector<DType> input_types;
   for (const Output& input : inputs) {
     if (!IsPlaceholder(*input.node))
@@ -205,11 +206,14 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Compile(
                        PortAttributes(dtype, output_types.size())}));
     output_types.push_back(dtype);
   }
+  TROUPE_RETURN_IF_ERROR(stop.Check());
   TROUPE_RETURN_IF_ERROR(InlineCalls(graph, 0, /*devices=*/nullptr).status());
+  TROUPE_RETURN_IF_ERROR(stop.Check());
   graph.Retain(ReachableFrom(graph, targets));
   NestedFunctions functions;
   TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
 
+  TROUPE_RETURN_IF_ERROR(stop.Check());
   auto program = std::make_shared<Program>();
   program->keep_alive = environment_;
   program->device_name = kDeviceName;
@@ -224,6 +228,7 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Compile(
   }
   TROUPE_RETURN_IF_ERROR(support.status());
   TROUPE_RETURN_IF_ERROR(ReadReferences(program->graph));
+  TROUPE_RETURN_IF_ERROR(stop.Check());
   TROUPE_ASSIGN_OR_RETURN(auto plan, LeasedPlan::Create(std::move(program)));
   return std::make_shared<const EagerOp>(
       std::move(plan), std::move(input_types), std::move(output_types));

@@ -64,10 +64,11 @@ class EagerContext {
                                               const StopSignal& stop = {});
 
   // The first half of Execute, from a cache. A seeded random op goes on with
-  // its stream for as long as the cache has it.
+  // its stream for as long as the cache has it. A `stop` that fires ends the
+  // binding after the pass that is under way.
   absl::StatusOr<std::shared_ptr<const EagerOp>> Prepare(
       const std::string& op, const std::vector<DType>& input_types,
-      const Attributes& attrs);
+      const Attributes& attrs, const StopSignal& stop = {});
 
   // An empty graph that knows this context's ops and functions.
   Graph NewGraph() const;
@@ -77,7 +78,8 @@ class EagerContext {
   // same name share their state in all of the context's graphs.
   absl::StatusOr<std::shared_ptr<const EagerOp>> Compile(
       Graph graph, const std::vector<Output>& inputs,
-      const std::vector<Output>& outputs, std::vector<Node*> targets = {});
+      const std::vector<Output>& outputs, std::vector<Node*> targets = {},
+      const StopSignal& stop = {});
 
   // The signature of an op or a function, or NOT_FOUND.
   absl::StatusOr<std::shared_ptr<const OpSchema>> FindSchema(

@@ -80,16 +80,18 @@ const std::vector<std::string>& Session::devices() const {
   return session_->devices();
 }
 
-absl::StatusOr<Callable> Session::Compile(const CallableOptions& options) {
+absl::StatusOr<Callable> Session::Compile(const CallableOptions& options,
+                                          const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
-                          session_->Compile(options));
+                          session_->Compile(options, wait));
   return Callable(std::move(plan));
 }
 
-absl::StatusOr<Callable> Session::CompileSignature(const std::string& name) {
+absl::StatusOr<Callable> Session::CompileSignature(const std::string& name,
+                                                   const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(const Signature* signature,
                           FindSignature(signatures_, name));
-  return Compile(OptionsOf(*signature));
+  return Compile(OptionsOf(*signature), wait);
 }
 
 absl::StatusOr<Callable> Session::CompileSnapshot(absl::string_view snapshot) {
@@ -99,9 +101,9 @@ absl::StatusOr<Callable> Session::CompileSnapshot(absl::string_view snapshot) {
 }
 
 absl::StatusOr<CallableHandle> Session::MakeCallable(
-    const CallableOptions& options) {
+    const CallableOptions& options, const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan,
-                          session_->Compile(options));
+                          session_->Compile(options, wait));
   session_->Keep(plan);
   return plan->handle();
 }
@@ -128,8 +130,8 @@ absl::Status Session::Run(const NamedTensors& feeds,
 }
 
 absl::StatusOr<PartialRunHandle> Session::PRunSetup(
-    const CallableOptions& options) {
-  return session_->StartPartialRun(options);
+    const CallableOptions& options, const CompileOptions& wait) {
+  return session_->StartPartialRun(options, wait);
 }
 
 absl::Status Session::PRun(PartialRunHandle handle, const NamedTensors& feeds,

@@ -102,6 +102,9 @@ void JobQueue::Admit(Caller<Record> caller, const Record& record) {
   const auto enter = [this, caller](const absl::StatusOr<Record>& stored) {
     if (!stored.ok()) return Respond(caller, stored.status());
     entries_[stored->id()].record = *stored;
+    log().Info(JobName(*stored), " is QUEUED: client ",
+               ActorId(caller.endpoint), " submitted it, for ",
+               WorkersText(stored->workers()));
     TickLater();
     // So that the answer says whether it runs, or why it waits.
     Ask(client_.master(), pb::MembersRequest(),
@@ -121,6 +124,8 @@ void JobQueue::Admit(Caller<Record> caller, const Record& record) {
 
 void JobQueue::Refuse(Caller<Record> caller, uint64_t upload,
                       const absl::Status& why) {
+  log().Info("refuses a job of client ", ActorId(caller.endpoint), ": ",
+             why.message());
   disk_.Post([this, caller, upload, why] {
     folder_.RemoveModel(upload);
     Respond(caller, why);
@@ -211,6 +216,11 @@ void JobQueue::Cancel(Caller<pb::Done> caller, JobId id) {
     Entry& entry = entries_.at(id);
     entry.is_being_cancelled = false;
     const auto postponed = std::exchange(entry.postponed, {});
+    if (stored.ok()) {
+      log().Info(JobName(entry.record),
+                 entry.is_running() ? " is stopping" : " is CANCELLED",
+                 ": client ", ActorId(caller.endpoint), " cancelled it");
+    }
     if (stored.ok() && entry.is_running()) {
       entry.record.set_cancel_requested(true);
       entry.stop->Cancel();
@@ -224,7 +234,8 @@ void JobQueue::Cancel(Caller<pb::Done> caller, JobId id) {
 }
 
 void JobQueue::On(Caller<pb::Done> caller, pb::StopJobsRequest /*request*/) {
-  stopping_ = true;
+  if (!std::exchange(stopping_, true))
+    log().Info("is stopping; running jobs save first");
   awaiting_stop_.push_back(caller);
   for (auto& [id, entry] : entries_) {
     if (entry.is_running()) entry.stop->Cancel();

@@ -93,6 +93,7 @@ class JobQueue final : public ActorOf<QueueProtocol> {
                                   CancellationToken& stop);
   void Conclude(JobId id, const absl::StatusOr<JobProgress>& result);
   void Announce(Entry& entry);
+  void LogState(const Record& record) const;
   void Store(Entry& entry);
   void StoreAllChanged();
 

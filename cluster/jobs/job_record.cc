@@ -129,6 +129,11 @@ absl::Status CheckCancellable(const pb::JobRecord& record) {
                             pb::JobRecord::State_Name(record.state()));
 }
 
+std::string JobName(const pb::JobRecord& record) {
+  return absl::StrCat("job ", record.id(),
+                      record.name().empty() ? "" : " '" + record.name() + "'");
+}
+
 std::string WorkersText(int64_t count) {
   return absl::StrCat(count, count == 1 ? " worker" : " workers");
 }

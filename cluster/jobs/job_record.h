@@ -39,6 +39,9 @@ void RestartOrFail(const absl::Status& loss, pb::JobRecord& record);
 // Refuses a job that has already succeeded or failed.
 absl::Status CheckCancellable(const pb::JobRecord& record);
 
+// "job 3 'name'".
+std::string JobName(const pb::JobRecord& record);
+
 // "1 worker", "2 workers" and so on.
 std::string WorkersText(int64_t count);
 

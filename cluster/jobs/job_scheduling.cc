@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "cluster/jobs/job_paths.h"
 #include "cluster/jobs/job_queue.h"
 #include "cluster/training/run_job.h"
@@ -63,6 +64,7 @@ void JobQueue::Schedule(const pb::ClusterStatus& members) {
     if (record.state() != Record::QUEUED || entry.is_being_cancelled) continue;
     const std::vector<const pb::WorkerRef*> free = FreeWorkers(members);
     const int needed = record.workers();
+    const std::string old_note = record.note();
     bool is_in_line = true;
     if (now < entry.earliest_start) {
       // Its note still says what went wrong.
@@ -85,6 +87,8 @@ void JobQueue::Schedule(const pb::ClusterStatus& members) {
       Launch(entry, {free.data(), static_cast<size_t>(needed)});
       is_in_line = false;
     }
+    if (record.state() == Record::QUEUED && record.note() != old_note)
+      log().Info(JobName(record), " is still QUEUED: ", record.note());
     if (is_in_line && first_in_line == 0) first_in_line = id;
   }
 }
@@ -180,7 +184,25 @@ void JobQueue::Conclude(JobId id, const absl::StatusOr<JobProgress>& result) {
   Reschedule();
 }
 
+void JobQueue::LogState(const Record& record) const {
+  std::string line = absl::StrCat(
+      JobName(record), " is ", Record::State_Name(record.state()), " at step ",
+      record.progress().steps(), " of ", record.progress().total_steps());
+  if (!record.device().empty())
+    absl::StrAppend(&line, ", on ", absl::StrJoin(record.device(), ", "));
+  if (record.state() == Record::FAILED) {
+    const auto code = static_cast<absl::StatusCode>(record.error_code());
+    return log().Error(line, ": ", absl::StatusCodeToString(code), ": ",
+                       record.note());
+  }
+  if (record.state() == Record::QUEUED)
+    return log().Warning(line, ": ", record.note());
+  log().Info(line);
+}
+
+// For the changes of state that no client asked for.
 void JobQueue::Announce(Entry& entry) {
+  LogState(entry.record);
   disk_.Post([this, record = entry.record] { files_->NoteState(record); });
   Store(entry);
 }

@@ -34,6 +34,10 @@ struct ClusterOptions {
   // cluster the master's value holds for all who have connected to it.
   std::chrono::milliseconds failure_timeout{10'000};
   TransferLimits transfer_limits;
+
+  // How much this process's actors write to standard error: "debug", "info",
+  // "warning", "error" or "off". Empty: TROUPE_LOG_LEVEL, or else nothing.
+  std::string log_level;
 };
 
 }  // namespace troupe

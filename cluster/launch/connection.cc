@@ -1,7 +1,7 @@
 #include "cluster/launch/connection.h"
 
 #include <cstdlib>
-#include <mutex>
+#include <tuple>
 
 #include "actors/client/client.h"
 #include "actors/master/master.h"
@@ -24,7 +24,14 @@ absl::Status WithRemedy(const absl::Status& failure) {
 
 Connection::Connection() = default;
 
-Connection::~Connection() { LeaveMpi(); }
+Connection::~Connection() {
+  if (host_ != nullptr && !host_->CheckNotForked().ok()) {
+    // They are the parent's; see CheckNotForked.
+    std::ignore = mpi_.release();
+    std::ignore = host_.release();
+  }
+  LeaveMpi();
+}
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
     const ClusterOptions& options) {
@@ -70,8 +77,10 @@ absl::Status Connection::StartLocal(const ClusterName& name,
                                     const ClusterOptions& options) {
   int workers = 0;
   for (const auto& [job, tasks] : name.jobs) workers += tasks;
-  host_ = std::make_unique<Host>(
+  TROUPE_ASSIGN_OR_RETURN(
+      const Host::Options host_options,
       HostOptions(options, /*with_network=*/false, workers));
+  host_ = std::make_unique<Host>(host_options);
   const Address<MasterProtocol> master =
       host_->Spawn<Master>(Master::Options{OpsOf(options)}).address();
   client_ = &host_->Spawn<Client>(master);
@@ -110,7 +119,8 @@ absl::Status Connection::Dial(const ClusterName& name,
                                      "cannot connect to " + address.ToString()))
                : tls.status();
   }
-  Host::Options host_options = HostOptions(options, /*with_network=*/true, 1);
+  TROUPE_ASSIGN_OR_RETURN(Host::Options host_options,
+                          HostOptions(options, /*with_network=*/true, 1));
   host_options.tls = *tls;
   host_ = std::make_unique<Host>(host_options);
   const absl::StatusOr<HostId> master = host_->Dial(address);
@@ -120,11 +130,12 @@ absl::Status Connection::Dial(const ClusterName& name,
 }
 
 absl::Status Connection::StartRank(const ClusterOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(const Host::Options host_options,
+                          HostOptions(options, /*with_network=*/false, 1));
   TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
   TROUPE_ASSIGN_OR_RETURN(const int rank,
                           MpiMembership::RankIn(options.mpi_communicator));
-  host_ =
-      std::make_unique<Host>(HostOptions(options, /*with_network=*/false, 1));
+  host_ = std::make_unique<Host>(host_options);
   if (rank == 0) {
     client_ = &host_->Spawn<Client>(
         host_->Spawn<Master>(Master::Options{OpsOf(options)}).address());

@@ -1,28 +1,20 @@
 #ifndef TROUPE_CLUSTER_LAUNCH_DISMISSAL_H_
 #define TROUPE_CLUSTER_LAUNCH_DISMISSAL_H_
 
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 
-#include "absl/status/status.h"
-#include "runtime/core/cancellation.h"
+#include "actors/outcome.h"
 
 namespace troupe {
 
 // Tells a process's main thread that its part in a cluster is over. Only the
 // first reason counts. Thread-safe.
-class Dismissal {
+class Dismissal : public Outcome<absl::Status> {
  public:
-  void Give(const absl::Status& reason);
-  absl::Status Wait();
-  std::optional<absl::Status> WaitFor(Clock::duration timeout);
-
- private:
-  std::mutex mutex_;
-  std::condition_variable given_;
-  std::optional<absl::Status> reason_;
+  std::optional<absl::Status> WaitFor(Clock::duration timeout) {
+    return WaitUntil(Clock::now() + timeout);
+  }
 };
 
 // While it exists, cancelling `token` gives `dismissal` with OK.

@@ -29,8 +29,11 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
     Host& host, Address<MasterProtocol> master, const WorkerGroup& group,
     const ClusterOptions& options);
 
-Host::Options HostOptions(const ClusterOptions& options, bool with_network,
-                          int devices);
+// The log is at the options' level, or TROUPE_LOG_LEVEL's, or else at
+// `usual_log_level`.
+absl::StatusOr<Host::Options> HostOptions(
+    const ClusterOptions& options, bool with_network, int devices,
+    absl::string_view usual_log_level = "off");
 
 // The options' custom ops, or else only the built-in ones.
 std::shared_ptr<const CustomOps> OpsOf(const ClusterOptions& options);

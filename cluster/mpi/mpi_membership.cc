@@ -1,5 +1,7 @@
 #include "cluster/mpi/mpi_membership.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -45,7 +47,12 @@ absl::Status MpiMembership::Initialize() {
     MPI_Query_thread(&level);
   } else {
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
-    std::atexit(Finalize);
+    // A forked child inherits the handler, but is no rank: it would wait for
+    // the others for ever, or end its parent's part in the job.
+    static const pid_t kRank = getpid();
+    std::atexit([] {
+      if (getpid() == kRank) Finalize();
+    });
   }
   if (level >= MPI_THREAD_MULTIPLE) return absl::OkStatus();
   return FailedPrecondition(
@@ -83,7 +90,10 @@ void MpiMembership::AtFinalize(std::function<void()> callback) {
   int key = MPI_KEYVAL_INVALID;
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, run, &key, nullptr);
   MPI_Comm_set_attr(MPI_COMM_SELF, key,
-                    new std::function<void()>(std::move(callback)));
+                    new std::function<void()>(
+                        [rank = getpid(), callback = std::move(callback)] {
+                          if (getpid() == rank) callback();
+                        }));
   MPI_Comm_free_keyval(&key);
 }
 

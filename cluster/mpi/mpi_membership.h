@@ -11,6 +11,7 @@ namespace troupe {
 class MpiTransport;
 
 // A host's place among MPI ranks. It keeps MPI's header from those who use it.
+// For the thread that made it.
 class MpiMembership {
  public:
   // Collective. Starts MPI unless the program has, in which case it must allow
@@ -20,7 +21,8 @@ class MpiMembership {
   // Refuses a communicator that cannot be a cluster.
   static absl::StatusOr<int> RankIn(const void* communicator);
 
-  // Runs `callback` at the start of MPI_Finalize.
+  // Runs `callback` at the start of MPI_Finalize, unless that is in a forked
+  // child.
   static void AtFinalize(std::function<void()> callback);
   static void Finalize();
 

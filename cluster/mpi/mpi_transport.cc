@@ -146,7 +146,7 @@ void MpiTransport::Lose(int rank, const std::string& why) {
 
 void MpiTransport::Send(Message message) {
   const int rank = ranks_.at(HostOf(message.destination));
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   Peer& peer = peers_[rank];
   if (closed_ || peer.lost) return;
   peer.watched = true;
@@ -287,18 +287,24 @@ void MpiTransport::Collect(Arrived& arrived) {
 }
 
 bool MpiTransport::Poll() {
-  std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock.owns_lock() || closed_) return false;
+  if (!mutex_.try_lock()) return false;
+  if (closed_) {
+    mutex_.unlock();
+    return false;
+  }
   Arrived arrived;
   const bool received = ReceiveShort(arrived);
   if (const std::chrono::nanoseconds now = CoarseNow(); now >= next_tick_) {
     next_tick_ = now + failure_timeout_ / kTicksPerTimeout;
     Tick();
   }
-  if (!received && Idle() && unreported_losses_.empty()) return false;
+  if (!received && Idle() && unreported_losses_.empty()) {
+    mutex_.unlock();
+    return false;
+  }
   Collect(arrived);
   const auto losses = std::exchange(unreported_losses_, {});
-  lock.unlock();  // A sink may send.
+  mutex_.unlock();  // A sink may send.
   for (IncomingMessage& message : arrived) std::move(message).Deliver();
   for (const auto& [host, reason] : losses) router_.LoseHost(host, reason);
   return true;
@@ -326,7 +332,7 @@ bool MpiTransport::Settle(Clock::time_point deadline) {
     Poll();
     MPI_Request request = MPI_REQUEST_NULL;
     {
-      std::lock_guard lock(mutex_);
+      const LockGuard lock(mutex_);
       unsettled_ = {shorts_sent_ - shorts_received_, Idle() ? 0 : 1};
       MPI_Iallreduce(MPI_IN_PLACE, unsettled_.data(), 2, MPI_INT64_T, MPI_SUM,
                      bulk_, &request);
@@ -339,14 +345,14 @@ bool MpiTransport::Settle(Clock::time_point deadline) {
 
 bool MpiTransport::Close() {
   {
-    std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     next_tick_ = std::chrono::nanoseconds::max();
     if (std::any_of(peers_.begin(), peers_.end(),
                     [](const Peer& peer) { return peer.lost; }))
       return false;
   }
   if (!Settle(Clock::now() + failure_timeout_)) return false;
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   closed_ = true;
   if (short_receive_posted_) {
     MPI_Cancel(&short_receive_);

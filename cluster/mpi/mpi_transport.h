@@ -7,13 +7,13 @@
 #include <cstdint>
 #include <list>
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/core/cancellation.h"
+#include "runtime/core/mutex.h"
 #include "runtime/messaging/wire_format.h"
 
 namespace troupe {
@@ -102,20 +102,23 @@ class MpiTransport final : public Transport {
   bool Await(MPI_Request request, Clock::time_point deadline);
   bool Settle(Clock::time_point deadline);
 
-  // These need the mutex.
-  Sending& NewSending(int rank);
-  void SendLast(Tag tag);
+  Sending& NewSending(int rank) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SendLast(Tag tag) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   template <typename T>
-  void Signal(int rank, Tag tag, const T& content);
-  void Tick();
-  void Lose(int rank, const std::string& why);
-  bool ReceiveShort(Arrived& arrived);
-  void TakeNotice(int rank, const Notice& notice);
-  void TakeAnswer(int rank, const Answer& answer);
+  void Signal(int rank, Tag tag, const T& content)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Tick() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Lose(int rank, const std::string& why)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool ReceiveShort(Arrived& arrived) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void TakeNotice(int rank, const Notice& notice)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void TakeAnswer(int rank, const Answer& answer)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void TakeHead(int rank, const Notice& notice, absl::string_view head,
-                Arrived& arrived);
-  void Collect(Arrived& arrived);
-  bool Idle() const {
+                Arrived& arrived) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Collect(Arrived& arrived) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Idle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return sending_.empty() && arriving_.empty() && filling_.empty() &&
            offered_.empty();
   }
@@ -130,31 +133,36 @@ class MpiTransport final : public Transport {
   std::vector<HostId> hosts_;
   absl::flat_hash_map<HostId, int> ranks_;
 
-  SpinLock mutex_;  // Guards the members below.
-  bool closed_ = false;
-  MPI_Request short_receive_ = MPI_REQUEST_NULL;  // Persistent.
-  bool short_receive_posted_ = false;
-  std::array<char, kShortBytes> short_bytes_;
-  int64_t shorts_sent_ = 0;
-  int64_t shorts_received_ = 0;
-  // Messages on their way, and ranks with transfers. MPI may write to this
-  // after Settle has given up.
+  // Messages on their way, and ranks with transfers. It is for the thread that
+  // closes, and MPI may write to it after Settle has given up.
   std::array<int64_t, 2> unsettled_{};
-  uint64_t last_offer_ = 0;
-  std::list<Sending> sending_;
-  std::list<Sending> spare_sending_;
-  std::list<Arriving> arriving_;
-  std::list<Arriving> spare_arriving_;
-  std::list<Filling> filling_;
+
+  SpinLock mutex_;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  MPI_Request short_receive_ ABSL_GUARDED_BY(mutex_) =
+      MPI_REQUEST_NULL;  // Persistent.
+  bool short_receive_posted_ ABSL_GUARDED_BY(mutex_) = false;
+  std::array<char, kShortBytes> short_bytes_ ABSL_GUARDED_BY(mutex_);
+  int64_t shorts_sent_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t shorts_received_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t last_offer_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::list<Sending> sending_ ABSL_GUARDED_BY(mutex_);
+  std::list<Sending> spare_sending_ ABSL_GUARDED_BY(mutex_);
+  std::list<Arriving> arriving_ ABSL_GUARDED_BY(mutex_);
+  std::list<Arriving> spare_arriving_ ABSL_GUARDED_BY(mutex_);
+  std::list<Filling> filling_ ABSL_GUARDED_BY(mutex_);
   // Transfers with lost ranks, which MPI can neither finish nor cancel.
-  std::list<Sending> stuck_sending_;
-  std::list<Arriving> stuck_arriving_;
-  std::list<Filling> stuck_filling_;
-  std::vector<Peer> peers_;                // By rank.
-  std::chrono::nanoseconds next_tick_{0};  // By CoarseNow.
-  uint64_t ticks_ = 0;
-  std::vector<std::pair<HostId, absl::Status>> unreported_losses_;
-  std::map<std::pair<int, uint64_t>, std::vector<Tensor>> offered_;
+  std::list<Sending> stuck_sending_ ABSL_GUARDED_BY(mutex_);
+  std::list<Arriving> stuck_arriving_ ABSL_GUARDED_BY(mutex_);
+  std::list<Filling> stuck_filling_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Peer> peers_ ABSL_GUARDED_BY(mutex_);  // By rank.
+  std::chrono::nanoseconds next_tick_ ABSL_GUARDED_BY(mutex_){
+      0};  // By CoarseNow.
+  uint64_t ticks_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<std::pair<HostId, absl::Status>> unreported_losses_
+      ABSL_GUARDED_BY(mutex_);
+  std::map<std::pair<int, uint64_t>, std::vector<Tensor>> offered_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace troupe

@@ -33,6 +33,7 @@ MasterProcess::MasterProcess(const MasterProcessOptions& options,
                              const Host::Options& host_options,
                              CancellationToken& stop)
     : dismiss_on_cancel_(stop, dismissal_),
+      log_(host_options.log.Named(absl::StrCat("process ", getpid()))),
       host_(host_options),
       client_(SpawnMasterAndClient(host_, options, dismissal_)) {}
 
@@ -53,8 +54,9 @@ absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
       const NetworkAddress wanted,
       NetworkAddress::Parse(options.listen.empty() ? kDefaultListen
                                                    : options.listen));
-  Host::Options host_options =
-      HostOptions(options.common, /*with_network=*/true, 1);
+  TROUPE_ASSIGN_OR_RETURN(
+      Host::Options host_options,
+      HostOptions(options.common, /*with_network=*/true, 1, "info"));
   TROUPE_ASSIGN_OR_RETURN(host_options.tls,
                           LoadCredentials(options.common, IfMissing::kMake));
   TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> allowed_folders,
@@ -68,6 +70,7 @@ absl::StatusOr<std::unique_ptr<MasterProcess>> MasterProcess::Start(
       JobQueue::Options{allowed_folders, fixed_workers});
   TROUPE_ASSIGN_OR_RETURN(process->listening_,
                           process->host_.network()->Listen(wanted));
+  process->log_.Info("the master listens at ", process->address());
   return process;
 }
 
@@ -108,7 +111,12 @@ absl::Status RunMaster(const MasterProcessOptions& options,
                           MasterProcess::Start(options, stop));
   options.on_ready(master->address());
   TROUPE_RETURN_IF_ERROR(master->dismissal().Wait());
-  if (!stop.cancelled()) master->AwaitWorkersLeaving();
+  if (stop.cancelled()) {
+    master->log().Info(
+        "stopping on a signal; the workers wait for the next master");
+  } else {
+    master->AwaitWorkersLeaving();
+  }
   return absl::OkStatus();
 }
 

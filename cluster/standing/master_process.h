@@ -21,6 +21,7 @@ class MasterProcess {
       int fixed_workers = 0);
   ~MasterProcess();  // Running jobs save first.
 
+  const Log& log() const { return log_; }
   const NetworkAddress& listening() const { return listening_; }
   std::string address() const;  // "troupe://HOST:PORT", for users.
 
@@ -43,6 +44,7 @@ class MasterProcess {
 
   const std::shared_ptr<Dismissal> dismissal_ = std::make_shared<Dismissal>();
   const DismissOnCancel dismiss_on_cancel_;
+  const Log log_;
   Host host_;
   Client& client_;  // This process's own way to the master and the workers.
   NetworkAddress listening_;

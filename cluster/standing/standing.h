@@ -1,5 +1,6 @@
 // The processes of a standing cluster. Each function returns when the cluster
-// is shut down or `stop` is cancelled.
+// is shut down or `stop` is cancelled. They log at "info" unless a level is
+// set.
 #ifndef TROUPE_CLUSTER_STANDING_STANDING_H_
 #define TROUPE_CLUSTER_STANDING_STANDING_H_
 
@@ -21,8 +22,6 @@ struct ProcessOptions {
   std::string listen;
   // The folders whose files graphs and jobs may touch. Empty: the working one.
   std::vector<std::string> allowed_folders;
-  // Takes a line for the operator about each change. Not null.
-  std::function<void(const std::string&)> log;
 };
 
 struct MasterProcessOptions : ProcessOptions {

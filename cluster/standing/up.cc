@@ -102,12 +102,12 @@ absl::StatusOr<bool> AwaitJoining(MasterProcess& master, int workers,
   return true;
 }
 
-void RestartIfEnded(Child& child, const UpOptions& options) {
+void RestartIfEnded(Child& child, const Log& log) {
   const auto& ending = child.process->Ending();
   if (!ending || Clock::now() < child.started + kTimeBetweenStarts) return;
-  options.log(absl::StrCat(child.name, " ", *ending, "; starting it again"));
+  log.Warning(child.name, " ", *ending, "; starting it again");
   if (const absl::Status status = child.Start(); !status.ok())
-    options.log(std::string(status.message()));
+    log.Error(status.message());
 }
 
 bool HasAllReady(const Child& child, const std::set<std::string>& ready) {
@@ -134,7 +134,8 @@ void EndThoseThatStayAway(MasterProcess& master, std::vector<Child>& children,
     child.absence += kRollCallInterval;
     if (child.absence > (child.has_joined ? patience : kTimeToJoin) &&
         !child.process->Ending()) {
-      options.log(child.name + " is lost and has not come back; ending it");
+      master.log().Warning(child.name,
+                           " is lost and has not come back; ending it");
       child.process->End();
     }
   }
@@ -162,8 +163,9 @@ absl::Status RunUp(const UpOptions& options, CancellationToken& stop) {
       EndThoseThatStayAway(*master, children, options);
       next_roll_call = Clock::now() + kRollCallInterval;
     }
-    for (Child& child : children) RestartIfEnded(child, options);
+    for (Child& child : children) RestartIfEnded(child, master->log());
   } while (!master->dismissal().WaitFor(kWatchInterval));
+  if (stop.cancelled()) master->log().Info("stopping on a signal");
   master->DismissWorkers();
   const Clock::time_point deadline = Clock::now() + kTimeToExit;
   for (Child& child : children) child.process->WaitUntil(deadline);

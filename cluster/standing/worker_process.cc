@@ -1,9 +1,10 @@
 // The process of a standing cluster's worker.
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "cluster/launch/credentials.h"
 #include "cluster/launch/worker_group.h"
@@ -33,8 +34,10 @@ class WorkerProcess {
               .cores = AvailableCores()};
     TROUPE_ASSIGN_OR_RETURN(group_.allowed_folders,
                             ResolveFolders(options_.allowed_folders));
-    host_options_ =
-        HostOptions(options_.common, /*with_network=*/true, options_.devices);
+    TROUPE_ASSIGN_OR_RETURN(host_options_,
+                            HostOptions(options_.common, /*with_network=*/true,
+                                        options_.devices, "info"));
+    log_ = host_options_.log.Named(absl::StrCat("process ", getpid()));
     TROUPE_ASSIGN_OR_RETURN(host_options_.tls,
                             LoadCredentials(options_.common, IfMissing::kMake));
     return options_.use_mpi ? RunAsRank() : RunAlone();
@@ -77,11 +80,10 @@ class WorkerProcess {
     }
     TROUPE_RETURN_IF_ERROR(master.status());
     TROUPE_ASSIGN_OR_RETURN(group_.address, Listen(host));
-    TROUPE_ASSIGN_OR_RETURN(
-        const std::vector<std::string> devices,
-        StartWorkers(host, MasterOn(*master), group_, options_.common));
-    Log(absl::StrCat("joined ", master_.ToString(), " as ",
-                     absl::StrJoin(devices, ", ")));
+    TROUPE_RETURN_IF_ERROR(
+        StartWorkers(host, MasterOn(*master), group_, options_.common)
+            .status());
+    last_reason_ = absl::OkStatus();
     task_taken_since_.reset();
     return group_.dismissal->Wait();
   }
@@ -107,14 +109,11 @@ class WorkerProcess {
   }
 
   void Pause(const absl::Status& reason) {
-    Log(absl::StrCat(reason.message(), "; trying again"));
+    if (std::exchange(last_reason_, reason) != reason)
+      log_.Warning(reason.message(), "; trying again");
     const auto pause = std::make_shared<Dismissal>();
     const DismissOnCancel dismiss_on_cancel(stop_, pause);
     pause->WaitFor(kRetryInterval);
-  }
-
-  void Log(const std::string& line) {
-    if (std::exchange(last_line_, line) != line) options_.log(line);
   }
 
   const WorkerProcessOptions& options_;
@@ -123,7 +122,8 @@ class WorkerProcess {
   Host::Options host_options_;
   WorkerGroup group_;
   std::optional<Clock::time_point> task_taken_since_;
-  std::string last_line_;
+  Log log_;
+  absl::Status last_reason_;  // For a pause, so that it is logged only once.
 };
 
 }  // namespace

@@ -56,6 +56,17 @@ class Planning : public testing::Test {
   std::optional<SessionGraph> session_;
 };
 
+TEST_F(Planning, APlanThatNobodyWaitsForIsNotFinished) {
+  ASSERT_OK(Load("one = Const() value=1"));
+  pb::CallableOptions options;
+  options.add_fetch("one");
+  CancellationToken token;
+  token.Cancel();
+  EXPECT_TRUE(FailsWith(MakePlan(*session_, options,
+                                 {.kernels = &CpuKernels(), .stop = {&token}}),
+                        kCancelled));
+}
+
 TEST_F(Planning, PlacesByRequestColocationAndHandle) {
   ASSERT_OK(Load(R"(
       one = Const() value=1

@@ -12,7 +12,7 @@ def credentials(tmp_path_factory):
     """Keeps the user's own settings and credentials out of every test."""
     folder = tmp_path_factory.mktemp("credentials")
     os.environ["TROUPE_CREDENTIALS"] = str(folder)
-    for name in ("TROUPE_CLUSTER", "TROUPE_INSECURE"):
+    for name in ("TROUPE_CLUSTER", "TROUPE_INSECURE", "TROUPE_LOG_LEVEL"):
         os.environ.pop(name, None)
     return folder
 

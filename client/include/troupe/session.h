@@ -77,10 +77,12 @@ class Session {
   }
   const Cluster& cluster() const { return cluster_; }
 
-  absl::StatusOr<Callable> Compile(const CallableOptions& options);
+  absl::StatusOr<Callable> Compile(const CallableOptions& options,
+                                   const CompileOptions& wait = {});
 
   // Feeds and fetches are in the order of the signature's keys.
-  absl::StatusOr<Callable> CompileSignature(const std::string& name);
+  absl::StatusOr<Callable> CompileSignature(const std::string& name,
+                                            const CompileOptions& wait = {});
 
   // Adds the graph and the state that Callable::Snapshot saved, and makes that
   // callable. The session must have no nodes of the same names, so it is
@@ -91,7 +93,8 @@ class Session {
   // Compile, on a plain handle. Running one that was released or never issued
   // is INVALID_ARGUMENT; releasing one is fine. Release waits for runs in
   // flight, and returns when every worker has freed its part.
-  absl::StatusOr<CallableHandle> MakeCallable(const CallableOptions& options);
+  absl::StatusOr<CallableHandle> MakeCallable(const CallableOptions& options,
+                                              const CompileOptions& wait = {});
   absl::Status RunCallable(CallableHandle handle,
                            absl::Span<const Tensor> feeds,
                            std::vector<Tensor>* fetches,
@@ -104,7 +107,8 @@ class Session {
   }
   absl::Status ReleaseCallable(CallableHandle handle);
 
-  // Runs a callable from a cache of those used lately.
+  // Runs a callable from a cache of those used lately. If it must be compiled
+  // first, the timeout and the token of `options` cover that too.
   absl::Status Run(const NamedTensors& feeds,
                    const std::vector<std::string>& fetch,
                    const std::vector<std::string>& target,
@@ -114,7 +118,8 @@ class Session {
   // Starts one run whose feeds are given, and whose fetches are taken, over
   // several calls of PRun. Each is given or taken once. The run ends when all
   // have been, at an error in the graph, at AbandonPRun, or with the session.
-  absl::StatusOr<PartialRunHandle> PRunSetup(const CallableOptions& options);
+  absl::StatusOr<PartialRunHandle> PRunSetup(const CallableOptions& options,
+                                             const CompileOptions& wait = {});
   absl::Status PRun(PartialRunHandle handle, const NamedTensors& feeds,
                     const std::vector<std::string>& fetch,
                     std::vector<Tensor>* fetches,

@@ -60,10 +60,11 @@ nb::list Describe(const std::vector<SignatureTensor>& tensors) {
   return described;
 }
 
-// Calls `run(options, &fetches)` without the lock, and with Ctrl-C watched.
-template <typename Run>
-nb::tuple RunInterruptibly(nb::handle timeout, nb::handle cancellation,
-                           const Run& run) {
+// Calls `wait(options)` without the lock, and with Ctrl-C watched, and raises
+// its error. It gives a Status or a StatusOr.
+template <typename Wait>
+auto Interruptibly(nb::handle timeout, nb::handle cancellation,
+                   const Wait& wait) {
   CheckNotForked();
   RunOptions options;
   if (!timeout.is_none()) {
@@ -76,18 +77,33 @@ nb::tuple RunInterruptibly(nb::handle timeout, nb::handle cancellation,
   CancellationToken* callers = nullptr;
   if (!cancellation.is_none() && !nb::try_cast(cancellation, callers))
     throw nb::type_error("cancellation must be a troupe.CancellationToken");
-  std::vector<Tensor> fetches;
-  absl::Status status;
-  {
+  auto result = [&] {
     Interruption interruption(callers);
     HandleSignals();
     options.cancellation = interruption.token();
     const Unlocked unlocked;
-    status = run(options, &fetches);
-  }
-  if (!status.ok()) HandleSignals();
-  Check(status);
+    return wait(options);
+  }();
+  if (!result.ok()) HandleSignals();
+  return Check(std::move(result));
+}
+
+template <typename Run>
+nb::tuple RunInterruptibly(nb::handle timeout, nb::handle cancellation,
+                           const Run& run) {
+  std::vector<Tensor> fetches;
+  Interruptibly(timeout, cancellation, [&](const RunOptions& options) {
+    return run(options, &fetches);
+  });
   return ToArrays(std::move(fetches));
+}
+
+template <typename Compile>
+auto CompileInterruptibly(nb::handle timeout, nb::handle cancellation,
+                          const Compile& compile) {
+  return Interruptibly(timeout, cancellation, [&](const RunOptions& options) {
+    return compile(CompileOptions{options.timeout, options.cancellation});
+  });
 }
 
 nb::tuple Run(const CallableHolder& self, const nb::tuple& values,
@@ -170,20 +186,21 @@ nb::tuple GetStatus(const Cluster& cluster) {
         worker.actor_bytes_sent, worker.mpi_bytes_sent, worker.waiting));
   }
   return nb::make_tuple(workers, status.sessions, status.plans,
-                        status.published);
+                        status.published, status.published_lost);
 }
 
 void BindCluster(nb::module_& module) {
   nb::class_<Cluster>(module, "Cluster")
-      .def_static(
-          "connect",
-          [](const std::string& name, int threads, int64_t memory_limit) {
-            return Hold(Call([&] {
-              return Cluster::Connect({.cluster = name,
-                                       .threads = threads,
-                                       .memory_limit = memory_limit});
-            }));
-          })
+      .def_static("connect",
+                  [](const std::string& name, int threads, int64_t memory_limit,
+                     const std::string& log_level) {
+                    return Hold(Call([&] {
+                      return Cluster::Connect({.cluster = name,
+                                               .threads = threads,
+                                               .memory_limit = memory_limit,
+                                               .log_level = log_level});
+                    }));
+                  })
       .def("is_client", &Cluster::is_client)
       .def("status", GetStatus)
       .def("serve", [](Cluster& self) { Call([&] { return self.Serve(); }); })
@@ -256,31 +273,42 @@ void BindSession(nb::module_& module) {
                return self.session->RestoreCheckpoint(path);
              });
            })
-      .def("compile",
-           [](Self& self, const Names& feed, const Names& fetch,
-              const Names& target) {
-             return CallableHolder(Call([&] {
-               return self.session->Compile({feed, fetch, target});
-             }));
-           })
-      .def("compile_signature",
-           [](Self& self, const std::string& name) {
-             return CallableHolder(
-                 Call([&] { return self.session->CompileSignature(name); }));
-           })
+      .def(
+          "compile",
+          [](Self& self, const Names& feed, const Names& fetch,
+             const Names& target, nb::handle timeout, nb::handle cancellation) {
+            return CallableHolder(CompileInterruptibly(
+                timeout, cancellation, [&](const CompileOptions& wait) {
+                  return self.session->Compile({feed, fetch, target}, wait);
+                }));
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def(
+          "compile_signature",
+          [](Self& self, const std::string& name, nb::handle timeout,
+             nb::handle cancellation) {
+            return CallableHolder(CompileInterruptibly(
+                timeout, cancellation, [&](const CompileOptions& wait) {
+                  return self.session->CompileSignature(name, wait);
+                }));
+          },
+          nb::arg(), nb::arg().none(), nb::arg().none())
       .def("compile_snapshot",
            [](Self& self, const nb::bytes& snapshot) {
              return CallableHolder(Call([&, bytes = View(snapshot)] {
                return self.session->CompileSnapshot(bytes);
              }));
            })
-      .def("start_partial_run",
-           [](Self& self, const Names& feed, const Names& fetch,
-              const Names& target) {
-             return Call([&] {
-               return self.session->PRunSetup({feed, fetch, target});
-             });
-           })
+      .def(
+          "start_partial_run",
+          [](Self& self, const Names& feed, const Names& fetch,
+             const Names& target, nb::handle timeout, nb::handle cancellation) {
+            return CompileInterruptibly(
+                timeout, cancellation, [&](const CompileOptions& wait) {
+                  return self.session->PRunSetup({feed, fetch, target}, wait);
+                });
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("run_stage", RunStage, nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg().none())
       .def("abandon_partial_run",

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from troupe import _native
@@ -24,11 +24,18 @@ class WorkerStatus(NamedTuple):
     waiting: list[str]  # What its parked steps wait for.
 
 
-class ClusterStatus(NamedTuple):
+class _StatusItems(NamedTuple):
     workers: list[WorkerStatus]
     sessions: int
     plans: int
     published: list[str]
+
+
+class ClusterStatus(_StatusItems):
+    """A tuple of four, which programs may unpack. What else it knows is only an attribute."""
+
+    # Those of `published` that have lost a worker, and must be published again.
+    published_lost: Sequence[str] = ()
 
 
 class Cluster:
@@ -37,9 +44,14 @@ class Cluster:
     It lasts until it, and the sessions and callables on it, have been collected.
     """
 
-    def __init__(self, cluster: str = "", *, threads: int = 0, memory_limit: int = 0) -> None:
-        """`threads` and `memory_limit` (in bytes) are for each device in this process; 0 is its share."""
-        self._native = _native.Cluster.connect(cluster, threads, memory_limit)
+    def __init__(
+        self, cluster: str = "", *, threads: int = 0, memory_limit: int = 0, log_level: str = ""
+    ) -> None:
+        """`threads` and `memory_limit` (in bytes) are for each device in this process; 0 is its share.
+
+        `log_level` is "debug", "info", "warning", "error" or "off". Empty: TROUPE_LOG_LEVEL, or else off.
+        """
+        self._native = _native.Cluster.connect(cluster, threads, memory_limit, log_level)
 
     @classmethod
     def _wrap(cls, native: _native.Cluster) -> Self:
@@ -57,8 +69,10 @@ class Cluster:
         self._native.serve()
 
     def status(self) -> ClusterStatus:
-        workers, sessions, plans, published = self._native.status()
-        return ClusterStatus([WorkerStatus(*worker) for worker in workers], sessions, plans, published)
+        workers, sessions, plans, published, lost = self._native.status()
+        status = ClusterStatus([WorkerStatus(*worker) for worker in workers], sessions, plans, published)
+        status.published_lost = lost
+        return status
 
     def attach(self, name: str) -> Callable:
         """A hold on a callable that some client has published. It shares its plan and variables."""

@@ -1,5 +1,6 @@
 import functools
 import os
+import time
 from collections.abc import Mapping
 from typing import Self
 
@@ -13,6 +14,7 @@ from troupe._error import Error
 from troupe._native import CancellationToken
 
 Feeds = Mapping[str, ArrayLike]
+_CallableNames = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]  # Feeds, fetches and targets.
 
 _CACHED_CALLABLES = 64
 
@@ -86,7 +88,8 @@ class Session:
             raise TypeError(f"cluster must be a string such as 'local://2' or a Cluster, not {cluster!r}")
         where = cluster._native if isinstance(cluster, Cluster) else cluster
         self._native = _native.Session.open(os.fsencode(model), not isinstance(model, bytes), where, settings)
-        self._cached_callable = functools.lru_cache(_CACHED_CALLABLES)(self._native.compile)
+        # Gives a list, which holds the callable of those names once it has been compiled.
+        self._cache_slot = functools.lru_cache(_CACHED_CALLABLES)(lambda *names: list[_native.Callable]())
         self._compiled_signatures: dict[str, Signature] = {}
 
     @property
@@ -116,17 +119,34 @@ class Session:
         """Reads the variables. A damaged checkpoint changes none of them."""
         self._native.restore_checkpoint(os.fsencode(prefix))
 
-    def make_callable(self, feed: Names = (), fetch: Names = (), target: Names = ()) -> Callable:
-        """Tensors are named "node" or "node:1". Targets are nodes that run for their effects."""
-        return Callable(
-            self._native.compile(name_tuple(feed), name_tuple(fetch), name_tuple(target)), self._native
-        )
+    def make_callable(
+        self,
+        feed: Names = (),
+        fetch: Names = (),
+        target: Names = (),
+        *,
+        timeout: float | None = None,
+        cancellation: CancellationToken | None = None,
+    ) -> Callable:
+        """Tensors are named "node" or "node:1". Targets are nodes that run for their effects.
 
-    def signature(self, name: str = "serving_default") -> Signature:
+        `timeout` and `cancellation` end the wait for the compile.
+        """
+        names = name_tuple(feed), name_tuple(fetch), name_tuple(target)
+        return Callable(self._native.compile(*names, timeout, cancellation), self._native)
+
+    def signature(
+        self,
+        name: str = "serving_default",
+        *,
+        timeout: float | None = None,
+        cancellation: CancellationToken | None = None,
+    ) -> Signature:
         """Compiles a SavedModel's signature. Until that is released, later calls give the same object."""
         signature = self._compiled_signatures.get(name)
         if signature is None or signature.handle == 0:
-            signature = Signature(self._native.compile_signature(name), self._native, self.signatures[name])
+            native = self._native.compile_signature(name, timeout, cancellation)
+            signature = Signature(native, self._native, self.signatures[name])
             self._compiled_signatures[name] = signature
         return signature
 
@@ -143,16 +163,37 @@ class Session:
         timeout: float | None = None,
         cancellation: CancellationToken | None = None,
     ) -> tuple[Array, ...]:
-        """Runs a callable from a cache of those used lately."""
+        """Runs a callable from a cache of those used lately. A compile counts against `timeout`."""
         feed = feed or {}
-        cached = self._cached_callable(tuple(feed), name_tuple(fetch), name_tuple(target))
+        names = tuple(feed), name_tuple(fetch), name_tuple(target)
+        cached, timeout = self._cached(names, timeout, cancellation)
         return cached.run(tuple(feed.values()), timeout, cancellation)
 
-    def partial_run(self, feed: Names = (), fetch: Names = (), target: Names = ()) -> PartialRun:
-        """Starts a run in stages. Its targets run with the last."""
+    def partial_run(
+        self,
+        feed: Names = (),
+        fetch: Names = (),
+        target: Names = (),
+        *,
+        timeout: float | None = None,
+        cancellation: CancellationToken | None = None,
+    ) -> PartialRun:
+        """Starts a run in stages. Its targets run with the last. `timeout` is for the compile."""
         names = name_tuple(feed), name_tuple(fetch), name_tuple(target)
-        parameters = Callable(self._cached_callable(*names)).parameters
-        return PartialRun(self._native, self._native.start_partial_run(*names), parameters)
+        cached, timeout = self._cached(names, timeout, cancellation)
+        handle = self._native.start_partial_run(*names, timeout, cancellation)
+        return PartialRun(self._native, handle, Callable(cached).parameters)
+
+    def _cached(
+        self, names: _CallableNames, timeout: float | None, cancellation: CancellationToken | None
+    ) -> tuple[_native.Callable, float | None]:
+        """The callable, and what its compile has left of `timeout`."""
+        slot = self._cache_slot(*names)
+        if not slot:
+            began = time.monotonic()
+            slot[:] = [self._native.compile(*names, timeout, cancellation)]
+            timeout = timeout and max(float(timeout) - (time.monotonic() - began), 0)
+        return slot[0], timeout
 
     def close(self) -> None:
         """Cancels runs in flight, and frees callables and variables on every worker."""

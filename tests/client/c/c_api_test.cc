@@ -109,6 +109,15 @@ TEST(EagerContextTest, ASeededRandomOpGoesOnWithItsStream) {
   EXPECT_EQ(draw(), first);
 }
 
+TEST(EagerContextTest, ACancellationEndsTheBindingOfAnOp) {
+  EagerContext context({});
+  CancellationToken token;
+  token.Cancel();
+  EXPECT_TRUE(FailsWith(context.Prepare("Neg", {DType::kFloat}, {}, {&token}),
+                        StatusCode::kCancelled));
+  EXPECT_OK(context.Prepare("Neg", {DType::kFloat}, {}));
+}
+
 class CApiTest : public testing::Test {
  protected:
   using OwnedTensor = std::unique_ptr<TF_Tensor, decltype(&TF_DeleteTensor)>;
@@ -198,6 +207,27 @@ TEST_F(CApiTest, RunsObeyTheirTimeoutsAndAreTraced) {
   EXPECT_OK(c::Parse(metadata, "RunMetadata", trace));
   EXPECT_NE(trace.DebugString().find("twice"), std::string::npos);
   TF_DeleteBuffer(metadata);
+}
+
+TEST_F(CApiTest, ATimeoutEndsTheWaitForNewNodesAndForTheirCompile) {
+  Open(kVariable);
+  TF_Output last = Find("x");
+  for (int i = 0; i < 5000; ++i) {
+    TF_OperationDescription* node =
+        TF_NewOperation(graph_, "Neg", absl::StrCat("n", i).c_str());
+    TF_AddInput(node, last);
+    last = {TF_FinishOperation(node, &status_), 0};
+  }
+  pb::RunOptions brief;
+  brief.set_timeout_in_ms(1);
+  EXPECT_EQ(Run(3, "n4999", brief), nullptr);
+  EXPECT_TRUE(
+      FailsWith(status_.value, StatusCode::kDeadlineExceeded, "while "));
+  TF_ExtendSession(session_, &status_);
+  EXPECT_EQ(Run(3, "n4999", brief), nullptr);
+  EXPECT_TRUE(FailsWith(status_.value, StatusCode::kDeadlineExceeded,
+                        "while compiling"));
+  EXPECT_EQ(ValueOf(Run(3, "n4999")), 3);
 }
 
 TEST_F(CApiTest, AMissingOperationIsAnErrorAndNoCrash) {
