@@ -91,7 +91,7 @@ Scheduler& Actor::background() { return host_.background(); }
 
 void Actor::Respond(Caller<pb::Done> caller, const absl::Status& status) {
   SendReply(caller.endpoint, caller.request,
-            status.ok() ? EncodeBody(pb::Done()) : status);
+            status.ok() ? Encoded(pb::Done()) : status);
 }
 
 void Actor::SendReply(Endpoint caller, uint64_t request, const Body& body) {
@@ -101,7 +101,8 @@ void Actor::SendReply(Endpoint caller, uint64_t request, const Body& body) {
        .destination = caller,
        .step = request,
        .status = body.status(),
-       .body = body.ok() ? *body : EncodePayloads(body.status())});
+       .parcels = body.ok() ? body->parcels : Contents().parcels,
+       .body = body.ok() ? body->bytes : EncodePayloads(body.status())});
 }
 
 Actor::Body Actor::SendAndWait(Outgoing request, const Patience& patience,
@@ -154,7 +155,8 @@ void Actor::Send(const Outgoing& request,
                                            .destination = request.peer,
                                            .plan = request.type,
                                            .step = id,
-                                           .body = *body})) {
+                                           .parcels = body->parcels,
+                                           .body = body->bytes})) {
     // Through the mailbox, so that `then` never runs inside its own Ask.
     Deliver({.kind = Message::Kind::kReply,
              .source = request.peer,
@@ -190,12 +192,14 @@ void Actor::FailPending(const std::function<bool(const Pending&)>& chosen,
   for (const auto& then : failed) then(error);
 }
 
-bool Actor::ReadRequest(const Message& message,
-                        google::protobuf::MessageLite& request) {
-  const absl::Status status =
-      message.status.ok() ? DecodeBody(message.body, request) : message.status;
-  if (!status.ok()) SendReply(message.source, message.step, status);
-  return status.ok();
+Actor::Body Actor::Encoded(const google::protobuf::MessageLite& proto) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor bytes, EncodeBody(proto));
+  return Contents{std::move(bytes)};
+}
+
+Actor::Body Actor::BodyOf(const Message& message) {
+  if (!message.status.ok()) return WithPayloads(message.status, message.body);
+  return Contents{message.body, message.parcels};
 }
 
 void Actor::HandleStranger(const Message& message) {
@@ -207,9 +211,7 @@ void Actor::HandleStranger(const Message& message) {
 void Actor::HandleReply(const Message& message) {
   auto pending = pending_.extract(message.step);
   if (pending.empty()) return;
-  pending.mapped().then(message.status.ok()
-                            ? Body(message.body)
-                            : WithPayloads(message.status, message.body));
+  pending.mapped().then(BodyOf(message));
 }
 
 void Actor::HandleHostLost(HostId host, const absl::Status& reason) {

@@ -109,7 +109,7 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   void Respond(Caller<Reply> caller,
                const absl::StatusOr<std::type_identity_t<Reply>>& answer) {
     SendReply(caller.endpoint, caller.request,
-              answer.ok() ? EncodeBody(*answer) : answer.status());
+              answer.ok() ? Encoded(*answer) : answer.status());
   }
   void Respond(Caller<pb::Done> caller, const absl::Status& status);
 
@@ -166,13 +166,40 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   friend class Host;
 
   // A serialized request or reply, or the error in its place.
-  using Body = absl::StatusOr<Tensor>;
+  struct Contents {
+    Tensor bytes;
+    decltype(Message::parcels) parcels;
+  };
+  using Body = absl::StatusOr<Contents>;
+
+  static Body Encoded(const google::protobuf::MessageLite& proto);
+  template <typename Proto>
+  static Body Encoded(const WithTensors<Proto>& sent) {
+    TROUPE_ASSIGN_OR_RETURN(Contents contents, Encoded(sent.message));
+    for (const Tensor& tensor : sent.tensors)
+      contents.parcels.push_back({.tensor = tensor});
+    return contents;
+  }
+
+  static absl::Status Decode(const Contents& contents,
+                             google::protobuf::MessageLite& proto) {
+    return DecodeBody(contents.bytes, proto);
+  }
+  template <typename Proto>
+  static absl::Status Decode(const Contents& contents,
+                             WithTensors<Proto>& received) {
+    for (const Parcel& parcel : contents.parcels)
+      received.tensors.push_back(parcel.tensor);
+    return Decode(contents, received.message);
+  }
+
+  static Body BodyOf(const Message& message);
 
   struct Outgoing {
     template <typename P, typename Request>
     static Outgoing Of(Address<P> peer, const Request& request,
                        Clock::duration timeout) {
-      return {peer.endpoint, RequestTypeOf<P, Request>(), EncodeBody(request),
+      return {peer.endpoint, RequestTypeOf<P, Request>(), Encoded(request),
               timeout};
     }
 
@@ -192,25 +219,23 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   static absl::StatusOr<Proto> Decoded(const Body& body) {
     TROUPE_RETURN_IF_ERROR(body.status());
     Proto proto;
-    TROUPE_RETURN_IF_ERROR(DecodeBody(*body, proto));
+    TROUPE_RETURN_IF_ERROR(Decode(*body, proto));
     return proto;
   }
 
   // The mailbox's handlers.
   template <typename Request, typename Reply>
   void HandleRequest(Takes<Request, Reply>& line, const Message& message) {
-    Request request;
-    if (ReadRequest(message, request))
-      line.On({message.source, message.step}, std::move(request));
+    absl::StatusOr<Request> request = Decoded<Request>(BodyOf(message));
+    if (!request.ok())
+      return SendReply(message.source, message.step, request.status());
+    line.On({message.source, message.step}, *std::move(request));
   }
   void HandleStranger(const Message& message);
   void HandleReply(const Message& message);
   void HandleHostLost(HostId host, const absl::Status& reason);
   void HandleStop();
 
-  // Answers a request that cannot be read, and then returns false.
-  bool ReadRequest(const Message& message,
-                   google::protobuf::MessageLite& request);
   void Send(const Outgoing& request, std::function<void(const Body&)> then);
   void SendAll(const std::vector<Outgoing>& requests,
                std::function<void(const std::vector<Body>&)> then);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "runtime/messaging/transport.h"
@@ -27,8 +28,17 @@ struct Caller {
   uint64_t request = 0;
 };
 
+// A message, and tensors that travel beside it as those of a step do: by handle
+// within a process, and in chunks between processes.
+template <typename Proto>
+struct WithTensors {
+  Proto message;
+  std::vector<Tensor> tensors;
+};
+
 // One line of a protocol: a request, its reply, and the handler that the
-// actor's state class must define. Both are protobuf messages.
+// actor's state class must define. Each is a protobuf message, alone or
+// WithTensors.
 template <typename Request, typename Reply = pb::Done>
 class Takes {
  public:

@@ -9,6 +9,7 @@
 
 #include "actors/protocol.h"
 #include "proto/control.pb.h"
+#include "proto/state.pb.h"
 
 namespace troupe {
 namespace pb {
@@ -38,6 +39,8 @@ struct MasterProtocol : Protocol<
     Takes<pb::CreateSessionRequest, pb::CreateSessionReply>,
     Takes<pb::ExtendRequest>,
     Takes<pb::CloseSessionRequest>,
+    Takes<pb::ListStateRequest, pb::StateList>,
+    Takes<pb::LocateStateRequest, pb::StateLocations>,
     // Callables.
     Takes<pb::MakeCallableRequest, pb::PlanHold>,
     Takes<pb::AbandonCompileRequest>,
@@ -55,7 +58,13 @@ struct WorkerProtocol : Protocol<
     Takes<pb::CloseSessionRequest>,
     Takes<pb::ResetRequest>,
     Takes<pb::StatusRequest, pb::WorkerStatus>,
-    Takes<pb::ShutDownRequest>> {
+    Takes<pb::ShutDownRequest>,
+    // State.
+    Takes<pb::OpenSessionRequest>,
+    Takes<pb::CaptureStateRequest, pb::CaptureStateReply>,
+    Takes<pb::ReadStateRequest, WithTensors<pb::Done>>,
+    Takes<WithTensors<pb::WriteStateRequest>>,
+    Takes<pb::EndTransferRequest>> {
   static constexpr absl::string_view kName = "worker";
 };
 

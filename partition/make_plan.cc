@@ -10,6 +10,7 @@
 #include "partition/distribute/cut/spread_loops.h"
 #include "partition/distribute/cut/verify.h"
 #include "partition/optimize/optimize.h"
+#include "partition/place/large_constants.h"
 #include "partition/rewrite/read_references.h"
 #include "partition/rewrite/repeat_steps.h"
 #include "partition/rewrite/support.h"
@@ -177,6 +178,7 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   plan.mutable_interface()->set_leased(leased);
   TROUPE_RETURN_IF_ERROR(
       Rewrite(callable, options, devices, *plan.mutable_interface()));
+  TROUPE_RETURN_IF_ERROR(UseLocalConstants(graph));
 
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   NestedFunctions functions;

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "partition/distribute/cut/collectives.h"
+#include "partition/place/large_constants.h"
 #include "partition/place/place.h"
 #include "partition/rewrite/calls.h"
 #include "partition/rewrite/node_builder.h"
@@ -34,6 +35,7 @@ absl::Status SessionGraph::Extend(pb::GraphDef def) {
 absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {
   const int first_id = graph_.size();
   TROUPE_RETURN_IF_ERROR(ExtendGraph(def, graph_));
+  const int first_inlined = graph_.size();
   TROUPE_ASSIGN_OR_RETURN(CallResults results,
                           InlineCalls(graph_, first_id, &devices_));
   for (int id = first_id; id < graph_.size(); ++id) {
@@ -46,8 +48,16 @@ absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {
   TROUPE_RETURN_IF_ERROR(
       PlaceNodes(graph_, first_id, devices_, allow_soft_placement_));
   TROUPE_RETURN_IF_ERROR(LowerCollectives(graph_, first_id, devices_));
+  PlaceLargeConstants(graph_, first_id);
   call_results_.merge(results);
+  is_inlined_.resize(first_inlined, false);
+  is_inlined_.resize(graph_.size(), true);
   return absl::OkStatus();
+}
+
+std::pair<Graph, std::vector<bool>> SessionGraph::Whole() const {
+  std::lock_guard lock(mutex_);
+  return {graph_.Clone(), is_inlined_};
 }
 
 absl::StatusOr<Output> SessionGraph::Find(const std::string& tensor,

@@ -3,6 +3,7 @@
 
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "partition/rewrite/inline_calls.h"
 #include "proto/plan.pb.h"
@@ -37,6 +38,9 @@ class SessionGraph {
   absl::StatusOr<CallableGraph> Extract(
       const pb::CallableOptions& options) const;
 
+  // A copy of every node, and by id whether it came from inlining a call.
+  std::pair<Graph, std::vector<bool>> Whole() const;
+
  private:
   absl::Status AddAndPlace(const pb::GraphDef& def);
   const Output* CallResult(absl::string_view tensor) const;
@@ -48,6 +52,7 @@ class SessionGraph {
   mutable std::mutex mutex_;  // Guards the members below.
   Graph graph_;
   CallResults call_results_;
+  std::vector<bool> is_inlined_;
 };
 
 }  // namespace troupe

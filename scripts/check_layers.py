@@ -29,6 +29,7 @@ LAYERS = """
     partition/distribute/shard
     partition/distribute/replicate
     partition
+    partition/state
     actors/network
     actors
     actors/master

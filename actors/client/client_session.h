@@ -29,6 +29,7 @@ class ClientSession {
       std::shared_ptr<Client> client, const pb::SessionConfig& config);
   ~ClientSession() { Close().IgnoreError(); }
 
+  uint64_t id() const { return id_; }  // At the master.
   const std::vector<std::string>& devices() const { return devices_; }
   const std::shared_ptr<Client>& client() const { return client_; }
 

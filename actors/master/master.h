@@ -137,6 +137,16 @@ class Master final : public ActorOf<MasterProtocol> {
   absl::StatusOr<uint64_t> FindPlan(uint64_t handle) const;
   absl::StatusOr<uint64_t> FindPublished(const std::string& name) const;
 
+  // In master_state.cc: where a session's state is.
+  void On(Caller<pb::StateList> caller, pb::ListStateRequest request) override;
+  void On(Caller<pb::StateLocations> caller,
+          pb::LocateStateRequest request) override;
+
+  absl::StatusOr<pb::StateLocations> LocateState(
+      const pb::LocateStateRequest& request);
+  absl::StatusOr<pb::StateLocations> LocateStateOfPlan(
+      const pb::LocateStateRequest& request);
+
   const Options options_;
   bool shutting_down_ = false;
   Membership membership_;

@@ -5,8 +5,8 @@
 
 #include "actors/host.h"
 #include "actors/master/master.h"
-#include "partition/list_state.h"
 #include "partition/make_plan.h"
+#include "partition/state/list_state.h"
 #include "runtime/core/near_names.h"
 #include "runtime/executor/step_protocol.h"
 #include "runtime/graph/codec/export.h"

@@ -5,17 +5,9 @@
 #include "absl/strings/str_join.h"
 #include "actors/host.h"
 #include "actors/timings.h"
-#include "runtime/device/file_access.h"
 #include "runtime/graph/codec/import.h"
 
 namespace troupe {
-
-// It lasts until its session has closed and its last plan has gone, so that a
-// published callable keeps its variables.
-struct Worker::SessionState {
-  ResourceStore resources;
-  FileAccess files;
-};
 
 // Held by all that uses a plan's program, so that its end is the moment when
 // the plan has been freed.
@@ -57,6 +49,9 @@ void Worker::On(Caller<pb::Done> caller, pb::FreePlanRequest request) {
 void Worker::On(Caller<pb::Done> caller, pb::CloseSessionRequest request) {
   if (sessions_.erase(request.session()) > 0)
     log().Debug("session ", request.session(), " is closed");
+  std::erase_if(transfers_, [&](const auto& entry) {
+    return entry.second.session == request.session();
+  });
   if (sessions_.empty()) device_.allocator().Trim();
   Respond(caller, absl::OkStatus());
 }
@@ -75,6 +70,9 @@ void Worker::On(Caller<pb::Done> caller, pb::ShutDownRequest /*request*/) {
 }
 
 void Worker::OnHostLost(HostId host, const absl::Status& reason) {
+  std::erase_if(transfers_, [&](const auto& entry) {
+    return HostOf(entry.first.first) == host;
+  });
   if (host != HostOf(master_)) return;
   log().Warning("the master is lost, and with it all sessions: ",
                 reason.message());
@@ -86,22 +84,39 @@ void Worker::OnHostLost(HostId host, const absl::Status& reason) {
 void Worker::OnStop() {
   steps_.Leave("it has left the cluster");
   while (!plans_.empty()) DropPlan(plans_.begin()->first);
+  transfers_.clear();
   sessions_.clear();
 }
 
-void Worker::On(Caller<pb::Done> caller, pb::RegisterPlanRequest request) {
-  std::shared_ptr<SessionState>& session = sessions_[request.session()];
+const std::shared_ptr<Worker::SessionState>& Worker::OpenSession(
+    uint64_t id,
+    const google::protobuf::RepeatedPtrField<std::string>& shared_containers) {
+  std::shared_ptr<SessionState>& session = sessions_[id];
   if (session == nullptr) {
     session.reset(new SessionState{
         // NOLINT(modernize-make-shared): its members cannot move.
-        ResourceStore(shared_resources_, {request.shared_container().begin(),
-                                          request.shared_container().end()}),
+        id,
+        ResourceStore(shared_resources_,
+                      {shared_containers.begin(), shared_containers.end()}),
         options_.allowed_folders ? FileAccess(*options_.allowed_folders)
                                  : FileAccess()});
   }
+  return session;
+}
+
+std::shared_ptr<Worker::SessionState> Worker::FindSession(uint64_t id) const {
+  if (const auto open = sessions_.find(id); open != sessions_.end())
+    return open->second;
+  for (const auto& [plan, life] : plans_) {
+    if (life->session->id == id) return life->session;
+  }
+  return nullptr;
+}
+
+void Worker::On(Caller<pb::Done> caller, pb::RegisterPlanRequest request) {
   const uint64_t id = request.plan();
   const auto life = plans_[id] = std::make_shared<PlanLife>();
-  life->session = session;
+  life->session = OpenSession(request.session(), request.shared_container());
   Offload([this, request = std::move(request),
            life] { return Compile(request, life); },
           [this, caller, id](const absl::Status& status) {

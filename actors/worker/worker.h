@@ -7,12 +7,15 @@
 
 #include "actors/actor.h"
 #include "runtime/core/mutex.h"
+#include "runtime/device/file_access.h"
 #include "runtime/device/resource.h"
 #include "runtime/executor/custom_ops.h"
 #include "runtime/executor/leased_plan.h"
 #include "runtime/executor/step_server.h"
 
 namespace troupe {
+
+class StateTransfer;
 
 // The actor of one device. It holds each session's variables there and each
 // plan's partition, and serves their steps. Only its handlers touch the maps
@@ -42,8 +45,20 @@ class Worker final : public ActorOf<WorkerProtocol> {
   Allocator& allocator() override { return device_.allocator(); }
 
  private:
-  struct SessionState;
+  // It lasts until its session has closed and its last plan has gone, so that a
+  // published callable keeps its variables.
+  struct SessionState {
+    uint64_t id;
+    ResourceStore resources;
+    FileAccess files;
+  };
   struct PlanLife;
+
+  using TransferKey = std::pair<Endpoint, uint64_t>;  // Its client and number.
+  struct OpenTransfer {
+    uint64_t session = 0;
+    std::shared_ptr<StateTransfer> transfer;
+  };
 
   void On(Caller<pb::Done> caller, pb::RegisterPlanRequest request) override;
   void On(Caller<pb::Done> caller, pb::FreePlanRequest request) override;
@@ -65,6 +80,25 @@ class Worker final : public ActorOf<WorkerProtocol> {
   absl::StatusOr<std::vector<StepPeer>> ReachPeers(
       const pb::RegisterPlanRequest& request);
   void DropPlan(uint64_t id);
+  const std::shared_ptr<SessionState>& OpenSession(
+      uint64_t id,
+      const google::protobuf::RepeatedPtrField<std::string>& shared_containers);
+  // Also one that only a plan still holds. Null if there is none.
+  std::shared_ptr<SessionState> FindSession(uint64_t id) const;
+
+  // In worker_state.cc: transfers of state.
+  void On(Caller<pb::Done> caller, pb::OpenSessionRequest request) override;
+  void On(Caller<pb::CaptureStateReply> caller,
+          pb::CaptureStateRequest request) override;
+  void On(Caller<WithTensors<pb::Done>> caller,
+          pb::ReadStateRequest request) override;
+  void On(Caller<pb::Done> caller,
+          WithTensors<pb::WriteStateRequest> request) override;
+  void On(Caller<pb::Done> caller, pb::EndTransferRequest request) override;
+
+  // Or finds it, if it has started.
+  absl::StatusOr<std::shared_ptr<StateTransfer>> StartTransfer(
+      TransferKey key, uint64_t session);
 
   const Options options_;
   Device device_;
@@ -73,6 +107,7 @@ class Worker final : public ActorOf<WorkerProtocol> {
       std::make_shared<ResourceStore>();
   std::map<uint64_t, std::shared_ptr<SessionState>> sessions_;
   std::map<uint64_t, std::shared_ptr<PlanLife>> plans_;
+  std::map<TransferKey, OpenTransfer> transfers_;
   mutable Mutex leases_mutex_;
   std::map<uint64_t, std::shared_ptr<LeasedPlan>> leases_
       ABSL_GUARDED_BY(leases_mutex_);

@@ -1,10 +1,9 @@
 #include "troupe/session.h"
 
-#include <limits>
-
 #include "actors/client/client_session.h"
 #include "client/cpp/snapshot.h"
 #include "cluster/launch/connection.h"
+#include "cluster/state/constants.h"
 #include "cluster/state/load_model.h"
 #include "cluster/state/session_saver.h"
 #include "proto/control.pb.h"
@@ -47,7 +46,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(
     const Model& model, const SessionOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
                           Create("", options));
-  TROUPE_RETURN_IF_ERROR(session->saver_->Load(std::make_shared<Model>(model)));
+  TROUPE_RETURN_IF_ERROR(session->saver_->Load(model));
   session->signatures_ = model.signatures;
   return session;
 }
@@ -57,23 +56,26 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(
   // The cluster comes first, so that under MPI only rank 0 needs the file.
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
                           Create("", options));
-  TROUPE_ASSIGN_OR_RETURN(Model model, ReadModel(path, options.tags));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Model model,
+      ReadModel(path, options.tags, SetAside::kOfGraphAndFunctions));
   session->signatures_ = model.signatures;
-  TROUPE_RETURN_IF_ERROR(Annotate(
-      session->saver_->Load(std::make_shared<Model>(std::move(model))), path));
+  TROUPE_RETURN_IF_ERROR(Annotate(session->saver_->Load(model), path));
   return session;
 }
 
 Session::~Session() { Close().IgnoreError(); }
 
 absl::Status Session::Extend(absl::string_view graph_def) {
+  TROUPE_ASSIGN_OR_RETURN(
+      const Tensor bytes,
+      Tensor::Borrow(DType::kUint8, {std::ssize(graph_def)}, graph_def.data()));
   pb::GraphDef graph;
-  if (graph_def.size() > std::numeric_limits<int>::max() ||
-      !graph.ParseFromArray(graph_def.data(),
-                            static_cast<int>(graph_def.size()))) {
+  LargeConstants constants;
+  // A later graph may bring the same functions, which must then be equal.
+  if (!ParseSettingAside(bytes, SetAside::kOfGraph, graph, constants))
     return InvalidArgument("the bytes are not a serialized GraphDef");
-  }
-  return saver_->Extend(std::move(graph));
+  return ExtendWithConstants(std::move(graph), constants, *session_);
 }
 
 const std::vector<std::string>& Session::devices() const {

@@ -10,7 +10,10 @@
 
 #include "absl/strings/match.h"
 #include "actors/client/client.h"
-#include "client/cpp/snapshot_state.h"
+#include "cluster/state/constants.h"
+#include "proto/snapshot.pb.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/graph/state_kind.h"
 #include "runtime/io/crc32c.h"
 
 namespace troupe {
@@ -27,22 +30,32 @@ std::string Trailer(absl::string_view bytes) {
   return trailer.SerializeAsString();
 }
 
-absl::StatusOr<std::string> Encode(pb::Snapshot& snapshot) {
+absl::StatusOr<std::string> Encode(pb::Snapshot& snapshot,
+                                   const LargeConstants& constants) {
   snapshot.set_magic(kMagic);
   snapshot.set_version(kVersion);
-  const size_t size = snapshot.ByteSizeLong() + Trailer("").size();
-  if (size > kMaxBytes)
+  const absl::StatusOr<MessagePieces> body =
+      MessagePieces::WithConstants(snapshot, constants);
+  if (!body.ok() && !absl::IsResourceExhausted(body.status()))
+    return body.status();
+  if (!body.ok() || body->size() + Trailer("").size() > kMaxBytes)
     return ResourceExhausted(
-        "a snapshot may be at most 2 GiB, and this would be ", size,
-        " bytes; take it without variables, and save those in a checkpoint");
+        "a snapshot may be at most 2 GiB, and this would be more; take it "
+        "without variables, and save those in a checkpoint");
+  snapshot.Clear();
   std::string bytes;
-  bytes.reserve(size);
-  snapshot.AppendToString(&bytes);
+  bytes.reserve(body->size() + Trailer("").size());
+  TROUPE_RETURN_IF_ERROR(body->ForEachPiece([&](absl::string_view piece) {
+    bytes.append(piece.data(), piece.size());
+    return absl::OkStatus();
+  }));
   bytes += Trailer(bytes);
   return bytes;
 }
 
-absl::StatusOr<pb::Snapshot> Decode(absl::string_view bytes) {
+// `constants` become views of `bytes`.
+absl::StatusOr<pb::Snapshot> Decode(absl::string_view bytes,
+                                    LargeConstants& constants) {
   pb::Snapshot snapshot;
   snapshot.set_magic(kMagic);
   if (!absl::StartsWith(bytes, snapshot.SerializeAsString()) ||
@@ -53,8 +66,11 @@ absl::StatusOr<pb::Snapshot> Decode(absl::string_view bytes) {
   if (!absl::EndsWith(bytes, Trailer(body)))
     return DataLoss(
         "the snapshot is damaged or cut short: its checksum does not match");
+  TROUPE_ASSIGN_OR_RETURN(
+      const Tensor view,
+      Tensor::Borrow(DType::kUint8, {std::ssize(body)}, body.data()));
   const bool parsed =
-      snapshot.ParseFromArray(body.data(), static_cast<int>(body.size()));
+      ParseSettingAside(view, SetAside::kOfGraph, snapshot, constants);
   if (snapshot.version() > kVersion)
     return Unimplemented("the snapshot has format version ", snapshot.version(),
                          ", and this Troupe reads up to ", kVersion,
@@ -150,6 +166,67 @@ absl::Status MoveToDevices(const std::vector<std::string>& devices,
   return absl::OkStatus();
 }
 
+absl::Status CheckSnapshotCanHold(const pb::NodeDef& holder) {
+  const StateKind kind = StateKindOf(holder.op());
+  if (IsVariable(kind) || IsTable(kind) || kind == StateKind::kRandomStreams)
+    return absl::OkStatus();
+  return Unimplemented("a snapshot cannot hold the state of node '",
+                       holder.name(), "' (", holder.op(), ")");
+}
+
+absl::Status AddValues(const StateStore& store, pb::Snapshot& snapshot) {
+  std::vector<pb::NodeDef> holders;
+  for (const pb::Snapshot::State& state : snapshot.state()) {
+    TROUPE_RETURN_IF_ERROR(CheckSnapshotCanHold(state.holder()));
+    holders.push_back(state.holder());
+  }
+  TROUPE_ASSIGN_OR_RETURN(const CapturedState captured, store.Capture(holders));
+  for (int i = 0; i < snapshot.state_size(); ++i) {
+    for (const TensorSource& part : captured.values[i]) {
+      TROUPE_ASSIGN_OR_RETURN(const Tensor value, part.ReadAll());
+      TROUPE_RETURN_IF_ERROR(
+          EncodeTensor(value, *snapshot.mutable_state(i)->add_value()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Moves the values out of `snapshot`.
+absl::StatusOr<std::vector<StateStore::Assignment>> TakeValues(
+    pb::Snapshot& snapshot) {
+  std::vector<StateStore::Assignment> assignments;
+  for (pb::Snapshot::State& state : *snapshot.mutable_state()) {
+    if (state.value().empty()) continue;
+    TROUPE_RETURN_IF_ERROR(CheckSnapshotCanHold(state.holder()));
+    StateValue value;
+    for (pb::TensorProto& encoded : *state.mutable_value()) {
+      const absl::StatusOr<Tensor> part = DecodeTensor(encoded);
+      if (!part.ok())
+        return Annotate(part.status(), "the snapshot's state of '" +
+                                           state.holder().name() + "'");
+      pb::TensorProto().Swap(&encoded);
+      value.push_back(TensorSource::Of(*part));
+    }
+    assignments.push_back({state.holder(), std::move(value)});
+  }
+  return assignments;
+}
+
+// The graph may have variables that only a fed tensor depends on. Those are no
+// part of the snapshot's state, and never get a value from it.
+std::vector<std::string> UnlistedHolders(const pb::Snapshot& snapshot) {
+  std::set<std::string> listed;
+  for (const pb::Snapshot::State& state : snapshot.state())
+    listed.insert(state.holder().name());
+  std::vector<std::string> unlisted;
+  for (const pb::NodeDef& node : snapshot.graph().node()) {
+    if (StateKindOf(node.op()) != StateKind::kOther &&
+        !listed.contains(node.name()))
+      unlisted.push_back(node.name());
+  }
+  return unlisted;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state) {
@@ -168,25 +245,34 @@ absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state) {
     snapshot.add_parameter_name(spec.name);
   for (const TensorSpec& spec : plan.shape().results)
     snapshot.add_result_name(spec.name);
-  for (pb::NodeDef& holder : *reply.mutable_state())
-    snapshot.add_state()->mutable_holder()->Swap(&holder);
+  for (const pb::NodeDef& holder : reply.state()) {
+    if (StateKindOf(holder.op()) != StateKind::kConstant)
+      *snapshot.add_state()->mutable_holder() = holder;
+  }
   if (with_state)
-    TROUPE_RETURN_IF_ERROR(
-        Annotate(ReadState(plan.client(), reply.session(), snapshot),
-                 "cannot read the callable's variables"));
-  return Encode(snapshot);
+    TROUPE_RETURN_IF_ERROR(Annotate(
+        AddValues(StateStore(plan.client(), reply.session()), snapshot),
+        "cannot read the callable's variables"));
+  TROUPE_ASSIGN_OR_RETURN(
+      const LargeConstants constants,
+      CaptureConstants(
+          StateStore(plan.client(), reply.session(), plan.handle()),
+          {reply.state().begin(), reply.state().end()}));
+  return Encode(snapshot, constants);
 }
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
     absl::string_view bytes, ClientSession& session, SessionSaver& saver) {
-  TROUPE_ASSIGN_OR_RETURN(pb::Snapshot snapshot, Decode(bytes));
+  LargeConstants constants;
+  TROUPE_ASSIGN_OR_RETURN(pb::Snapshot snapshot, Decode(bytes, constants));
   TROUPE_RETURN_IF_ERROR(MoveToDevices(session.devices(), snapshot));
-  std::vector<pb::NodeDef> holders;
-  for (const pb::Snapshot::State& state : snapshot.state())
-    holders.push_back(state.holder());
+  TROUPE_ASSIGN_OR_RETURN(const auto assignments, TakeValues(snapshot));
+  const std::vector<std::string> unlisted = UnlistedHolders(snapshot);
   TROUPE_RETURN_IF_ERROR(
-      Annotate(saver.Extend(std::move(*snapshot.mutable_graph()), holders),
+      Annotate(ExtendWithConstants(std::move(*snapshot.mutable_graph()),
+                                   constants, session),
                "cannot add the snapshot's graph to the session"));
+  saver.MakeOptional(unlisted);
   const pb::CallableOptions& options = snapshot.options();
   TROUPE_ASSIGN_OR_RETURN(
       std::shared_ptr<PlanHandle> plan,
@@ -198,7 +284,7 @@ absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
     shape.parameters[i].name = snapshot.parameter_name(i);
   for (int i = 0; i < options.fetch_size(); ++i)
     shape.results[i].name = snapshot.result_name(i);
-  TROUPE_RETURN_IF_ERROR(WriteState(snapshot, session));
+  TROUPE_RETURN_IF_ERROR(StateStore(session).Write(assignments));
   return plan;
 }
 

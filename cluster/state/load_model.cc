@@ -1,142 +1,148 @@
 #include "cluster/state/load_model.h"
 
-#include <random>
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "partition/rewrite/node_builder.h"
+#include "cluster/state/checkpoint_format.h"
+#include "cluster/state/constants.h"
 #include "runtime/core/near_names.h"
 #include "runtime/device/file_access.h"
-#include "runtime/graph/codec/export.h"
-#include "runtime/io/checkpoint/checkpoint.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/graph/state_kind.h"
 
 namespace troupe {
 namespace {
 
-// Copies of this process's files at workers that are in other processes. They
-// travel as feeds, so they are chunked and may be of any size.
-class FileStager {
+// A step that is run once, with the model's assets fed. Workers in other
+// processes that read files in it are lent copies meanwhile.
+class SetupStep {
  public:
-  explicit FileStager(ClientSession& session) : session_(session) {}
-
-  absl::Status Stage(const std::vector<std::string>& devices,
-                     const std::vector<std::string>& paths) {
-    for (const std::string& device : devices) {
-      if (paths.empty()) break;
-      TROUPE_ASSIGN_OR_RETURN(const std::string scope, AddNodes(device));
-      TROUPE_ASSIGN_OR_RETURN(
-          const auto stage,
-          session_.Compile({.feed = {scope + "/path", scope + "/contents"},
-                            .target = {scope + "/_StageFile"}}));
-      for (const std::string& path : paths) {
-        TROUPE_ASSIGN_OR_RETURN(const Tensor contents, MapFile(path));
-        staged_.emplace_back(scope, path);
-        TROUPE_RETURN_IF_ERROR(
-            stage->Run({Tensor::Scalar(path), contents}, nullptr, {}));
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status UnstageAll() {
-    for (const auto& [scope, path] : std::exchange(staged_, {})) {
-      TROUPE_ASSIGN_OR_RETURN(
-          const auto unstage,
-          session_.Compile({.feed = {scope + "/path"},
-                            .target = {scope + "/_UnstageFile"}}));
-      TROUPE_RETURN_IF_ERROR(unstage->Run({Tensor::Scalar(path)}, nullptr, {}));
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  absl::StatusOr<std::string> AddNodes(const std::string& device) {
-    const std::string scope =
-        absl::StrCat("_staging_", absl::Hex(std::random_device()()));
-    Graph graph;
-    NodeBuilder build(graph, scope);
-    const auto placeholder = [&](const char* name, DType dtype) {
-      Attributes attrs;
-      attrs.Set("dtype", AttrValue::Type(dtype));
-      return build.Value({.name = name,
-                          .op = "Placeholder",
-                          .attrs = attrs,
-                          .device = device});
-    };
-    const Output path = placeholder("path", DType::kString);
-    build.Add({.op = "_StageFile",
-               .inputs = {path, placeholder("contents", DType::kUint8)},
-               .device = device});
-    build.Add({.op = "_UnstageFile", .inputs = {path}, .device = device});
-    TROUPE_RETURN_IF_ERROR(build.status());
-    TROUPE_RETURN_IF_ERROR(session_.Extend(ExportNodes(graph)));
-    return scope;
-  }
-
-  ClientSession& session_;
-  std::vector<std::pair<std::string, std::string>> staged_;  // Scope and path.
-};
-
-// A step that is run once, with the model's assets fed.
-struct SetupStep {
-  SetupStep(const Model& model, const std::string& target)
-      : options{.target = {target}} {
+  SetupStep(const Model& model, std::vector<std::string> targets)
+      : options_{.target = std::move(targets)} {
     for (const Asset& asset : model.assets) {
-      Feed(asset.tensor, asset.path);
+      Feed(asset.tensor, Tensor::Scalar(asset.path));
       const absl::StatusOr<FileKind> kind =
           FileSystem::Local().KindOf(asset.path);
-      found.Update(kind.status());
-      if (kind.ok() && *kind == FileKind::kFile) files.push_back(asset.path);
+      found_.Update(kind.status());
+      if (kind.ok() && *kind == FileKind::kFile) MayRead(asset.path);
     }
   }
 
-  void Feed(const std::string& tensor, const std::string& text) {
-    options.feed.push_back(tensor);
-    feeds.push_back(Tensor::Scalar(text));
+  void Feed(const std::string& tensor, Tensor value) {
+    options_.feed.push_back(tensor);
+    feeds_.push_back(std::move(value));
   }
 
-  absl::Status Run(ClientSession& session) const {
-    TROUPE_RETURN_IF_ERROR(found);
-    TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan,
-                            session.Compile(options));
-    FileStager stager(session);
-    absl::Status status = stager.Stage(plan->remote_file_readers(), files);
-    if (status.ok()) status = plan->Run(feeds, nullptr, {});
-    status.Update(stager.UnstageAll());
+  void MayRead(const std::string& path) { files_.push_back(path); }
+
+  absl::Status Compile(ClientSession& session) {
+    TROUPE_RETURN_IF_ERROR(found_);
+    TROUPE_ASSIGN_OR_RETURN(plan_, session.Compile(options_));
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const StateStore& store) const {
+    std::vector<StateStore::Assignment> loans;
+    for (const std::string& device : plan_->remote_file_readers()) {
+      for (const std::string& path : files_) {
+        TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(path));
+        pb::NodeDef holder;
+        holder.set_name(path);
+        holder.set_op(kLentFileHolder);
+        holder.set_device(device);
+        (*holder.mutable_attr())["shared_name"].set_s(path);
+        loans.push_back({std::move(holder), {TensorSource::Of(bytes)}});
+      }
+    }
+    absl::Status status = store.Write(loans);
+    if (status.ok()) status = plan_->Run(feeds_, nullptr, {});
+    for (StateStore::Assignment& loan : loans) loan.value.clear();
+    status.Update(store.Write(loans));
     return status;
   }
 
-  CallableOptions options;
-  std::vector<Tensor> feeds;
-  std::vector<std::string> files;
-  absl::Status found;  // Of looking for the assets.
+ private:
+  CallableOptions options_;
+  std::vector<Tensor> feeds_;
+  std::vector<std::string> files_;
+  absl::Status found_;  // Of looking for the assets.
+  std::shared_ptr<PlanHandle> plan_;
 };
+
+absl::StatusOr<TensorSource> SourceOfEntry(
+    const CheckpointReader& checkpoint, const pb::TracedRestore::Entry& entry) {
+  return checkpoint.SourceToRestore(entry.key(), entry.slice(),
+                                    DecodeType(entry.dtype()));
+}
+
+absl::StatusOr<std::vector<StateStore::Assignment>> AssignmentsOf(
+    const pb::StateList& list, const std::string& prefix,
+    const CheckpointReader& checkpoint) {
+  std::vector<StateStore::Assignment> assignments;
+  for (const pb::TracedRestore::Assignment& traced :
+       list.restore().assignment()) {
+    const pb::NodeDef& holder =
+        list.item(static_cast<int>(traced.item())).holder();
+    StateValue value;
+    for (DeclaredPart& part : DeclaredPartsOf(holder)) {
+      if (!traced.checks_shape()) part.shape = PartialShape();
+      const auto& entry = traced.part(static_cast<int>(value.size()));
+      TROUPE_ASSIGN_OR_RETURN(value.emplace_back(),
+                              SourceOfEntry(checkpoint, entry));
+      TROUPE_RETURN_IF_ERROR(
+          CheckFits(holder.name(), part, prefix, value.back()));
+    }
+    assignments.push_back({holder, std::move(value)});
+  }
+  return assignments;
+}
 
 }  // namespace
 
-absl::Status RestoreVariables(const Model& model, const std::string& prefix,
+absl::Status RestoreWithSaver(const Model& model, const std::string& prefix,
+                              const CheckpointReader& checkpoint,
                               ClientSession& session) {
   if (model.restore_op.empty())
     return FailedPrecondition("the model has no saver, so it cannot restore ",
                               prefix);
-  TROUPE_ASSIGN_OR_RETURN(const CheckpointReader checkpoint,
-                          CheckpointReader::Open(prefix));
   TROUPE_RETURN_IF_ERROR(checkpoint.Verify());
-  SetupStep restore(model, model.restore_op);
-  restore.Feed(model.filename_tensor, prefix);
-  for (const std::string& file : checkpoint.Files())
-    restore.files.push_back(file);
-  return restore.Run(session);
+  const StateStore store(session);
+  pb::ListStateRequest request;
+  request.set_restore_op(model.restore_op);
+  request.set_filename_tensor(model.filename_tensor);
+  TROUPE_ASSIGN_OR_RETURN(const pb::StateList list, store.List(request));
+  TROUPE_ASSIGN_OR_RETURN(const auto assignments,
+                          AssignmentsOf(list, prefix, checkpoint));
+  const pb::TracedRestore& trace = list.restore();
+  if (trace.target().empty()) return store.Write(assignments);
+
+  SetupStep rest(model, {trace.target().begin(), trace.target().end()});
+  rest.Feed(model.filename_tensor, Tensor::Scalar(prefix));
+  for (const pb::TracedRestore::Entry& entry : trace.feed()) {
+    TROUPE_ASSIGN_OR_RETURN(const TensorSource source,
+                            SourceOfEntry(checkpoint, entry));
+    TROUPE_ASSIGN_OR_RETURN(Tensor value, source.ReadAll());
+    rest.Feed(entry.tensor(), std::move(value));
+  }
+  for (const std::string& file : checkpoint.Files()) rest.MayRead(file);
+  TROUPE_RETURN_IF_ERROR(rest.Compile(session));
+  TROUPE_RETURN_IF_ERROR(store.Write(assignments));
+  return rest.Run(store);
 }
 
 absl::Status LoadModel(const Model& model, ClientSession& session) {
-  TROUPE_RETURN_IF_ERROR(session.Extend(model.meta_graph.graph_def()));
+  TROUPE_RETURN_IF_ERROR(ExtendWithConstants(model.meta_graph.graph_def(),
+                                             model.constants, session));
   if (!model.variables_prefix.empty() && !model.restore_op.empty()) {
+    TROUPE_ASSIGN_OR_RETURN(const CheckpointReader checkpoint,
+                            CheckpointReader::Open(model.variables_prefix));
     TROUPE_RETURN_IF_ERROR(
-        RestoreVariables(model, model.variables_prefix, session));
+        RestoreWithSaver(model, model.variables_prefix, checkpoint, session));
   }
-  return model.init_op.empty() ? absl::OkStatus()
-                               : SetupStep(model, model.init_op).Run(session);
+  if (model.init_op.empty()) return absl::OkStatus();
+  SetupStep init(model, {model.init_op});
+  TROUPE_RETURN_IF_ERROR(init.Compile(session));
+  return init.Run(StateStore(session));
 }
 
 absl::StatusOr<const Signature*> FindSignature(

@@ -2,18 +2,20 @@
 #define TROUPE_CLUSTER_STATE_LOAD_MODEL_H_
 
 #include "actors/client/client_session.h"
+#include "runtime/io/checkpoint/checkpoint.h"
 #include "runtime/io/model/model.h"
 
 namespace troupe {
 
 // Gives `session` the model's graph, restores its variables onto the workers
-// that own them and runs its init op. Workers in other processes are sent the
-// files that they read, so they need not see this process's.
+// that own them and runs its init op. Workers in other processes are lent the
+// assets that they read, so they need not see this process's files.
 absl::Status LoadModel(const Model& model, ClientSession& session);
 
-// Restores the variables of a loaded model from the checkpoint at `prefix`.
-// Damage is DATA_LOSS, and then no variable has changed.
-absl::Status RestoreVariables(const Model& model, const std::string& prefix,
+// Does what the restore op of a loaded model would do with `checkpoint`, which
+// is at `prefix`. Damage is DATA_LOSS, and then no variable has changed.
+absl::Status RestoreWithSaver(const Model& model, const std::string& prefix,
+                              const CheckpointReader& checkpoint,
                               ClientSession& session);
 
 // NOT_FOUND lists the signatures that there are.

@@ -11,7 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "cluster/state/state_holder.h"
+#include "cluster/state/checkpoint_format.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/core/status.h"
 #include "runtime/io/checkpoint/checkpoint.h"
@@ -64,12 +64,17 @@ void AddSerializedGraph(const Model& model, Crc32c& checksum) {
 // Of the graph and the initial variables, whose index holds their checksums.
 absl::StatusOr<int64_t> ChecksumOf(const Model& model, int64_t version) {
   Crc32c checksum;
-  if (version == 1) {
+  const auto& tags = model.meta_graph.meta_info_def().tags();
+  if (version == 1 && model.constants.empty()) {
     AddSerializedGraph(model, checksum);
+  } else if (version == 1) {
+    TROUPE_ASSIGN_OR_RETURN(
+        const Model whole,
+        ReadModel(model.graph_file, {tags.begin(), tags.end()}));
+    AddSerializedGraph(whole, checksum);
   } else {
     TROUPE_RETURN_IF_ERROR(AddProtoFile(model.graph_file, checksum));
     // The file may hold several graphs.
-    const auto& tags = model.meta_graph.meta_info_def().tags();
     for (const std::string& tag :
          std::set<std::string>(tags.begin(), tags.end()))
       checksum.Add(BytesOfValue(uint64_t{tag.size()})).Add(tag);
@@ -216,51 +221,56 @@ absl::Status CheckpointFolder::CheckHeader(const Tensor& header,
       kRemedy);
 }
 
-absl::StatusOr<Snapshot> CheckpointFolder::Read(int64_t step) const {
+absl::StatusOr<JobCheckpoint> CheckpointFolder::Read(int64_t step) const {
   TROUPE_ASSIGN_OR_RETURN(const CheckpointReader reader,
                           CheckpointReader::Open(PrefixOf(step)));
-  Snapshot snapshot = {step};
+  JobCheckpoint checkpoint = {step};
   for (const CheckpointTensor& saved : reader.List()) {
-    TROUPE_ASSIGN_OR_RETURN(snapshot.tensors[saved.name],
-                            reader.Read(saved.name));
+    TROUPE_ASSIGN_OR_RETURN(checkpoint.tensors[saved.name],
+                            reader.Source(saved.name));
   }
-  TROUPE_RETURN_IF_ERROR(CheckHeader(snapshot.tensors[kJobHeaderKey], step));
-  snapshot.tensors.erase(kJobHeaderKey);
-  return snapshot;
+  Tensor header;
+  if (const auto found = checkpoint.tensors.extract(kJobHeaderKey)) {
+    TROUPE_ASSIGN_OR_RETURN(header, found.mapped().ReadAll());
+  }
+  TROUPE_RETURN_IF_ERROR(CheckHeader(header, step));
+  return checkpoint;
 }
 
-absl::StatusOr<std::optional<Snapshot>> CheckpointFolder::ReadNewest() {
+absl::StatusOr<std::optional<JobCheckpoint>> CheckpointFolder::ReadNewest() {
   TROUPE_ASSIGN_OR_RETURN(const auto files, ListFiles(folder_, disk_));
   const auto steps = NewestFirst(files);
   for (const int64_t step : steps) {
-    absl::StatusOr<Snapshot> snapshot = Read(step);
-    if (snapshot.ok()) {
+    absl::StatusOr<JobCheckpoint> checkpoint = Read(step);
+    if (checkpoint.ok()) {
       saved_step_ = step;
-      return *std::move(snapshot);
+      return *std::move(checkpoint);
     }
-    if (!absl::IsDataLoss(snapshot.status()) &&
-        !absl::IsNotFound(snapshot.status()) &&
-        !absl::IsUnimplemented(snapshot.status()))
-      return snapshot.status();
+    if (!absl::IsDataLoss(checkpoint.status()) &&
+        !absl::IsNotFound(checkpoint.status()) &&
+        !absl::IsUnimplemented(checkpoint.status()))
+      return checkpoint.status();
     damaged_steps_.insert(step);
     log_(absl::StrCat("warning: skipping the damaged checkpoint of step ", step,
-                      ": ", snapshot.status().message()));
+                      ": ", checkpoint.status().message()));
   }
   if (steps.empty()) return std::nullopt;
   return DataLoss("every checkpoint in ", folder_,
                   " is damaged; remove them to start afresh");
 }
 
-absl::Status CheckpointFolder::Write(const Snapshot& snapshot) {
-  std::vector<int64_t> header = {kFormatVersion, snapshot.step,
+absl::Status CheckpointFolder::Write(JobCheckpoint checkpoint) {
+  std::vector<int64_t> header = {kFormatVersion, checkpoint.step,
                                  model_checksum_};
   header.insert(header.end(), data_order_.begin(), data_order_.end());
-  CheckpointWriter writer(PrefixOf(snapshot.step), disk_);
+  CheckpointWriter writer(PrefixOf(checkpoint.step), disk_);
   TROUPE_RETURN_IF_ERROR(writer.Add(kJobHeaderKey, Tensor::Vector(header)));
-  for (const auto& [name, tensor] : snapshot.tensors)
-    TROUPE_RETURN_IF_ERROR(writer.Add(name, tensor));
+  while (!checkpoint.tensors.empty()) {
+    const auto next = checkpoint.tensors.extract(checkpoint.tensors.begin());
+    TROUPE_RETURN_IF_ERROR(writer.Add(next.key(), next.mapped()));
+  }
   TROUPE_RETURN_IF_ERROR(writer.Finish());
-  saved_step_ = snapshot.step;
+  saved_step_ = checkpoint.step;
   return absl::OkStatus();
 }
 
@@ -282,18 +292,15 @@ absl::Status CheckpointFolder::Prune() const {
   return absl::OkStatus();
 }
 
-absl::Status CheckpointFolder::StartWriting(
-    Snapshot snapshot, std::function<absl::Status(const Snapshot&)> check) {
+absl::Status CheckpointFolder::StartWriting(JobCheckpoint checkpoint) {
   TROUPE_RETURN_IF_ERROR(Finish());
-  if (snapshot.step == saved_step_) return absl::OkStatus();
+  if (checkpoint.step == saved_step_) return absl::OkStatus();
   writing_ = std::async(
-      std::launch::async,
-      [this, held = std::move(snapshot), check = std::move(check)]() mutable {
-        // Moved, so that its memory is freed when this thread ends.
-        const Snapshot written = std::move(held);
-        TROUPE_RETURN_IF_ERROR(check(written));
-        TROUPE_RETURN_IF_ERROR(Annotate(
-            Write(written), absl::StrCat("cannot save step ", written.step)));
+      std::launch::async, [this, held = std::move(checkpoint)]() mutable {
+        const std::string failure =
+            absl::StrCat("cannot save step ", held.step);
+        const absl::Status written = Write(std::move(held));
+        TROUPE_RETURN_IF_ERROR(Annotate(written, failure));
         return Annotate(Prune(), "cannot remove old checkpoints");
       });
   return absl::OkStatus();

@@ -12,20 +12,20 @@
 #include <vector>
 
 #include "proto/job.pb.h"
-#include "runtime/core/tensor.h"
 #include "runtime/io/file_lock.h"
 #include "runtime/io/model/model.h"
+#include "runtime/io/tensor_source.h"
 
 namespace troupe {
 
 // All that a job needs to go on from a step.
-struct Snapshot {
+struct JobCheckpoint {
   int64_t step = 0;
-  std::map<std::string, Tensor> tensors;
+  std::map<std::string, TensorSource> tensors;
 };
 
 // A job's checkpoints, which docs/training.md describes. Only one run at a time
-// can have a folder open.
+// can have a folder open. For one thread; it writes on another of its own.
 class CheckpointFolder {
  public:
   using Log = std::function<void(const std::string&)>;
@@ -38,13 +38,13 @@ class CheckpointFolder {
 
   // The newest that is undamaged; nothing if there are none at all. One of
   // another model, or of another order of the data, is FAILED_PRECONDITION.
-  absl::StatusOr<std::optional<Snapshot>> ReadNewest();
+  absl::StatusOr<std::optional<JobCheckpoint>> ReadNewest();
 
   // Waits for the write before, and returns its error if it failed. Then, on
-  // another thread, writes `snapshot` if `check` passes it, and removes old
-  // checkpoints.
-  absl::Status StartWriting(Snapshot snapshot,
-                            std::function<absl::Status(const Snapshot&)> check);
+  // another thread, writes `checkpoint` and removes old ones. It lets go of
+  // each tensor once that is written, and so of all before it waits for the
+  // disk.
+  absl::Status StartWriting(JobCheckpoint checkpoint);
 
   // The error of a write that has failed, without and with waiting for it.
   absl::Status Poll();
@@ -60,8 +60,8 @@ class CheckpointFolder {
 
   absl::Status Lock();
   absl::Status CheckHeader(const Tensor& header, int64_t step) const;
-  absl::StatusOr<Snapshot> Read(int64_t step) const;
-  absl::Status Write(const Snapshot& snapshot);
+  absl::StatusOr<JobCheckpoint> Read(int64_t step) const;
+  absl::Status Write(JobCheckpoint checkpoint);
   absl::Status Prune() const;
 
   const Model& model_;

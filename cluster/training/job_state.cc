@@ -1,171 +1,127 @@
 #include "cluster/training/job_state.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/strip.h"
-#include "cluster/training/trained_model.h"
-#include "runtime/graph/codec/export.h"
 
 namespace troupe {
 namespace {
 
-// The kinds of key in a snapshot, beside the variables.
+// The kinds of key in a checkpoint, beside the variables.
 constexpr char kOutputs[] = "outputs/";
 constexpr char kStreams[] = "random_streams/";
 
-bool IsFinite(const Tensor& tensor) {
-  const auto is_finite = [](auto value) { return std::isfinite(value); };
-  if (tensor.dtype() == DType::kFloat)
-    return std::ranges::all_of(tensor.flat<float>(), is_finite);
-  if (!IsFloating(tensor.dtype())) return true;
-  const Tensor doubles = AsDoubles(tensor);
-  return std::ranges::all_of(doubles.flat<double>(), is_finite);
-}
-
 }  // namespace
 
+absl::StatusOr<CapturedState> JobState::Capture() const {
+  std::vector<pb::NodeDef> holders;
+  for (const Item& item : items_) holders.push_back(item.state.item.holder());
+  for (const std::string& device : graph_.training_devices)
+    holders.push_back(RandomStreamsOn(device));
+  return store_.Capture(holders, /*check_finite=*/true);
+}
+
 absl::Status JobState::Prepare() {
-  pb::GraphDef nodes;
-  nodes.mutable_versions()->set_producer(kGraphVersion);
-  for (const StateHolder& holder : graph_.holders) {
-    const std::string scope = absl::StrCat("troupe_state/", state_.size(), "/");
-    Access& access = state_.emplace_back();
-    access.has_value = holder.is_table();
-    if (!holder.is_table())
-      access.probe = holder.AddProbe(nodes, scope + "probe");
-    access.reads = holder.AddReader(nodes, scope + "read");
-    access.feeds = holder.AddFeeds(nodes, scope + "value");
-    access.writer = holder.AddWriter(nodes, scope + "assign", access.feeds);
-    access.holder = holder;
+  TROUPE_ASSIGN_OR_RETURN(const pb::StateList list, store_.List());
+  for (NamedState& state : NameState(list)) {
+    if (state.HasStorableTypes()) items_.push_back({std::move(state)});
   }
-  if (state_.empty())
+  if (items_.empty())
     return BlameField("model",
                       FailedPrecondition("it has no variables to train"));
-  TROUPE_RETURN_IF_ERROR(session_.Extend(std::move(nodes)));
-  TROUPE_ASSIGN_OR_RETURN(Snapshot initial, Take(0, {}));
-  bool has_variables = false;
+  // Checkpoints are written in this order.
+  std::ranges::sort(items_, {},
+                    [](const Item& item) { return item.state.names[0]; });
+  TROUPE_ASSIGN_OR_RETURN(const CapturedState initial, Capture());
+  bool needs_values = false;
   bool has_values = false;
-  for (const Access& access : state_) {
-    if (access.holder.is_table()) continue;
-    has_variables = true;
-    if (!access.has_value) continue;
-    has_values = true;
-    if (const std::string key = kJobVariables + access.holder.node;
-        IsFinite(initial.tensors[key]))
-      started_finite_.insert(key);
+  for (size_t i = 0; i < items_.size(); ++i) {
+    Item& item = items_[i];
+    item.started_with_value = !initial.values[i].empty();
+    if (item.state.is_table()) continue;
+    item.started_finite = item.started_with_value && initial.is_finite[i];
+    needs_values |= item.state.is_required;
+    has_values |= item.started_with_value;
   }
-  if (has_values || !has_variables) return absl::OkStatus();
+  if (has_values || !needs_values) return absl::OkStatus();
   return BlameField("model", FailedPrecondition(
                                  "its variables have no values; name the node "
                                  "that gives them some, as in init: \"init\""));
 }
 
-// A step may be the first to assign a variable.
-absl::Status JobState::LookForValues() {
-  std::vector<std::string> probes;
-  for (const Access& access : state_) {
-    if (!access.has_value) probes.push_back(access.probe);
-  }
-  if (probes.empty()) return absl::OkStatus();
-  std::vector<Tensor> answers;
-  TROUPE_RETURN_IF_ERROR(session_.Run({}, probes, {}, &answers));
-  auto answer = answers.begin();
-  for (Access& access : state_) {
-    if (!access.has_value) access.has_value = (answer++)->scalar<bool>();
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Snapshot> JobState::Take(int64_t step,
-                                        const JobOutputs& outputs) {
-  TROUPE_RETURN_IF_ERROR(LookForValues());
-  std::vector<std::string> fetches;
-  std::vector<std::string> keys;
-  for (const Access& access : state_) {
-    if (!access.has_value) continue;
-    fetches.insert(fetches.end(), access.reads.begin(), access.reads.end());
-    for (const StateHolder::Part& part : access.holder.parts)
-      keys.push_back(kJobVariables + part.key);
-  }
-  for (size_t device = 0; device < graph_.streams.size(); ++device) {
-    fetches.push_back(graph_.streams[device].read);
-    keys.push_back(absl::StrCat(kStreams, device));
-  }
-  std::vector<Tensor> values;
-  TROUPE_RETURN_IF_ERROR(session_.Run({}, fetches, {}, &values));
-  Snapshot snapshot = {step};
-  for (size_t i = 0; i < values.size(); ++i)
-    snapshot.tensors[keys[i]] = std::move(values[i]);
-  for (const auto& [name, value] : outputs)
-    snapshot.tensors[kOutputs + name] = value;
-  return snapshot;
-}
-
-absl::StatusOr<JobOutputs> JobState::Restore(const Snapshot& snapshot) const {
-  const std::map<std::string, Tensor>& saved = snapshot.tensors;
-  ClientSession::NamedTensors feeds;
-  std::vector<std::string> targets;
-  for (const Access& access : state_) {
-    const std::vector<StateHolder::Part>& parts = access.holder.parts;
-    if (!access.has_value && !saved.contains(kJobVariables + parts[0].key))
-      continue;
-    for (size_t i = 0; i < parts.size(); ++i) {
-      const auto value = saved.find(kJobVariables + parts[i].key);
-      if (value == saved.end())
-        return FailedPrecondition("the checkpoint of step ", snapshot.step,
-                                  " lacks the variable '", parts[i].key,
-                                  "'; has the job's init changed?");
-      feeds.emplace_back(access.feeds[i], value->second);
+absl::StatusOr<JobState::Taken> JobState::Take(
+    int64_t step, const JobOutputs& outputs) const {
+  TROUPE_ASSIGN_OR_RETURN(CapturedState now, Capture());
+  Taken taken = {{step}, std::move(now.steps_may_run)};
+  std::map<std::string, TensorSource>& tensors = taken.checkpoint.tensors;
+  for (size_t i = 0; i < items_.size(); ++i) {
+    const NamedState& state = items_[i].state;
+    if (items_[i].started_finite && !now.is_finite[i])
+      return FailedPrecondition(
+          "the variable '", state.names[0], "' became NaN or infinite by step ",
+          step,
+          "; lower the learning rate, or look for bad values in the data");
+    for (const std::string& name : state.names) {
+      for (size_t part = 0; part < now.values[i].size(); ++part)
+        tensors[kJobVariables + name + state.parts[part].suffix] =
+            now.values[i][part];
     }
-    targets.push_back(access.writer);
   }
-  TROUPE_RETURN_IF_ERROR(session_.Run(feeds, {}, targets, nullptr));
+  for (size_t device = 0; device < graph_.training_devices.size(); ++device)
+    tensors[absl::StrCat(kStreams, device)] =
+        now.values[items_.size() + device][0];
+  for (const auto& [name, value] : outputs)
+    tensors[kOutputs + name] = TensorSource::Of(value);
+  return taken;
+}
+
+absl::StatusOr<JobOutputs> JobState::Restore(
+    const JobCheckpoint& checkpoint) const {
+  const std::map<std::string, TensorSource>& saved = checkpoint.tensors;
+  const std::string source =
+      absl::StrCat("the checkpoint of step ", checkpoint.step);
+  std::vector<StateStore::Assignment> assignments;
+  for (const Item& item : items_) {
+    const NamedState& state = item.state;
+    const std::string& name = state.names[0];
+    if (!(item.started_with_value && state.is_required) &&
+        !saved.contains(kJobVariables + name + state.parts[0].suffix))
+      continue;
+    StateValue value;
+    for (const DeclaredPart& part : state.parts) {
+      const auto found = saved.find(kJobVariables + name + part.suffix);
+      if (found == saved.end())
+        return FailedPrecondition(source, " lacks the variable '", name,
+                                  part.suffix,
+                                  "'; has the job's init changed?");
+      // A step may have given the variable another shape than it declares.
+      TROUPE_RETURN_IF_ERROR(
+          CheckFits(name, {part.suffix, part.dtype}, source, found->second));
+      value.push_back(found->second);
+    }
+    assignments.push_back({state.item.holder(), std::move(value)});
+  }
   // A replica that is new starts its own streams from their seeds, and takes
   // from replica 0 those that all must have alike.
-  for (size_t device = 0; device < graph_.streams.size(); ++device) {
-    const JobStreams& streams = graph_.streams[device];
+  for (size_t device = 0; device < graph_.training_devices.size(); ++device) {
     auto places = saved.find(absl::StrCat(kStreams, device));
     if (places == saved.end())
       places = saved.find(
           absl::StrCat(kStreams, device % graph_.replication.devices_each));
     if (places != saved.end())
-      TROUPE_RETURN_IF_ERROR(session_.Run({{streams.new_value, places->second}},
-                                          {}, {streams.assign}, nullptr));
+      assignments.push_back(
+          {RandomStreamsOn(graph_.training_devices[device]), {places->second}});
   }
+  TROUPE_RETURN_IF_ERROR(store_.Write(assignments));
   JobOutputs outputs;
   for (const auto& [key, tensor] : saved) {
-    if (key.starts_with(kOutputs) && tensor.dtype() == DType::kDouble)
-      outputs[std::string(absl::StripPrefix(key, kOutputs))] = tensor;
+    if (!key.starts_with(kOutputs) || tensor.dtype != DType::kDouble) continue;
+    TROUPE_ASSIGN_OR_RETURN(
+        outputs[std::string(absl::StripPrefix(key, kOutputs))],
+        tensor.ReadAll());
   }
   return outputs;
-}
-
-absl::Status JobState::CheckFinite(const Snapshot& snapshot) const {
-  for (const auto& [key, tensor] : snapshot.tensors) {
-    if (started_finite_.contains(key) && !IsFinite(tensor))
-      return FailedPrecondition(
-          "the variable '", absl::StripPrefix(key, kJobVariables),
-          "' became NaN or infinite by step ", snapshot.step,
-          "; lower the learning rate, or look for bad values in the data");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status JobState::WriteModel(const std::string& folder) {
-  if (HasOwnSaver(graph_.model))
-    return WriteWithOwnSaver(graph_, session_, folder);
-  TROUPE_ASSIGN_OR_RETURN(Snapshot snapshot, Take(0, {}));
-  std::vector<StateHolder> holders;
-  std::map<std::string, Tensor> values;
-  for (const Access& access : state_) {
-    if (!access.has_value) continue;
-    holders.push_back(access.holder);
-    for (const StateHolder::Part& part : access.holder.parts)
-      values[part.key] = std::move(snapshot.tensors[kJobVariables + part.key]);
-  }
-  return WriteWithNewSaver(graph_, holders, values, folder);
 }
 
 }  // namespace troupe

@@ -10,6 +10,7 @@
 #include "cluster/training/phase_runner.h"
 #include "cluster/training/prepare/job_size.h"
 #include "cluster/training/stall_watch.h"
+#include "cluster/training/trained_model.h"
 #include "runtime/io/event_file.h"
 #include "runtime/io/model/model_swap.h"
 
@@ -55,8 +56,8 @@ class Runner {
     if (!progress_.stopped)
       TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Conclude()));
     if (!progress_.stopped && !job_.output().empty()) {
-      TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(
-          BlameField("output", state_.WriteModel(job_.output()))));
+      TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(BlameField(
+          "output", WriteTrainedModel(graph_, session_, job_.output()))));
       Log("wrote the trained model to " + job_.output());
     }
     if (!progress_.stopped && job_.has_evaluate())
@@ -120,7 +121,7 @@ class Runner {
   }
 
   absl::Status Resume() {
-    std::optional<Snapshot> newest;
+    std::optional<JobCheckpoint> newest;
     if (job_.has_checkpoint()) {
       TROUPE_ASSIGN_OR_RETURN(
           checkpoints_, CheckpointFolder::Open(job_, graph_.model,
@@ -201,12 +202,15 @@ class Runner {
   }
 
   absl::Status Save() {
-    TROUPE_ASSIGN_OR_RETURN(Snapshot snapshot,
+    // One capture at a time, so that steps copy no more than one allows.
+    if (checkpoints_ != nullptr) TROUPE_RETURN_IF_ERROR(checkpoints_->Finish());
+    TROUPE_ASSIGN_OR_RETURN(JobState::Taken taken,
                             state_.Take(progress_.steps, last_outputs_));
-    if (checkpoints_ == nullptr) return state_.CheckFinite(snapshot);
-    return checkpoints_->StartWriting(
-        std::move(snapshot),
-        [this](const Snapshot& taken) { return state_.CheckFinite(taken); });
+    if (checkpoints_ == nullptr) return absl::OkStatus();
+    TROUPE_RETURN_IF_ERROR(
+        checkpoints_->StartWriting(std::move(taken.checkpoint)));
+    taken.steps_may_run.wait();
+    return absl::OkStatus();
   }
 
   absl::Status Report(Clock::time_point now) {
@@ -274,7 +278,6 @@ class Runner {
   PhaseRunner evaluate_;
   JobOutputs last_outputs_;
   std::unique_ptr<EventWriter> events_;
-  // Last, since its thread uses `state_`.
   std::unique_ptr<CheckpointFolder> checkpoints_;
 };
 

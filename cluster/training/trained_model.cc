@@ -1,9 +1,10 @@
 #include "cluster/training/trained_model.h"
 
-#include "cluster/state/node_def.h"
-#include "cluster/state/session_saver.h"
+#include "cluster/state/checkpoint_format.h"
+#include "cluster/state/constants.h"
+#include "cluster/training/prepare/node_def.h"
 #include "runtime/graph/codec/tensor_proto.h"
-#include "runtime/io/checkpoint/checkpoint.h"
+#include "runtime/graph/state_kind.h"
 #include "runtime/io/model/model_folder.h"
 #include "runtime/io/model/model_swap.h"
 
@@ -20,7 +21,49 @@ void EncodeTensors(const std::vector<SignatureTensor>& tensors,
   }
 }
 
-void AddSaver(const std::vector<StateHolder>& holders,
+// Whether the holder's output is a reference, and not a handle.
+bool GivesReference(const NamedState& state) {
+  const std::string& op = state.item.holder().op();
+  return state.is_table() ? !op.ends_with("V2")
+                          : StateKindOf(op) == StateKind::kReferenceVariable;
+}
+
+// Returns a tensor for each part.
+std::vector<std::string> AddReader(const NamedState& state,
+                                   const std::string& name,
+                                   pb::GraphDef& graph) {
+  const bool is_reference = GivesReference(state);
+  const AttrValue first_type = AttrValue::Type(state.parts[0].dtype);
+  if (!state.is_table())
+    return {AddNodeDef(
+        graph, name, is_reference ? "Identity" : "ReadVariableOp",
+        {state.names[0]}, {{is_reference ? "T" : "dtype", first_type}})};
+  AddNodeDef(graph, name,
+             is_reference ? "LookupTableExport" : "LookupTableExportV2",
+             {state.names[0]},
+             {{"Tkeys", first_type},
+              {"Tvalues", AttrValue::Type(state.parts[1].dtype)}});
+  return {name + ":0", name + ":1"};
+}
+
+// Returns the node that replaces the state with the tensors `values`.
+std::string AddWriter(const NamedState& state, const std::string& name,
+                      std::vector<std::string> values, pb::GraphDef& graph) {
+  const bool is_reference = GivesReference(state);
+  const AttrValue first_type = AttrValue::Type(state.parts[0].dtype);
+  values.insert(values.begin(), state.names[0]);
+  if (!state.is_table())
+    return AddNodeDef(graph, name, is_reference ? "Assign" : "AssignVariableOp",
+                      values,
+                      {{is_reference ? "T" : "dtype", first_type},
+                       {"validate_shape", AttrValue::Bool(false)}});
+  return AddNodeDef(
+      graph, name, is_reference ? "LookupTableImport" : "LookupTableImportV2",
+      values,
+      {{"Tin", first_type}, {"Tout", AttrValue::Type(state.parts[1].dtype)}});
+}
+
+void AddSaver(const std::vector<NamedState>& saved_state,
               pb::MetaGraphDef& meta_graph) {
   pb::GraphDef& graph = *meta_graph.mutable_graph_def();
   const std::string scope =
@@ -34,19 +77,19 @@ void AddSaver(const std::vector<StateHolder>& holders,
   std::vector<DType> types;
   std::vector<std::string> reads;
   std::vector<std::string> assigned;
-  for (const StateHolder& holder : holders) {
+  for (const NamedState& state : saved_state) {
     const size_t index = assigned.size();
     std::vector<std::string> restored;
-    for (const StateHolder::Part& part : holder.parts) {
+    for (const DeclaredPart& part : state.parts) {
       restored.push_back(absl::StrCat(scope, "values:", keys.size()));
-      keys.push_back(part.key);
+      keys.push_back(state.names[0] + part.suffix);
       types.push_back(part.dtype);
     }
-    assigned.push_back(
-        "^" + holder.AddWriter(graph, absl::StrCat(scope, "assign_", index),
-                               restored));
+    assigned.push_back("^" + AddWriter(state,
+                                       absl::StrCat(scope, "assign_", index),
+                                       restored, graph));
     for (std::string& read :
-         holder.AddReader(graph, absl::StrCat(scope, "read_", index)))
+         AddReader(state, absl::StrCat(scope, "read_", index), graph))
       reads.push_back(std::move(read));
   }
   std::vector<std::string> inputs = {
@@ -70,36 +113,9 @@ void AddSaver(const std::vector<StateHolder>& holders,
       ":0");
 }
 
-// An empty `graph` stands for that of `model`.
-absl::Status WriteTrained(
-    const std::string& folder, const Model& model, const std::string& graph,
-    absl::FunctionRef<absl::Status(CheckpointWriter&)> add_variables) {
-  return ReplaceSavedModel(folder, [&](const std::string& draft) {
-    CheckpointWriter writer(VariablesPrefixIn(draft));
-    TROUPE_RETURN_IF_ERROR(add_variables(writer));
-    TROUPE_RETURN_IF_ERROR(writer.Finish());
-    return CompleteSavedModel(draft, model.folder, graph);
-  });
-}
-
-}  // namespace
-
-bool HasOwnSaver(const Model& model) {
-  return !model.variables_prefix.empty() && !model.save_tensor.empty();
-}
-
-absl::Status WriteWithOwnSaver(const JobGraph& graph, ClientSession& session,
-                               const std::string& folder) {
-  return WriteTrained(folder, graph.model, "", [&](CheckpointWriter& writer) {
-    return FetchSavedTensors(*graph.local, graph.model.save_tensor, session,
-                             writer);
-  });
-}
-
-absl::Status WriteWithNewSaver(const JobGraph& graph,
-                               const std::vector<StateHolder>& holders,
-                               const std::map<std::string, Tensor>& values,
-                               const std::string& folder) {
+// The model's saved_model.pb, with a saver for `saved_state`.
+pb::SavedModel GraphWithNewSaver(const JobGraph& graph,
+                                 const std::vector<NamedState>& saved_state) {
   pb::SavedModel saved_model;
   saved_model.set_saved_model_schema_version(1);
   pb::MetaGraphDef& meta_graph = *saved_model.add_meta_graphs() =
@@ -109,7 +125,7 @@ absl::Status WriteWithNewSaver(const JobGraph& graph,
   // TensorFlow loads a model into one process, which has no tasks to honour.
   for (pb::NodeDef& node : *meta_graph.mutable_graph_def()->mutable_node())
     node.clear_device();
-  AddSaver(holders, meta_graph);
+  AddSaver(saved_state, meta_graph);
   if (meta_graph.signature_def().empty()) {
     const Signature& signature =
         (graph.evaluate.rows > 0 ? graph.evaluate : graph.train).signature;
@@ -118,13 +134,51 @@ absl::Status WriteWithNewSaver(const JobGraph& graph,
     EncodeTensors(signature.inputs, *definition.mutable_inputs());
     EncodeTensors(signature.outputs, *definition.mutable_outputs());
   }
-  const auto add_values = [&](CheckpointWriter& writer) {
-    for (const auto& [key, value] : values)
-      TROUPE_RETURN_IF_ERROR(writer.Add(key, value));
-    return absl::OkStatus();
-  };
-  return WriteTrained(folder, graph.model, saved_model.SerializeAsString(),
-                      add_values);
+  return saved_model;
+}
+
+}  // namespace
+
+bool HasOwnSaver(const Model& model) {
+  return !model.variables_prefix.empty() && !model.save_tensor.empty();
+}
+
+absl::Status WriteTrainedModel(const JobGraph& graph, ClientSession& session,
+                               const std::string& folder) {
+  const bool has_saver = HasOwnSaver(graph.model);
+  pb::ListStateRequest request;
+  if (has_saver) request.set_save_tensor(graph.model.save_tensor);
+  TROUPE_ASSIGN_OR_RETURN(const pb::StateList list,
+                          StateStore(session).List(request));
+  std::vector<NamedState> named;
+  for (NamedState& state : NameState(list)) {
+    if (has_saver || state.item.origin() != pb::StateItem::GRAPH ||
+        !state.HasStorableTypes())
+      continue;
+    state.is_required = false;
+    named.push_back(std::move(state));
+  }
+  // They come from the workers, since the model's file may have changed.
+  std::vector<pb::NodeDef> holders;
+  for (const pb::StateItem& item : list.item()) {
+    if (!has_saver) holders.push_back(item.holder());
+  }
+  TROUPE_ASSIGN_OR_RETURN(const LargeConstants constants,
+                          CaptureConstants(StateStore(session), holders));
+  return ReplaceSavedModel(
+      folder, [&](const std::string& draft) -> absl::Status {
+        CheckpointWriter writer(VariablesPrefixIn(draft));
+        TROUPE_ASSIGN_OR_RETURN(const std::vector<NamedState> saved,
+                                SaveState(session, list, named, writer));
+        TROUPE_RETURN_IF_ERROR(writer.Finish());
+        MessagePieces new_graph;
+        if (!has_saver) {
+          TROUPE_ASSIGN_OR_RETURN(
+              new_graph, MessagePieces::WithConstants(
+                             GraphWithNewSaver(graph, saved), constants));
+        }
+        return CompleteSavedModel(draft, graph.model.folder, new_graph);
+      });
 }
 
 }  // namespace troupe

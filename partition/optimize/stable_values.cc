@@ -38,6 +38,8 @@ absl::StatusOr<std::vector<Stability>> StabilityOf(const Graph& graph) {
     Stability& own = stability[node->id];
     if (node->role == NodeRole::kConst) {
       own = Stability::kConstant;
+    } else if (node->traits().large_constant) {
+      own = Stability::kStable;
     } else if (const Node* variable = VariableReadBy(*node)) {
       if (!may_be_written[variable->id]) own = Stability::kStable;
     } else if (node->role == NodeRole::kOrdinary &&
@@ -63,7 +65,7 @@ absl::Status MarkStableValues(Graph& graph) {
                           StabilityOf(graph));
   for (const auto& node : graph.nodes()) {
     if (stability[node->id] == Stability::kStable) {
-      if (VariableReadBy(*node) == nullptr)
+      if (VariableReadBy(*node) == nullptr && !node->traits().large_constant)
         node->attrs.Set(kMemoizeAttr, AttrValue::Bool(true));
     } else if (node->inputs.size() > 1 && PacksWeights(*node)) {
       const Node& weights = *node->inputs[1].node;

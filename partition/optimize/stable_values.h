@@ -11,7 +11,7 @@ namespace troupe {
 
 enum class Stability : uint8_t {
   kChanging,
-  kStable,  // From constants and variables that this graph only reads.
+  kStable,  // From large constants, and variables that it only reads.
   kConstant,
 };
 

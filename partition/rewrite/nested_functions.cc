@@ -8,6 +8,7 @@
 #include "partition/rewrite/inline_calls.h"
 #include "partition/rewrite/read_references.h"
 #include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/state_kind.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -40,6 +41,15 @@ absl::Status Prepare(FunctionBody& body) {
 
 absl::Status NestedFunctions::AddFrom(Graph& graph) {
   unvisited_ = {&graph};
+  return BindUnvisited();
+}
+
+absl::Status NestedFunctions::AddFor(const Graph& graph, Node& node) {
+  TROUPE_RETURN_IF_ERROR(Annotate(BindNode(graph, node), node.Describe()));
+  return BindUnvisited();
+}
+
+absl::Status NestedFunctions::BindUnvisited() {
   while (!unvisited_.empty()) {
     Graph& next = *unvisited_.back();
     unvisited_.pop_back();
@@ -87,6 +97,9 @@ absl::StatusOr<const FunctionBody*> NestedFunctions::Instantiate(
     for (const auto& node : body.graph.nodes())
       TROUPE_RETURN_IF_ERROR(meter_.Add(*node));
     name = Add(function.name, std::move(body));
+    // A pass may copy the body under another name.
+    for (const auto& node : bodies_.at(name).graph.nodes())
+      PinResourceName(node->op, name + "/" + node->name, node->attrs);
     unvisited_.push_back(&bodies_.at(name).graph);
   }
   function = {name};

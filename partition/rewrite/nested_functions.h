@@ -18,6 +18,9 @@ class NestedFunctions {
   // nodes' attributes at them by their names here.
   absl::Status AddFrom(Graph& graph);
 
+  // The same for one If, Case or While node of `graph`.
+  absl::Status AddFor(const Graph& graph, Node& node);
+
   // Adds a body whose nodes already name bodies here, and returns its name,
   // which starts with `base`.
   std::string Add(const std::string& base, FunctionBody body);
@@ -32,6 +35,7 @@ class NestedFunctions {
   std::vector<std::string> NeededBy(const Node& node) const;
 
  private:
+  absl::Status BindUnvisited();
   absl::Status BindNode(const Graph& graph, Node& node);
   absl::StatusOr<const FunctionBody*> Instantiate(const Graph& graph,
                                                   FunctionRef& function);

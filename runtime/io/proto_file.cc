@@ -146,14 +146,20 @@ absl::Status ReadTextProto(const std::string& path, protobuf::Message& message,
 }
 
 absl::Status ReadProto(const std::string& path, protobuf::Message& message) {
+  return ReadProto(path, message, [&](const Tensor& file) {
+    return message.ParseFromArray(file.raw(), static_cast<int>(file.bytes()));
+  });
+}
+
+absl::Status ReadProto(const std::string& path, protobuf::Message& message,
+                       absl::FunctionRef<bool(const Tensor&)> parse_binary) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
   const absl::string_view bytes(file.raw(), file.bytes());
   if (absl::StartsWith(bytes, "version https://git-lfs."))
     return InvalidArgument(
         path, " only points to a file in Git LFS; run 'git lfs pull'");
   if (LooksLikeText(bytes)) return ParseTextProto(bytes, path, message);
-  if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
-    return absl::OkStatus();
+  if (parse_binary(file)) return absl::OkStatus();
   // It was meant as text, and has a stray byte or another encoding.
   if (absl::EndsWithIgnoreCase(path, "txt"))
     return ParseTextProto(bytes, path, message);

@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "runtime/core/tensor.h"
 #include "runtime/io/crc32c.h"
@@ -30,6 +31,10 @@ absl::Status ReadTextProto(
 // Reads a file that holds `message` in either its binary or its text form.
 absl::Status ReadProto(const std::string& path,
                        google::protobuf::Message& message);
+// The same, with the caller's own parser of the mapped file's binary form.
+absl::Status ReadProto(const std::string& path,
+                       google::protobuf::Message& message,
+                       absl::FunctionRef<bool(const Tensor&)> parse_binary);
 
 // Adds a file that ReadProto reads to `checksum`: the bytes of a binary one,
 // and the words of a text, however an editor saved it. The result does not

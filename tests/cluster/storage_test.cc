@@ -44,9 +44,8 @@ class CheckpointFolderTest : public FileTest {
   absl::Status Save(int64_t step, const FileSystem& disk = FaultyDisk()) const {
     TROUPE_ASSIGN_OR_RETURN(const auto folder, Open(disk));
     TROUPE_RETURN_IF_ERROR(folder->ReadNewest().status());
-    TROUPE_RETURN_IF_ERROR(
-        folder->StartWriting({step, {{"value", Tensor::Scalar(step * 7)}}},
-                             [](const Snapshot&) { return absl::OkStatus(); }));
+    TROUPE_RETURN_IF_ERROR(folder->StartWriting(
+        {step, {{"value", TensorSource::Of(Tensor::Scalar(step * 7))}}}));
     return folder->Finish();
   }
 
@@ -55,7 +54,8 @@ class CheckpointFolderTest : public FileTest {
     TROUPE_ASSIGN_OR_RETURN(const auto folder, Open(disk));
     TROUPE_ASSIGN_OR_RETURN(const auto newest, folder->ReadNewest());
     if (!newest) return 0;
-    EXPECT_EQ(newest->tensors.at("value").scalar<int64_t>(), newest->step * 7);
+    EXPECT_EQ(newest->tensors.at("value").ReadAll()->scalar<int64_t>(),
+              newest->step * 7);
     return newest->step;
   }
 

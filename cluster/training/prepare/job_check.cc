@@ -69,8 +69,8 @@ absl::Status CheckJobFields(const pb::Job& job) {
 
 absl::StatusOr<Model> ReadJobModel(const pb::Job& job) {
   TROUPE_RETURN_IF_ERROR(CheckJobFields(job));
-  absl::StatusOr<Model> model =
-      ReadModel(job.model(), {job.tags().begin(), job.tags().end()});
+  absl::StatusOr<Model> model = ReadModel(
+      job.model(), {job.tags().begin(), job.tags().end()}, SetAside::kOfGraph);
   if (!model.ok()) return BlameField("model", model.status());
   return model;
 }

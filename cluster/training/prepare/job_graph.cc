@@ -10,11 +10,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "cluster/state/load_model.h"
-#include "cluster/state/node_def.h"
+#include "cluster/training/prepare/check_state.h"
 #include "cluster/training/prepare/job_data.h"
-#include "cluster/training/prepare/job_holders.h"
 #include "cluster/training/prepare/job_size.h"
 #include "cluster/training/prepare/keras_export.h"
+#include "cluster/training/prepare/node_def.h"
 #include "partition/rewrite/prune_rewrite.h"
 #include "runtime/core/near_names.h"
 #include "runtime/graph/codec/export.h"
@@ -65,11 +65,11 @@ class Builder {
           graph_.local->Extract(ToProto({.target = {job_.init(i)}})).status()));
     if (export_version_ == 1) TROUPE_RETURN_IF_ERROR(NoteFaultsOfExport());
     TROUPE_ASSIGN_OR_RETURN(
-        const CallableGraph step,
+        CallableGraph step,
         graph_.local->Extract(ToProto(StepOf(job_.train(), graph_.train))));
-    TROUPE_ASSIGN_OR_RETURN(graph_.holders,
-                            HoldersOf(job_, graph_.model, step.graph));
-    AddStreams(step.graph);
+    FindTrainingDevices(step.graph);
+    TROUPE_RETURN_IF_ERROR(CheckStateCanBeSaved(
+        job_, graph_.model, *graph_.local, std::move(step)));
     graph_.size.steps = job_.steps();
     if (job_.epochs() > 0 &&
         __builtin_mul_overflow(job_.epochs(), graph_.train.steps_an_epoch(),
@@ -334,7 +334,7 @@ class Builder {
     callable.target.push_back(step_);
   }
 
-  void AddStreams(const Graph& step) {
+  void FindTrainingDevices(const Graph& step) {
     const DeviceSet& devices = graph_.local->devices();
     const Replication& replication = graph_.replication;
     std::set<int> used;
@@ -345,15 +345,8 @@ class Builder {
       used.insert(device);
     for (const auto& node : step.nodes())
       used.insert(devices.IndexOf(node->device).value_or(0));
-    for (const int device : used) {
-      const std::string scope = absl::StrCat("streams_", graph_.streams.size());
-      const std::string saved = Placeholder(scope + "/saved", DType::kString);
-      graph_.streams.push_back(
-          {Add(scope + "/get", "_GetRandomState", {}, {}, devices[device].name),
-           saved,
-           Add(scope + "/set", "_SetRandomState", {saved}, {},
-               devices[device].name)});
-    }
+    for (const int device : used)
+      graph_.training_devices.push_back(devices[device].name);
   }
 
   const pb::Job& job_;

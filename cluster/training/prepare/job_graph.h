@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "actors/options.h"
-#include "cluster/state/state_holder.h"
 #include "cluster/training/prepare/job.h"
 #include "partition/distribute/replicate/replicate.h"
 #include "partition/session_graph.h"
@@ -40,13 +39,6 @@ struct JobPhase {
   int64_t batch_size = 1;
 };
 
-// The nodes that reach all the random streams of one device.
-struct JobStreams {
-  std::string read;
-  std::string new_value;  // To be fed for `assign`.
-  std::string assign;
-};
-
 struct JobGraph {
   // `devices` are those of the session that will run it. If there are none, it
   // is checked against a cluster of the right size.
@@ -61,8 +53,8 @@ struct JobGraph {
   Replication replication;
   JobPhase train;
   JobPhase evaluate;  // It has no rows if the job has none.
-  std::vector<StateHolder> holders;
-  std::vector<JobStreams> streams;         // For each device that trains.
+  // Those whose random streams a checkpoint holds, in its order.
+  std::vector<std::string> training_devices;
   std::vector<std::string> before_output;  // Targets.
   std::vector<std::string> warnings;
 };

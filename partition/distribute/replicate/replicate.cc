@@ -12,6 +12,7 @@
 #include "runtime/core/share.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/plan_attrs.h"
+#include "runtime/graph/state_kind.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -138,6 +139,7 @@ class Replicator {
       NodeSpec spec = {.name = graph_.UniqueName(prefix + node->name),
                        .op = node->op,
                        .attrs = node->attrs};
+      PinResourceName(spec.op, node->name, spec.attrs);
       TROUPE_ASSIGN_OR_RETURN(spec.device, DeviceOfCopy(*node, replica));
       if (node->role == NodeRole::kEnter)
         spec.attrs.Set(

@@ -81,6 +81,15 @@ enum class Writes : uint8_t {
 // What an op does with the files that its inputs name.
 enum class Files : uint8_t { kNone, kRead, kWrite };
 
+// An op's part in saving and restoring state.
+enum class Saver : uint8_t {
+  kNone,
+  kSave,     // Writes tensors to a checkpoint.
+  kRestore,  // Reads them from one.
+  kExport,   // Gives all the keys and values of a table.
+  kReplace,  // Makes its other inputs all that a variable or a table holds.
+};
+
 // A member's part in one of TensorFlow's collectives. Those of a broadcast come
 // last.
 enum class Collective : uint8_t { kNone, kReduce, kGather, kSend, kReceive };
@@ -117,6 +126,7 @@ struct OpTraits {
   Reads reads = Reads::kNothing;
   Writes writes = Writes::kNothing;
   Files files = Files::kNone;
+  Saver saver = Saver::kNone;
   Collective collective = Collective::kNone;
   Directive directs = Directive::kNone;
 
@@ -126,6 +136,8 @@ struct OpTraits {
   bool deduplicates = false;
   // Each output is the input at the same place.
   bool forwards = false;
+  // It gives a value that never changes, and that only workers have.
+  bool large_constant = false;
   // Its output decides whether its loop goes on.
   bool loop_condition = false;
   // It stands for a feed of the shape in its attribute `shape`. Without an

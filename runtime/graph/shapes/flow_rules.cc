@@ -142,7 +142,7 @@ void AddFlowRules(ShapeRules& rules) {
   rules.Add("Const HostConst", Constant);
   // Variables give references, whose shapes are kept only as hints.
   rules.Add("Placeholder PlaceholderV2 TemporaryVariable VariableV2", Declared);
-  rules.Add("_ReadBatch", Declared);
+  rules.Add("_LargeConst _ReadBatch", Declared);
   rules.Add("_AllReduce _FirstTerm _ScaleSizes _Weigh", ShapeOfInput<0>);
   rules.Add("_AllGather _JoinRows _TakeRows", OtherRows);
   rules.Add("_UnpackBucket", UnpackBucket);

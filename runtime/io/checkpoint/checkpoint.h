@@ -13,6 +13,7 @@
 #include "runtime/device/file_access.h"
 #include "runtime/io/checkpoint/tensor_slice.h"
 #include "runtime/io/file_system.h"
+#include "runtime/io/tensor_source.h"
 
 namespace troupe {
 
@@ -44,8 +45,19 @@ class CheckpointReader {
   // all but variants, which cannot be read.
   absl::Status Verify() const;
 
-  // The result is a copy, from `allocator` or else the heap. A slice need not
-  // be one that was saved, so long as those cover it.
+  // A tensor, to be read in pieces; the source may outlive this. Its bytes are
+  // checked here, so reading them finds no damage. A slice need not be one that
+  // was saved, so long as those cover it.
+  absl::StatusOr<TensorSource> Source(const std::string& name) const;
+  absl::StatusOr<TensorSource> Source(const std::string& name,
+                                      const TensorSlice& slice) const;
+  // As RestoreV2 asks for one: `slice` is in its notation, and a type other
+  // than `dtype` is INVALID_ARGUMENT.
+  absl::StatusOr<TensorSource> SourceToRestore(const std::string& name,
+                                               absl::string_view slice,
+                                               DType dtype) const;
+
+  // The same as a copy, from `allocator` or else the heap.
   absl::StatusOr<Tensor> Read(const std::string& name,
                               Allocator* allocator = nullptr) const;
   absl::StatusOr<Tensor> ReadSlice(const std::string& name,
@@ -53,15 +65,18 @@ class CheckpointReader {
                                    Allocator* allocator = nullptr) const;
 
  private:
+  struct IntactKeys;
+
   CheckpointReader() = default;
 
   absl::Status Damage(const std::string& key, const char* problem) const;
-  absl::StatusOr<absl::string_view> StoredBytes(const std::string& key) const;
-  absl::Status ReadEntry(const std::string& key, void* elements) const;
+  // An entry's bytes, which are checked the first time.
+  absl::StatusOr<Tensor> IntactBytes(const std::string& key) const;
 
   std::string prefix_;
   std::shared_ptr<const CheckpointIndex> index_;
   std::vector<absl::StatusOr<Tensor>> shards_;
+  std::shared_ptr<IntactKeys> intact_;
 };
 
 // Writes a checkpoint of one shard, making missing folders. After a kill or an
@@ -81,12 +96,16 @@ class CheckpointWriter {
   absl::Status Add(const std::string& name, const Tensor& tensor);
   absl::Status AddSlice(const std::string& name, const TensorSlice& slice,
                         const Tensor& tensor);
+  // Holds only a piece of `source` at a time.
+  absl::Status AddSlice(const std::string& name, const TensorSlice& slice,
+                        const TensorSource& source);
+  absl::Status Add(const std::string& name, const TensorSource& source);
   absl::Status Finish();
 
  private:
   absl::Status Open();
   absl::Status Write(const std::string& name, const TensorSlice& slice,
-                     const Tensor& tensor);
+                     const TensorSource& source);
 
   const std::string prefix_;
   const FileAccess& files_;

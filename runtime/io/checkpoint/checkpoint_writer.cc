@@ -16,26 +16,35 @@ namespace troupe {
 namespace {
 
 // Returns the checksum of what it appends.
-uint32_t AppendElements(const Tensor& tensor, OutputFile& file) {
+absl::StatusOr<uint32_t> AppendElements(const TensorSource& source,
+                                        OutputFile& file) {
   Crc32c checksum;
   const auto append = [&](absl::string_view bytes) {
     checksum.Add(bytes);
     file.Append(bytes);
   };
-  if (IsPlain(tensor.dtype())) {
-    append({tensor.raw(), tensor.bytes()});
-    return checksum.Masked();
+  if (source.dtype == DType::kString) {
+    TROUPE_RETURN_IF_ERROR(source.ForEachPiece([&](const Tensor& piece) {
+      for (const std::string& text : piece.flat<std::string>()) {
+        uint8_t varint[10];
+        const uint8_t* end =
+            google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(
+                text.size(), varint);
+        file.Append(BytesOfValue(varint).substr(0, end - varint));
+        AddStringLength(text.size(), checksum);
+      }
+      return file.status();
+    }));
+    append(BytesOfValue(checksum.Masked()));
   }
-  for (const std::string& text : tensor.flat<std::string>()) {
-    uint8_t varint[10];
-    const uint8_t* end =
-        google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(
-            text.size(), varint);
-    file.Append(BytesOfValue(varint).substr(0, end - varint));
-    AddStringLength(text.size(), checksum);
-  }
-  append(BytesOfValue(checksum.Masked()));
-  for (const std::string& text : tensor.flat<std::string>()) append(text);
+  TROUPE_RETURN_IF_ERROR(source.ForEachPiece([&](const Tensor& piece) {
+    if (source.dtype == DType::kString) {
+      for (const std::string& text : piece.flat<std::string>()) append(text);
+    } else {
+      append({piece.raw(), piece.bytes()});
+    }
+    return file.status();
+  }));
   return checksum.Masked();
 }
 
@@ -127,33 +136,45 @@ absl::Status CheckpointWriter::Add(const std::string& name,
 absl::Status CheckpointWriter::AddSlice(const std::string& name,
                                         const TensorSlice& slice,
                                         const Tensor& tensor) {
-  if (status_.ok()) status_ = Write(name, slice, tensor);
+  return AddSlice(name, slice, TensorSource::Of(tensor));
+}
+
+absl::Status CheckpointWriter::Add(const std::string& name,
+                                   const TensorSource& source) {
+  return AddSlice(name, TensorSlice::Whole(source.shape), source);
+}
+
+absl::Status CheckpointWriter::AddSlice(const std::string& name,
+                                        const TensorSlice& slice,
+                                        const TensorSource& source) {
+  if (status_.ok()) status_ = Write(name, slice, source);
   return status_;
 }
 
 absl::Status CheckpointWriter::Write(const std::string& name,
                                      const TensorSlice& slice,
-                                     const Tensor& tensor) {
+                                     const TensorSource& source) {
   if (name.empty() || IsSliceKey(name))
     return InvalidArgument(
         "a saved tensor's name cannot be empty or start with a null byte");
-  if (!IsPlain(tensor.dtype()) && tensor.dtype() != DType::kString)
-    return Unimplemented("tensor ", KeyText(name), " has type ", tensor.dtype(),
+  if (!IsPlain(source.dtype) && source.dtype != DType::kString)
+    return Unimplemented("tensor ", KeyText(name), " has type ", source.dtype,
                          ", which cannot be saved");
-  if (!slice.IsWithinBounds() || slice.shape() != tensor.shape()) {
-    return InvalidArgument("tensor ", KeyText(name), " of shape ",
-                           tensor.shape(), " does not fit the slice ",
-                           slice.lengths, " at ", slice.starts, " of ",
-                           slice.full_shape);
+  if (!slice.IsWithinBounds() || slice.shape() != source.shape) {
+    return InvalidArgument("tensor ", KeyText(name), " of shape ", source.shape,
+                           " does not fit the slice ", slice.lengths, " at ",
+                           slice.starts, " of ", slice.full_shape);
   }
   if (!slice.IsWhole()) {
-    pb::BundleEntry whole = MakeEntry(tensor.dtype(), slice.full_shape);
+    pb::BundleEntry whole = MakeEntry(source.dtype, slice.full_shape);
     EncodeSlice(slice, *whole.add_slices());
     TROUPE_RETURN_IF_ERROR(index_->Add(name, whole));
   }
-  pb::BundleEntry entry = MakeEntry(tensor.dtype(), tensor.shape());
+  pb::BundleEntry entry = MakeEntry(source.dtype, source.shape);
   entry.set_offset(data_file_->position());
-  entry.set_crc32c(AppendElements(tensor, *data_file_));
+  TROUPE_ASSIGN_OR_RETURN(const uint32_t checksum,
+                          AppendElements(source, *data_file_));
+  entry.set_crc32c(checksum);
   entry.set_size(data_file_->position() - entry.offset());
   TROUPE_RETURN_IF_ERROR(data_file_->status());
   return index_->Add(slice.IsWhole() ? name : SliceKey(name, slice), entry);

@@ -17,6 +17,11 @@ struct TensorSlice {
   // Reads the notation of SaveV2 and RestoreV2. "10 4 2,3:-" is the three rows
   // from row 2, with all their columns, of a 10 by 4 matrix.
   static absl::StatusOr<TensorSlice> Parse(absl::string_view text);
+  // The same, but that no text means the whole of a tensor of `shape`.
+  static absl::StatusOr<TensorSlice> ParseOrWhole(absl::string_view text,
+                                                  const Shape& shape) {
+    return text.empty() ? Whole(shape) : Parse(text);
+  }
 
   // The rest of this struct and its users need this to hold.
   bool IsWithinBounds() const;

@@ -66,7 +66,18 @@ absl::Status WhyNoModelIn(const std::string& folder, const FileSystem& disk) {
   return NotFound(folder, " is not a SavedModel: it has no saved_model.pb");
 }
 
-absl::StatusOr<Model> ReadGraphDef(const std::string& path,
+// As ReadProto.
+absl::Status ReadGraphs(const std::string& path, SetAside set_aside,
+                        google::protobuf::Message& message,
+                        LargeConstants& constants) {
+  return ReadProto(path, message, [&](const Tensor& bytes) {
+    if (ParseSettingAside(bytes, set_aside, message, constants)) return true;
+    constants.clear();
+    return false;
+  });
+}
+
+absl::StatusOr<Model> ReadGraphDef(const std::string& path, SetAside set_aside,
                                    const FileSystem& disk) {
   const std::string extension =
       absl::AsciiStrToLower(fs::path(path).extension().string());
@@ -93,8 +104,8 @@ absl::StatusOr<Model> ReadGraphDef(const std::string& path,
   if (IsZip(bytes) || IsGzip(bytes))
     return InvalidArgument(path, " is an archive; unpack it first");
   Model model = {.graph_file = path};
-  TROUPE_RETURN_IF_ERROR(
-      ReadProto(path, *model.meta_graph.mutable_graph_def()));
+  TROUPE_RETURN_IF_ERROR(ReadGraphs(
+      path, set_aside, *model.meta_graph.mutable_graph_def(), model.constants));
   if (model.meta_graph.graph_def().node().empty())
     return InvalidArgument(path, " is not a GraphDef, or has no nodes");
   return model;
@@ -252,9 +263,11 @@ absl::StatusOr<Model> DecodeModel(pb::SavedModel& saved, const fs::path& folder,
 absl::StatusOr<Model> ReadSavedModel(const fs::path& file,
                                      const std::vector<std::string>& tags,
                                      IfVariablesLost if_lost,
+                                     SetAside set_aside,
                                      const FileSystem& disk) {
   pb::SavedModel saved;
-  absl::Status status = ReadProto(file, saved);
+  LargeConstants constants;
+  absl::Status status = ReadGraphs(file, set_aside, saved, constants);
   if (status.ok() && saved.meta_graphs().empty())
     status = InvalidArgument(file.string(), " holds no meta graph");
   TROUPE_RETURN_IF_ERROR(status);
@@ -262,6 +275,7 @@ absl::StatusOr<Model> ReadSavedModel(const fs::path& file,
                           disk.Canonical(ParentFolder(file)));
   absl::StatusOr<Model> model = DecodeModel(saved, folder, tags);
   if (!model.ok()) return Annotate(model.status(), file.string());
+  model->constants = std::move(constants);
   model->graph_file = folder / file.filename();
   TROUPE_RETURN_IF_ERROR(FindVariables(*model, if_lost, disk));
   return model;
@@ -271,19 +285,21 @@ absl::StatusOr<Model> ReadSavedModel(const fs::path& file,
 
 absl::StatusOr<Model> ReadModel(const std::string& path,
                                 const std::vector<std::string>& tags,
-                                IfVariablesLost if_lost,
-                                const FileSystem& disk) {
+                                IfVariablesLost if_lost, const FileSystem& disk,
+                                SetAside set_aside) {
   TROUPE_ASSIGN_OR_RETURN(const FileKind kind, disk.KindOf(path));
   if (kind == FileKind::kFolder) {
     TROUPE_ASSIGN_OR_RETURN(const std::string file, GraphFileIn(path, disk));
     if (file.empty()) return WhyNoModelIn(path, disk);
-    return ReadSavedModel(file, tags, if_lost, disk);
+    return ReadSavedModel(file, tags, if_lost, set_aside, disk);
   }
-  if (!IsNamedAsSavedModel(path)) return ReadGraphDef(path, disk);
-  absl::StatusOr<Model> model = ReadSavedModel(path, tags, if_lost, disk);
+  if (!IsNamedAsSavedModel(path)) return ReadGraphDef(path, set_aside, disk);
+  absl::StatusOr<Model> model =
+      ReadSavedModel(path, tags, if_lost, set_aside, disk);
   if (absl::IsInvalidArgument(model.status())) {
     // People give this name to frozen graphs too.
-    if (absl::StatusOr<Model> graph = ReadGraphDef(path, disk); graph.ok())
+    if (absl::StatusOr<Model> graph = ReadGraphDef(path, set_aside, disk);
+        graph.ok())
       return graph;
   }
   return model;
@@ -292,7 +308,9 @@ absl::StatusOr<Model> ReadModel(const std::string& path,
 absl::StatusOr<std::set<std::string>> AssetsNamedIn(
     const std::string& graph_file) {
   pb::SavedModel saved;
-  TROUPE_RETURN_IF_ERROR(ReadProto(graph_file, saved));
+  LargeConstants unused;
+  TROUPE_RETURN_IF_ERROR(
+      ReadGraphs(graph_file, SetAside::kOfGraphAndFunctions, saved, unused));
   std::set<std::string> paths;
   for (const pb::MetaGraphDef& meta_graph : saved.meta_graphs()) {
     TROUPE_ASSIGN_OR_RETURN(const std::vector<Asset> assets,

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "proto/saved_model.pb.h"
 #include "runtime/io/file_system.h"
+#include "runtime/io/model/large_constants.h"
 #include "runtime/io/model/signature.h"
 
 namespace troupe {
@@ -33,6 +34,7 @@ struct Model {
   std::string filename_tensor;
   std::string init_op;  // A node's name.
   std::vector<Asset> assets;
+  LargeConstants constants;  // Views of the mapped `graph_file`.
 };
 
 // What to do with a SavedModel whose saver has variables to restore, and that
@@ -44,7 +46,16 @@ enum class IfVariablesLost { kRefuse, kReadGraph };
 absl::StatusOr<Model> ReadModel(
     const std::string& path, const std::vector<std::string>& tags = {},
     IfVariablesLost if_lost = IfVariablesLost::kRefuse,
-    const FileSystem& disk = FileSystem::Local());
+    const FileSystem& disk = FileSystem::Local(),
+    SetAside set_aside = SetAside::kNone);
+
+// The same, for a model that is to be run.
+inline absl::StatusOr<Model> ReadModel(const std::string& path,
+                                       const std::vector<std::string>& tags,
+                                       SetAside set_aside) {
+  return ReadModel(path, tags, IfVariablesLost::kRefuse, FileSystem::Local(),
+                   set_aside);
+}
 
 // The paths within "assets" that any meta graph of a saved_model.pb names. One
 // that is damaged is INVALID_ARGUMENT.

@@ -54,7 +54,7 @@ absl::StatusOr<std::vector<std::string>> FilesOfSavedModel(
 }
 
 absl::Status CompleteSavedModel(const std::string& to, const std::string& from,
-                                const std::string& graph,
+                                const MessagePieces& graph,
                                 const FileSystem& disk) {
   std::vector<std::string> files;
   if (!from.empty()) {
@@ -65,15 +65,20 @@ absl::Status CompleteSavedModel(const std::string& to, const std::string& from,
   }
   std::erase_if(files, [&](const std::string& file) {
     return file.starts_with("variables/") ||
-           (!graph.empty() && !file.starts_with("assets"));
+           (graph.size() > 0 && !file.starts_with("assets"));
   });
   for (const std::string& file : files) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(fs::path(from) / file));
     TROUPE_RETURN_IF_ERROR(
         WriteFile(fs::path(to) / file, {{bytes.raw(), bytes.bytes()}}, disk));
   }
-  return graph.empty() ? absl::OkStatus()
-                       : WriteFile(fs::path(to) / kBinaryGraph, {graph}, disk);
+  if (graph.size() == 0) return absl::OkStatus();
+  OutputFile file(fs::path(to) / kBinaryGraph, disk);
+  TROUPE_RETURN_IF_ERROR(graph.ForEachPiece([&](absl::string_view piece) {
+    file.Append(piece);
+    return file.status();
+  }));
+  return file.Commit();
 }
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/io/file_system.h"
+#include "runtime/io/model/large_constants.h"
 
 namespace troupe {
 
@@ -37,7 +38,7 @@ absl::StatusOr<std::vector<std::string>> FilesOfSavedModel(
 // unless that is empty, and `graph` as its saved_model.pb, or else that model's
 // graph. It gets no fingerprint.pb, which would hash the old variables.
 absl::Status CompleteSavedModel(const std::string& to, const std::string& from,
-                                const std::string& graph = "",
+                                const MessagePieces& graph = {},
                                 const FileSystem& disk = FileSystem::Local());
 
 }  // namespace troupe

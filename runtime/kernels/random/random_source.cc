@@ -1,4 +1,4 @@
-// The state of random ops, and the ops that read or move it.
+// The state of random ops, and the ops that derive or advance it.
 #include "runtime/kernels/random/random_source.h"
 
 #include <cstring>
@@ -21,36 +21,36 @@ class RandomStream final : public Resource {
 
   // Only the first seeds count, and a place that was set before them wins.
   void Seed(Philox start) {
-    const std::lock_guard hold(lock_);
+    const LockGuard hold(lock_);
     if (!start_) start_ = start;
     if (!place_) place_ = start_;
   }
 
   // The stream must have been seeded.
   Philox Reserve(uint64_t blocks) {
-    const std::lock_guard hold(lock_);
+    const LockGuard hold(lock_);
     return std::exchange(*place_, place_->Skipped(blocks));
   }
 
   std::optional<Philox> place() {
-    const std::lock_guard hold(lock_);
+    const LockGuard hold(lock_);
     return place_;
   }
 
   void MoveTo(Philox place) {
-    const std::lock_guard hold(lock_);
+    const LockGuard hold(lock_);
     place_ = place;
   }
 
   void Clear() override {
-    const std::lock_guard hold(lock_);
+    const LockGuard hold(lock_);
     place_ = start_;
   }
 
  private:
-  SpinLock lock_;  // Guards the members below.
-  std::optional<Philox> start_;
-  std::optional<Philox> place_;
+  SpinLock lock_;
+  std::optional<Philox> start_ ABSL_GUARDED_BY(lock_);
+  std::optional<Philox> place_ ABSL_GUARDED_BY(lock_);
 };
 
 namespace {
@@ -62,16 +62,14 @@ class RandomStreams final : public Resource {
  public:
   using Resource::Resource;
 
-  static std::shared_ptr<RandomStreams> Of(KernelSetup& setup) {
+  static absl::StatusOr<std::shared_ptr<RandomStreams>> In(
+      ResourceStore& resources) {
     // TensorFlow's containers cannot start with an underscore.
-    auto streams = setup.environment.resources->FindOrCreate<RandomStreams>(
-        "_random", "streams");
-    setup.Fail(streams.status());
-    return streams.value_or(nullptr);
+    return resources.FindOrCreate<RandomStreams>("_random", "streams");
   }
 
   std::shared_ptr<RandomStream> Find(const std::string& node) {
-    const std::lock_guard hold(mutex_);
+    const LockGuard hold(mutex_);
     std::shared_ptr<RandomStream>& stream = streams_[node];
     if (stream == nullptr) stream = std::make_shared<RandomStream>(node);
     return stream;
@@ -79,7 +77,7 @@ class RandomStreams final : public Resource {
 
   // For each stream that has been seeded: its key, its counter and its name.
   std::vector<std::string> Save(const std::string& only) {
-    const std::lock_guard hold(mutex_);
+    const LockGuard hold(mutex_);
     std::vector<std::string> saved;
     for (const auto& [node, stream] : streams_) {
       if (!only.empty() && node != only) continue;
@@ -92,11 +90,13 @@ class RandomStreams final : public Resource {
 
   absl::Status Restore(absl::Span<const std::string> saved,
                        const std::string& only) {
-    only.empty() ? Clear() : Find(only)->Clear();
+    uint64_t words[3];
     for (const std::string& entry : saved) {
-      uint64_t words[3];
       if (entry.size() < sizeof(words))
         return InvalidArgument("a random stream's state is cut short");
+    }
+    only.empty() ? Clear() : Find(only)->Clear();
+    for (const std::string& entry : saved) {
       std::memcpy(words, entry.data(), sizeof(words));
       Find(entry.substr(sizeof(words)))
           ->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
@@ -105,13 +105,14 @@ class RandomStreams final : public Resource {
   }
 
   void Clear() override {
-    const std::lock_guard hold(mutex_);
+    const LockGuard hold(mutex_);
     for (const auto& [node, stream] : streams_) stream->Clear();
   }
 
  private:
-  std::mutex mutex_;  // Guards `streams_`.
-  std::map<std::string, std::shared_ptr<RandomStream>> streams_;
+  Mutex mutex_;
+  std::map<std::string, std::shared_ptr<RandomStream>> streams_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 Philox StartFromAttributes(const Attributes& attrs, const std::string& node) {
@@ -194,19 +195,20 @@ absl::Status SkipGenerator(KernelContext& context) {
   return absl::OkStatus();
 }
 
-// Gets or sets all of a device's streams, or only that of the node `stream`.
-// One that is set without an entry goes back to its node's seeds.
-class RandomState final : public Kernel {
+class ChosenStreams final : public MovableState {
  public:
-  explicit RandomState(KernelSetup& setup)
-      : streams_(RandomStreams::Of(setup)),
-        only_(setup.attrs.String("stream")) {}
+  ChosenStreams(std::shared_ptr<RandomStreams> streams, std::string only)
+      : streams_(std::move(streams)), only_(std::move(only)) {}
 
-  absl::Status Compute(KernelContext& context) override {
-    if (context.num_inputs() > 0)
-      return streams_->Restore(context.input(0).flat<std::string>(), only_);
-    context.SetOutput(0, Tensor::Vector(streams_->Save(only_)));
-    return absl::OkStatus();
+  std::vector<Tensor> Capture() override {
+    return {Tensor::Vector(streams_->Save(only_))};
+  }
+
+  absl::Status Install(std::vector<Tensor> parts,
+                       Allocator& /*allocator*/) override {
+    if (parts.size() != 1 || parts[0].dtype() != DType::kString)
+      return InvalidArgument("random streams are kept as one list of strings");
+    return streams_->Restore(parts[0].flat<std::string>(), only_);
   }
 
  private:
@@ -216,15 +218,22 @@ class RandomState final : public Kernel {
 
 }  // namespace
 
+absl::StatusOr<std::shared_ptr<MovableState>> OpenRandomStreams(
+    ResourceStore& resources, const std::string& only) {
+  TROUPE_ASSIGN_OR_RETURN(auto streams, RandomStreams::In(resources));
+  return std::make_shared<ChosenStreams>(std::move(streams), only);
+}
+
 RandomSource::RandomSource(KernelSetup& setup, Kind kind, int first_input)
     : kind_(kind), first_input_(first_input) {
   if (kind != Kind::kStateful) return;
-  const std::shared_ptr<RandomStreams> streams = RandomStreams::Of(setup);
-  if (streams == nullptr) return;
+  const auto streams = RandomStreams::In(*setup.environment.resources);
+  setup.Fail(streams.status());
+  if (!streams.ok()) return;
   const std::string name = setup.attrs.Find(kStreamAttr) != nullptr
                                ? setup.attrs.String(kStreamAttr)
                                : setup.name;
-  stream_ = streams->Find(name);
+  stream_ = (*streams)->Find(name);
   stream_->Seed(StartFromAttributes(setup.attrs, name));
 }
 
@@ -247,8 +256,6 @@ void AddRandomStateKernels(KernelRegistry& kernels) {
   kernels.Add("StatelessRandomGetAlg", GetAlgorithm);
   kernels.Add("RngSkip", SkipGenerator);
   kernels.Add("RngReadAndSkip", SkipGenerator);
-  kernels.Add("_GetRandomState", KernelOf<RandomState>());
-  kernels.Add("_SetRandomState", KernelOf<RandomState>());
 }
 
 }  // namespace troupe

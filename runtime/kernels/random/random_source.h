@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "runtime/kernels/random/philox.h"
+#include "runtime/kernels/state/movable_state.h"
 
 namespace troupe {
 
@@ -30,6 +31,12 @@ class RandomSource {
   const int first_input_;
   std::shared_ptr<RandomStream> stream_;
 };
+
+// The stream of the random node `only`, or all of a session's streams on a
+// device if that is empty. One that is installed without an entry goes back to
+// its node's seeds.
+absl::StatusOr<std::shared_ptr<MovableState>> OpenRandomStreams(
+    ResourceStore& resources, const std::string& only);
 
 }  // namespace troupe
 

@@ -56,8 +56,7 @@ absl::Status Save(KernelContext& context, FileAccess& files,
     const Tensor& tensor = context.input(kFirstSaved + i);
     const std::string& text = context.input(kSlices).data<std::string>()[i];
     TROUPE_ASSIGN_OR_RETURN(const TensorSlice slice,
-                            text.empty() ? TensorSlice::Whole(tensor.shape())
-                                         : TensorSlice::Parse(text));
+                            TensorSlice::ParseOrWhole(text, tensor.shape()));
     TROUPE_RETURN_IF_ERROR(writer.AddSlice(
         context.input(kNames).data<std::string>()[i], slice, tensor));
   }
@@ -72,20 +71,11 @@ absl::Status Restore(KernelContext& context, FileAccess& files,
   for (int i = 0; i < context.num_outputs(); ++i) {
     const std::string& name = context.input(kNames).data<std::string>()[i];
     const std::string& text = context.input(kSlices).data<std::string>()[i];
-    TROUPE_ASSIGN_OR_RETURN(const CheckpointTensor saved, reader.Find(name));
-    if (saved.dtype != context.output_type(i)) {
-      return InvalidArgument("tensor '", name, "' of ", prefix, " has type ",
-                             saved.dtype, ", not ", context.output_type(i));
-    }
-    TROUPE_ASSIGN_OR_RETURN(const TensorSlice slice,
-                            text.empty() ? TensorSlice::Whole(saved.shape)
-                                         : TensorSlice::Parse(text));
     TROUPE_ASSIGN_OR_RETURN(
-        Tensor tensor,
-        reader.ReadSlice(name, slice, &context.device().allocator()));
-    // At once, since any number of outputs may be copies of one tensor.
-    if (tensor.dtype() == DType::kString)
-      TROUPE_RETURN_IF_ERROR(CountStrings(tensor));
+        const TensorSource source,
+        reader.SourceToRestore(name, text, context.output_type(i)));
+    TROUPE_ASSIGN_OR_RETURN(Tensor tensor,
+                            source.ReadAll(&context.device().allocator()));
     context.SetOutput(i, std::move(tensor));
   }
   return absl::OkStatus();
@@ -127,23 +117,6 @@ absl::Status WriteContents(KernelContext& context, FileAccess& files,
   return WriteFile(resolved, {context.input(1).scalar<std::string>()});
 }
 
-absl::Status Stage(KernelContext& context, FileAccess& files,
-                   const std::string& path) {
-  Tensor bytes = context.TakeInput(1);
-  TROUPE_RETURN_IF_ERROR(ExpectRank(bytes, 1, "contents"));
-  if (bytes.IsVolatile()) {
-    TROUPE_ASSIGN_OR_RETURN(bytes, context.device().allocator().Copy(bytes));
-  }
-  files.Stage(path, std::move(bytes));
-  return absl::OkStatus();
-}
-
-absl::Status Unstage(KernelContext& /*context*/, FileAccess& files,
-                     const std::string& path) {
-  files.Unstage(path);
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 void AddCheckpointKernels(KernelRegistry& kernels) {
@@ -152,8 +125,6 @@ void AddCheckpointKernels(KernelRegistry& kernels) {
   kernels.Add("RestoreV2", KernelOf<FileKernel>(&Restore));
   kernels.Add("SaveV2", KernelOf<FileKernel>(&Save));
   kernels.Add("WriteFile", KernelOf<FileKernel>(&WriteContents));
-  kernels.Add("_StageFile", KernelOf<FileKernel>(&Stage));
-  kernels.Add("_UnstageFile", KernelOf<FileKernel>(&Unstage));
 }
 
 }  // namespace troupe

@@ -8,11 +8,9 @@
 
 #include "runtime/device/kernel.h"
 #include "runtime/device/resource.h"
+#include "runtime/graph/state_kind.h"
 
 namespace troupe {
-
-// The `shared_name` that asks for a new resource, without a name, on each call.
-inline constexpr char kAnonymousName[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 // The node's `shared_name`, or its own name if that is empty.
 std::string SharedName(const KernelSetup& setup);

@@ -5,6 +5,7 @@
 
 #include "runtime/device/string_memory.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/dispatch.h"
 
 namespace troupe {
 namespace {
@@ -32,8 +33,26 @@ void MoveRow(Tensor& matrix, int64_t from_row, int64_t to_row, int64_t width) {
 
 }  // namespace
 
-int64_t LookupTable::size() const {
+LookupTable::Options LookupTable::Options::Of(absl::string_view op,
+                                              const Attributes& attrs) {
+  return {attrs.Type("key_dtype"), attrs.Type("value_dtype"),
+          attrs.Shape("value_shape").dims(),
+          op.find("Mutable") != absl::string_view::npos};
+}
+
+absl::Status LookupTable::Options::Check() const {
+  if (key_dtype != DType::kString && !IsInteger(key_dtype))
+    return UnsupportedType(key_dtype);
+  if (value_dtype == DType::kResource || ElementSize(value_dtype) == 0)
+    return UnsupportedType(value_dtype);
+  if (NumElements(value_shape) < 0)
+    return InvalidArgument("value_shape must be fully known");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> LookupTable::size() const {
   const std::shared_lock hold(mutex_);
+  TROUPE_RETURN_IF_ERROR(CheckPresent());
   return std::ssize(rows_);
 }
 
@@ -55,6 +74,7 @@ absl::Status LookupTable::Find(KernelContext& context, const Tensor& keys,
   const int64_t width = NumElements(options_.value_shape);
 
   const std::shared_lock hold(mutex_);
+  TROUPE_RETURN_IF_ERROR(CheckPresent());
   if (!options_.is_mutable && !is_filled_) {
     return FailedPrecondition(
         "the table '", name(),
@@ -92,6 +112,7 @@ absl::Status LookupTable::Export(KernelContext& context) const {
   TROUPE_RETURN_IF_ERROR(
       CheckTypes(context.output_type(0), context.output_type(1)));
   const std::shared_lock hold(mutex_);
+  TROUPE_RETURN_IF_ERROR(CheckPresent());
   if (!options_.is_mutable && !is_filled_)
     return Aborted("the table '", name(), "' is not initialized");
   const int64_t count = std::ssize(rows_);
@@ -106,7 +127,55 @@ absl::Status LookupTable::Import(const KernelContext& context,
                                  const Tensor& keys, const Tensor& values) {
   TROUPE_RETURN_IF_ERROR(CheckEntries(keys, values));
   LookupTable fresh(name(), options_);
-  TROUPE_RETURN_IF_ERROR(fresh.Store(context, keys, values));
+  TROUPE_RETURN_IF_ERROR(
+      fresh.Store(context.device().allocator(), keys, values));
+  return TakeEntriesOf(fresh);
+}
+
+std::vector<Tensor> LookupTable::Capture() {
+  const std::shared_lock hold(mutex_);
+  if (is_vacated_ || (!options_.is_mutable && !is_filled_)) return {};
+  const int64_t count = std::ssize(rows_);
+  if (count > 0) return {keys_.Rows(0, count), values_.Rows(0, count)};
+  absl::StatusOr<Tensor> values =
+      Tensor::Allocate(options_.value_dtype, ShapeOfValues({0}));
+  if (!values.ok()) return {};  // Its rank is so high that it can hold none.
+  return {Tensor::Allocate(options_.key_dtype, {0}).value(), *values};
+}
+
+void LookupTable::Vacate(int64_t bytes) {
+  const std::lock_guard hold(mutex_);
+  if (!options_.is_mutable || rows_.empty() || !keys_.IsSoleOwner() ||
+      BytesWithCharacters(keys_) + BytesWithCharacters(values_) < bytes)
+    return;
+  rows_ = {};
+  keys_ = values_ = Tensor();
+  is_vacated_ = true;
+}
+
+absl::Status LookupTable::Install(std::vector<Tensor> parts,
+                                  Allocator& allocator) {
+  if (parts.size() != 2)
+    return InvalidArgument("a table has keys and values, not ", parts.size(),
+                           " tensors");
+  const Tensor& keys = parts[0];
+  TROUPE_RETURN_IF_ERROR(CheckEntries(keys, parts[1]));
+  LookupTable fresh(name(), options_);
+  fresh.rows_.reserve(keys.size());
+  for (int64_t i = 0; i < keys.size(); ++i)
+    fresh.rows_.try_emplace(ElementBytes(keys, i), i);
+  if (std::ssize(fresh.rows_) < keys.size()) {
+    fresh.rows_.clear();
+    TROUPE_RETURN_IF_ERROR(fresh.Store(allocator, keys, parts[1]));
+  } else {
+    TROUPE_ASSIGN_OR_RETURN(fresh.keys_, keys.Reshaped({keys.size()}));
+    TROUPE_ASSIGN_OR_RETURN(fresh.values_,
+                            parts[1].Reshaped(ShapeOfValues({keys.size()})));
+  }
+  return TakeEntriesOf(fresh);
+}
+
+absl::Status LookupTable::TakeEntriesOf(LookupTable& fresh) {
   const std::lock_guard hold(mutex_);
   if (!options_.is_mutable && is_filled_) {
     if (fresh.rows_.size() == rows_.size()) return absl::OkStatus();
@@ -117,6 +186,7 @@ absl::Status LookupTable::Import(const KernelContext& context,
   keys_ = std::move(fresh.keys_);
   values_ = std::move(fresh.values_);
   is_filled_ = true;
+  is_vacated_ = false;
   return absl::OkStatus();
 }
 
@@ -125,13 +195,17 @@ absl::Status LookupTable::Insert(const KernelContext& context,
   TROUPE_RETURN_IF_ERROR(CheckEntries(keys, values));
   TROUPE_RETURN_IF_ERROR(CheckMutable());
   const std::lock_guard hold(mutex_);
-  return Store(context, keys, values);
+  TROUPE_RETURN_IF_ERROR(CheckPresent());
+  return Store(context.device().allocator(), keys, values);
 }
 
-absl::Status LookupTable::Remove(const Tensor& keys) {
+absl::Status LookupTable::Remove(const KernelContext& context,
+                                 const Tensor& keys) {
   TROUPE_RETURN_IF_ERROR(CheckTypes(keys.dtype(), options_.value_dtype));
   TROUPE_RETURN_IF_ERROR(CheckMutable());
   const std::lock_guard hold(mutex_);
+  TROUPE_RETURN_IF_ERROR(CheckPresent());
+  TROUPE_RETURN_IF_ERROR(MakeRoom(context.device().allocator(), 0));
   for (int64_t i = 0; i < keys.size(); ++i) {
     const auto found = rows_.find(ElementBytes(keys, i));
     if (found == rows_.end()) continue;
@@ -150,7 +224,7 @@ void LookupTable::Clear() {
   const std::lock_guard hold(mutex_);
   rows_.clear();
   keys_ = values_ = Tensor();
-  is_filled_ = false;
+  is_filled_ = is_vacated_ = false;
 }
 
 absl::StatusOr<std::vector<Tensor>> LookupTable::HeldObjects() {
@@ -176,6 +250,13 @@ absl::Status LookupTable::CheckEntries(const Tensor& keys,
   return ExpectShape(values, ShapeOfValues(keys.shape()), "values");
 }
 
+absl::Status LookupTable::CheckPresent() const {
+  if (!is_vacated_) return absl::OkStatus();
+  return FailedPrecondition("the table '", name(),
+                            "' is being restored, or that was cut short; use "
+                            "it when a restore has ended");
+}
+
 absl::Status LookupTable::CheckMutable() const {
   if (options_.is_mutable) return absl::OkStatus();
   return Unimplemented("the table '", name(),
@@ -188,16 +269,18 @@ Shape LookupTable::ShapeOfValues(const Shape& keys) const {
   return shape;
 }
 
-absl::Status LookupTable::MakeRoom(const KernelContext& context,
-                                   int64_t count) {
+absl::Status LookupTable::MakeRoom(Allocator& allocator, int64_t count) {
   const int64_t used = std::ssize(rows_);
-  if (used + count <= keys_.size()) return absl::OkStatus();
-  const int64_t capacity = used + std::max(used, count);
+  const int64_t room = keys_.has_value() ? keys_.size() : 0;
+  const bool fits = used + count <= room;
+  if (fits && (room == 0 || (keys_.IsSoleOwner() && values_.IsSoleOwner())))
+    return absl::OkStatus();
+  const int64_t capacity = fits ? room : used + std::max(used, count);
   TROUPE_ASSIGN_OR_RETURN(Tensor keys,
-                          context.Allocate(options_.key_dtype, {capacity}));
+                          allocator.Allocate(options_.key_dtype, {capacity}));
   TROUPE_ASSIGN_OR_RETURN(
       Tensor values,
-      context.Allocate(options_.value_dtype, ShapeOfValues({capacity})));
+      allocator.Allocate(options_.value_dtype, ShapeOfValues({capacity})));
   TROUPE_RETURN_IF_ERROR(CopyRange(keys_, 0, keys, 0, used));
   TROUPE_RETURN_IF_ERROR(CopyRange(values_, 0, values, 0,
                                    used * NumElements(options_.value_shape)));
@@ -206,9 +289,9 @@ absl::Status LookupTable::MakeRoom(const KernelContext& context,
   return absl::OkStatus();
 }
 
-absl::Status LookupTable::Store(const KernelContext& context,
-                                const Tensor& keys, const Tensor& values) {
-  TROUPE_RETURN_IF_ERROR(MakeRoom(context, keys.size()));
+absl::Status LookupTable::Store(Allocator& allocator, const Tensor& keys,
+                                const Tensor& values) {
+  TROUPE_RETURN_IF_ERROR(MakeRoom(allocator, keys.size()));
   const int64_t width = NumElements(options_.value_shape);
   for (int64_t i = 0; i < keys.size(); ++i) {
     const auto [entry, is_new] =

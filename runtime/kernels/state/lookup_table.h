@@ -7,17 +7,22 @@
 #include "absl/container/flat_hash_map.h"
 #include "runtime/device/kernel.h"
 #include "runtime/kernels/state/holder.h"
+#include "runtime/kernels/state/movable_state.h"
 
 namespace troupe {
 
 // A map from integers or strings to values of one dtype and shape. Keys come in
 // tensors of any shape; values then have that shape followed by their own.
 // Thread-safe, and look-ups run at once.
-class LookupTable final : public Holder {
+class LookupTable final : public Holder, public MovableState {
  public:
   static constexpr char kKind[] = "lookup table";
 
   struct Options {
+    // Those of the tables that a node of `op` makes.
+    static Options Of(absl::string_view op, const Attributes& attrs);
+    absl::Status Check() const;
+
     DType key_dtype;
     DType value_dtype;
     Shape value_shape;
@@ -28,7 +33,7 @@ class LookupTable final : public Holder {
       : Holder(std::move(name)), options_(std::move(options)) {}
 
   const Options& options() const { return options_; }
-  int64_t size() const;
+  absl::StatusOr<int64_t> size() const;
 
   // Sets output 0. `fallback` is one value, or one for each key.
   absl::Status Find(KernelContext& context, const Tensor& keys,
@@ -45,10 +50,15 @@ class LookupTable final : public Holder {
   // For mutable tables only.
   absl::Status Insert(const KernelContext& context, const Tensor& keys,
                       const Tensor& values);
-  absl::Status Remove(const Tensor& keys);
+  absl::Status Remove(const KernelContext& context, const Tensor& keys);
 
   bool IsFilled() const;
   void Clear() override;
+  std::vector<Tensor> Capture() override;
+  void Vacate(int64_t bytes) override;
+  // As Import, but without a copy.
+  absl::Status Install(std::vector<Tensor> parts,
+                       Allocator& allocator) override;
 
  private:
   absl::StatusOr<std::vector<Tensor>> HeldObjects() override;
@@ -57,9 +67,13 @@ class LookupTable final : public Holder {
   absl::Status CheckMutable() const;
   Shape ShapeOfValues(const Shape& keys) const;
 
-  // The caller holds `mutex_`.
-  absl::Status MakeRoom(const KernelContext& context, int64_t count);
-  absl::Status Store(const KernelContext& context, const Tensor& keys,
+  absl::Status TakeEntriesOf(LookupTable& fresh);
+
+  // The caller holds `mutex_`, or is the only one to know the table.
+  absl::Status CheckPresent() const;
+  // Also makes the rows its own, if a capture shares them.
+  absl::Status MakeRoom(Allocator& allocator, int64_t count);
+  absl::Status Store(Allocator& allocator, const Tensor& keys,
                      const Tensor& values);
 
   const Options options_;
@@ -68,6 +82,7 @@ class LookupTable final : public Holder {
   Tensor keys_;  // The first rows_.size() rows of these two are in use.
   Tensor values_;
   bool is_filled_ = false;
+  bool is_vacated_ = false;
 };
 
 }  // namespace troupe

@@ -4,7 +4,6 @@
 
 #include "runtime/device/file_access.h"
 #include "runtime/kernels/common/arguments.h"
-#include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/parse_element.h"
 #include "runtime/kernels/state/handle.h"
 #include "runtime/kernels/state/lookup_table.h"
@@ -15,16 +14,10 @@ namespace {
 
 class TableHandle final : public Kernel {
  public:
-  TableHandle(KernelSetup& setup, bool is_mutable)
+  explicit TableHandle(KernelSetup& setup)
       : name_(setup.name),
-        options_{setup.attrs.Type("key_dtype"), setup.attrs.Type("value_dtype"),
-                 setup.attrs.Shape("value_shape").dims(), is_mutable} {
-    if (options_.key_dtype != DType::kString && !IsInteger(options_.key_dtype))
-      setup.Fail(UnsupportedType(options_.key_dtype));
-    if (options_.value_dtype == DType::kResource)
-      setup.Fail(UnsupportedType(options_.value_dtype));
-    if (NumElements(options_.value_shape) < 0)
-      setup.Fail(InvalidArgument("value_shape must be fully known"));
+        options_(LookupTable::Options::Of(setup.op, setup.attrs)) {
+    setup.Fail(options_.Check());
     if (setup.status.ok() && !setup.op.starts_with("Anonymous"))
       handle_ = SharedHandle<LookupTable>(setup, options_);
   }
@@ -69,7 +62,7 @@ absl::Status Insert(KernelContext& context, LookupTable& table) {
 }
 
 absl::Status Remove(KernelContext& context, LookupTable& table) {
-  return table.Remove(context.input(1));
+  return table.Remove(context, context.input(1));
 }
 
 absl::Status Import(KernelContext& context, LookupTable& table) {
@@ -86,7 +79,8 @@ absl::Status Export(KernelContext& context, LookupTable& table) {
 }
 
 absl::Status Size(KernelContext& context, LookupTable& table) {
-  return context.SetScalarOutput(0, table.size());
+  TROUPE_ASSIGN_OR_RETURN(const int64_t size, table.size());
+  return context.SetScalarOutput(0, size);
 }
 
 // Removes what comes before the first `delimiter` from `text`, and returns it.
@@ -189,8 +183,7 @@ void AddTableKernels(KernelRegistry& kernels) {
   };
   for (const std::string op :
        {"HashTable", "MutableHashTable", "MutableHashTableOfTensors"}) {
-    const KernelFactory factory =
-        KernelOf<TableHandle>(op.starts_with("Mutable"));
+    const KernelFactory factory = KernelOf<TableHandle>();
     add_versions(op, factory);
     kernels.Add("Anonymous" + op, factory);
   }

@@ -2,14 +2,22 @@
 
 namespace troupe {
 
+// The old Variable op cannot tell a scalar from an unknown shape, and a
+// resource variable's first assignment is never checked.
+PartialShape Variable::FirstShape(absl::string_view op,
+                                  const Attributes& attrs) {
+  const bool checked = op == "VariableV2" || op == "TemporaryVariable";
+  return checked ? attrs.Shape("shape") : PartialShape();
+}
+
 absl::StatusOr<Shape> Variable::shape() {
-  const std::lock_guard hold(lock_);
+  const LockGuard hold(lock_);
   if (!value_.has_value()) return WhyNot(DType::kInvalid);
   return value_.shape();
 }
 
 bool Variable::IsInitialized() {
-  const std::lock_guard hold(lock_);
+  const LockGuard hold(lock_);
   return value_.has_value();
 }
 
@@ -19,7 +27,7 @@ absl::Status Variable::Assign(Tensor value, bool validate_shape,
   const bool aliased = sharing_ == Sharing::kAliased && IsPlain(dtype);
   const bool can_adopt = aliased ? value.IsSoleOwner() : !value.IsVolatile();
 
-  const std::lock_guard hold(lock_);
+  const LockGuard hold(lock_);
   if (value_.has_value() && value_.dtype() != dtype) return WhyNot(dtype);
   if (validate_shape) TROUPE_RETURN_IF_ERROR(CheckAssignedShape(value.shape()));
 
@@ -41,17 +49,46 @@ absl::Status Variable::Assign(Tensor value, bool validate_shape,
 }
 
 void Variable::Clear() {
-  const std::lock_guard hold(lock_);
+  const LockGuard hold(lock_);
   value_.Reset();
+  is_vacated_ = false;
+}
+
+std::vector<Tensor> Variable::Capture() {
+  const LockGuard hold(lock_);
+  if (!value_.has_value()) return {};
+  return {value_};
+}
+
+void Variable::Vacate(int64_t bytes) {
+  Tensor old;  // Freed outside the lock.
+  const LockGuard hold(lock_);
+  if (!value_.has_value() || !value_.IsSoleOwner() ||
+      BytesWithCharacters(value_) < bytes)
+    return;
+  old = std::move(value_);
+  is_vacated_ = true;
+}
+
+absl::Status Variable::Install(std::vector<Tensor> parts,
+                               Allocator& allocator) {
+  if (parts.size() != 1)
+    return InvalidArgument("a variable has one value, not ", parts.size());
+  return Assign(std::move(parts[0]), /*validate_shape=*/false, allocator);
 }
 
 absl::StatusOr<std::vector<Tensor>> Variable::HeldObjects() {
-  const std::lock_guard hold(lock_);
+  const LockGuard hold(lock_);
   if (!CanOwnObjects(value_.dtype())) return std::vector<Tensor>();
   return std::vector{value_};
 }
 
 absl::Status Variable::WhyNot(DType dtype) const {
+  if (!value_.has_value() && is_vacated_) {
+    return FailedPrecondition("the variable '", name(),
+                              "' is being restored, or that was cut short; use "
+                              "it when a restore has ended");
+  }
   if (!value_.has_value()) {
     return FailedPrecondition("the variable '", name(),
                               "' is uninitialized; run its initializer or "

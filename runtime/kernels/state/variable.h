@@ -9,12 +9,13 @@
 #include "runtime/device/string_memory.h"
 #include "runtime/kernels/state/handle.h"
 #include "runtime/kernels/state/holder.h"
+#include "runtime/kernels/state/movable_state.h"
 
 namespace troupe {
 
 // A tensor that steps change. Reads share its buffer and never copy. The two
-// kinds differ in what such a read sees of later writes.
-class Variable final : public Holder {
+// kinds differ in what such a read sees of later writes. Thread-safe.
+class Variable final : public Holder, public MovableState {
  public:
   static constexpr char kKind[] = "variable";
 
@@ -34,10 +35,13 @@ class Variable final : public Holder {
         sharing_(sharing),
         first_shape_(std::move(first_shape)) {}
 
+  // That of the variables which a node of `op` makes.
+  static PartialShape FirstShape(absl::string_view op, const Attributes& attrs);
+
   // These lock for themselves. Reading a variable that has no value is
   // FAILED_PRECONDITION, and using it as another dtype is INVALID_ARGUMENT.
   absl::Status Read(DType dtype, Tensor& value) {
-    const std::lock_guard hold(lock_);
+    const LockGuard hold(lock_);
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
     value = value_;
@@ -47,13 +51,17 @@ class Variable final : public Holder {
   bool IsInitialized();
   absl::Status Assign(Tensor value, bool validate_shape, Allocator& allocator);
   void Clear() override;
+  std::vector<Tensor> Capture() override;
+  void Vacate(int64_t bytes) override;
+  absl::Status Install(std::vector<Tensor> parts,
+                       Allocator& allocator) override;
 
   // Returns `use(const Tensor&)` of the value. While the variable has only ever
   // been assigned, such calls run at once on snapshots. Later they hold the
   // lock, since a snapshot would make an update copy the whole value.
   template <typename Use>
   absl::Status Inspect(DType dtype, const Use& use) {
-    std::unique_lock hold(lock_);
+    LockGuard hold(lock_);
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
     if (is_updated_in_place_) return use(value_);
@@ -62,11 +70,14 @@ class Variable final : public Holder {
     return use(snapshot);
   }
 
-  void lock() { lock_.lock(); }
-  void unlock() { lock_.unlock(); }
+  // An optimizer holds any number of variables, which the analysis cannot
+  // follow.
+  void lock() ABSL_NO_THREAD_SAFETY_ANALYSIS { lock_.lock(); }
+  void unlock() ABSL_NO_THREAD_SAFETY_ANALYSIS { lock_.unlock(); }
 
   // The value, to be changed in place while the caller holds the lock.
   absl::StatusOr<Tensor*> Writable(DType dtype, Allocator& allocator) {
+    lock_.AssertHeld();
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
     if (!CanOverwrite() || HasUncountedStrings(value_)) [[unlikely]] {
@@ -78,21 +89,32 @@ class Variable final : public Holder {
 
  private:
   absl::StatusOr<std::vector<Tensor>> HeldObjects() override;
-  bool Holds(DType dtype) const {
+  bool Holds(DType dtype) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
     return value_.has_value() && value_.dtype() == dtype;
   }
-  bool CanOverwrite() const {
+  bool CanOverwrite() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
     return value_.IsAliased() || value_.IsSoleOwner();
   }
-  absl::Status WhyNot(DType dtype) const;
-  absl::Status CheckAssignedShape(const Shape& shape) const;
+  absl::Status WhyNot(DType dtype) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  absl::Status CheckAssignedShape(const Shape& shape) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   const Sharing sharing_;
   const PartialShape first_shape_;
-  SpinLock lock_;  // Guards the members below.
-  Tensor value_;
-  bool is_updated_in_place_ = false;
+  SpinLock lock_;
+  Tensor value_ ABSL_GUARDED_BY(lock_);
+  bool is_updated_in_place_ ABSL_GUARDED_BY(lock_) = false;
+  // Why there is no value, if there is none.
+  bool is_vacated_ ABSL_GUARDED_BY(lock_) = false;
 };
+
+// A large constant is kept as a variable that no graph has a handle of.
+inline absl::StatusOr<std::shared_ptr<Variable>> OpenLargeConstant(
+    ResourceStore& resources, const std::string& key) {
+  // TensorFlow's containers cannot start with an underscore.
+  return resources.FindOrCreate<Variable>("_constants", key,
+                                          Variable::Sharing::kCopyOnWrite);
+}
 
 // Runs `change(Tensor&)` on the variable of input 0 under its lock. If that
 // succeeds and the op has an output, the output is the reference.

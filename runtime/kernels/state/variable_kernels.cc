@@ -10,18 +10,12 @@ namespace {
 
 using Sharing = Variable::Sharing;
 
-// The old Variable op cannot tell a scalar from an unknown shape, and a
-// resource variable's first assignment is never checked.
-PartialShape FirstShape(const KernelSetup& setup) {
-  const bool checked =
-      setup.op == "VariableV2" || setup.op == "TemporaryVariable";
-  return checked ? setup.attrs.Shape("shape") : PartialShape();
-}
-
 class VariableHandle final : public Kernel {
  public:
   VariableHandle(KernelSetup& setup, Sharing sharing)
-      : name_(setup.name), sharing_(sharing), first_shape_(FirstShape(setup)) {
+      : name_(setup.name),
+        sharing_(sharing),
+        first_shape_(Variable::FirstShape(setup.op, setup.attrs)) {
     if (setup.op != "TemporaryVariable" &&
         SharedName(setup) != kAnonymousName) {
       handle_ = SharedHandle<Variable>(setup, sharing_, first_shape_);
@@ -49,6 +43,30 @@ absl::Status Read(KernelContext& context) {
                           Follow<Variable>(context.input(0)));
   return variable->Read(context.output_type(0), context.output(0));
 }
+
+class LargeConstant final : public Kernel {
+ public:
+  explicit LargeConstant(KernelSetup& setup) {
+    const auto constant = OpenLargeConstant(*setup.environment.resources,
+                                            setup.attrs.String("shared_name"));
+    setup.Fail(constant.status());
+    if (!constant.ok()) return;
+    if (!(*constant)->Read(setup.output_types[0], value_).ok())
+      setup.Fail(FailedPrecondition(
+          "the constant's value is not on this worker; load the graph again, "
+          "with all the nodes that use it"));
+    else if (!setup.attrs.Shape("shape").Accepts(value_.shape()))
+      setup.Fail(InvalidArgument("the constant has shape ", value_.shape()));
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    context.output(0) = value_;
+    return absl::OkStatus();
+  }
+
+ private:
+  Tensor value_;
+};
 
 class Assign final : public Kernel {
  public:
@@ -159,6 +177,7 @@ void AddVariableKernels(KernelRegistry& kernels) {
   }
   kernels.Add("ReadVariableOp", Read);
   kernels.Add("_ReadRef", Read);
+  kernels.Add(kLargeConstOp, KernelOf<LargeConstant>());
   kernels.Add("AssignVariableOp", Storing(KernelOf<Assign>()));
   kernels.Add("Assign", Storing(KernelOf<Assign>()));
   kernels.Add("AssignAddVariableOp", AssignChange<Direction::kAdd>);

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <functional>
 #include <numeric>
+#include <random>
 
 #include "runtime/io/checkpoint/checkpoint_index.h"
 #include "runtime/kernels/state/state_kernels.h"
@@ -298,16 +299,79 @@ TEST_F(CheckpointTest, KernelsStayWithinTheAllowedFolders) {
                         kPermissionDenied));
 }
 
+// Each element is its place in the whole tensor, as a number or in words.
+Tensor PlacesOf(const TensorSlice& slice, bool as_strings) {
+  Ints numbers;
+  Strings words;
+  const Shape shape = slice.shape();
+  for (int64_t i = 0; i < NumElements(shape); ++i) {
+    int64_t place = 0;
+    int64_t stride = 1;
+    for (int64_t axis = std::ssize(shape) - 1, rest = i; axis >= 0; --axis) {
+      place += (slice.starts[axis] + rest % shape[axis]) * stride;
+      rest /= shape[axis];
+      stride *= slice.full_shape[axis];
+    }
+    numbers.push_back(static_cast<int32_t>(place));
+    words.push_back(absl::StrCat(place, std::string(place % 200, 'x')));
+  }
+  return *(as_strings ? Tensor::Vector(words) : Tensor::Vector(numbers))
+              .Reshaped(shape);
+}
+
+TEST_F(CheckpointTest, AnyRangeOfAnySliceIsReadFromAnySavedSlices) {
+  std::mt19937 random(7);
+  const auto below = [&](int64_t end) -> int64_t { return random() % end; };
+  for (int trial = 0; trial < 40; ++trial) {
+    const bool as_strings = trial % 2 == 1;
+    Shape shape(1 + below(3));
+    for (int64_t& dim : shape) dim = 1 + below(6);
+    std::vector<TensorSlice> saved = {{shape, Shape(shape.size()), shape}};
+    for (int cuts = 0; cuts < trial % 5; ++cuts) {
+      TensorSlice& first = saved[below(std::ssize(saved))];
+      TensorSlice second = first;
+      const int64_t axis = below(std::ssize(shape));
+      if (first.lengths[axis] < 2) continue;
+      first.lengths[axis] = 1 + below(first.lengths[axis] - 1);
+      second.starts[axis] += first.lengths[axis];
+      second.lengths[axis] -= first.lengths[axis];
+      saved.push_back(second);
+    }
+    CheckpointWriter writer(Path("sliced"));
+    for (const TensorSlice& slice : saved)
+      ASSERT_OK(writer.AddSlice("t", slice, PlacesOf(slice, as_strings)));
+    ASSERT_OK(writer.Finish());
+    const CheckpointReader reader = *CheckpointReader::Open(Path("sliced"));
+    for (int reads = 0; reads < 10; ++reads) {
+      TensorSlice wanted = {shape, Shape(shape.size()), shape};
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (below(2) == 0) continue;
+        wanted.starts[axis] = below(shape[axis]);
+        wanted.lengths[axis] = 1 + below(shape[axis] - wanted.starts[axis]);
+      }
+      ASSERT_OK_AND_ASSIGN(const TensorSource source,
+                           reader.Source("t", wanted));
+      const TensorSource right = TensorSource::Of(PlacesOf(wanted, as_strings));
+      for (int ranges = 0; ranges < 4; ++ranges) {
+        const int64_t begin = below(source.size());
+        const int64_t end = begin + 1 + below(source.size() - begin);
+        const Tensor got = *source.read(begin, end)->Clone();
+        const Tensor expected = *right.read(begin, end);
+        if (as_strings) {
+          ASSERT_EQ(Values<std::string>(got), Values<std::string>(expected));
+        } else {
+          ASSERT_EQ(Values<int32_t>(got), Values<int32_t>(expected));
+        }
+      }
+    }
+  }
+}
+
 TEST_F(CheckpointTest, StagedFilesStandForThoseThatAWorkerCannotSee) {
   FileAccess files({folder_});
   for (const std::string suffix : {".index", ".data-00000-of-00001"}) {
-    std::string bytes = Contents(Fixture("checkpoints/first" + suffix));
-    ASSERT_OK(
-        Run("_StageFile",
-            {Text("client" + suffix),
-             *Tensor::Borrow(DType::kUint8, {std::ssize(bytes)}, bytes.data())},
-            files));
-    std::ranges::fill(bytes, 0);
+    files.Stage("client" + suffix,
+                MapFile(Fixture("checkpoints/first" + suffix)).value());
   }
   const auto restored =
       Run("RestoreV2", {Text("client"), Texts("words"), Texts("")}, files,
@@ -318,7 +382,7 @@ TEST_F(CheckpointTest, StagedFilesStandForThoseThatAWorkerCannotSee) {
   };
   EXPECT_EQ(read().value()[0].scalar<std::string>(),
             Contents(Fixture("checkpoints/first.index")));
-  ASSERT_OK(Run("_UnstageFile", {Text("client.index")}, files));
+  files.Unstage("client.index");
   EXPECT_TRUE(FailsWith(read(), kPermissionDenied));
 }
 

@@ -408,7 +408,7 @@ TEST_F(ModelFaultTest, NoPartOfAModelIsTakenAsAbsentBecauseALookFailed) {
                     Fixture("model"), {}, IfVariablesLost::kReadGraph, disk);
                 TROUPE_RETURN_IF_ERROR(model.status());
                 EXPECT_THAT(model->variables_prefix, testing::Not(IsEmpty()));
-                return CompleteSavedModel(folder_, model->folder, "", disk);
+                return CompleteSavedModel(folder_, model->folder, {}, disk);
               },
               [&](bool copied) {
                 if (!copied) return;

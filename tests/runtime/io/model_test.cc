@@ -86,7 +86,8 @@ TEST_F(ModelFileTest, CopiesAllButTheVariables) {
 }
 
 TEST_F(ModelFileTest, ANewGraphKeepsTheAssets) {
-  ASSERT_OK(CompleteSavedModel(folder_, Fixture("model"), "new"));
+  ASSERT_OK(
+      CompleteSavedModel(folder_, Fixture("model"), MessagePieces("new")));
   EXPECT_EQ(
       *FilesOfSavedModel(folder_),
       std::vector<std::string>({"assets/vocabulary.txt", "saved_model.pb"}));

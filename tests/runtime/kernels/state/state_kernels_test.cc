@@ -8,6 +8,8 @@
 
 #include "runtime/core/variant.h"
 #include "runtime/kernels/random/philox.h"
+#include "runtime/kernels/random/random_source.h"
+#include "runtime/kernels/state/lookup_table.h"
 #include "runtime/kernels/state/variable.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"
@@ -159,18 +161,47 @@ TEST_F(StateKernelsTest, HugeListIsRefused) {
                         absl::StatusCode::kResourceExhausted, "limit"));
 }
 
+TEST_F(StateKernelsTest, ATableIsCapturedWithoutACopyAndThenCopiesOnWrite) {
+  using Ints = std::vector<int32_t>;
+  const auto table = std::make_shared<LookupTable>(
+      "table", LookupTable::Options{DType::kInt32, DType::kInt32, {}, true});
+  const Tensor handle = Tensor::Scalar<ResourcePtr>(table);
+  ASSERT_OK(table->Install(
+      {Tensor::Vector(Ints{1, 2, 1}), Tensor::Vector(Ints{10, 20, 30})},
+      device_.allocator()));
+  const std::vector<Tensor> first = table->Capture();
+  EXPECT_EQ(table->Capture()[1].raw(), first[1].raw());
+  ASSERT_OK(Run("LookupTableInsertV2", kNoOutput, handle, Tensor::Scalar(2),
+                Tensor::Scalar(21)));
+  const std::vector<Tensor> second = table->Capture();
+  ASSERT_OK(Run("LookupTableRemoveV2", kNoOutput, handle, Tensor::Scalar(1)));
+  EXPECT_EQ(Values<int32_t>(first[1]), (Ints{30, 20}));
+  EXPECT_EQ(Values<int32_t>(second[1]), (Ints{30, 21}));
+  EXPECT_EQ(Values<int32_t>(table->Capture()[1]), Ints{21});
+
+  table->Vacate(0);
+  EXPECT_TRUE(FailsWith(Run("LookupTableFindV2", DType::kInt32, handle,
+                            Tensor::Scalar(2), Tensor::Scalar(0)),
+                        absl::StatusCode::kFailedPrecondition, "restored"));
+  ASSERT_OK(table->Install(first, device_.allocator()));
+  EXPECT_EQ(table->size().value(), 2);
+}
+
 TEST_F(StateKernelsTest, SavedRandomStateWinsOverSeedsInANewSession) {
-  EXPECT_EQ(Run("_GetRandomState", DType::kString).value().size(), 0);
+  const auto streams = [&] {
+    return OpenRandomStreams(*resources_, "").value();
+  };
+  EXPECT_EQ(streams()->Capture()[0].size(), 0);
   const std::vector<float> first = Draw();
-  ASSERT_OK_AND_ASSIGN(const Tensor state,
-                       Run("_GetRandomState", DType::kString));
+  const std::vector<Tensor> state = streams()->Capture();
   const std::vector<float> second = Draw();
   EXPECT_NE(first, second);
-  ASSERT_OK(Run("_SetRandomState", kNoOutput, Tensor::Vector<std::string>({})));
+  ASSERT_OK(streams()->Install({Tensor::Vector<std::string>({})},
+                               device_.allocator()));
   EXPECT_EQ(Draw(), first);
 
   resources_ = std::make_unique<ResourceStore>();
-  ASSERT_OK(Run("_SetRandomState", kNoOutput, state));
+  ASSERT_OK(streams()->Install(state, device_.allocator()));
   EXPECT_EQ(Draw(), second);
 }
 

@@ -1,4 +1,4 @@
-#include "cluster/state/node_def.h"
+#include "cluster/training/prepare/node_def.h"
 
 #include "runtime/graph/codec/attr_proto.h"
 

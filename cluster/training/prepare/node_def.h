@@ -1,5 +1,5 @@
-#ifndef TROUPE_CLUSTER_STATE_NODE_DEF_H_
-#define TROUPE_CLUSTER_STATE_NODE_DEF_H_
+#ifndef TROUPE_CLUSTER_TRAINING_PREPARE_NODE_DEF_H_
+#define TROUPE_CLUSTER_TRAINING_PREPARE_NODE_DEF_H_
 
 #include <string>
 #include <vector>
@@ -18,4 +18,4 @@ std::string AddNodeDef(pb::GraphDef& graph, const std::string& name,
 
 }  // namespace troupe
 
-#endif  // TROUPE_CLUSTER_STATE_NODE_DEF_H_
+#endif  // TROUPE_CLUSTER_TRAINING_PREPARE_NODE_DEF_H_

@@ -1,0 +1,297 @@
+#include "runtime/io/model/large_constants.h"
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include <limits>
+#include <optional>
+
+#include "absl/strings/match.h"
+#include "proto/graph.pb.h"
+#include "runtime/core/status.h"
+#include "runtime/graph/codec/tensor_proto.h"
+#include "runtime/graph/state_kind.h"
+
+namespace troupe {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using WireFormat = google::protobuf::internal::WireFormatLite;
+
+// The master and the client each hold a few copies of what stays in a graph.
+constexpr size_t kLeastMessageBytes = size_t{8} << 20;
+// Passes look into smaller ones, which may be shapes or axes.
+constexpr size_t kLeastConstantBytes = size_t{4} << 10;
+constexpr int kDeepestField = 16;
+
+// Gives what takes the place of a field's bytes, or nothing to keep them.
+using FieldRewrite = absl::FunctionRef<std::optional<MessagePieces>(
+    const FieldDescriptor&, absl::string_view value)>;
+
+// A serialized message with its length-delimited fields rewritten. From where
+// it is malformed on it is kept, for its parser to refuse.
+MessagePieces RewriteFields(absl::string_view bytes, const Descriptor& type,
+                            FieldRewrite rewrite) {
+  google::protobuf::io::CodedInputStream input(
+      reinterpret_cast<const uint8_t*>(bytes.data()),
+      static_cast<int>(bytes.size()));
+  MessagePieces result;
+  size_t done = 0;
+  for (;;) {
+    const size_t start = input.CurrentPosition();
+    const uint32_t tag = input.ReadTag();
+    const FieldDescriptor* field =
+        type.FindFieldByNumber(WireFormat::GetTagFieldNumber(tag));
+    if (field == nullptr || WireFormat::GetTagWireType(tag) !=
+                                WireFormat::WIRETYPE_LENGTH_DELIMITED) {
+      if (tag == 0 || !WireFormat::SkipField(&input, tag)) break;
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) break;
+    const size_t end = input.CurrentPosition();
+    std::optional<MessagePieces> value =
+        rewrite(*field, bytes.substr(end - length, length));
+    if (!value) continue;
+    result.Add(std::string(bytes.substr(done, start - done)));
+    result.AddField(field->number(), *std::move(value));
+    done = end;
+  }
+  result.Add(std::string(bytes.substr(done)));
+  return result;
+}
+
+// `pieces` must have no tensors.
+std::string Joined(const MessagePieces& pieces) {
+  std::string bytes;
+  pieces
+      .ForEachPiece([&](absl::string_view piece) {
+        bytes.append(piece.data(), piece.size());
+        return absl::OkStatus();
+      })
+      .IgnoreError();
+  return bytes;
+}
+
+class ConstantRemover {
+ public:
+  ConstantRemover(const Tensor& bytes, SetAside which,
+                  LargeConstants& constants)
+      : bytes_(bytes), which_(which), constants_(constants) {}
+
+  MessagePieces Without(absl::string_view bytes, const Descriptor& type,
+                        int depth) {
+    const bool is_function = &type == pb::FunctionDef::descriptor();
+    return RewriteFields(
+        bytes, type,
+        [&](const FieldDescriptor& field,
+            absl::string_view value) -> std::optional<MessagePieces> {
+          const Descriptor* inner = field.message_type();
+          if (inner == nullptr || value.size() < kLeastConstantBytes ||
+              depth == kDeepestField ||
+              (is_function && which_ == SetAside::kOfGraph))
+            return std::nullopt;
+          if (inner != pb::NodeDef::descriptor())
+            return Without(value, *inner, depth + 1);
+          return WithoutValue(value, is_function ? "function/" : "graph/");
+        });
+  }
+
+ private:
+  // What was found of the tensors in one node.
+  struct Found {
+    int tensors = 0;
+    int fields_of_elements = 0;
+    int field = 0;  // The number of the last of those, and its bytes.
+    absl::string_view elements;
+  };
+
+  // These three fields have the elements as they are in memory.
+  static bool HoldsElementsOf(int field, DType dtype) {
+    return field == pb::TensorProto::kTensorContentFieldNumber ||
+           (field == pb::TensorProto::kFloatValFieldNumber &&
+            dtype == DType::kFloat) ||
+           (field == pb::TensorProto::kDoubleValFieldNumber &&
+            dtype == DType::kDouble);
+  }
+
+  // Empties the large fields of a node's tensors.
+  static MessagePieces Hollowed(absl::string_view bytes, const Descriptor& type,
+                                int depth, Found& found) {
+    const bool is_tensor = &type == pb::TensorProto::descriptor();
+    found.tensors += is_tensor ? 1 : 0;
+    return RewriteFields(
+        bytes, type,
+        [&](const FieldDescriptor& field,
+            absl::string_view value) -> std::optional<MessagePieces> {
+          if (field.message_type() != nullptr && depth < kDeepestField)
+            return Hollowed(value, *field.message_type(), depth + 1, found);
+          if (!is_tensor || ++found.fields_of_elements > 1) return std::nullopt;
+          found.field = field.number();
+          found.elements = value;
+          return MessagePieces();
+        });
+  }
+
+  std::optional<MessagePieces> WithoutValue(absl::string_view bytes,
+                                            const char* scope) {
+    Found found;
+    pb::NodeDef node;
+    if (!node.ParseFromString(
+            Joined(Hollowed(bytes, *pb::NodeDef::descriptor(), 0, found))) ||
+        node.op() != "Const" || found.tensors != 1 ||
+        found.fields_of_elements != 1 ||
+        found.elements.size() < kLeastConstantBytes)
+      return std::nullopt;
+    auto& attrs = *node.mutable_attr();
+    const pb::TensorProto value = attrs["value"].tensor();
+    const DType dtype = DecodeType(value.dtype());
+    const PartialShape shape =
+        DecodeShape(value.tensor_shape()).value_or(PartialShape());
+    const auto size = static_cast<int64_t>(ElementSize(dtype));
+    if (!IsPlain(dtype) || dtype == DType::kBool ||
+        attrs["dtype"].type() != value.dtype() || !shape.IsFullyKnown() ||
+        !HoldsElementsOf(found.field, dtype) || value.float_val_size() > 0 ||
+        value.double_val_size() > 0 ||
+        NumElements({NumElements(shape.dims()), size}) !=
+            std::ssize(found.elements))
+      return std::nullopt;
+
+    // Names are unique within a graph, but not among functions or meta graphs.
+    const std::string key =
+        absl::StrCat(scope, constants_.size(), "/", node.name());
+    const int64_t offset = found.elements.data() - bytes_.raw();
+    constants_[key] = TensorSource::Of(
+        bytes_.Rows(offset, offset + std::ssize(found.elements))
+            .Reinterpreted(dtype, shape.dims()));
+    node.set_op(kLargeConstOp);
+    attrs.erase("value");
+    *attrs["shape"].mutable_shape() = value.tensor_shape();
+    attrs["shared_name"].set_s(key);
+    return MessagePieces(node.SerializeAsString());
+  }
+
+  const Tensor& bytes_;
+  const SetAside which_;
+  LargeConstants& constants_;
+};
+
+// A Const node with `value`, and otherwise as the `_LargeConst` `node`.
+MessagePieces AsConst(pb::NodeDef node, const TensorSource& value) {
+  pb::TensorProto header;
+  header.set_dtype(EncodeType(value.dtype));
+  EncodeShape(PartialShape(value.shape), *header.mutable_tensor_shape());
+  node.set_op("Const");
+  for (const char* name : {"shape", "shared_name", kConstantDevicesAttr})
+    node.mutable_attr()->erase(name);
+
+  MessagePieces content;
+  content.Add(value);
+  MessagePieces tensor(header.SerializeAsString());
+  tensor.AddField(pb::TensorProto::kTensorContentFieldNumber,
+                  std::move(content));
+  MessagePieces attr;
+  attr.AddField(pb::AttrValue::kTensorFieldNumber, std::move(tensor));
+  MessagePieces entry;  // A map's key is field 1, and its value field 2.
+  entry.AddField(1, MessagePieces("value"));
+  entry.AddField(2, std::move(attr));
+  MessagePieces whole(node.SerializeAsString());
+  whole.AddField(pb::NodeDef::kAttrFieldNumber, std::move(entry));
+  return whole;
+}
+
+MessagePieces PutConstantsBack(absl::string_view bytes, const Descriptor& type,
+                               const LargeConstants& constants,
+                               absl::Status& status) {
+  return RewriteFields(
+      bytes, type,
+      [&](const FieldDescriptor& field,
+          absl::string_view value) -> std::optional<MessagePieces> {
+        const Descriptor* inner = field.message_type();
+        if (inner == nullptr || !absl::StrContains(value, kLargeConstOp))
+          return std::nullopt;
+        if (inner != pb::NodeDef::descriptor())
+          return PutConstantsBack(value, *inner, constants, status);
+        pb::NodeDef node;
+        if (!node.ParseFromArray(value.data(),
+                                 static_cast<int>(value.size())) ||
+            node.op() != kLargeConstOp)
+          return std::nullopt;
+        const auto found =
+            constants.find((*node.mutable_attr())["shared_name"].s());
+        if (found != constants.end()) return AsConst(node, found->second);
+        status.Update(FailedPrecondition("the constant '", node.name(),
+                                         "' has no value on its worker"));
+        return std::nullopt;
+      });
+}
+
+}  // namespace
+
+bool ParseSettingAside(const Tensor& bytes, SetAside which,
+                       google::protobuf::Message& message,
+                       LargeConstants& constants) {
+  if (bytes.bytes() > std::numeric_limits<int>::max()) return false;
+  if (which == SetAside::kNone || bytes.bytes() < kLeastMessageBytes)
+    return message.ParseFromArray(bytes.raw(), static_cast<int>(bytes.bytes()));
+  const std::string rest = Joined(
+      ConstantRemover(bytes, which, constants)
+          .Without({bytes.raw(), bytes.bytes()}, *message.GetDescriptor(), 0));
+  return message.ParseFromString(rest);
+}
+
+absl::StatusOr<MessagePieces> MessagePieces::WithConstants(
+    const google::protobuf::Message& message, const LargeConstants& constants) {
+  constexpr int64_t kMostBytes = std::numeric_limits<int>::max();
+  auto size = static_cast<int64_t>(message.ByteSizeLong());
+  if (size <= kMostBytes) {
+    if (constants.empty()) return MessagePieces(message.SerializeAsString());
+    absl::Status status;
+    MessagePieces pieces =
+        PutConstantsBack(message.SerializeAsString(), *message.GetDescriptor(),
+                         constants, status);
+    TROUPE_RETURN_IF_ERROR(status);
+    size = pieces.size();
+    if (size <= kMostBytes) return pieces;
+  }
+  return ResourceExhausted("a ", message.GetDescriptor()->name(),
+                           " may be at most 2 GiB, and this would be ", size,
+                           " bytes");
+}
+
+void MessagePieces::Add(std::string bytes) {
+  size_ += std::ssize(bytes);
+  pieces_.emplace_back(std::move(bytes), TensorSource());
+}
+
+void MessagePieces::Add(TensorSource elements) {
+  size_ += elements.bytes;
+  pieces_.emplace_back("", std::move(elements));
+}
+
+void MessagePieces::AddField(int number, MessagePieces value) {
+  using google::protobuf::io::CodedOutputStream;
+  uint8_t head[20];
+  uint8_t* end = CodedOutputStream::WriteTagToArray(
+      WireFormat::MakeTag(number, WireFormat::WIRETYPE_LENGTH_DELIMITED), head);
+  end = CodedOutputStream::WriteVarint64ToArray(value.size_, end);
+  Add(std::string(head, end));
+  size_ += value.size_;
+  for (auto& piece : value.pieces_) pieces_.push_back(std::move(piece));
+}
+
+absl::Status MessagePieces::ForEachPiece(
+    absl::FunctionRef<absl::Status(absl::string_view)> use) const {
+  for (const auto& [bytes, elements] : pieces_) {
+    TROUPE_RETURN_IF_ERROR(use(bytes));
+    if (!elements.read) continue;
+    TROUPE_RETURN_IF_ERROR(elements.ForEachPiece([&](const Tensor& piece) {
+      return use({piece.raw(), piece.bytes()});
+    }));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe
