@@ -113,7 +113,7 @@ def test_a_renamed_name_fails(prefix, tmp_path, promise, pattern, old, new):
 
 def test_a_header_that_has_moved_fails(prefix, tmp_path):
     changed = tampered(prefix, "include/troupe/client/jobs.h", Path.unlink, tmp_path / "prefix")
-    with pytest.raises(AssertionError, match="client/include/troupe/jobs.h"):
+    with pytest.raises(AssertionError, match="include/troupe/client/jobs.h"):
         check(FIRST, "names/installed_files.txt", changed, tmp_path / "run")
 
 
