@@ -89,6 +89,10 @@ void Actor::Post(std::function<void()> handler, Clock::duration delay) {
 
 Scheduler& Actor::background() { return host_.background(); }
 
+bool Actor::CanReach(Endpoint peer) const {
+  return host_.router().HasRoute(HostOf(peer));
+}
+
 void Actor::Respond(Caller<pb::Done> caller, const absl::Status& status) {
   SendReply(caller.endpoint, caller.request,
             status.ok() ? Encoded(pb::Done()) : status);

@@ -73,6 +73,10 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   template <typename P, typename Request>
   using AnswerTo = absl::StatusOr<ReplyTo<P, Request>>;
 
+  // A request of more bytes than this, such as a graph, is parsed in the
+  // background. Smaller ones may overtake it, as they may on the network.
+  static constexpr size_t kLargeBytes = size_t{256} << 10;
+
   Actor(Host& host, absl::string_view kind);
 
   // For changes of state, under this actor's name. From any thread.
@@ -130,15 +134,22 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
   void AskAll(const Requests<P, Request>& requests,
               std::function<void(std::vector<AnswerTo<P, Request>>)> then,
               Clock::duration timeout = kLongestRequest) {
-    std::vector<Outgoing> all;
-    for (const auto& [peer, request] : requests)
-      all.push_back(Outgoing::Of(peer, request, timeout));
-    SendAll(all, [then = std::move(then)](const std::vector<Body>& bodies) {
-      std::vector<AnswerTo<P, Request>> answers;
-      for (const Body& body : bodies)
-        answers.push_back(Decoded<ReplyTo<P, Request>>(body));
-      then(std::move(answers));
-    });
+    SendAll(Outgoing::AllOf(requests, timeout), DecodingAll(std::move(then)));
+  }
+
+  // As AskAll, for requests that take too long to serialize on the actor. They
+  // may be overtaken by what it sends next.
+  template <typename P, typename Request>
+  void AskAllInBackground(
+      Requests<P, Request> requests,
+      std::function<void(std::vector<AnswerTo<P, Request>>)> then) {
+    Offload(
+        [requests = std::move(requests)] {
+          return Outgoing::AllOf(requests, kLongestRequest);
+        },
+        [this, then](const std::vector<Outgoing>& all) {
+          SendAll(all, DecodingAll(then));
+        });
   }
 
   // Runs `work` on one of `threads`, then `then(result)` on this actor.
@@ -202,6 +213,14 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
       return {peer.endpoint, RequestTypeOf<P, Request>(), Encoded(request),
               timeout};
     }
+    template <typename P, typename Request>
+    static std::vector<Outgoing> AllOf(const Requests<P, Request>& requests,
+                                       Clock::duration timeout) {
+      std::vector<Outgoing> all;
+      for (const auto& [peer, request] : requests)
+        all.push_back(Of(peer, request, timeout));
+      return all;
+    }
 
     Endpoint peer;
     uint64_t type;
@@ -223,13 +242,32 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
     return proto;
   }
 
+  template <typename Proto>
+  static std::function<void(const std::vector<Body>&)> DecodingAll(
+      std::function<void(std::vector<absl::StatusOr<Proto>>)> then) {
+    return [then = std::move(then)](const std::vector<Body>& bodies) {
+      std::vector<absl::StatusOr<Proto>> answers;
+      for (const Body& body : bodies) answers.push_back(Decoded<Proto>(body));
+      then(std::move(answers));
+    };
+  }
+
   // The mailbox's handlers.
   template <typename Request, typename Reply>
   void HandleRequest(Takes<Request, Reply>& line, const Message& message) {
-    absl::StatusOr<Request> request = Decoded<Request>(BodyOf(message));
-    if (!request.ok())
-      return SendReply(message.source, message.step, request.status());
-    line.On({message.source, message.step}, *std::move(request));
+    const Caller<Reply> caller = {message.source, message.step};
+    const auto handle = [this, &line, caller](absl::StatusOr<Request> request) {
+      if (!request.ok())
+        return SendReply(caller.endpoint, caller.request, request.status());
+      line.On(caller, *std::move(request));
+    };
+    if (!message.body.has_value() || message.body.bytes() <= kLargeBytes)
+      return handle(Decoded<Request>(BodyOf(message)));
+    Offload([body = BodyOf(message)] { return Decoded<Request>(body); },
+            [this, caller, handle](absl::StatusOr<Request> request) {
+              // If the caller's loss has overtaken it, nothing would undo it.
+              if (CanReach(caller.endpoint)) handle(std::move(request));
+            });
   }
   void HandleStranger(const Message& message);
   void HandleReply(const Message& message);
@@ -246,6 +284,7 @@ class Actor : public MessageSink, public std::enable_shared_from_this<Actor> {
                    const absl::Status& error);
   void WatchDeadlines();
   Scheduler& background();
+  bool CanReach(Endpoint peer) const;
 
   Host& host_;
   const Endpoint endpoint_;

@@ -62,6 +62,7 @@ class Master final : public ActorOf<MasterProtocol> {
     Caller<pb::PlanHold> caller;
     pb::MakeCallableRequest request;
     CancellationToken abandoned;
+    size_t bytes = 0;  // Of the plan, once it is made.
   };
 
   struct Hold {

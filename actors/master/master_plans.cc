@@ -83,7 +83,10 @@ void Master::On(Caller<pb::PlanHold> caller, pb::MakeCallableRequest request) {
               " is being made");
   Offload(
       [graph = session.graph, compile, settings] {
-        return MakePlan(*graph, compile->request.options(), settings);
+        absl::StatusOr<pb::Plan> plan =
+            MakePlan(*graph, compile->request.options(), settings);
+        if (plan.ok()) compile->bytes = plan->ByteSizeLong();
+        return plan;
       },
       [this, id, compile](absl::StatusOr<pb::Plan> plan) {
         absl::Status status = OwnerOf(*compile).status();
@@ -163,7 +166,7 @@ void Master::Register(uint64_t id, pb::Plan plan) {
     part.set_leased(interface.leased());
     part.mutable_partition()->Swap(plan.mutable_partition(index));
   }
-  AskAll(requests, [this, compile, id, interface](const auto& answers) {
+  const auto conclude = [this, compile, id, interface](const auto& answers) {
     const pb::MakeCallableRequest& request = compile->request;
     const absl::StatusOr<Session*> owner = OwnerOf(*compile);
     const absl::Status status =
@@ -186,7 +189,9 @@ void Master::Register(uint64_t id, pb::Plan plan) {
     Tell(frees, [this, id, status, closes] {
       Tell(closes, [this, id, status] { EndCompile(id, status); });
     });
-  });
+  };
+  if (compile->bytes <= kLargeBytes) return AskAll(requests, conclude);
+  AskAllInBackground(std::move(requests), conclude);
 }
 
 pb::PlanHold Master::AddHold(Hold hold) {

@@ -128,6 +128,22 @@ TEST_F(MasterTest, AbandoningACompileLeavesAnEqualOneAlone) {
   EXPECT_OK(RunGated());
 }
 
+TEST_F(MasterTest, AGraphTooLargeToParseOnAnActorArrivesWhole) {
+  const std::string text(size_t{1} << 20, 't');
+  pb::GraphDef graph;
+  pb::NodeDef& large = *graph.add_node();
+  large.set_name("large");
+  large.set_op("Const");
+  (*large.mutable_attr())["dtype"].set_type(pb::DT_STRING);
+  pb::TensorProto& value = *(*large.mutable_attr())["value"].mutable_tensor();
+  value.set_dtype(pb::DT_STRING);
+  value.add_string_val(text);
+  ASSERT_OK(session_->Extend(graph));
+  std::vector<Tensor> fetches;
+  ASSERT_OK(session_->Run({}, {"large"}, {}, &fetches));
+  EXPECT_TRUE(fetches[0].scalar<std::string>() == text);
+}
+
 TEST_F(MasterTest, AnActorRefusesWhatWasMeantForAnotherKind) {
   const Address<WorkerProtocol> not_a_worker = {client_->master().endpoint};
   EXPECT_TRUE(FailsWith(client_->Call(not_a_worker, pb::FreePlanRequest()),
