@@ -23,13 +23,16 @@ const Output* SessionGraph::CallResult(absl::string_view tensor) const {
 }
 
 absl::Status SessionGraph::Extend(pb::GraphDef def) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (pb::NodeDef& node : *def.mutable_node()) {
     for (std::string& input : *node.mutable_input()) {
       if (const Output* result = CallResult(input)) input = result->name();
     }
   }
-  return GrowOrRollBack(graph_, [&] { return AddAndPlace(def); });
+  return GrowOrRollBack(graph_, [&] {
+    mutex_.AssertHeld();
+    return AddAndPlace(def);
+  });
 }
 
 absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {
@@ -56,7 +59,7 @@ absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {
 }
 
 std::pair<Graph, std::vector<bool>> SessionGraph::Whole() const {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return {graph_.Clone(), is_inlined_};
 }
 
@@ -74,7 +77,7 @@ absl::StatusOr<Output> SessionGraph::Find(const std::string& tensor,
 
 absl::StatusOr<CallableGraph> SessionGraph::Extract(
     const pb::CallableOptions& options) const {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   pb::CallableOptions resolved = options;
   std::vector<Node*> roots;
   absl::flat_hash_set<Output> fed;

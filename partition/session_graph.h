@@ -1,12 +1,12 @@
 #ifndef TROUPE_PARTITION_SESSION_GRAPH_H_
 #define TROUPE_PARTITION_SESSION_GRAPH_H_
 
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include "partition/rewrite/inline_calls.h"
 #include "proto/plan.pb.h"
+#include "runtime/core/mutex.h"
 
 namespace troupe {
 
@@ -42,17 +42,20 @@ class SessionGraph {
   std::pair<Graph, std::vector<bool>> Whole() const;
 
  private:
-  absl::Status AddAndPlace(const pb::GraphDef& def);
-  const Output* CallResult(absl::string_view tensor) const;
+  absl::Status AddAndPlace(const pb::GraphDef& def)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  const Output* CallResult(absl::string_view tensor) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Output> Find(const std::string& tensor,
-                              absl::string_view purpose) const;
+                              absl::string_view purpose) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const DeviceSet devices_;
   const bool allow_soft_placement_;
-  mutable std::mutex mutex_;  // Guards the members below.
-  Graph graph_;
-  CallResults call_results_;
-  std::vector<bool> is_inlined_;
+  mutable Mutex mutex_;
+  Graph graph_ ABSL_GUARDED_BY(mutex_);
+  CallResults call_results_ ABSL_GUARDED_BY(mutex_);
+  std::vector<bool> is_inlined_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace troupe

@@ -71,7 +71,16 @@ BARRED = {
     "actors": ["MPI", "Eigen"],
     "cluster": ["Eigen"],
     "client": ["CAF", "MPI", "Eigen"],
+    "client/include": ["protobuf"],
 }
+
+
+# All of the project's own headers that the public ones may reach.
+# troupe.h reaches more, for the programs of release 0.1.0.
+PUBLIC = r"""(?x) client/include/.* | runtime/(core|device)/.* | actors/options.h
+    | runtime/(executor/custom_op_registry|graph/codec/import_options|io/model/signature).h
+    | runtime/messaging/transfer_limits.h
+    | cluster/(launch/cluster_options|jobs/job_info|training/job_progress).h"""
 
 
 def find(root: Path, name: str) -> Path | None:
@@ -105,6 +114,13 @@ def violations_in(root: Path, file: Path) -> Iterator[str]:
         header = find(root, name)
         if header and RANKS.get(layer_of(header) or "", 0) > RANKS[layer]:
             yield f"{file}: includes {name}, from a layer above {layer}"
+        if (
+            header
+            and layer == "client/include"
+            and file.name != "troupe.h"
+            and not re.fullmatch(PUBLIC, str(header))
+        ):
+            yield f"{file}: reaches {name}, which a public header must hide"
         for library in barred:
             # A lower layer's headers may use threads for themselves.
             if re.fullmatch(LIBRARIES[library], name) and (library != "threads" or f"<{name}>" in direct):

@@ -10,7 +10,7 @@
 #include "actors/actor.h"
 #include "actors/master/membership.h"
 #include "partition/session_graph.h"
-#include "runtime/executor/custom_ops.h"
+#include "runtime/executor/custom_op_registry.h"
 
 namespace troupe {
 

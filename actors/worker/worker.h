@@ -9,7 +9,7 @@
 #include "runtime/core/mutex.h"
 #include "runtime/device/file_access.h"
 #include "runtime/device/resource.h"
-#include "runtime/executor/custom_ops.h"
+#include "runtime/executor/custom_op_registry.h"
 #include "runtime/executor/leased_plan.h"
 #include "runtime/executor/step_server.h"
 

@@ -29,6 +29,7 @@ namespace {
 
 absl::Status ConnectArguments(TF_OperationDescription& description,
                               const OpSchema& schema) {
+  description.graph->mutex.AssertHeld();
   NodeSpec& spec = description.spec;
   if (description.arguments.size() != schema.inputs.size())
     return InvalidArgument("the op has ", schema.inputs.size(),
@@ -59,7 +60,7 @@ absl::Status ConnectArguments(TF_OperationDescription& description,
 absl::StatusOr<TF_Operation*> Finish(TF_OperationDescription& description) {
   TF_Graph& graph = *description.graph;
   NodeSpec& spec = description.spec;
-  const std::lock_guard lock(graph.mutex);
+  const LockGuard lock(graph.mutex);
   TROUPE_RETURN_IF_ERROR(CheckNodeName(spec.name));
   const Function* function = graph.graph.functions().Find(spec.op);
   const OpSchema* schema = function != nullptr

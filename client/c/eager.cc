@@ -75,13 +75,13 @@ void TFE_ContextClearCaches(TFE_Context* context) {
 
 void TFE_ContextSetThreadLocalDevicePlacementPolicy(
     TFE_Context* context, TFE_ContextDevicePlacementPolicy policy) {
-  const std::lock_guard lock(context->mutex);
+  const LockGuard lock(context->mutex);
   context->thread_policies[std::this_thread::get_id()] = policy;
 }
 
 TFE_ContextDevicePlacementPolicy TFE_ContextGetDevicePlacementPolicy(
     TFE_Context* context) {
-  const std::lock_guard lock(context->mutex);
+  const LockGuard lock(context->mutex);
   const auto found = context->thread_policies.find(std::this_thread::get_id());
   return found != context->thread_policies.end() ? found->second
                                                  : context->policy;

@@ -5,23 +5,26 @@
 #include <atomic>
 #include <chrono>
 #include <map>
-#include <mutex>
 #include <thread>
 
 #include "client/c/status.h"
 #include "client/cpp/eager_context.h"
+#include "runtime/core/mutex.h"
 #include "tensorflow/c/eager/c_api.h"
 
+// Thread-safe.
 struct TFE_Context {
   troupe::EagerContext engine;
   const std::chrono::nanoseconds timeout;  // Of one op. Zero: none.
   const bool allow_soft_placement;
   const TFE_ContextDevicePlacementPolicy policy;
 
-  std::mutex mutex;  // Guards `thread_policies`.
-  std::map<std::thread::id, TFE_ContextDevicePlacementPolicy> thread_policies;
+  troupe::Mutex mutex;
+  std::map<std::thread::id, TFE_ContextDevicePlacementPolicy> thread_policies
+      ABSL_GUARDED_BY(mutex);
 };
 
+// A value that never changes, freed by its last holder. Thread-safe.
 struct TFE_TensorHandle {
   const troupe::Tensor tensor;
   std::atomic<int> holders = 1;

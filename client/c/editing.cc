@@ -12,7 +12,7 @@ namespace {
 // edges and device if it still has the same ports.
 absl::Status Edit(TF_Graph& graph, TF_Operation* oper,
                   absl::FunctionRef<absl::Status(Node&)> change) {
-  const std::lock_guard lock(graph.mutex);
+  const LockGuard lock(graph.mutex);
   TROUPE_ASSIGN_OR_RETURN(Node * node, graph.NodeOf(oper));
   // An edit may close a cycle, past which no update could get.
   graph.UpdatedShapes();
@@ -43,6 +43,7 @@ extern "C" {
 void TF_UpdateEdge(TF_Graph* graph, TF_Output source, TF_Input input,
                    TF_Status* status) {
   const auto change = [&](Node& node) -> absl::Status {
+    graph->mutex.AssertHeld();
     TROUPE_ASSIGN_OR_RETURN(const Output output, graph->FromC(source));
     if (input.index < 0 || input.index >= Count(node.inputs))
       return OutOfRange(node.Describe(), " has no input ", input.index);

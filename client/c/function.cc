@@ -37,6 +37,8 @@ std::string ArgumentName(const std::string& node_name) {
   return name.empty() ? "unknown" : name;
 }
 
+// Writes part of a graph as a function, while its caller holds the graph's
+// mutex.
 class FunctionWriter {
  public:
   FunctionWriter(const TF_Graph& graph, const Outline& outline,
@@ -47,6 +49,7 @@ class FunctionWriter {
         signature_(*definition.mutable_signature()) {}
 
   absl::Status Write() {
+    graph_.mutex.AssertHeld();
     TROUPE_ASSIGN_OR_RETURN(const std::vector<Output> inputs,
                             graph_.FromC(outline_.inputs));
     TROUPE_ASSIGN_OR_RETURN(const std::vector<Output> outputs,
@@ -108,6 +111,7 @@ class FunctionWriter {
   }
 
   absl::StatusOr<std::vector<Node*>> Body() const {
+    graph_.mutex.AssertHeld();
     std::vector<Node*> body;
     for (const TF_Operation* oper : outline_.operations) {
       TROUPE_ASSIGN_OR_RETURN(body.emplace_back(), graph_.NodeOf(oper));
@@ -213,7 +217,7 @@ absl::StatusOr<TF_Function*> NewFunction(const TF_Graph& graph,
                                          std::string name, bool append_hash,
                                          const char* description) {
   pb::FunctionDef definition;
-  const std::lock_guard lock(graph.mutex);
+  const LockGuard lock(graph.mutex);
   TROUPE_RETURN_IF_ERROR(
       Annotate(FunctionWriter(graph, outline, definition).Write(),
                absl::StrCat("function '", name, "'")));
@@ -319,8 +323,9 @@ void TF_FunctionGetAttrValueProto(TF_Function* function, const char* name,
 
 void TF_GraphCopyFunction(TF_Graph* graph, const TF_Function* function,
                           const TF_Function* gradient, TF_Status* status) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   const auto add = [&] {
+    graph->mutex.AssertHeld();
     TROUPE_RETURN_IF_ERROR(AddFunction(function, graph->graph));
     return gradient != nullptr ? AddFunction(gradient, graph->graph)
                                : absl::OkStatus();
@@ -329,13 +334,13 @@ void TF_GraphCopyFunction(TF_Graph* graph, const TF_Function* function,
 }
 
 int TF_GraphNumFunctions(TF_Graph* graph) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   return Count(graph->graph.functions().all());
 }
 
 int TF_GraphGetFunctions(TF_Graph* graph, TF_Function** functions, int capacity,
                          TF_Status* status) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   int count = 0;
   for (const auto& [name, function] : graph->graph.functions().all()) {
     if (count < capacity)

@@ -54,6 +54,7 @@ void TF_Graph::Link(TF_Operation* oper) {
 
 void TF_Graph::Unlink(TF_Operation* oper) {
   troupe::ForEachSource(*oper->node, [&](const troupe::Node* source) {
+    mutex.AssertHeld();
     std::erase_if(OperationOf(source)->edges,
                   [&](const TF_Operation::Edge& edge) {
                     return edge.consumer.oper == oper;
@@ -73,7 +74,7 @@ TF_DataType TypeAt(const std::vector<PortType>& types, int index) {
 }
 
 std::vector<TF_Input> ConsumersOf(TF_Output output) {
-  const std::lock_guard lock(output.oper->owner->mutex);
+  const LockGuard lock(output.oper->owner->mutex);
   std::vector<TF_Input> consumers;
   for (const TF_Operation::Edge& edge : output.oper->edges) {
     if (edge.output == output.index) consumers.push_back(edge.consumer);
@@ -83,7 +84,7 @@ std::vector<TF_Input> ConsumersOf(TF_Output output) {
 
 int ListLength(const TF_Operation& oper, std::vector<ArgSchema> OpSchema::*side,
                const char* argument, TF_Status* status) {
-  const std::lock_guard lock(oper.owner->mutex);
+  const LockGuard lock(oper.owner->mutex);
   const Node& node = *oper.node;
   if (node.schema != nullptr)
     return ValueOr(ArgumentLength(node.schema->*side, argument, node.attrs),
@@ -109,13 +110,13 @@ void TF_DeleteGraph(TF_Graph* graph) {
 }
 
 TF_Operation* TF_GraphOperationByName(TF_Graph* graph, const char* name) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   const Node* node = graph->graph.Find(name);
   return node != nullptr ? graph->OperationOf(node) : nullptr;
 }
 
 TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* position) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   return *position < graph->operations.size()
              ? &graph->operations[(*position)++]
              : nullptr;
@@ -123,7 +124,7 @@ TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* position) {
 
 void TF_GraphToGraphDef(TF_Graph* graph, TF_Buffer* graph_def,
                         TF_Status* status) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   Report(Serialize(ExportGraphDef(graph->graph), graph_def), status);
 }
 
@@ -136,7 +137,7 @@ void TF_GraphVersions(TF_Graph* /*graph*/, TF_Buffer* version_def,
 
 void TF_OperationToNodeDef(TF_Operation* oper, TF_Buffer* node_def,
                            TF_Status* status) {
-  const std::lock_guard lock(oper->owner->mutex);
+  const LockGuard lock(oper->owner->mutex);
   pb::NodeDef def;
   EncodeNode(*oper->node, def);
   Report(Serialize(def, node_def), status);
@@ -181,7 +182,7 @@ int TF_OperationInputListLength(TF_Operation* oper, const char* argument,
 }
 
 TF_Output TF_OperationInput(TF_Input input) {
-  const std::lock_guard lock(input.oper->owner->mutex);
+  const LockGuard lock(input.oper->owner->mutex);
   const std::vector<Output>& inputs = input.oper->node->inputs;
   if (input.index < 0 || input.index >= Count(inputs)) return {nullptr, -1};
   return input.oper->owner->ToC(inputs[input.index]);
@@ -208,7 +209,7 @@ int TF_OperationNumControlInputs(TF_Operation* oper) {
 
 int TF_OperationGetControlInputs(TF_Operation* oper,
                                  TF_Operation** control_inputs, int capacity) {
-  const std::lock_guard lock(oper->owner->mutex);
+  const LockGuard lock(oper->owner->mutex);
   std::vector<TF_Operation*> sources;
   for (const Node* source : oper->node->control_inputs)
     sources.push_back(oper->owner->OperationOf(source));

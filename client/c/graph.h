@@ -4,10 +4,10 @@
 
 #include <atomic>
 #include <deque>
-#include <mutex>
 #include <vector>
 
 #include "client/c/status.h"
+#include "runtime/core/mutex.h"
 #include "runtime/graph/graph.h"
 #include "runtime/graph/shapes/shape_inference.h"
 
@@ -25,41 +25,46 @@ struct TF_Operation {
   std::vector<Edge> edges;
 };
 
+// A graph that threads may build and read at once. It has an operation for each
+// node that was published, and both keep their addresses until it is deleted.
 struct TF_Graph {
   // INVALID_ARGUMENT for null, or an operation of another graph.
   absl::StatusOr<troupe::Node*> NodeOf(const TF_Operation* oper) const;
 
-  // The other functions need the mutex.
-  TF_Operation* OperationOf(const troupe::Node* node) {
+  TF_Operation* OperationOf(const troupe::Node* node)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     return &operations[node->id];
   }
-  TF_Output ToC(troupe::Output output) {
+  TF_Output ToC(troupe::Output output) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     return {OperationOf(output.node), output.index};
   }
-  absl::StatusOr<troupe::Output> FromC(TF_Output output) const;
+  absl::StatusOr<troupe::Output> FromC(TF_Output output) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   absl::StatusOr<std::vector<troupe::Output>> FromC(
-      absl::Span<const TF_Output> outputs) const;
+      absl::Span<const TF_Output> outputs) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
   // Call it after adding nodes or functions to `graph`.
-  void Publish();
+  void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
   // Enter and remove, in the operations at their far ends, the edges into
   // `oper`.
-  void Link(TF_Operation* oper);
-  void Unlink(TF_Operation* oper);
+  void Link(TF_Operation* oper) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  void Unlink(TF_Operation* oper) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
   // Shapes are worked out when first needed. An imported node that contradicts
   // its inputs is left to fail when it runs.
-  troupe::ShapeInference& UpdatedShapes() {
+  troupe::ShapeInference& UpdatedShapes() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     shapes.Update().IgnoreError();
     return shapes;
   }
 
-  mutable std::mutex mutex;
-  troupe::Graph graph;
-  std::deque<TF_Operation> operations;  // By node id.
+  mutable troupe::Mutex mutex;
+  troupe::Graph graph ABSL_GUARDED_BY(mutex);
+  std::deque<TF_Operation> operations ABSL_GUARDED_BY(mutex);  // By node id.
 
-  troupe::ShapeInference shapes{graph, {.trust_hints = true}};
+  troupe::ShapeInference shapes ABSL_GUARDED_BY(mutex){graph,
+                                                       {.trust_hints = true}};
 
   // For the body of a loop in the making: where the loop goes, and its first
   // values.

@@ -52,7 +52,7 @@ absl::StatusOr<TF_ImportGraphDefResults*> Import(
   TROUPE_RETURN_IF_ERROR(Parse(graph_def, "GraphDef", def));
   TROUPE_ASSIGN_OR_RETURN(const ImportOptions named,
                           NameOptions(options, graph));
-  const std::lock_guard lock(graph.mutex);
+  const LockGuard lock(graph.mutex);
   TROUPE_ASSIGN_OR_RETURN(const ImportResults names,
                           ImportGraphDef(def, named, graph.graph));
   graph.Publish();

@@ -12,7 +12,7 @@ namespace troupe::c {
 namespace {
 
 Attributes AttributesOf(const TF_Operation* oper) {
-  const std::lock_guard lock(oper->owner->mutex);
+  const LockGuard lock(oper->owner->mutex);
   return oper->node->attrs;
 }
 

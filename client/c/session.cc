@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "client/cpp/session_internals.h"
 #include "proto/config.pb.h"
 #include "runtime/graph/codec/export.h"
 #include "runtime/graph/codec/import.h"
@@ -26,7 +27,7 @@ absl::StatusOr<std::vector<std::string>> NamesOf(
 
 absl::StatusOr<TF_Session*> NewSession(TF_Graph* graph,
                                        const TF_SessionOptions& options) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   TROUPE_ASSIGN_OR_RETURN(
       std::unique_ptr<Session> session,
       Session::Create(ExportGraphDef(graph->graph).SerializeAsString(),
@@ -45,8 +46,8 @@ absl::StatusOr<TF_Session*> LoadSession(const TF_SessionOptions& options,
   TROUPE_ASSIGN_OR_RETURN(const Model model,
                           ReadModel(folder, tags, IfVariablesLost::kReadGraph));
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                          Session::Load(model, options.session));
-  const std::lock_guard lock(graph->mutex);
+                          SessionInternals::Load(model, options.session));
+  const LockGuard lock(graph->mutex);
   if (graph->version > 0)
     TROUPE_RETURN_IF_ERROR(
         session->Extend(ExportGraphDef(graph->graph).SerializeAsString()));
@@ -228,7 +229,7 @@ void TF_Session::MarkCaughtUp() {
 
 absl::Status TF_Session::CatchUp() {
   if (graph_version_ == graph_->version) return absl::OkStatus();
-  const std::lock_guard lock(graph_->mutex);
+  const troupe::LockGuard lock(graph_->mutex);
   if (graph_version_ == graph_->version) return absl::OkStatus();
   troupe::pb::GraphDef news = troupe::ExportNodes(graph_->graph, node_count_);
   for (const auto& [name, function] : graph_->graph.functions().all()) {
@@ -245,7 +246,7 @@ absl::Status TF_Session::CatchUpBy(troupe::Clock::time_point deadline) {
   for (const int64_t wanted = graph_->version; graph_version_ < wanted;) {
     std::shared_future<absl::Status> attempt;
     {
-      const std::lock_guard lock(cache_mutex_);
+      const troupe::LockGuard lock(cache_mutex_);
       if (!catching_up_.valid() || catching_up_.wait_for(std::chrono::seconds(
                                        0)) == std::future_status::ready)
         catching_up_ =
@@ -292,7 +293,7 @@ absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
     key.push_back(reinterpret_cast<intptr_t>(target));
   {
     // Nodes added since cannot change what a callable computes.
-    const std::lock_guard lock(cache_mutex_);
+    const troupe::LockGuard lock(cache_mutex_);
     if (const auto found = cache_.find(key); found != cache_.end()) {
       found->second.last_use = ++uses_;
       return found->second.callable;
@@ -306,7 +307,7 @@ absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
   const auto callable =
       std::make_shared<const troupe::Callable>(std::move(compiled));
   Cached evicted;
-  const std::lock_guard lock(cache_mutex_);
+  const troupe::LockGuard lock(cache_mutex_);
   if (cache_.size() >= troupe::c::kMaxCachedCallables) {
     const auto oldest = std::min_element(
         cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {

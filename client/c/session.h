@@ -6,7 +6,6 @@
 #include <chrono>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,6 +15,7 @@
 #include "actors/client/run_budget.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
+#include "runtime/core/mutex.h"
 #include "troupe/session.h"
 
 struct TF_SessionOptions {
@@ -63,12 +63,14 @@ std::chrono::nanoseconds Timeout(int64_t milliseconds);
 
 }  // namespace troupe::c
 
-// Thread-safe.
+// A session that follows a TF_Graph, which it keeps alive: before it compiles,
+// it takes in the nodes that the graph has gained. Thread-safe.
 struct TF_Session {
  public:
-  // `session` has all that `graph` has, whose mutex the caller holds.
+  // `session` has all that `graph` has.
   TF_Session(TF_Graph* graph, std::unique_ptr<troupe::Session> session,
-             std::chrono::nanoseconds timeout);
+             std::chrono::nanoseconds timeout)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(graph->mutex);
   TF_Session(const TF_Session&) = delete;
   TF_Session& operator=(const TF_Session&) = delete;
   ~TF_Session();
@@ -94,7 +96,7 @@ struct TF_Session {
     uint64_t last_use = 0;
   };
 
-  void MarkCaughtUp();
+  void MarkCaughtUp() ABSL_EXCLUSIVE_LOCKS_REQUIRED(graph_->mutex);
   // As CatchUp, which at the deadline goes on in the background.
   absl::Status CatchUpBy(troupe::Clock::time_point deadline);
 
@@ -105,13 +107,13 @@ struct TF_Session {
 
   // How much of the graph the session has. Written under the graph's mutex.
   std::atomic<int64_t> graph_version_ = 0;
-  int node_count_ = 0;
-  std::set<std::string> function_names_;
+  int node_count_ ABSL_GUARDED_BY(graph_->mutex) = 0;
+  std::set<std::string> function_names_ ABSL_GUARDED_BY(graph_->mutex);
 
-  std::mutex cache_mutex_;
-  absl::flat_hash_map<Key, Cached> cache_;
-  uint64_t uses_ = 0;
-  std::shared_future<absl::Status> catching_up_;
+  troupe::Mutex cache_mutex_;
+  absl::flat_hash_map<Key, Cached> cache_ ABSL_GUARDED_BY(cache_mutex_);
+  uint64_t uses_ ABSL_GUARDED_BY(cache_mutex_) = 0;
+  std::shared_future<absl::Status> catching_up_ ABSL_GUARDED_BY(cache_mutex_);
 };
 
 #endif  // TROUPE_CLIENT_C_SESSION_H_

@@ -16,7 +16,7 @@ namespace troupe::c {
 namespace {
 
 absl::StatusOr<PartialShape> ShapeOf(TF_Graph& graph, TF_Output output) {
-  const std::lock_guard lock(graph.mutex);
+  const LockGuard lock(graph.mutex);
   TROUPE_ASSIGN_OR_RETURN(const Output tensor, graph.FromC(output));
   return graph.UpdatedShapes().ShapeOf(tensor);
 }
@@ -55,7 +55,7 @@ std::optional<Tensor> Evaluate(Output wanted, const ShapeInference& shapes) {
 
 // Null if the output is not constant.
 absl::StatusOr<TF_Tensor*> ConstantOf(TF_Graph& graph, TF_Output output) {
-  const std::lock_guard lock(graph.mutex);
+  const LockGuard lock(graph.mutex);
   TROUPE_ASSIGN_OR_RETURN(const Output tensor, graph.FromC(output));
   std::optional<Tensor> value = Evaluate(tensor, graph.UpdatedShapes());
   if (!value) return nullptr;
@@ -143,7 +143,7 @@ void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims,
 void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output,
                             const int64_t* dims, int num_dims,
                             TF_Status* status) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   const absl::StatusOr<Output> tensor = graph->FromC(output);
   Report(tensor.ok() ? graph->UpdatedShapes().Refine(*tensor,
                                                      ShapeFromC(dims, num_dims))
@@ -159,7 +159,7 @@ unsigned char TF_TryEvaluateConstant(TF_Graph* graph, TF_Output output,
 
 void TF_GraphGetOpDef(TF_Graph* graph, const char* op_type, TF_Buffer* op_def,
                       TF_Status* status) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   Report(WriteOpDef(graph->graph, op_type, op_def), status);
 }
 

@@ -15,6 +15,7 @@ namespace {
 // nodes. The caller deletes the array.
 TF_Output* AddVariables(TF_Graph& part, const char* name,
                         const std::vector<Output>& inputs) {
+  const LockGuard lock(part.mutex);
   auto* variables = new TF_Output[inputs.size()];
   for (int i = 0; i < Count(inputs); ++i) {
     NodeSpec spec = {absl::StrCat(name, i), "Placeholder"};
@@ -89,7 +90,7 @@ class LoopBuilder {
       const TF_Graph& part, const char* name,
       const std::vector<Output>& variables,
       absl::Span<const TF_Output> results) {
-    const std::lock_guard lock(part.mutex);
+    const LockGuard lock(part.mutex);
     // The dependency draws nodes without inputs into the loop's frame.
     ImportOptions options = {.prefix = absl::StrCat(scope_, "/", name),
                              .control_dependencies = {variables[0].node->name}};
@@ -135,17 +136,17 @@ absl::Status FinishLoop(const TF_WhileParams& params, TF_Output* outputs) {
                              "' must be a scalar, but has rank ", rank);
   }
   TF_Graph& parent = *params.body_graph->loop_parent;
-  const std::lock_guard lock(parent.mutex);
+  const LockGuard lock(parent.mutex);
   std::vector<Output> exits;
   TROUPE_RETURN_IF_ERROR(GrowOrRollBack(parent.graph, [&]() -> absl::Status {
+    parent.mutex.AssertHeld();
     TROUPE_ASSIGN_OR_RETURN(exits,
                             LoopBuilder(parent.graph, params.name)
                                 .Build(params, params.body_graph->loop_inputs));
     return absl::OkStatus();
   }));
   parent.Publish();
-  std::ranges::transform(exits, outputs,
-                         [&](Output exit) { return parent.ToC(exit); });
+  for (const Output exit : exits) *outputs++ = parent.ToC(exit);
   return absl::OkStatus();
 }
 
@@ -155,7 +156,7 @@ extern "C" {
 
 TF_WhileParams TF_NewWhile(TF_Graph* graph, TF_Output* inputs, int num_inputs,
                            TF_Status* status) {
-  const std::lock_guard lock(graph->mutex);
+  const LockGuard lock(graph->mutex);
   absl::StatusOr<std::vector<Output>> first_values =
       graph->FromC(Array(inputs, num_inputs));
   if (num_inputs < 1)
@@ -163,9 +164,10 @@ TF_WhileParams TF_NewWhile(TF_Graph* graph, TF_Output* inputs, int num_inputs,
   if (!Report(first_values.status(), status)) return {};
   auto* cond = new TF_Graph{
       .graph = Graph(graph->graph.ops(), graph->graph.functions())};
-  auto* body = new TF_Graph{.graph = cond->graph.Clone(),
-                            .loop_parent = graph,
-                            .loop_inputs = *first_values};
+  auto* body =
+      new TF_Graph{.graph = Graph(graph->graph.ops(), graph->graph.functions()),
+                   .loop_parent = graph,
+                   .loop_inputs = *first_values};
   return {.ninputs = num_inputs,
           .cond_graph = cond,
           .cond_inputs = AddVariables(*cond, "cond_input", *first_values),

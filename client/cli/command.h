@@ -29,6 +29,7 @@ struct CommonFlags {
 };
 
 // Declares one command's flags. Their variables must outlive the CommandLine.
+// Only the main thread uses it.
 class Command {
  public:
   explicit Command(CLI::App& app) : app_(app) {}
@@ -52,6 +53,8 @@ class Command {
   CLI::App& app_;
 };
 
+// The program's commands. The main thread adds them all, and then calls Run
+// once.
 class CommandLine {
  public:
   CommandLine();

@@ -9,7 +9,8 @@
 namespace troupe {
 
 // A job's progress on standard error: one line that is redrawn on a terminal,
-// and elsewhere a plain line now and then.
+// and elsewhere a plain line now and then. Calls may come from any thread, but
+// must not overlap.
 class ProgressBar {
  public:
   ProgressBar();

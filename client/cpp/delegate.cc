@@ -1,12 +1,14 @@
 #include "troupe/delegate.h"
 
+#include <atomic>
 #include <deque>
 #include <numeric>
 #include <utility>
 
 #include "client/cpp/delegate_graph.h"
 #include "client/cpp/eager_context.h"
-#include "runtime/executor/custom_ops.h"
+#include "runtime/core/mutex.h"
+#include "runtime/executor/custom_op_registry.h"
 
 namespace troupe {
 namespace {
@@ -21,20 +23,20 @@ constexpr char kRoutineSignature[] =
 class RoutineTable {
  public:
   int64_t Add(const HostRoutine& routine) {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     routines_.push_back(routine);
     return std::ssize(routines_) - 1;
   }
 
   const HostRoutine* Find(int64_t number) {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     return number >= 0 && number < std::ssize(routines_) ? &routines_[number]
                                                          : nullptr;
   }
 
  private:
-  std::mutex mutex_;  // Guards `routines_`.
-  std::deque<HostRoutine> routines_;
+  Mutex mutex_;
+  std::deque<HostRoutine> routines_ ABSL_GUARDED_BY(mutex_);
 };
 
 class RoutineKernel final : public Kernel {
@@ -123,11 +125,10 @@ void ForEachUse(const HostNode& node, const Visitor& visit) {
   for (const int tensor : node.outputs) visit(tensor);
 }
 
-}  // namespace
-
-struct Delegate::Engine {
-  Engine(const EagerContext::Options& options,
-         std::shared_ptr<RoutineTable> table)
+// What Prepare makes. Thread-safe.
+struct DelegateEngine {
+  DelegateEngine(const EagerContext::Options& options,
+                 std::shared_ptr<RoutineTable> table)
       : context(options), routines(std::move(table)) {}
 
   EagerContext context;
@@ -135,12 +136,55 @@ struct Delegate::Engine {
   std::atomic<int64_t> segments{0};
 };
 
-Delegate::Delegate() = default;
+// A host context's maps, which the host lets one thread use at a time.
+struct ContextState {
+  void Release(int tensor, int node) {
+    const auto last = last_readers.find(tensor);
+    if (last != last_readers.end() && last->second == node)
+      buffers.erase(tensor);
+  }
+
+  BufferMap buffers;
+  ReleaseMap last_readers;
+};
+
+}  // namespace
+
+struct Delegate::Segment::Impl {
+  std::shared_ptr<const EagerOp> op;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  std::vector<std::pair<int, int>> uses;  // Tensor and node.
+};
+
+// The engine, once it is made, and a context's state keep their addresses, so
+// the lock is held only to find them.
+struct Delegate::Impl {
+  absl::StatusOr<DelegateEngine*> GetEngine() {
+    const LockGuard lock(mutex);
+    if (engine == nullptr)
+      return FailedPrecondition(
+          "the delegate is not ready; call Prepare first");
+    return engine.get();
+  }
+
+  ContextState& StateOf(HostContext context) {
+    const LockGuard lock(mutex);
+    return contexts[context];
+  }
+
+  std::atomic<const CancellationToken*> cancellation{nullptr};
+  Mutex mutex;
+  std::unique_ptr<DelegateEngine> engine ABSL_GUARDED_BY(mutex);
+  std::map<HostContext, ContextState> contexts ABSL_GUARDED_BY(mutex);
+};
+
+Delegate::Delegate() : impl_(std::make_unique<Impl>()) {}
 Delegate::~Delegate() = default;
 
 absl::Status Delegate::Prepare(const DelegateOptions& options) {
-  const std::lock_guard lock(mutex_);
-  if (engine_ != nullptr) return absl::OkStatus();
+  const LockGuard lock(impl_->mutex);
+  if (impl_->engine != nullptr) return absl::OkStatus();
   if (options.threads < 0 || options.memory_limit < 0)
     return InvalidArgument("threads and memory_limit cannot be negative");
   auto routines = std::make_shared<RoutineTable>();
@@ -149,27 +193,24 @@ absl::Status Delegate::Prepare(const DelegateOptions& options) {
                  : std::make_shared<CustomOps>();
   TROUPE_RETURN_IF_ERROR(ops->Add(absl::StrCat(kRoutineOp, kRoutineSignature),
                                   KernelOf<RoutineKernel>(routines)));
-  engine_ = std::make_unique<Engine>(
+  impl_->engine = std::make_unique<DelegateEngine>(
       EagerContext::Options{options.threads, options.memory_limit,
                             std::move(ops)},
       std::move(routines));
   return absl::OkStatus();
 }
 
-bool Delegate::prepared() const { return GetEngine().ok(); }
+bool Delegate::prepared() const { return impl_->GetEngine().ok(); }
 
-absl::StatusOr<Delegate::Engine*> Delegate::GetEngine() const {
-  const std::lock_guard lock(mutex_);
-  if (engine_ == nullptr)
-    return FailedPrecondition("the delegate is not ready; call Prepare first");
-  return engine_.get();
+void Delegate::SetCancellation(const CancellationToken* token) {
+  impl_->cancellation = token;
 }
 
 absl::StatusOr<std::vector<Tensor>> Delegate::Execute(
     const std::string& op, absl::Span<const Tensor> inputs,
     const Attributes& attrs) {
-  TROUPE_ASSIGN_OR_RETURN(Engine * engine, GetEngine());
-  return engine->context.Execute(op, inputs, attrs, {cancellation_});
+  TROUPE_ASSIGN_OR_RETURN(DelegateEngine * engine, impl_->GetEngine());
+  return engine->context.Execute(op, inputs, attrs, {impl_->cancellation});
 }
 
 absl::Status Delegate::Invoke(HostContext context, const HostNode& node) {
@@ -190,43 +231,45 @@ absl::Status Delegate::Invoke(HostContext context, const HostNode& node) {
 }
 
 absl::StatusOr<Delegate::Segment> Delegate::Compile(const HostGraph& graph) {
-  TROUPE_ASSIGN_OR_RETURN(Engine * engine, GetEngine());
+  TROUPE_ASSIGN_OR_RETURN(DelegateEngine * engine, impl_->GetEngine());
   // Nodes of one name would share their state, so each segment has a scope.
   TROUPE_ASSIGN_OR_RETURN(
       TranslatedGraph body,
       Translate(graph, absl::StrCat("segment_", ++engine->segments, "/"),
                 engine->context.NewGraph()));
-  Segment segment;
+  Segment::Impl bound = {.outputs = graph.outputs};
   TROUPE_ASSIGN_OR_RETURN(
-      segment.op_,
+      bound.op,
       engine->context.Compile(std::move(body.graph), body.inputs, body.outputs,
-                              body.effects, {cancellation_}));
+                              body.effects, {impl_->cancellation}));
   for (const HostGraph::Input& input : graph.inputs)
-    segment.inputs_.push_back(input.tensor);
-  segment.outputs_ = graph.outputs;
+    bound.inputs.push_back(input.tensor);
   for (const HostNode& node : graph.nodes)
-    ForEachUse(node, [&](int tensor) {
-      segment.uses_.emplace_back(tensor, node.index);
-    });
+    ForEachUse(
+        node, [&](int tensor) { bound.uses.emplace_back(tensor, node.index); });
+  Segment segment;
+  segment.impl_ = std::make_shared<Segment::Impl>(std::move(bound));
   return segment;
 }
 
 absl::Status Delegate::Invoke(HostContext context, const Segment& segment) {
-  if (segment.op_ == nullptr)
+  if (segment.impl_ == nullptr)
     return FailedPrecondition("the segment is empty; Compile makes one");
-  ContextState& state = StateOf(context);
+  ContextState& state = impl_->StateOf(context);
   TROUPE_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                          Gather(state.buffers, segment.inputs_));
-  TROUPE_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
-                          segment.op_->Run(inputs, {cancellation_}));
-  Scatter(std::move(outputs), segment.outputs_, state.buffers);
-  for (const auto& [tensor, node] : segment.uses_) state.Release(tensor, node);
+                          Gather(state.buffers, segment.impl_->inputs));
+  TROUPE_ASSIGN_OR_RETURN(
+      std::vector<Tensor> outputs,
+      segment.impl_->op->Run(inputs, {impl_->cancellation}));
+  Scatter(std::move(outputs), segment.impl_->outputs, state.buffers);
+  for (const auto& [tensor, node] : segment.impl_->uses)
+    state.Release(tensor, node);
   return absl::OkStatus();
 }
 
 absl::Status Delegate::RegisterFunctions(absl::Span<const HostGraph> subgraphs,
                                          const Selector& selector) {
-  TROUPE_ASSIGN_OR_RETURN(Engine * engine, GetEngine());
+  TROUPE_ASSIGN_OR_RETURN(DelegateEngine * engine, impl_->GetEngine());
   for (const HostGraph& subgraph : subgraphs) {
     if (selector && !selector(subgraph.name)) continue;
     if (subgraph.name.empty())
@@ -244,7 +287,7 @@ absl::Status Delegate::RegisterFunctions(absl::Span<const HostGraph> subgraphs,
 
 absl::Status Delegate::RegisterRoutines(absl::Span<const HostRoutine> routines,
                                         const Selector& selector) {
-  TROUPE_ASSIGN_OR_RETURN(Engine * engine, GetEngine());
+  TROUPE_ASSIGN_OR_RETURN(DelegateEngine * engine, impl_->GetEngine());
   for (const HostRoutine& routine : routines) {
     if (selector && !selector(routine.name)) continue;
     if (!routine.run)
@@ -254,6 +297,14 @@ absl::Status Delegate::RegisterRoutines(absl::Span<const HostRoutine> routines,
         {GraphThatCalls(routine, engine->routines->Add(routine))}));
   }
   return absl::OkStatus();
+}
+
+BufferMap& Delegate::GetBufferMap(HostContext context) {
+  return impl_->StateOf(context).buffers;
+}
+
+ReleaseMap& Delegate::GetReleaseMap(HostContext context) {
+  return impl_->StateOf(context).last_readers;
 }
 
 void Delegate::PlanReleases(HostContext context, const HostGraph& program,
@@ -267,25 +318,15 @@ void Delegate::PlanReleases(HostContext context, const HostGraph& program,
 }
 
 void Delegate::ReleaseAfter(HostContext context, const HostNode& node) {
-  ContextState& state = StateOf(context);
+  ContextState& state = impl_->StateOf(context);
   ForEachUse(node, [&](int tensor) { state.Release(tensor, node.index); });
-}
-
-void Delegate::ContextState::Release(int tensor, int node) {
-  const auto last = last_readers.find(tensor);
-  if (last != last_readers.end() && last->second == node) buffers.erase(tensor);
 }
 
 void Delegate::Forget(HostContext context) {
   // A borrowed tensor's release is the host's code, and runs outside the lock.
-  decltype(contexts_)::node_type forgotten;
-  const std::lock_guard lock(mutex_);
-  forgotten = contexts_.extract(context);
-}
-
-Delegate::ContextState& Delegate::StateOf(HostContext context) {
-  const std::lock_guard lock(mutex_);
-  return contexts_[context];
+  decltype(Impl::contexts)::node_type forgotten;
+  const LockGuard lock(impl_->mutex);
+  forgotten = impl_->contexts.extract(context);
 }
 
 }  // namespace troupe

@@ -10,7 +10,7 @@
 #include "runtime/device/file_access.h"
 #include "runtime/device/resource.h"
 #include "runtime/executor/control_flow_kernels.h"
-#include "runtime/executor/custom_ops.h"
+#include "runtime/executor/custom_op_registry.h"
 #include "runtime/executor/leased_plan.h"
 #include "runtime/graph/traversal.h"
 
@@ -142,7 +142,7 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Prepare(
   key.Add(attrs);
   NodeSpec spec;
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     for (const Cache* cache : {&stateless_ops_, &stateful_ops_}) {
       if (const auto found = cache->find(key.bytes()); found != cache->end())
         return found->second;
@@ -167,7 +167,7 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Prepare(
   TROUPE_ASSIGN_OR_RETURN(auto prepared, Compile(std::move(graph), spec.inputs,
                                                  outputs, {node}, stop));
 
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (stateless_ops_.size() >= kMaxStatelessOps) stateless_ops_.clear();
   return (may_have_state ? stateful_ops_ : stateless_ops_)
       .try_emplace(key.bytes(), std::move(prepared))
@@ -175,7 +175,7 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Prepare(
 }
 
 Graph EagerContext::NewGraph() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return Graph(environment_->ops, functions_);
 }
 
@@ -236,7 +236,7 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Compile(
 
 absl::StatusOr<std::shared_ptr<const OpSchema>> EagerContext::FindSchema(
     const std::string& op) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const auto found = functions_.all().find(op);
       found != functions_.all().end())
     return std::shared_ptr<const OpSchema>(found->second,
@@ -247,12 +247,12 @@ absl::StatusOr<std::shared_ptr<const OpSchema>> EagerContext::FindSchema(
 }
 
 absl::Status EagerContext::AddFunction(const pb::FunctionDef& definition) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return functions_.Add(definition);
 }
 
 absl::Status EagerContext::RemoveFunction(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (functions_.Find(name) == nullptr)
     return InvalidArgument("there is no function named '", name, "' to remove");
   FunctionLibrary others;
@@ -266,12 +266,12 @@ absl::Status EagerContext::RemoveFunction(const std::string& name) {
 }
 
 bool EagerContext::HasFunction(const std::string& name) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return functions_.Find(name) != nullptr;
 }
 
 void EagerContext::ClearCache() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   stateless_ops_.clear();
   stateful_ops_.clear();
 }

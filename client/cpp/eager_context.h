@@ -3,13 +3,13 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/core/cancellation.h"
+#include "runtime/core/mutex.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {
@@ -99,11 +99,11 @@ class EagerContext {
       absl::flat_hash_map<std::string, std::shared_ptr<const EagerOp>>;
 
   const std::shared_ptr<Environment> environment_;
-  mutable std::mutex mutex_;  // Guards the members below.
-  FunctionLibrary functions_;
-  Cache stateless_ops_;  // Emptied when it grows large.
-  Cache stateful_ops_;
-  int64_t prepared_count_ = 0;
+  mutable Mutex mutex_;
+  FunctionLibrary functions_ ABSL_GUARDED_BY(mutex_);
+  Cache stateless_ops_ ABSL_GUARDED_BY(mutex_);  // Emptied when it grows large.
+  Cache stateful_ops_ ABSL_GUARDED_BY(mutex_);
+  int64_t prepared_count_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #include "troupe/session.h"
 
 #include "actors/client/client_session.h"
+#include "client/cpp/session_internals.h"
 #include "client/cpp/snapshot.h"
 #include "cluster/launch/connection.h"
 #include "cluster/state/constants.h"
@@ -10,10 +11,14 @@
 
 namespace troupe {
 
-Session::Session(Cluster cluster, std::shared_ptr<ClientSession> session)
-    : cluster_(std::move(cluster)),
-      session_(std::move(session)),
-      saver_(std::make_unique<SessionSaver>(*session_)) {}
+struct Session::Impl {
+  const Cluster cluster;
+  const std::shared_ptr<ClientSession> session;
+  SessionSaver saver{*session};
+  std::map<std::string, Signature> signatures;  // Set only while loading.
+};
+
+Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(
     absl::string_view graph_def, const SessionOptions& options) {
@@ -36,18 +41,18 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<Client> client, connection->client());
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<ClientSession> state,
                           ClientSession::Create(std::move(client), config));
-  std::unique_ptr<Session> session(
-      new Session(Cluster(std::move(connection)), std::move(state)));
+  std::unique_ptr<Session> session(new Session(std::unique_ptr<Impl>(
+      new Impl{Cluster(std::move(connection)), std::move(state)})));
   if (!graph_def.empty()) TROUPE_RETURN_IF_ERROR(session->Extend(graph_def));
   return session;
 }
 
-absl::StatusOr<std::unique_ptr<Session>> Session::Load(
+absl::StatusOr<std::unique_ptr<Session>> SessionInternals::Load(
     const Model& model, const SessionOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                          Create("", options));
-  TROUPE_RETURN_IF_ERROR(session->saver_->Load(model));
-  session->signatures_ = model.signatures;
+                          Session::Create("", options));
+  TROUPE_RETURN_IF_ERROR(session->impl_->saver.Load(model));
+  session->impl_->signatures = model.signatures;
   return session;
 }
 
@@ -59,8 +64,8 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(
   TROUPE_ASSIGN_OR_RETURN(
       const Model model,
       ReadModel(path, options.tags, SetAside::kOfGraphAndFunctions));
-  session->signatures_ = model.signatures;
-  TROUPE_RETURN_IF_ERROR(Annotate(session->saver_->Load(model), path));
+  session->impl_->signatures = model.signatures;
+  TROUPE_RETURN_IF_ERROR(Annotate(session->impl_->saver.Load(model), path));
   return session;
 }
 
@@ -75,38 +80,45 @@ absl::Status Session::Extend(absl::string_view graph_def) {
   // A later graph may bring the same functions, which must then be equal.
   if (!ParseSettingAside(bytes, SetAside::kOfGraph, graph, constants))
     return InvalidArgument("the bytes are not a serialized GraphDef");
-  return ExtendWithConstants(std::move(graph), constants, *session_);
+  return ExtendWithConstants(std::move(graph), constants, *impl_->session);
 }
 
 const std::vector<std::string>& Session::devices() const {
-  return session_->devices();
+  return impl_->session->devices();
 }
+
+const std::map<std::string, Signature>& Session::signatures() const {
+  return impl_->signatures;
+}
+
+const Cluster& Session::cluster() const { return impl_->cluster; }
 
 absl::StatusOr<Callable> Session::Compile(const CallableOptions& options,
                                           const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
-                          session_->Compile(options, wait));
+                          impl_->session->Compile(options, wait));
   return Callable(std::move(plan));
 }
 
 absl::StatusOr<Callable> Session::CompileSignature(const std::string& name,
                                                    const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(const Signature* signature,
-                          FindSignature(signatures_, name));
+                          FindSignature(impl_->signatures, name));
   return Compile(OptionsOf(*signature), wait);
 }
 
 absl::StatusOr<Callable> Session::CompileSnapshot(absl::string_view snapshot) {
-  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
-                          RestoreSnapshot(snapshot, *session_, *saver_));
+  TROUPE_ASSIGN_OR_RETURN(
+      std::shared_ptr<PlanHandle> plan,
+      RestoreSnapshot(snapshot, *impl_->session, impl_->saver));
   return Callable(std::move(plan));
 }
 
 absl::StatusOr<CallableHandle> Session::MakeCallable(
     const CallableOptions& options, const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan,
-                          session_->Compile(options, wait));
-  session_->Keep(plan);
+                          impl_->session->Compile(options, wait));
+  impl_->session->Keep(plan);
   return plan->handle();
 }
 
@@ -115,12 +127,12 @@ absl::Status Session::RunCallable(CallableHandle handle,
                                   std::vector<Tensor>* fetches,
                                   const RunOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan,
-                          session_->Find(handle));
+                          impl_->session->Find(handle));
   return plan->Run(feeds, fetches, options);
 }
 
 absl::Status Session::ReleaseCallable(CallableHandle handle) {
-  return session_->Release(handle);
+  return impl_->session->Release(handle);
 }
 
 absl::Status Session::Run(const NamedTensors& feeds,
@@ -128,33 +140,33 @@ absl::Status Session::Run(const NamedTensors& feeds,
                           const std::vector<std::string>& target,
                           std::vector<Tensor>* fetches,
                           const RunOptions& options) {
-  return session_->Run(feeds, fetch, target, fetches, options);
+  return impl_->session->Run(feeds, fetch, target, fetches, options);
 }
 
 absl::StatusOr<PartialRunHandle> Session::PRunSetup(
     const CallableOptions& options, const CompileOptions& wait) {
-  return session_->StartPartialRun(options, wait);
+  return impl_->session->StartPartialRun(options, wait);
 }
 
 absl::Status Session::PRun(PartialRunHandle handle, const NamedTensors& feeds,
                            const std::vector<std::string>& fetch,
                            std::vector<Tensor>* fetches,
                            const RunOptions& options) {
-  return session_->RunStage(handle, feeds, fetch, fetches, options);
+  return impl_->session->RunStage(handle, feeds, fetch, fetches, options);
 }
 
 void Session::AbandonPRun(PartialRunHandle handle) {
-  session_->AbandonPartialRun(handle);
+  impl_->session->AbandonPartialRun(handle);
 }
 
 absl::Status Session::SaveCheckpoint(const std::string& prefix) {
-  return saver_->Save(prefix);
+  return impl_->saver.Save(prefix);
 }
 
 absl::Status Session::RestoreCheckpoint(const std::string& prefix) {
-  return saver_->Restore(prefix);
+  return impl_->saver.Restore(prefix);
 }
 
-absl::Status Session::Close() { return session_->Close(); }
+absl::Status Session::Close() { return impl_->session->Close(); }
 
 }  // namespace troupe

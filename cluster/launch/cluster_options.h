@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/messaging/transport.h"
+#include "runtime/messaging/transfer_limits.h"
 
 namespace troupe {
 

@@ -11,7 +11,8 @@
 namespace troupe {
 
 // One job's files, on a file system that the nodes share. While Slurm runs the
-// job, only the job writes its record.
+// job, only the job writes its record. It keeps nothing but the path, so any
+// thread may use it.
 class SlurmFolder {
  public:
   explicit SlurmFolder(std::string path,

@@ -89,6 +89,9 @@ void Reconcile(const SlurmState& slurm, Record& record) {
   }
 }
 
+// The jobs that were submitted to Slurm from one state folder. All that it
+// knows is in their folders or with Slurm, so threads and processes may use it
+// at once.
 class SlurmService final : public JobService {
  public:
   SlurmService(fs::path root, std::string partition, int threads)

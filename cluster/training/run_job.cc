@@ -1,7 +1,6 @@
 #include "cluster/training/run_job.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "actors/client/client.h"
@@ -11,6 +10,7 @@
 #include "cluster/training/prepare/job_size.h"
 #include "cluster/training/stall_watch.h"
 #include "cluster/training/trained_model.h"
+#include "runtime/core/mutex.h"
 #include "runtime/io/event_file.h"
 #include "runtime/io/model/model_swap.h"
 
@@ -32,6 +32,9 @@ std::string EventFolder(const pb::Job& job) {
   return parent.empty() ? "" : parent + "/logs";
 }
 
+// Takes one job from its last checkpoint to its outputs, on the calling thread.
+// Only Log is also called by the StallWatch's thread, and the options'
+// callbacks never overlap.
 class Runner {
  public:
   Runner(const pb::Job& job, const JobGraph& graph, ClientSession& session,
@@ -78,7 +81,7 @@ class Runner {
   }
 
   void Log(const std::string& line) {
-    const std::lock_guard lock(callback_mutex_);
+    const LockGuard lock(callback_mutex_);
     if (options_.on_log) options_.on_log(line);
   }
 
@@ -218,7 +221,7 @@ class Runner {
       return absl::OkStatus();
     next_report_ =
         now + std::chrono::duration_cast<Clock::duration>(kStretch / 2);
-    if (const std::lock_guard lock(callback_mutex_); options_.on_progress)
+    if (const LockGuard lock(callback_mutex_); options_.on_progress)
       options_.on_progress(progress_);
     std::map<std::string, double> scalars = progress_.train;
     scalars["samples_per_second"] = progress_.samples_per_second;
@@ -270,7 +273,7 @@ class Runner {
   const JobGraph& graph_;
   ClientSession& session_;
   const RunJobOptions& options_;
-  std::mutex callback_mutex_;
+  Mutex callback_mutex_;  // Keeps calls of the options' callbacks apart.
   JobState state_;
   JobProgress progress_;
   Clock::time_point next_report_;

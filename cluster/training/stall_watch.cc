@@ -26,29 +26,29 @@ StallWatch::StallWatch(Client& client, const CancellationToken* stop,
 
 StallWatch::~StallWatch() {
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     finished_ = true;
   }
-  wake_.notify_one();
+  wake_.Signal();
   thread_.join();
 }
 
 void StallWatch::Begin(int64_t step, Clock::duration expected) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   step_ = step;
   began_ = Clock::now();
   report_at_ = began_ + kPatience + kSlowness * expected;
 }
 
 void StallWatch::End() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   report_at_ = kNoDeadline;
 }
 
 void StallWatch::Watch() {
-  std::unique_lock lock(mutex_);
-  for (int64_t reported_step = -1;
-       !wake_.wait_for(lock, kLookInterval, [this] { return finished_; });) {
+  LockGuard lock(mutex_);
+  for (int64_t reported_step = -1; !finished_;) {
+    if (wake_.WaitUntil(mutex_, Clock::now() + kLookInterval)) continue;
     const Clock::time_point now = Clock::now();
     const bool reported = reported_step == step_ && report_at_ != kNoDeadline;
     if (reported && now - began_ > kStopPatience && stop_ != nullptr &&

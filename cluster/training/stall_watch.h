@@ -1,13 +1,12 @@
 #ifndef TROUPE_CLUSTER_TRAINING_STALL_WATCH_H_
 #define TROUPE_CLUSTER_TRAINING_STALL_WATCH_H_
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "runtime/core/cancellation.h"
+#include "runtime/core/mutex.h"
 
 namespace troupe {
 
@@ -15,6 +14,7 @@ class Client;
 
 // Reports what the workers wait for when a job's steps take far too long. If
 // the job has been asked to stop and still does not move, it cancels them.
+// It has a thread of its own, on which it calls `log`. Thread-safe.
 class StallWatch {
  public:
   // `client` and `stop`, which may be null, must outlive this.
@@ -37,12 +37,12 @@ class StallWatch {
   const std::function<void(const std::string&)> log_;
   CancellationToken abandon_;
 
-  std::mutex mutex_;  // Guards the members below.
-  std::condition_variable wake_;
-  bool finished_ = false;
-  int64_t step_ = 0;
-  Clock::time_point began_;
-  Clock::time_point report_at_ = kNoDeadline;
+  Mutex mutex_;
+  CondVar wake_;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t step_ ABSL_GUARDED_BY(mutex_) = 0;
+  Clock::time_point began_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point report_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
   std::thread thread_;
 };
 

@@ -1,7 +1,8 @@
 // Registers an op with its kernel, and runs a graph that uses it.
 //
 //   example_custom_op examples/models/clip.pbtxt [CLUSTER]
-#include <troupe/troupe.h>
+#include <troupe/custom_ops.h>
+#include <troupe/session.h>
 
 #include <cmath>
 #include <iostream>

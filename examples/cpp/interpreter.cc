@@ -1,6 +1,6 @@
 // A host program that hands its nodes to a Delegate, and lends it a routine of
 // its own as the body of a loop.
-#include <troupe/troupe.h>
+#include <troupe/delegate.h>
 
 #include <iostream>
 #include <vector>

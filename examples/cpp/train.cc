@@ -1,7 +1,7 @@
 // Fits a line, then uses the result in each of the ways that docs/cpp.md shows.
 //
 //   example_train examples/models/line.pbtxt [CLUSTER]
-#include <troupe/troupe.h>
+#include <troupe/session.h>
 
 #include <chrono>
 #include <iostream>

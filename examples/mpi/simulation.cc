@@ -5,7 +5,8 @@
 // All ranks but the last simulate. The model runs on a communicator of its own,
 // of the first rank and the last.
 #include <mpi.h>
-#include <troupe/troupe.h>
+#include <troupe/cluster.h>
+#include <troupe/session.h>
 
 #include <iostream>
 #include <memory>

@@ -11,7 +11,9 @@
 
 namespace troupe {
 
-// Computes nodes whose inputs are all constants.
+// Computes nodes whose inputs are all constants. It runs their kernels on the
+// calling thread, on a device of its own, where they can reach no file and no
+// session's state. One thread at a time may use it.
 class ConstantFolder {
  public:
   // All that it gives for the nodes of `graph` stays in proportion to that.

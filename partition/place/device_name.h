@@ -36,7 +36,8 @@ struct DeviceName {
   std::optional<int> index;
 };
 
-// The devices of a session, the default one first.
+// The devices of a session, the default one first. It never changes once it is
+// made, so any thread may use it.
 class DeviceSet {
  public:
   explicit DeviceSet(std::vector<DeviceInfo> devices);

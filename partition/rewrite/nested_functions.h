@@ -11,7 +11,8 @@
 namespace troupe {
 
 // The bodies of the If, Case and While nodes that stay whole, as graphs of
-// `_Arg` and `_Retval` nodes with their calls inlined.
+// `_Arg` and `_Retval` nodes with their calls inlined. A body keeps its address
+// until it is dropped. It belongs to the thread that makes one plan.
 class NestedFunctions {
  public:
   // Builds the bodies that `graph` needs, and theirs in turn, and points the

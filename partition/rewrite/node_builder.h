@@ -10,7 +10,8 @@
 namespace troupe {
 
 // Adds the nodes of a pass's own making. It keeps the first error and then
-// gives stand-in nodes, so that a pass checks once, at its end.
+// gives stand-in nodes, so that a pass checks once, at its end. The graph must
+// outlive it, and belongs to the calling thread meanwhile.
 class NodeBuilder {
  public:
   // Nodes are named "prefix/name", or after their op, made unique.

@@ -14,6 +14,7 @@
 namespace troupe {
 
 // How one feed or fetch gets in or out. Derive from it for a way of your own.
+// The thread that rewrites the graph calls it, once.
 class PruneRewrite {
  public:
   PruneRewrite(std::string endpoint_name, DeviceInfo device)

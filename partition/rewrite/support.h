@@ -10,7 +10,8 @@
 
 namespace troupe {
 
-// Gathers what Troupe cannot run in some graphs, to report it all at once.
+// Gathers what Troupe cannot run in some graphs, to report it all at once. One
+// thread at a time may use it.
 class SupportCheck {
  public:
   explicit SupportCheck(const KernelRegistry& kernels) : kernels_(kernels) {}

@@ -45,7 +45,7 @@ absl::StatusOr<OpSchema> DecodeSignature(const pb::OpDef& signature) {
 }  // namespace
 
 absl::StatusOr<Attributes> Function::NodeAttributes(int index) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const auto known = with_tensors_.find(index);
       known != with_tensors_.end())
     return known->second;

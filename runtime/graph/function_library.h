@@ -3,9 +3,9 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "runtime/core/mutex.h"
 #include "runtime/graph/ops/op_schema.h"
 
 namespace troupe {
@@ -22,11 +22,12 @@ struct Function {
   std::shared_ptr<const pb::FunctionDef> definition;
 
  private:
-  mutable std::mutex mutex_;  // Guards `with_tensors_`.
-  mutable std::map<int, Attributes> with_tensors_;
+  mutable Mutex mutex_;
+  mutable std::map<int, Attributes> with_tensors_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Functions by name. Copies share the functions, which never change.
+// Functions by name. Copies share the functions, which never change. So each
+// thread may change a copy of its own, or all may read one.
 class FunctionLibrary {
  public:
   using Map = std::map<std::string, std::shared_ptr<const Function>>;

@@ -13,7 +13,7 @@ absl::string_view BytesOfValue(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
-// A running CRC32C.
+// A running CRC32C. One thread at a time may use it.
 class Crc32c {
  public:
   Crc32c& Add(absl::string_view bytes);

@@ -12,7 +12,7 @@
 
 namespace troupe {
 
-// Writes scalars for TensorBoard to plot.
+// Writes scalars for TensorBoard to plot. One thread at a time may use it.
 class EventWriter {
  public:
   // Starts a new file in `folder`, which is made if it is missing. TensorBoard

@@ -23,7 +23,8 @@ struct FeatureValues {
   const void* data = nullptr;  // Numbers, or pointers to strings.
 };
 
-// Some features of a batch of records.
+// Some features of a batch of records. Copies share the values. It never
+// changes once it is made, so any thread may use it.
 class ExampleBatch {
  public:
   // Keeps the features called `names`. If a record has one twice, the last

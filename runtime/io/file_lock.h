@@ -11,7 +11,7 @@
 namespace troupe {
 
 // Keeps others from locking a file or folder, until it goes or its process
-// ends.
+// ends. It belongs to no thread, so any may destroy it.
 class FileLock {
  public:
   enum class Kind {

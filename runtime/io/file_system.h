@@ -105,7 +105,8 @@ class FileSystem {
   absl::StatusOr<FileKind> Look(const std::string& path, int flags) const;
 };
 
-// An open file or folder of a FileSystem, which must outlive it.
+// An open file or folder of a FileSystem, which must outlive it. One thread at
+// a time may use it.
 class OpenFile {
  public:
   // `flags` and `mode` are those of open. Errors call the file `name`, or by

@@ -16,7 +16,7 @@ namespace troupe {
 // A file that is written under a temporary name and takes its own only when it
 // is complete and on disk. Missing folders are made. The first error, which
 // names the file, is kept, and later calls do nothing; a full disk is
-// RESOURCE_EXHAUSTED.
+// RESOURCE_EXHAUSTED. One thread at a time may use it.
 class OutputFile {
  public:
   // In a temporary name, this follows the file's own.

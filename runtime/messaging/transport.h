@@ -10,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "runtime/device/allocator.h"
+#include "runtime/messaging/transfer_limits.h"
 
 namespace troupe {
 
@@ -81,16 +82,6 @@ class Transport {
   virtual TransportKind kind() const = 0;
   // Never waits for the receiver. Thread-safe.
   virtual void Send(Message message) = 0;
-};
-
-// The sizes at which the transports between processes change their ways.
-struct TransferLimits {
-  // A larger tensor follows its message in chunks, straight from and into
-  // tensor memory, once the receiver has made room for it.
-  int64_t inline_bytes = int64_t{32} << 10;
-  int64_t actor_chunk_bytes = int64_t{256} << 10;
-  int actor_credits = 8;  // Chunks on their way to one host at a time.
-  int64_t mpi_chunk_bytes = int64_t{256} << 20;
 };
 
 }  // namespace troupe

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,22 @@ def test_a_header_that_has_moved_fails(prefix, tmp_path):
     changed = tampered(prefix, "include/troupe/client/jobs.h", Path.unlink, tmp_path / "prefix")
     with pytest.raises(AssertionError, match="include/troupe/client/jobs.h"):
         check(FIRST, "names/installed_files.txt", changed, tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("header", "reached"),
+    [
+        ("troupe.h", ["transport.h", "op_schema.h", "resource.h"]),
+        ("runtime/executor/custom_ops.h", ["op_schema.h"]),
+        ("cluster/cluster_options.h", ["transport.h"]),
+        *((f"client/{name}.h", ["transport.h"]) for name in ["cluster", "graph", "jobs", "session"]),
+    ],
+)
+def test_an_old_header_reaches_what_its_successor_hides(prefix, header, reached):
+    folder = prefix / "include/troupe"
+    command = ["c++", "-std=c++20", "-MM", f"-I{folder.parent}", f"-I{folder}", folder / header]
+    included = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    assert set(reached) <= {Path(path).name for path in included}
 
 
 def test_results_may_be_added_and_rounded_but_not_changed():

@@ -1,3 +1,12 @@
+// Running one part of a graph, again and again.
+//
+//   TROUPE_ASSIGN_OR_RETURN(const Callable predict,
+//                           session->Compile({.feed = {"x"}, .fetch = {"y"}}));
+//   std::vector<Tensor> fetches;
+//   TROUPE_RETURN_IF_ERROR(predict.Run({x}, &fetches, {.timeout = 1s}));
+//
+// actors/options.h, which this includes, has the plain structs:
+// CallableOptions, CompileOptions, RunOptions, RunMetadata and ProgramShape.
 #ifndef TROUPE_CLIENT_INCLUDE_TROUPE_CALLABLE_H_
 #define TROUPE_CLIENT_INCLUDE_TROUPE_CALLABLE_H_
 
@@ -8,6 +17,7 @@
 
 #include "absl/status/statusor.h"
 #include "actors/options.h"
+#include "troupe/tensor.h"
 
 namespace troupe {
 
@@ -21,8 +31,25 @@ struct SnapshotOptions {
 };
 
 // Owns a plan that workers hold ready, and releases it on all of them when it
-// goes. It may outlive its session, whose end makes its runs
-// FAILED_PRECONDITION. Many threads may run it at once.
+// goes. All names were looked up when it was made, so a run only computes.
+//
+// It is null or has one plan, whose feeds and fetches never change. It may
+// outlive its session and its Cluster object.
+//
+// Any number of threads may call its const methods at once. Runs that overlap
+// share the session's variables, and see each other's updates in no fixed
+// order. Reset, assignment and destruction need the object to themselves.
+//
+// A run fails with:
+//   INVALID_ARGUMENT     for feeds of the wrong number, type or shape;
+//   FAILED_PRECONDITION  if this is null, if its session is closed, or if a
+//                        variable has no value yet;
+//   DEADLINE_EXCEEDED    past RunOptions::timeout;
+//   CANCELLED            by RunOptions::cancellation, or by Session::Close;
+//   RESOURCE_EXHAUSTED   if it does not fit a device's memory limit;
+//   UNAVAILABLE          if a worker is lost or cannot be reached;
+// or with the first error of a kernel, which names its node. The updates that a
+// failed run had already made to variables stay.
 class Callable {
  public:
   Callable() = default;  // Null.
@@ -33,19 +60,25 @@ class Callable {
   bool IsNull() const { return plan_ == nullptr; }
   CallableHandle handle() const;  // 0 if null.
 
-  // Waits for runs in flight, releases the plan and leaves this null.
+  // Waits for runs in flight, releases the plan and leaves this null, even if
+  // it
+  // fails. The destructor does the same, and drops the error.
   absl::Status Reset();
 
-  // Empty if null.
+  // The names, types and shapes of its feeds and fetches, valid until it is
+  // reset. Empty if null.
   const ProgramShape& GetProgramShape() const;
 
-  // Feeds and fetches are in the declared order. A fetched tensor may share its
-  // elements with a constant or a variable: write to it only if IsSoleOwner().
+  // Runs the plan once, on the calling thread if it lies on one device in this
+  // process. Feeds and fetches are in the declared order. A fetched tensor may
+  // share its elements with a constant or a variable: write to it only if
+  // IsSoleOwner().
   absl::Status Run(absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
                    const RunOptions& options = {}) const;
 
   // Writes the results into `buffers`, which must have their types and shapes.
-  // Tensor::Borrow makes a buffer of the caller's own memory.
+  // Tensor::Borrow makes a buffer of the caller's own memory. If the run fails
+  // or a shape differs, no result is copied.
   absl::Status RunInto(absl::Span<const Tensor> feeds,
                        absl::Span<Tensor> buffers,
                        const RunOptions& options = {}) const;
@@ -63,7 +96,7 @@ class Callable {
                        const std::vector<std::string>& fetch_labels = {}) const;
 
   // Bytes from which Session::CompileSnapshot makes the same callable, in any
-  // process and on a cluster of any size.
+  // process and on a cluster of any size. docs/cpp.md says what they hold.
   absl::StatusOr<std::string> Snapshot(
       const SnapshotOptions& options = {}) const;
 

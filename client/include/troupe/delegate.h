@@ -1,25 +1,31 @@
-// For a program with an interpreter or a solver of its own, which hands parts
-// of its work to Troupe. docs/embedding.md is the guide.
+// For a program with an interpreter or a solver of its own, the host, which
+// hands parts of its work to Troupe.
+//
+//   Delegate delegate;
+//   TROUPE_RETURN_IF_ERROR(delegate.Prepare());
+//   BufferMap& buffers = delegate.GetBufferMap(&interpreter);
+//   buffers[0] = Tensor::Scalar(49.0F);
+//   TROUPE_RETURN_IF_ERROR(delegate.Invoke(
+//       &interpreter, HostNode{.op = "Sqrt", .inputs = {0}, .outputs = {1}}));
+//   const float root = buffers[1].scalar<float>();
+//
+// docs/embedding.md is the guide.
 #ifndef TROUPE_CLIENT_INCLUDE_TROUPE_DELEGATE_H_
 #define TROUPE_CLIENT_INCLUDE_TROUPE_DELEGATE_H_
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "runtime/core/attributes.h"
-#include "runtime/core/cancellation.h"
+#include "troupe/tensor.h"
 
 namespace troupe {
 
 class CustomOps;
-class EagerOp;
 
 // The address of whatever in the host numbers its tensors and nodes, such as an
 // interpreter. It serves only as a key.
@@ -72,19 +78,22 @@ struct DelegateOptions {
   std::shared_ptr<const CustomOps> custom_ops;
 };
 
-// Runs ops on the caller's thread, with one set of variables and functions for
-// all host contexts. Thread-safe, but one thread at a time may use a context.
+// Runs ops on the caller's thread, on one device in this process, with one set
+// of variables and functions for all host contexts.
+//
+// Thread-safe, but one thread at a time may use a context and its two maps. An
+// input that is not in the buffer map is FAILED_PRECONDITION, and a node that
+// fails puts no output there.
 class Delegate {
  public:
-  // A run of the host's nodes, bound as one callable.
+  // A run of the host's nodes, bound as one callable. It never changes, and
+  // copies share it. A default one is empty, and Invoke refuses it.
   class Segment {
    private:
     friend class Delegate;
+    struct Impl;
 
-    std::shared_ptr<const EagerOp> op_;
-    std::vector<int> inputs_;
-    std::vector<int> outputs_;
-    std::vector<std::pair<int, int>> uses_;  // Tensor and node.
+    std::shared_ptr<const Impl> impl_;
   };
 
   // Says which of the host's subgraphs and routines become functions, by name.
@@ -100,9 +109,7 @@ class Delegate {
 
   // Cancelling `token` ends what is running, and refuses what comes later. It
   // must outlive those runs. Null removes it.
-  void SetCancellation(const CancellationToken* token) {
-    cancellation_ = token;
-  }
+  void SetCancellation(const CancellationToken* token);
 
   // Runs one op or function. An output may share its elements with an input, a
   // constant or a variable: write to it only if IsSoleOwner().
@@ -127,12 +134,8 @@ class Delegate {
                                 const Selector& selector = nullptr);
 
   // Empty at first, and valid until the context is forgotten.
-  BufferMap& GetBufferMap(HostContext context) {
-    return StateOf(context).buffers;
-  }
-  ReleaseMap& GetReleaseMap(HostContext context) {
-    return StateOf(context).last_readers;
-  }
+  BufferMap& GetBufferMap(HostContext context);
+  ReleaseMap& GetReleaseMap(HostContext context);
 
   // Sets the release map from the host's whole program, so that only its
   // outputs and the tensors in `kept` outlast it.
@@ -146,21 +149,9 @@ class Delegate {
   void Forget(HostContext context);
 
  private:
-  struct Engine;
-  struct ContextState {
-    void Release(int tensor, int node);
+  struct Impl;
 
-    BufferMap buffers;
-    ReleaseMap last_readers;
-  };
-
-  absl::StatusOr<Engine*> GetEngine() const;
-  ContextState& StateOf(HostContext context);
-
-  std::atomic<const CancellationToken*> cancellation_{nullptr};
-  mutable std::mutex mutex_;  // Guards the members below.
-  std::unique_ptr<Engine> engine_;
-  std::map<HostContext, ContextState> contexts_;
+  const std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace troupe

@@ -1,3 +1,5 @@
+// One graph from several GraphDefs. runtime/graph/codec/import_options.h, which
+// this includes, has ImportOptions and ImportResults.
 #ifndef TROUPE_CLIENT_INCLUDE_TROUPE_GRAPH_H_
 #define TROUPE_CLIENT_INCLUDE_TROUPE_GRAPH_H_
 
@@ -9,8 +11,6 @@
 
 namespace troupe {
 
-class Graph;
-
 // A graph put together from GraphDefs, and a session that keeps up with it:
 //
 //   ComposedGraph graph;
@@ -20,14 +20,17 @@ class Graph;
 //                          .input_map = {{"code", "encoder/code"}}});
 //   session->Run({{"encoder/x", x}}, {"decoder/y"}, {}, &fetches);
 //
-// Only its session is thread-safe.
+// The graph only grows, and its session, once started, has all of it. One
+// thread at a time may use this object, while any may use its session.
 class ComposedGraph {
  public:
+  // `options` are for the session, and their custom ops also for the imports.
   explicit ComposedGraph(SessionOptions options = {});
   ~ComposedGraph();
 
-  // Adds a serialized GraphDef. A failure leaves the graph and the session as
-  // they were.
+  // Adds a serialized GraphDef. Bytes that are none, a name that is taken and
+  // an input that is missing are INVALID_ARGUMENT. A failure leaves the graph
+  // and the session as they were.
   absl::StatusOr<ImportResults> Import(absl::string_view graph_def,
                                        const ImportOptions& options = {});
 
@@ -41,9 +44,9 @@ class ComposedGraph {
   absl::StatusOr<Session*> StartSession();
 
  private:
-  const SessionOptions options_;
-  const std::unique_ptr<Graph> graph_;
-  std::unique_ptr<Session> session_;
+  struct Impl;
+
+  const std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace troupe

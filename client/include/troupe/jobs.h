@@ -1,3 +1,13 @@
+// Training on a cluster that outlives the program.
+//
+//   TROUPE_ASSIGN_OR_RETURN(const Jobs jobs,
+//                           Jobs::Connect({.cluster = "troupe://head:7070"}));
+//   TROUPE_ASSIGN_OR_RETURN(JobInfo job, jobs.Submit("job.textproto"));
+//   TROUPE_ASSIGN_OR_RETURN(job, jobs.Wait(job.id));
+//   return job.error;
+//
+// cluster/jobs/job_info.h, which this includes, has JobInfo and SubmitOptions.
+// docs/jobs.md is the guide, and docs/training.md describes a job's file.
 #ifndef TROUPE_CLIENT_INCLUDE_TROUPE_JOBS_H_
 #define TROUPE_CLIENT_INCLUDE_TROUPE_JOBS_H_
 
@@ -28,10 +38,16 @@ struct WaitOptions {
   std::function<void(const std::string&)> on_log;
 };
 
-// The training jobs of a "troupe://" or "slurm://" cluster; docs/jobs.md is the
-// guide. An unknown id is NOT_FOUND. Copies share a connection. Thread-safe.
+// The training jobs of a "troupe://" or "slurm://" cluster. A job belongs to
+// the cluster: it goes on when this object or its process has gone, and any
+// client can find it by its id.
+//
+// A method's status tells of the request alone, and a job's own failure is in
+// JobInfo::error. An unknown id is NOT_FOUND, and a cluster that does not
+// answer is UNAVAILABLE. Copies share a connection. Thread-safe.
 class Jobs {
  public:
+  // Any other kind of cluster is INVALID_ARGUMENT.
   static absl::StatusOr<Jobs> Connect(const ClusterOptions& options = {});
 
   // Checks the job in a protobuf text file, copies its model to the cluster and
@@ -45,7 +61,7 @@ class Jobs {
 
   absl::StatusOr<std::vector<JobInfo>> List() const;  // Oldest first.
   absl::StatusOr<JobInfo> Get(JobId id) const;
-  absl::StatusOr<std::string> ReadLog(JobId id) const;
+  absl::StatusOr<std::string> ReadLog(JobId id) const;  // All of it so far.
 
   // Returns when the job has ended, in whatever way: see JobInfo::error. A
   // cluster that stops answering is given five minutes to return.

@@ -1,3 +1,13 @@
+// Loading a model and running it.
+//
+//   TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
+//                           Session::Load("model", {.cluster = "local://2"}));
+//   TROUPE_ASSIGN_OR_RETURN(const Callable predict,
+//                           session->CompileSignature("serving_default"));
+//   std::vector<Tensor> fetches;
+//   TROUPE_RETURN_IF_ERROR(predict.Run({x}, &fetches));
+//
+// runtime/io/model/signature.h, which this includes, has Signature.
 #ifndef TROUPE_CLIENT_INCLUDE_TROUPE_SESSION_H_
 #define TROUPE_CLIENT_INCLUDE_TROUPE_SESSION_H_
 
@@ -13,10 +23,6 @@
 
 namespace troupe {
 
-class ClientSession;
-class SessionSaver;
-struct Model;
-
 struct SessionOptions {
   // As in ClusterOptions. Under "mpi://", ranks other than 0 do not return from
   // making a session: they serve, and exit when rank 0 does.
@@ -31,6 +37,7 @@ struct SessionOptions {
   bool allow_soft_placement = false;
   // Runs go through the workers even if a plan could be leased to the caller.
   bool force_actors = false;
+  // Without it, each node runs as the graph has it. Results differ by rounding.
   bool optimize = true;
 
   // Copies of the model, each on a worker of its own, that share out the rows
@@ -51,15 +58,25 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 // Names a partial run in its session.
 using PartialRunHandle = uint64_t;
 
-// A graph and its variables on a cluster. Thread-safe.
+// A graph and its variables on a cluster.
+//
+// The graph only grows. Each node is given a device when it is added, and keeps
+// it, so all of a session's callables find a variable in the same place.
+// Variables, tables and random streams are the session's own, unless their
+// container is shared, and last until it is closed.
+//
+// A graph may hold ops that Troupe lacks. Only a callable that needs one is
+// refused, with UNIMPLEMENTED and a list of all that is missing.
+//
+// Thread-safe: any thread may call any method, Close included, while others
+// run. troupe/callable.h lists the errors of a run.
 class Session {
  public:
   // From a SavedModel folder, with its variables restored and its tables
-  // filled, or from a GraphDef file, binary or text.
+  // filled, or from a GraphDef file, binary or text. A missing file is
+  // NOT_FOUND, and damaged variables are DATA_LOSS.
   static absl::StatusOr<std::unique_ptr<Session>> Load(
       const std::string& path, const SessionOptions& options = {});
-  static absl::StatusOr<std::unique_ptr<Session>> Load(
-      const Model& model, const SessionOptions& options);
 
   // From a serialized GraphDef, which may be empty.
   static absl::StatusOr<std::unique_ptr<Session>> Create(
@@ -71,16 +88,21 @@ class Session {
   // name nodes that the session has. A failure changes nothing.
   absl::Status Extend(absl::string_view graph_def);
 
+  // The full names of the devices that it may use.
   const std::vector<std::string>& devices() const;
-  const std::map<std::string, Signature>& signatures() const {
-    return signatures_;
-  }
-  const Cluster& cluster() const { return cluster_; }
+  // Those of a SavedModel, by name. Any other session has none.
+  const std::map<std::string, Signature>& signatures() const;
+  const Cluster& cluster() const;
 
+  // Keeps what the fetches and targets need, optimises it, and has the workers
+  // hold it ready. This is the slow part, so do it once and run often. A name
+  // that is not in the graph is NOT_FOUND, and a placeholder that is needed and
+  // not fed is INVALID_ARGUMENT. `wait` may end the wait early.
   absl::StatusOr<Callable> Compile(const CallableOptions& options,
                                    const CompileOptions& wait = {});
 
-  // Feeds and fetches are in the order of the signature's keys.
+  // Compile, for one of signatures(). Feeds and fetches are in the order of the
+  // signature's keys.
   absl::StatusOr<Callable> CompileSignature(const std::string& name,
                                             const CompileOptions& wait = {});
 
@@ -107,8 +129,9 @@ class Session {
   }
   absl::Status ReleaseCallable(CallableHandle handle);
 
-  // Runs a callable from a cache of those used lately. If it must be compiled
-  // first, the timeout and the token of `options` cover that too.
+  // Compiles and runs in one call, with a cache of the callables used lately.
+  // The timeout and the token of `options` cover both. `fetches` may be null if
+  // there are none.
   absl::Status Run(const NamedTensors& feeds,
                    const std::vector<std::string>& fetch,
                    const std::vector<std::string>& target,
@@ -140,12 +163,12 @@ class Session {
   absl::Status Close();
 
  private:
-  Session(Cluster cluster, std::shared_ptr<ClientSession> session);
+  friend struct SessionInternals;
+  struct Impl;
 
-  Cluster cluster_;
-  std::shared_ptr<ClientSession> session_;
-  std::unique_ptr<SessionSaver> saver_;
-  std::map<std::string, Signature> signatures_;
+  explicit Session(std::unique_ptr<Impl> impl);
+
+  const std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace troupe

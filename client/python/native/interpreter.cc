@@ -5,8 +5,9 @@
 
 #include <atomic>
 #include <csignal>
-#include <mutex>
 #include <thread>
+
+#include "runtime/core/mutex.h"
 
 namespace troupe::python {
 namespace {
@@ -29,14 +30,14 @@ class SignalWatch {
   // False if this is not the main thread, or Python does not handle SIGINT.
   bool Watch(CancellationToken& token) {
     if (PyThread_get_thread_ident() != main_thread_ || !Install()) return false;
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     token_ = &token;
     signals_ = 0;
     return true;
   }
 
   void Unwatch() {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     token_ = nullptr;
   }
 
@@ -84,7 +85,7 @@ class SignalWatch {
   [[noreturn]] void CancelOnSignals() {
     for (;;) {
       sem_wait(&wake_);
-      const std::lock_guard lock(mutex_);
+      const LockGuard lock(mutex_);
       if (token_ != nullptr && signals_ >= signals_to_cancel_) token_->Cancel();
     }
   }
@@ -97,8 +98,8 @@ class SignalWatch {
   const uint64_t main_thread_;
   sem_t wake_;
   std::atomic<int> signals_{0};  // Since the run began.
-  std::mutex mutex_;             // Guards `token_`.
-  CancellationToken* token_ = nullptr;
+  Mutex mutex_;
+  CancellationToken* token_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 
 // The process that first used Troupe, which only process-wide state can tell a

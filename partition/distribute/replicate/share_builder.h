@@ -14,7 +14,8 @@ inline constexpr char kOwnDrawsAttr[] = "_own_draws";
 
 // Adds the nodes by which one replica's step changes a tensor's sharding. Each
 // is on the device of its tensor. `_AllReduce`, `_AllGather` and `_Share` only
-// stand for what Replicate puts in their place.
+// stand for what Replicate puts in their place. It keeps its first error in
+// nodes(), and belongs to the thread of one pass.
 class ShareBuilder {
  public:
   // `share` is the output of a `_Share` node, or the argument that brings it

@@ -21,7 +21,8 @@ using DivisionRules = RulesByOp<DivisionRule>;
 
 // One attempt to divide a node. It starts with all inputs and outputs whole,
 // and with the outputs' shapes inferred. A rule for rows is given a leader: an
-// input of known rank that is held by rows.
+// input of known rank that is held by rows. If a rule declines, the context is
+// thrown away. It belongs to the thread of one pass.
 class DivisionContext {
  public:
   DivisionContext(const Node& node,

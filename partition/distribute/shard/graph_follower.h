@@ -25,7 +25,8 @@ struct FollowerSettings {
 };
 
 // One pass over one graph, which chooses each node's division from the
-// shardings of its inputs.
+// shardings of its inputs. It changes neither the graph nor the settings, which
+// must outlive it. One thread at a time may use it.
 class GraphFollower {
  public:
   // `depth` counts the bodies around the graph.

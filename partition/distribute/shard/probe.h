@@ -28,7 +28,8 @@ struct Probe {
 };
 
 // The shapes in one graph for the probe's batch, and the elements of the small
-// integer tensors that steer its nodes.
+// integer tensors that steer its nodes. Give it each node after its inputs. One
+// thread at a time may use it.
 class ProbeShapes {
  public:
   // All must outlive this.

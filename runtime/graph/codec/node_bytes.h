@@ -16,8 +16,9 @@ namespace troupe {
 int64_t BytesWithTensors(const Attributes& attrs);
 int64_t BytesWithoutTensors(const Attributes& attrs);
 
-// Adds up the nodes that are made from functions. RESOURCE_EXHAUSTED past
-// 1 GiB, which their tensors do not count against.
+// Adds up the nodes that are made from functions. RESOURCE_EXHAUSTED past 1
+// GiB, which their tensors do not count against. One thread at a time may use
+// it.
 class ExpansionMeter {
  public:
   absl::Status Add(const Node& node);
@@ -28,7 +29,7 @@ class ExpansionMeter {
 };
 
 // Adds up the nodes that are to be written to one protobuf. RESOURCE_EXHAUSTED
-// past the 2 GiB that it can hold.
+// past the 2 GiB that it can hold. One thread at a time may use it.
 class ExportMeter {
  public:
   absl::Status Add(const Graph& graph);

@@ -21,7 +21,8 @@ struct ShapeOptions {
 // ones, in time linear in the graph's size. What it finds holds whenever the
 // tensor has a value; it does not say that the tensor is live or that its node
 // succeeds. It takes a Placeholder at its `shape`, and an `_Arg` or `_Recv` at
-// its `_shape`, if any; no other tensor may be fed.
+// its `_shape`, if any; no other tensor may be fed. One thread at a time may
+// use it.
 class ShapeInference {
  public:
   // `graph` must outlive this. Nodes are known by id, so after Graph::Retain

@@ -28,6 +28,8 @@ std::optional<PartialElements> ElementsOf(const TensorFacts& facts);
 // The same, if every one is known.
 std::optional<Shape> KnownElements(const TensorFacts& facts);
 
+// Lets the rule for a call see into its function. It is called on the thread
+// that infers the shapes.
 class CallFollower {
  public:
   virtual ~CallFollower() = default;

@@ -14,7 +14,8 @@ absl::StatusOr<Tensor> Restrided(const KernelContext& context,
                                  const Shape& strides);
 
 // The order of an image's axes. Kernels compute with channels last and convert
-// at their edges. Ranks are at least two.
+// at their edges. Ranks are at least two. It never changes once it is made, so
+// any thread may use it.
 class ChannelOrder {
  public:
   // Reads `data_format`; without one, channels are last.

@@ -16,7 +16,8 @@ absl::StatusOr<Shape> BroadcastShapes(absl::Span<const int64_t> a,
                                       absl::Span<const int64_t> b);
 
 // Reads an array as if it had been stretched to a larger shape, so that the
-// code which uses the elements needs only a loop over consecutive ones.
+// code which uses the elements needs only a loop over consecutive ones. Read
+// keeps a block, so each thread needs a reader of its own.
 class BroadcastReader {
  public:
   static constexpr int64_t kMaxBlock = 1024;

@@ -14,7 +14,8 @@ namespace troupe {
 bool IsSlowImplementation(absl::string_view name);
 
 // One node's float convolutions on oneDNN. It keeps the primitives for the last
-// few shapes, and a constant filter in the layout that they want.
+// few shapes, and a constant filter in the layout that they want. It belongs to
+// one kernel object, so one thread at a time calls it.
 class OneDnnConvolver {
  public:
   explicit OneDnnConvolver(bool filter_is_constant);

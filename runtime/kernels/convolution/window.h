@@ -118,7 +118,8 @@ struct Windows {
   WindowAxes axes;
 };
 
-// A node's strides, dilations (or rates), padding and data format.
+// A node's strides, dilations (or rates), padding and data format. It never
+// changes once it is made, so any thread may use it.
 class WindowRule {
  public:
   WindowRule(KernelSetup& setup, int spatial_rank);

@@ -5,10 +5,11 @@
 
 namespace troupe {
 
-// One node's 3 x 3 convolutions of floats, or their gradients, by
-// Winograd's F(2 x 2, 3 x 3): 16 multiplications for a 2 x 2 block of outputs
-// instead of 36. Rounding errors are of the usual size, but an infinite input
-// may give NaN where the direct sum is infinite.
+// One node's 3 x 3 convolutions of floats, or their gradients, by Winograd's
+// F(2 x 2, 3 x 3): 16 multiplications for a 2 x 2 block of outputs instead of
+// 36. Rounding errors are of the usual size, but an infinite input may give NaN
+// where the direct sum is infinite. It belongs to one kernel object, so one
+// thread at a time calls it.
 class WinogradConvolver {
  public:
   explicit WinogradConvolver(bool filter_is_constant)

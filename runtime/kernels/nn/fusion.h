@@ -15,6 +15,8 @@
 
 namespace troupe {
 
+// The bias, addend and activation that a fused product applies to its result.
+// It never changes once it is made, so any thread may use it.
 class Fusion {
  public:
   // For a plain op, which has no `activation` attribute, this adds nothing.

@@ -36,7 +36,7 @@ struct Philox {
   Counter counter = 0;
 };
 
-// Reads a stream one word at a time.
+// Reads a stream one word at a time. Each thread needs a reader of its own.
 class WordReader {
  public:
   explicit WordReader(Philox start) : next_(start) {}

@@ -2,8 +2,8 @@
 // Their handles own them, so they go when the step does.
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "runtime/core/mutex.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/state/accumulate.h"
 #include "runtime/kernels/state/handle.h"
@@ -15,8 +15,7 @@ namespace troupe {
 namespace {
 
 // Each cell is written once. A gradient array adds up its writes instead, and
-// gives zeros for cells that only its forward array wrote. Hold `mutex` to use
-// any method but Clear and Admit.
+// gives zeros for cells that only its forward array wrote.
 class TensorArray final : public Holder {
  public:
   static constexpr char kKind[] = "tensor array";
@@ -33,15 +32,21 @@ class TensorArray final : public Holder {
   TensorArray(std::string name, Options options, int64_t size)
       : Holder(std::move(name)), options_(std::move(options)), cells_(size) {}
 
-  const PartialShape& element_shape() const { return options_.element_shape; }
-  int64_t size() const { return std::ssize(cells_); }
-  bool closed() const { return closed_; }
-  absl::Status RefineElementShape(const PartialShape& shape) {
+  const PartialShape& element_shape() const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    return options_.element_shape;
+  }
+  int64_t size() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    return std::ssize(cells_);
+  }
+  bool closed() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) { return closed_; }
+  absl::Status RefineElementShape(const PartialShape& shape)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     return Refine(options_.element_shape, shape);
   }
 
-  absl::Status Write(const KernelContext& context, int64_t index,
-                     Tensor value) {
+  absl::Status Write(const KernelContext& context, int64_t index, Tensor value)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     TROUPE_RETURN_IF_ERROR(CheckItemType(options_.dtype, value.dtype()));
     TROUPE_RETURN_IF_ERROR(CheckItemShape(element_shape(), value.shape()));
     TROUPE_RETURN_IF_ERROR(Reach(index, options_.may_grow));
@@ -58,7 +63,8 @@ class TensorArray final : public Holder {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Tensor> Read(const KernelContext& context, int64_t index) {
+  absl::StatusOr<Tensor> Read(const KernelContext& context, int64_t index)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     TROUPE_RETURN_IF_ERROR(
         CheckItemType(options_.dtype, context.output_type(0)));
     TROUPE_RETURN_IF_ERROR(Reach(index, options_.is_gradient));
@@ -79,7 +85,8 @@ class TensorArray final : public Holder {
 
   // The gradient array for one call of tf.gradients, which `source` names. From
   // now on this array keeps its size.
-  absl::StatusOr<ResourcePtr> Gradient(const std::string& source) {
+  absl::StatusOr<ResourcePtr> Gradient(const std::string& source)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (has_summed_)
       return InvalidArgument(
           "'", name(),
@@ -91,20 +98,23 @@ class TensorArray final : public Holder {
     options.clear_after_read = options.is_gradient = true;
     auto gradient = std::make_shared<TensorArray>(
         absl::StrCat(name(), "@", source), options, size());
-    for (int64_t i = 0; i < size(); ++i)
-      gradient->cells_[i].shape = cells_[i].shape;
     // Nobody else has the new array yet, so it may be locked under this one.
+    {
+      const LockGuard hold(gradient->mutex);
+      for (int64_t i = 0; i < size(); ++i)
+        gradient->cells_[i].shape = cells_[i].shape;
+    }
     TROUPE_RETURN_IF_ERROR(Admit(Tensor::Scalar<ResourcePtr>(gradient)));
     return gradients_[source] = gradient;
   }
 
   void Clear() override {
-    const std::lock_guard hold(mutex);
+    const LockGuard hold(mutex);
     cells_.clear();
     closed_ = true;
   }
 
-  std::mutex mutex;
+  Mutex mutex;
 
  private:
   struct Cell {
@@ -114,7 +124,7 @@ class TensorArray final : public Holder {
   };
 
   absl::StatusOr<std::vector<Tensor>> HeldObjects() override {
-    const std::lock_guard hold(mutex);
+    const LockGuard hold(mutex);
     std::vector<Tensor> held;
     held.reserve(gradients_.size());
     for (const auto& [source, gradient] : gradients_)
@@ -124,7 +134,8 @@ class TensorArray final : public Holder {
     return held;
   }
 
-  absl::Status Reach(int64_t index, bool may_grow) {
+  absl::Status Reach(int64_t index, bool may_grow)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (may_grow && index >= size()) {
       TROUPE_RETURN_IF_ERROR(CheckItemCount(index + 1));
       cells_.resize(index + 1);
@@ -133,7 +144,7 @@ class TensorArray final : public Holder {
   }
 
   absl::Status Add(const KernelContext& context, const Tensor& value,
-                   Tensor& total) {
+                   Tensor& total) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (!total.IsSoleOwner()) {
       TROUPE_ASSIGN_OR_RETURN(total, context.device().allocator().Copy(total));
     }
@@ -141,43 +152,42 @@ class TensorArray final : public Holder {
     return Accumulate(context, Direction::kAdd, value, total);
   }
 
-  Options options_;
-  std::vector<Cell> cells_;
-  std::map<std::string, ResourcePtr> gradients_;
-  bool has_summed_ = false;
-  bool closed_ = false;
+  Options options_ ABSL_GUARDED_BY(mutex);
+  std::vector<Cell> cells_ ABSL_GUARDED_BY(mutex);
+  std::map<std::string, ResourcePtr> gradients_ ABSL_GUARDED_BY(mutex);
+  bool has_summed_ ABSL_GUARDED_BY(mutex) = false;
+  bool closed_ ABSL_GUARDED_BY(mutex) = false;
 };
 
-// Hold `mutex` to use the other members.
 struct Stack final : public Holder {
   static constexpr char kKind[] = "stack";
 
   Stack(std::string name, DType dtype, int64_t max_size)
       : Holder(std::move(name)), dtype(dtype), max_size(max_size) {}
 
-  bool closed() const { return is_closed; }
+  bool closed() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) { return is_closed; }
   void Clear() override {
-    const std::lock_guard hold(mutex);
+    const LockGuard hold(mutex);
     items.clear();
     is_closed = true;
   }
   absl::StatusOr<std::vector<Tensor>> HeldObjects() override {
-    const std::lock_guard hold(mutex);
+    const LockGuard hold(mutex);
     return CanOwnObjects(dtype) ? items : std::vector<Tensor>();
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   const DType dtype;
   const int64_t max_size;  // Negative: no limit.
-  std::vector<Tensor> items;
-  bool is_closed = false;
+  std::vector<Tensor> items ABSL_GUARDED_BY(mutex);
+  bool is_closed ABSL_GUARDED_BY(mutex) = false;
 };
 
 // Calls `use(T&)` on the resource of input 0 under its lock.
 template <typename T, typename Use>
 absl::Status WithOpen(KernelContext& context, const Use& use) {
   TROUPE_ASSIGN_OR_RETURN(T * resource, Follow<T>(context.input(0)));
-  const std::lock_guard hold(resource->mutex);
+  const LockGuard hold(resource->mutex);
   if (resource->closed())
     return InvalidArgument("'", resource->name(), "' has been closed");
   return use(*resource);
@@ -236,6 +246,7 @@ class ArrayGradient final : public Kernel {
 
   absl::Status Compute(KernelContext& context) override {
     return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+      array.mutex.AssertHeld();
       TROUPE_ASSIGN_OR_RETURN(ResourcePtr gradient, array.Gradient(source_));
       TROUPE_RETURN_IF_ERROR(OutputHandle(context, std::move(gradient)));
       return ForwardFlow(context);
@@ -248,12 +259,14 @@ class ArrayGradient final : public Kernel {
 
 absl::Status ArraySize(KernelContext& context) {
   return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+    array.mutex.AssertHeld();
     return context.SetScalarOutput(0, static_cast<int32_t>(array.size()));
   });
 }
 
 absl::Status ArrayWrite(KernelContext& context) {
   return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+    array.mutex.AssertHeld();
     TROUPE_ASSIGN_OR_RETURN(const int64_t index,
                             ReadInt(context.input(1), "index"));
     TROUPE_ASSIGN_OR_RETURN(Tensor value, TakeToKeep(context, 2));
@@ -264,6 +277,7 @@ absl::Status ArrayWrite(KernelContext& context) {
 
 absl::Status ArrayRead(KernelContext& context) {
   return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+    array.mutex.AssertHeld();
     TROUPE_ASSIGN_OR_RETURN(const int64_t index,
                             ReadInt(context.input(1), "index"));
     TROUPE_ASSIGN_OR_RETURN(context.output(0), array.Read(context, index));
@@ -273,6 +287,7 @@ absl::Status ArrayRead(KernelContext& context) {
 
 absl::Status ArrayScatter(KernelContext& context) {
   return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+    array.mutex.AssertHeld();
     TROUPE_ASSIGN_OR_RETURN(std::vector<Tensor> rows, UnstackInput(context, 2));
     const Tensor& indices = context.input(1);
     TROUPE_RETURN_IF_ERROR(ExpectShape(indices, {std::ssize(rows)}, "indices"));
@@ -286,6 +301,7 @@ absl::Status ArrayScatter(KernelContext& context) {
 
 absl::Status ArraySplit(KernelContext& context) {
   return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+    array.mutex.AssertHeld();
     TROUPE_ASSIGN_OR_RETURN(std::vector<Tensor> parts,
                             SplitInput(context, 1, context.input(2)));
     if (std::ssize(parts) < array.size()) {
@@ -306,6 +322,7 @@ class ArrayGather final : public Kernel {
 
   absl::Status Compute(KernelContext& context) override {
     return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+      array.mutex.AssertHeld();
       const Tensor& indices = context.input(1);
       TROUPE_RETURN_IF_ERROR(ExpectRank(indices, 1, "indices"));
       TROUPE_RETURN_IF_ERROR(CheckItemCount(indices.size()));
@@ -330,6 +347,7 @@ class ArrayConcat final : public Kernel {
 
   absl::Status Compute(KernelContext& context) override {
     return WithOpen<TensorArray>(context, [&](TensorArray& array) {
+      array.mutex.AssertHeld();
       std::vector<Tensor> items(array.size());
       for (int64_t i = 0; i < std::ssize(items); ++i) {
         TROUPE_ASSIGN_OR_RETURN(items[i], array.Read(context, i));
@@ -363,6 +381,7 @@ class MakeStack final : public Kernel {
 
 absl::Status StackPush(KernelContext& context) {
   return WithOpen<Stack>(context, [&](Stack& stack) {
+    stack.mutex.AssertHeld();
     TROUPE_RETURN_IF_ERROR(
         CheckItemType(stack.dtype, context.input(1).dtype()));
     if (std::ssize(stack.items) == stack.max_size) {
@@ -379,6 +398,7 @@ absl::Status StackPush(KernelContext& context) {
 
 absl::Status StackPop(KernelContext& context) {
   return WithOpen<Stack>(context, [&](Stack& stack) {
+    stack.mutex.AssertHeld();
     TROUPE_RETURN_IF_ERROR(CheckItemType(stack.dtype, context.output_type(0)));
     if (stack.items.empty())
       return InvalidArgument("the stack '", stack.name(), "' is empty");
