@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "partition/optimize/fold.h"
+#include "partition/place/place.h"
 #include "partition/rewrite/calls.h"
 #include "partition/rewrite/node_builder.h"
 #include "runtime/graph/shapes/shape_inference.h"
@@ -30,17 +31,9 @@ bool ChangesNothing(const Node& node) {
 
 // Whether its outputs are values that depend on its inputs alone.
 bool IsPure(const Node& node) {
-  const auto is_value = [](const PortType& type) {
-    return !type.is_ref && type.dtype != DType::kResource &&
-           type.dtype != DType::kVariant;
-  };
   return node.role <= NodeRole::kConst && !node.schema->is_stateful &&
          !node.output_types.empty() && !node.traits().loop_condition &&
-         !IsFunctionalControlFlow(node) &&
-         std::all_of(node.input_types.begin(), node.input_types.end(),
-                     is_value) &&
-         std::all_of(node.output_types.begin(), node.output_types.end(),
-                     is_value);
+         !IsFunctionalControlFlow(node) && HasOnlyValues(node);
 }
 
 template <typename T>

@@ -4,11 +4,23 @@
 #include "partition/place/device_name.h"
 #include "runtime/graph/graph.h"
 
+#include <algorithm>
+
 namespace troupe {
 
 // Whether such an edge carries state that cannot leave its device.
 inline bool CarriesHandle(const PortType& type) {
   return type.is_ref || type.dtype == DType::kResource;
+}
+
+// Whether it carries plain elements: no handle, and no list or optional.
+inline bool IsTensorValue(const PortType& type) {
+  return !CarriesHandle(type) && type.dtype != DType::kVariant;
+}
+
+inline bool HasOnlyValues(const Node& node) {
+  return std::ranges::all_of(node.input_types, IsTensorValue) &&
+         std::ranges::all_of(node.output_types, IsTensorValue);
 }
 
 // Gives each node from `first_id` on a device's full name. Earlier nodes have

@@ -7,15 +7,6 @@
 namespace troupe {
 namespace {
 
-// Input 0 leads, and its rows end up along `to` of every output.
-bool MoveRows(DivisionContext& context, std::optional<int> to) {
-  if (context.leader() != 0 || !to) return false;
-  context.TakeRows(0, context.axis());
-  for (int output = 0; output < context.num_outputs(); ++output)
-    context.GiveRows(output, *to);
-  return true;
-}
-
 int CountedFromStart(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
@@ -132,7 +123,7 @@ bool HasElement(const DivisionContext& context, int input, int index,
 bool KeepRows(DivisionContext& context) {
   for (int input = 1; input < context.num_inputs(); ++input)
     context.division().must_check_rows |= context.Input(input).depends_on_batch;
-  return MoveRows(context, context.axis());
+  return LeaveRows(context);
 }
 
 bool DividePad(DivisionContext& context) {
@@ -260,11 +251,7 @@ bool DivideBitcast(DivisionContext& context) {
   return (context.axis() < context.Rank(0) - 1 ||
           ElementSize(node.input_types[0].dtype) >=
               ElementSize(node.output_types[0].dtype)) &&
-         MoveRows(context, context.axis());
-}
-
-bool DivideEnsureShape(DivisionContext& context) {
-  return MoveRows(context, context.axis());
+         LeaveRows(context);
 }
 
 bool DivideBroadcastTo(DivisionContext& context) {
@@ -319,7 +306,7 @@ void AddArrayDivisions(DivisionRuleBook& rules) {
   rules.rows.Add("LookupTableFind LookupTableFindV2", DivideLookUp<0>);
   rules.rows.Add("ReverseSequence", DivideReverseSequence);
   rules.rows.Add("Bitcast", DivideBitcast);
-  rules.rows.Add("EnsureShape", DivideEnsureShape);
+  rules.rows.Add("EnsureShape", LeaveRows);
   rules.rows.Add("BroadcastTo", DivideBroadcastTo);
 
   rules.sources.Add(

@@ -206,15 +206,7 @@ bool CombineVariants(DivisionContext& context) {
   return true;
 }
 
-// The Switch and Merge of a conditional. A sum does not wait for these.
-bool SwitchRows(DivisionContext& context) {
-  if (context.leader() != 0) return false;
-  context.TakeRows(0, context.axis());
-  for (int output = 0; output < context.num_outputs(); ++output)
-    context.GiveRows(output, context.axis());
-  return true;
-}
-
+// A sum does not wait for the Switch and Merge of a conditional.
 bool MergeRows(DivisionContext& context) {
   for (int input = 0; input < context.num_inputs(); ++input) {
     if (context.Input(input).held != context.Input(0).held) return false;
@@ -249,7 +241,7 @@ void AddCarrierDivisions(DivisionRuleBook& rules) {
   rules.carriers.Add("TensorListElementShape", MeasureItems);
   rules.carriers.Add("OptionalHasValue TensorListLength", CountItems);
   rules.carriers.Add("AddN ZerosLike", CombineVariants);
-  rules.rows.Add("Switch _SwitchN", SwitchRows);
+  rules.rows.Add("Switch _SwitchN", LeaveRows);
   rules.rows.Add("Merge", MergeRows);
 }
 

@@ -47,6 +47,14 @@ void DivisionContext::GiveRows(int output, int axis) {
   shape = PartialShape(std::move(dims));
 }
 
+bool MoveRows(DivisionContext& context, std::optional<int> to) {
+  if (context.leader() != 0 || !to) return false;
+  context.TakeRows(0, context.axis());
+  for (int output = 0; output < context.num_outputs(); ++output)
+    context.GiveRows(output, *to);
+  return true;
+}
+
 bool DivisionRuleBook::DivideRows(DivisionContext& context) const {
   const OpTraits& traits = context.node().traits();
   if (traits.is_elementwise()) return DivideElementwise(context);

@@ -101,6 +101,13 @@ struct DivisionRuleBook {
   DivisionRules linear;
 };
 
+// Input 0 leads, and its rows end up along `to` of every output.
+bool MoveRows(DivisionContext& context, std::optional<int> to);
+// The same, along the axis that they have.
+inline bool LeaveRows(DivisionContext& context) {
+  return MoveRows(context, context.axis());
+}
+
 // The rules for rows that traits imply.
 bool DivideElementwise(DivisionContext& context);
 bool DivideReduction(DivisionContext& context);

@@ -5,6 +5,7 @@
 
 #include "partition/distribute/shard/effects.h"
 #include "partition/distribute/shard/follow_bodies.h"
+#include "partition/place/place.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/traversal.h"
 
@@ -17,16 +18,6 @@ bool AnyHeld(const InputTensors& inputs, Sharding::Kind kind) {
   return std::ranges::any_of(inputs, [&](const ShardedTensor* input) {
     return input->held.kind == kind;
   });
-}
-
-bool IsTensorValue(const PortType& type) {
-  return !type.is_ref && type.dtype != DType::kResource &&
-         type.dtype != DType::kVariant;
-}
-
-bool HasOnlyValues(const Node& node) {
-  return std::ranges::all_of(node.input_types, IsTensorValue) &&
-         std::ranges::all_of(node.output_types, IsTensorValue);
 }
 
 int CountExchanges(const InputTensors& inputs, const Division& division) {

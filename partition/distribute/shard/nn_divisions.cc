@@ -99,12 +99,7 @@ bool DivideBatchNormGrad(DivisionContext& context) {
 // The op works on the last `kAxes` axes of input 0.
 template <int kAxes>
 bool DivideLeadingAxes(DivisionContext& context) {
-  if (context.leader() != 0 || context.axis() >= context.Rank(0) - kAxes)
-    return false;
-  context.TakeRows(0, context.axis());
-  for (int output = 0; output < context.num_outputs(); ++output)
-    context.GiveRows(output, context.axis());
-  return true;
+  return context.axis() < context.Rank(0) - kAxes && LeaveRows(context);
 }
 
 // Each place in a block gets a copy of the batch.
