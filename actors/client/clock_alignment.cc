@@ -6,6 +6,8 @@
 #include <map>
 #include <string>
 
+#include "runtime/graph/ops/op_registry.h"
+
 namespace troupe {
 namespace {
 
@@ -43,11 +45,12 @@ std::vector<std::pair<size_t, size_t>> MatchTransfers(
   // order.
   std::map<std::string, std::deque<size_t>> sends;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (nodes[i].op == "_Send") sends[nodes[i].node].push_back(i);
+    if (BuiltinTraits(nodes[i].op).role == NodeRole::kSend)
+      sends[nodes[i].node].push_back(i);
   }
   std::vector<std::pair<size_t, size_t>> transfers;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (nodes[i].op != "_Recv") continue;
+    if (BuiltinTraits(nodes[i].op).role != NodeRole::kRecv) continue;
     std::deque<size_t>& waiting = sends[nodes[i].node];
     if (waiting.empty()) continue;
     transfers.emplace_back(waiting.front(), i);

@@ -21,18 +21,11 @@ void EncodeTensors(const std::vector<SignatureTensor>& tensors,
   }
 }
 
-// Whether the holder's output is a reference, and not a handle.
-bool GivesReference(const NamedState& state) {
-  const std::string& op = state.item.holder().op();
-  return state.is_table() ? !op.ends_with("V2")
-                          : StateKindOf(op) == StateKind::kReferenceVariable;
-}
-
 // Returns a tensor for each part.
 std::vector<std::string> AddReader(const NamedState& state,
                                    const std::string& name,
                                    pb::GraphDef& graph) {
-  const bool is_reference = GivesReference(state);
+  const bool is_reference = GivesReference(state.item.holder().op());
   const AttrValue first_type = AttrValue::Type(state.parts[0].dtype);
   if (!state.is_table())
     return {AddNodeDef(
@@ -49,7 +42,7 @@ std::vector<std::string> AddReader(const NamedState& state,
 // Returns the node that replaces the state with the tensors `values`.
 std::string AddWriter(const NamedState& state, const std::string& name,
                       std::vector<std::string> values, pb::GraphDef& graph) {
-  const bool is_reference = GivesReference(state);
+  const bool is_reference = GivesReference(state.item.holder().op());
   const AttrValue first_type = AttrValue::Type(state.parts[0].dtype);
   values.insert(values.begin(), state.names[0]);
   if (!state.is_table())

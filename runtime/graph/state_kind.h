@@ -6,7 +6,6 @@
 #define TROUPE_RUNTIME_GRAPH_STATE_KIND_H_
 
 #include <string>
-#include <string_view>
 
 #include "runtime/core/attributes.h"
 
@@ -40,16 +39,11 @@ enum class StateKind {
   kLentFile,           // The bytes.
 };
 
-inline StateKind StateKindOf(std::string_view op) {
-  if (op == "VarHandleOp") return StateKind::kResourceVariable;
-  if (op == "Variable" || op == "VariableV2")
-    return StateKind::kReferenceVariable;
-  if (op.starts_with("HashTable")) return StateKind::kStaticTable;
-  if (op.starts_with("MutableHashTable")) return StateKind::kMutableTable;
-  if (op == kLargeConstOp) return StateKind::kConstant;
-  if (op == kRandomStreamsHolder) return StateKind::kRandomStreams;
-  return op == kLentFileHolder ? StateKind::kLentFile : StateKind::kOther;
-}
+// Whether the holder of a variable or table gives a reference, and not a
+// handle.
+bool GivesReference(const std::string& op);
+
+StateKind StateKindOf(const std::string& op);
 
 inline bool IsVariable(StateKind kind) {
   return kind == StateKind::kResourceVariable ||
@@ -62,7 +56,7 @@ inline bool IsTable(StateKind kind) {
 
 // A variable or table without a `shared_name` is known by its node's name. This
 // ties it to `name` instead, so that the node's copies keep the same state.
-inline void PinResourceName(std::string_view op, const std::string& name,
+inline void PinResourceName(const std::string& op, const std::string& name,
                             Attributes& attrs) {
   const StateKind kind = StateKindOf(op);
   if ((IsVariable(kind) || IsTable(kind)) &&

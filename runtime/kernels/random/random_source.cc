@@ -178,7 +178,7 @@ absl::Status SkipGenerator(KernelContext& context) {
   TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(2), 0, "delta"));
   TROUPE_ASSIGN_OR_RETURN(Variable * variable,
                           Follow<Variable>(context.input(0)));
-  const std::lock_guard hold(*variable);
+  const LockGuard hold(*variable);
   TROUPE_ASSIGN_OR_RETURN(
       Tensor * state,
       variable->Writable(DType::kInt64, context.device().allocator()));

@@ -1,7 +1,6 @@
 #include "runtime/kernels/state/lookup_table.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "runtime/device/string_memory.h"
 #include "runtime/kernels/common/arguments.h"
@@ -51,13 +50,13 @@ absl::Status LookupTable::Options::Check() const {
 }
 
 absl::StatusOr<int64_t> LookupTable::size() const {
-  const std::shared_lock hold(mutex_);
+  const ReaderGuard hold(mutex_);
   TROUPE_RETURN_IF_ERROR(CheckPresent());
   return std::ssize(rows_);
 }
 
 bool LookupTable::IsFilled() const {
-  const std::shared_lock hold(mutex_);
+  const ReaderGuard hold(mutex_);
   return is_filled_;
 }
 
@@ -73,7 +72,7 @@ absl::Status LookupTable::Find(KernelContext& context, const Tensor& keys,
   TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
   const int64_t width = NumElements(options_.value_shape);
 
-  const std::shared_lock hold(mutex_);
+  const ReaderGuard hold(mutex_);
   TROUPE_RETURN_IF_ERROR(CheckPresent());
   if (!options_.is_mutable && !is_filled_) {
     return FailedPrecondition(
@@ -82,6 +81,7 @@ absl::Status LookupTable::Find(KernelContext& context, const Tensor& keys,
   }
   // The tensor that has the value for key `i`, and its place there.
   const auto source = [&](int64_t i) {
+    mutex_.AssertReaderHeld();
     const auto found = rows_.find(ElementBytes(keys, i));
     return found == rows_.end()
                ? std::pair(&fallback, fallback_per_key ? i * width : 0)
@@ -111,7 +111,7 @@ absl::Status LookupTable::Find(KernelContext& context, const Tensor& keys,
 absl::Status LookupTable::Export(KernelContext& context) const {
   TROUPE_RETURN_IF_ERROR(
       CheckTypes(context.output_type(0), context.output_type(1)));
-  const std::shared_lock hold(mutex_);
+  const ReaderGuard hold(mutex_);
   TROUPE_RETURN_IF_ERROR(CheckPresent());
   if (!options_.is_mutable && !is_filled_)
     return Aborted("the table '", name(), "' is not initialized");
@@ -127,13 +127,14 @@ absl::Status LookupTable::Import(const KernelContext& context,
                                  const Tensor& keys, const Tensor& values) {
   TROUPE_RETURN_IF_ERROR(CheckEntries(keys, values));
   LookupTable fresh(name(), options_);
+  fresh.mutex_.AssertHeld();  // No other thread knows it.
   TROUPE_RETURN_IF_ERROR(
       fresh.Store(context.device().allocator(), keys, values));
   return TakeEntriesOf(fresh);
 }
 
 std::vector<Tensor> LookupTable::Capture() {
-  const std::shared_lock hold(mutex_);
+  const ReaderGuard hold(mutex_);
   if (is_vacated_ || (!options_.is_mutable && !is_filled_)) return {};
   const int64_t count = std::ssize(rows_);
   if (count > 0) return {keys_.Rows(0, count), values_.Rows(0, count)};
@@ -144,7 +145,7 @@ std::vector<Tensor> LookupTable::Capture() {
 }
 
 void LookupTable::Vacate(int64_t bytes) {
-  const std::lock_guard hold(mutex_);
+  const LockGuard hold(mutex_);
   if (!options_.is_mutable || rows_.empty() || !keys_.IsSoleOwner() ||
       BytesWithCharacters(keys_) + BytesWithCharacters(values_) < bytes)
     return;
@@ -161,6 +162,7 @@ absl::Status LookupTable::Install(std::vector<Tensor> parts,
   const Tensor& keys = parts[0];
   TROUPE_RETURN_IF_ERROR(CheckEntries(keys, parts[1]));
   LookupTable fresh(name(), options_);
+  fresh.mutex_.AssertHeld();  // No other thread knows it.
   fresh.rows_.reserve(keys.size());
   for (int64_t i = 0; i < keys.size(); ++i)
     fresh.rows_.try_emplace(ElementBytes(keys, i), i);
@@ -176,7 +178,7 @@ absl::Status LookupTable::Install(std::vector<Tensor> parts,
 }
 
 absl::Status LookupTable::TakeEntriesOf(LookupTable& fresh) {
-  const std::lock_guard hold(mutex_);
+  const LockGuard hold(mutex_);
   if (!options_.is_mutable && is_filled_) {
     if (fresh.rows_.size() == rows_.size()) return absl::OkStatus();
     return FailedPrecondition("the table '", name(),
@@ -194,7 +196,7 @@ absl::Status LookupTable::Insert(const KernelContext& context,
                                  const Tensor& keys, const Tensor& values) {
   TROUPE_RETURN_IF_ERROR(CheckEntries(keys, values));
   TROUPE_RETURN_IF_ERROR(CheckMutable());
-  const std::lock_guard hold(mutex_);
+  const LockGuard hold(mutex_);
   TROUPE_RETURN_IF_ERROR(CheckPresent());
   return Store(context.device().allocator(), keys, values);
 }
@@ -203,7 +205,7 @@ absl::Status LookupTable::Remove(const KernelContext& context,
                                  const Tensor& keys) {
   TROUPE_RETURN_IF_ERROR(CheckTypes(keys.dtype(), options_.value_dtype));
   TROUPE_RETURN_IF_ERROR(CheckMutable());
-  const std::lock_guard hold(mutex_);
+  const LockGuard hold(mutex_);
   TROUPE_RETURN_IF_ERROR(CheckPresent());
   TROUPE_RETURN_IF_ERROR(MakeRoom(context.device().allocator(), 0));
   for (int64_t i = 0; i < keys.size(); ++i) {
@@ -221,14 +223,14 @@ absl::Status LookupTable::Remove(const KernelContext& context,
 }
 
 void LookupTable::Clear() {
-  const std::lock_guard hold(mutex_);
+  const LockGuard hold(mutex_);
   rows_.clear();
   keys_ = values_ = Tensor();
   is_filled_ = is_vacated_ = false;
 }
 
 absl::StatusOr<std::vector<Tensor>> LookupTable::HeldObjects() {
-  const std::shared_lock hold(mutex_);
+  const ReaderGuard hold(mutex_);
   if (!values_.has_value() || !CanOwnObjects(values_.dtype()))
     return std::vector<Tensor>();
   // A copy, since inserting changes the values in place.

@@ -1,10 +1,10 @@
 #ifndef TROUPE_RUNTIME_KERNELS_STATE_LOOKUP_TABLE_H_
 #define TROUPE_RUNTIME_KERNELS_STATE_LOOKUP_TABLE_H_
 
-#include <shared_mutex>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "runtime/core/shared_mutex.h"
 #include "runtime/device/kernel.h"
 #include "runtime/kernels/state/holder.h"
 #include "runtime/kernels/state/movable_state.h"
@@ -67,22 +67,26 @@ class LookupTable final : public Holder, public MovableState {
   absl::Status CheckMutable() const;
   Shape ShapeOfValues(const Shape& keys) const;
 
-  absl::Status TakeEntriesOf(LookupTable& fresh);
+  absl::Status TakeEntriesOf(LookupTable& fresh)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(fresh.mutex_);
 
-  // The caller holds `mutex_`, or is the only one to know the table.
-  absl::Status CheckPresent() const;
+  absl::Status CheckPresent() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   // Also makes the rows its own, if a capture shares them.
-  absl::Status MakeRoom(Allocator& allocator, int64_t count);
+  absl::Status MakeRoom(Allocator& allocator, int64_t count)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Store(Allocator& allocator, const Tensor& keys,
-                     const Tensor& values);
+                     const Tensor& values)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Options options_;
-  mutable std::shared_mutex mutex_;                 // Guards the members below.
-  absl::flat_hash_map<std::string, int64_t> rows_;  // By the key's bytes.
-  Tensor keys_;  // The first rows_.size() rows of these two are in use.
-  Tensor values_;
-  bool is_filled_ = false;
-  bool is_vacated_ = false;
+  mutable SharedMutex mutex_;
+  // By the key's bytes.
+  absl::flat_hash_map<std::string, int64_t> rows_ ABSL_GUARDED_BY(mutex_);
+  // The first rows_.size() rows of these two are in use.
+  Tensor keys_ ABSL_GUARDED_BY(mutex_);
+  Tensor values_ ABSL_GUARDED_BY(mutex_);
+  bool is_filled_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_vacated_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace troupe

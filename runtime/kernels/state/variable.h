@@ -1,7 +1,6 @@
 #ifndef TROUPE_RUNTIME_KERNELS_STATE_VARIABLE_H_
 #define TROUPE_RUNTIME_KERNELS_STATE_VARIABLE_H_
 
-#include <mutex>
 #include <string>
 #include <utility>
 
@@ -15,7 +14,7 @@ namespace troupe {
 
 // A tensor that steps change. Reads share its buffer and never copy. The two
 // kinds differ in what such a read sees of later writes. Thread-safe.
-class Variable final : public Holder, public MovableState {
+class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
  public:
   static constexpr char kKind[] = "variable";
 
@@ -124,7 +123,7 @@ absl::Status UpdateVariable(KernelContext& context, DType dtype,
   TROUPE_ASSIGN_OR_RETURN(Variable * variable,
                           Follow<Variable>(context.input(0)));
   {
-    const std::lock_guard hold(*variable);
+    const LockGuard hold(*variable);
     TROUPE_ASSIGN_OR_RETURN(
         Tensor * value,
         variable->Writable(dtype, context.device().allocator()));

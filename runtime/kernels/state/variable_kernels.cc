@@ -149,7 +149,7 @@ class CountUpTo final : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(Variable * variable,
                             Follow<Variable>(context.input(0)));
-    const std::lock_guard hold(*variable);
+    const LockGuard hold(*variable);
     TROUPE_ASSIGN_OR_RETURN(Tensor * counter,
                             variable->Writable(context.output_type(0),
                                                context.device().allocator()));
