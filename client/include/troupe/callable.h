@@ -61,8 +61,7 @@ class Callable {
   CallableHandle handle() const;  // 0 if null.
 
   // Waits for runs in flight, releases the plan and leaves this null, even if
-  // it
-  // fails. The destructor does the same, and drops the error.
+  // it fails. The destructor does the same, and drops the error.
   absl::Status Reset();
 
   // The names, types and shapes of its feeds and fetches, valid until it is
