@@ -4,7 +4,7 @@
 
 #include "actors/actor.h"
 #include "actors/network/network_loop.h"
-#include "runtime/device/device.h"
+#include "runtime/device/cpu_device.h"
 
 namespace troupe {
 namespace {
@@ -15,6 +15,9 @@ constexpr std::chrono::microseconds kSpinTime{1000};
 
 constexpr int kMaxBackgroundThreads = 32;
 
+// So that the endless runs of one callable do not hold up those of the others.
+constexpr int kSpareRunThreads = 8;
+
 }  // namespace
 
 Host::Host(const Options& options)
@@ -23,7 +26,14 @@ Host::Host(const Options& options)
       steps_({.max_spinning = std::clamp(options.devices, 1, AvailableCores()),
               .spin_time = kSpinTime,
               .watcher = runtime_.network_loop()}),
-      background_({.max_spinning = 0, .max_threads = kMaxBackgroundThreads}) {
+      background_({.max_spinning = 0, .max_threads = kMaxBackgroundThreads}),
+      leased_runs_({.max_spinning = 0,
+                    .max_threads = 2 * AvailableCores() + kSpareRunThreads}),
+      redialer_(
+          [this](const StepPeer& peer) {
+            return Reach(peer.endpoint, peer.address);
+          },
+          background_, timer_) {
   if (options.with_network) {
     network_ = std::make_unique<ActorTransport>(
         runtime_.system(), *runtime_.network_loop(), router_,
@@ -35,6 +45,11 @@ void Host::Start(std::shared_ptr<Actor> actor) {
   router_.Attach(actor->endpoint(), actor);
   actor->Post([&state = *actor] { state.OnStart(); });
   actors_.push_back(std::move(actor));
+}
+
+StepHost Host::ForSteps() {
+  return {router_, steps_, timer_,
+          std::bind_front(&Redialer::Redial, &redialer_)};
 }
 
 absl::StatusOr<HostId> Host::Dial(const NetworkAddress& master) {
@@ -100,7 +115,9 @@ void Host::Stop() {
   if (network_ != nullptr) network_->StopConnecting();
   for (const auto& actor : actors_) router_.Detach(actor->endpoint());
   runtime_.StopActors();
+  timer_.Stop();
   background_.Stop();
+  leased_runs_.Stop();
   steps_.Stop();
 }
 

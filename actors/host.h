@@ -13,6 +13,7 @@
 #include "actors/log.h"
 #include "actors/network/actor_transport.h"
 #include "actors/outcome.h"
+#include "actors/redialer.h"
 #include "runtime/core/mutex.h"
 #include "runtime/messaging/scheduler.h"
 
@@ -67,6 +68,10 @@ class Host {
   const Log& log() const { return log_; }
   Router& router() { return router_; }
   Scheduler& steps() { return steps_; }
+  // For the leased runs that no thread waits for. They may wait for memory.
+  Scheduler& leased_runs() { return leased_runs_; }
+  Timer& timer() { return timer_; }
+  StepHost ForSteps();
   Scheduler& background() { return background_; }
   ActorTransport* network() { return network_.get(); }  // Null without one.
 
@@ -77,6 +82,7 @@ class Host {
 
   const pid_t process_ = getpid();
   const Log log_;
+  Timer timer_;
   Router router_;
   ActorRuntime runtime_;
   std::unique_ptr<ActorTransport> network_;
@@ -87,6 +93,8 @@ class Host {
       ABSL_GUARDED_BY(reaching_mutex_);
   Scheduler steps_;
   Scheduler background_;
+  Scheduler leased_runs_;
+  Redialer redialer_;
 };
 
 }  // namespace troupe

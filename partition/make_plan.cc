@@ -13,6 +13,7 @@
 #include "partition/place/large_constants.h"
 #include "partition/rewrite/read_references.h"
 #include "partition/rewrite/repeat_steps.h"
+#include "partition/rewrite/repeatable.h"
 #include "partition/rewrite/support.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/frames.h"
@@ -222,7 +223,10 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
     TROUPE_RETURN_IF_ERROR(CutAtDevices(graph, devices));
   }
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
+  const bool repeatable = IsRepeatable(graph, functions);
   TROUPE_RETURN_IF_ERROR(EncodePartitions(graph, functions, devices, plan));
+  for (pb::Partition& partition : *plan.mutable_partition())
+    partition.set_repeatable(repeatable);
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   TROUPE_RETURN_IF_ERROR(VerifyPlan(plan));
   return plan;

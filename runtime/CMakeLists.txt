@@ -21,4 +21,4 @@ target_link_libraries(troupe_kernels PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX ${
   ${FARMHASH_LIBRARY} ${RE2_LIBRARY})
 target_compile_definitions(troupe_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
 
-troupe_library(troupe_executor SOURCES executor/*.cc USES troupe_graph troupe_kernels)
+troupe_library(troupe_executor SOURCES executor/*.cc executor/*/*.cc USES troupe_graph troupe_kernels)

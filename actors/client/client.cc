@@ -17,9 +17,7 @@ constexpr std::chrono::milliseconds kTimeToDiagnose{500};
 }  // namespace
 
 Client::Client(Host& host, Address<MasterProtocol> master)
-    : ActorOf(host),
-      master_(master),
-      steps_(endpoint(), host.router(), host.steps()) {}
+    : ActorOf(host), master_(master), steps_(endpoint(), host.ForSteps()) {}
 
 void Client::OnStart() {
   log().Info("is connected to master ", ActorId(master_.endpoint));

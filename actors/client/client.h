@@ -5,7 +5,7 @@
 
 #include "actors/actor.h"
 #include "actors/options.h"
-#include "runtime/executor/step_client.h"
+#include "runtime/executor/steps/step_client.h"
 
 namespace troupe {
 

@@ -57,8 +57,9 @@ absl::Status PartialRun::Stage(
     TROUPE_ASSIGN_OR_RETURN(const int index,
                             Claim(name, shape.parameters, fed, "fed"));
     TROUPE_RETURN_IF_ERROR(plan_->CheckFeed(index, value));
-    TROUPE_ASSIGN_OR_RETURN(values[index], plan_->Sendable(value));
+    values[index] = value;
   }
+  TROUPE_RETURN_IF_ERROR(plan_->MakeSendable(absl::MakeSpan(values)));
   std::vector<bool> fetched = fetched_;
   std::vector<int> wanted;
   for (const std::string& name : fetch) {
@@ -75,7 +76,7 @@ absl::Status PartialRun::Stage(
   // The last stage also waits for the targets.
   const bool last = All(fed_) && All(fetched_);
   const absl::Status status =
-      step_.Advance(values, last ? nullptr : &wanted,
+      step_.Advance(absl::MakeSpan(values), last ? nullptr : &wanted,
                     DeadlineAfter(options.timeout), options.cancellation);
   ended_ = last || !status.ok();
   if (!status.ok()) return plan_->Diagnose(status);

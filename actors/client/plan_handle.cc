@@ -19,6 +19,15 @@ TensorSpec SpecOf(const Port& port) {
           DecodeShape(port.shape()).value_or(PartialShape())};
 }
 
+// Enough to keep this process's cores busy, or to hide a network's delay.
+int MostRunsInFlight(const StepRoute& route, HostId here) {
+  constexpr int kMostAbroad = 64;
+  const bool computes_here = std::ranges::any_of(
+      route.workers,
+      [&](const StepPeer& worker) { return HostOf(worker.endpoint) == here; });
+  return computes_here ? AvailableCores() + 2 : kMostAbroad;
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> PlanHandle::Open(
@@ -56,7 +65,8 @@ absl::Status PlanHandle::Connect(const pb::PlanHold& reply,
   }
   Host& host = client_->host();
   for (const pb::WorkerRef& worker : interface.worker()) {
-    route_.workers.push_back({worker.device(), worker.endpoint()});
+    route_.workers.push_back({worker.device(), worker.endpoint(),
+                              worker.address(), worker.limits_memory()});
     const absl::Status reached =
         host.Reach(worker.endpoint(), worker.address(), patience);
     if (!reached.ok()) TROUPE_RETURN_IF_ERROR(patience.Check());
@@ -68,6 +78,8 @@ absl::Status PlanHandle::Connect(const pb::PlanHold& reply,
     if (HostOf(worker.endpoint) != host.router().host())
       remote_file_readers_.push_back(worker.device);
   }
+  async_runs_.emplace(host.timer(),
+                      MostRunsInFlight(route_, host.router().host()));
   if (!interface.leased()) return absl::OkStatus();
   const auto worker = std::dynamic_pointer_cast<Worker>(
       host.router().FindSink(route_.workers[0].endpoint));
@@ -88,16 +100,22 @@ absl::Status PlanHandle::CheckFeed(size_t index, const Tensor& feed) const {
                          spec.shape, ", not ", feed.dtype(), feed.shape());
 }
 
-absl::Status PlanHandle::Run(const Use& use, absl::Span<const Tensor> feeds,
-                             std::vector<Tensor>* fetches,
-                             const RunOptions& options) {
-  TROUPE_RETURN_IF_ERROR(use.status());
+absl::Status PlanHandle::CheckFeeds(absl::Span<const Tensor> feeds) const {
   if (feeds.size() != shape_.parameters.size()) {
     return InvalidArgument("the callable takes ", shape_.parameters.size(),
                            " feeds, but was given ", feeds.size());
   }
   for (size_t i = 0; i < feeds.size(); ++i)
     TROUPE_RETURN_IF_ERROR(CheckFeed(i, feeds[i]));
+  return absl::OkStatus();
+}
+
+absl::Status PlanHandle::Run(absl::Span<const Tensor> feeds,
+                             std::vector<Tensor>* fetches,
+                             const RunOptions& options) {
+  const Use use(*this);
+  TROUPE_RETURN_IF_ERROR(use.status());
+  TROUPE_RETURN_IF_ERROR(CheckFeeds(feeds));
   if (fetches == nullptr && !shape_.results.empty())
     return InvalidArgument(
         "the callable has fetches, but was given no place for them");
@@ -116,53 +134,60 @@ absl::Status PlanHandle::Run(const Use& use, absl::Span<const Tensor> feeds,
     results = absl::MakeSpan(*fetches);
   }
   if (options.metadata != nullptr) *options.metadata = {};
-  absl::Status status = lease_ != nullptr
-                            ? RunLeased(feeds, results, options)
-                            : RunOnWorkers(feeds, results, options);
+  absl::Status status =
+      lease_ != nullptr
+          ? RunLeased(feeds, results, StopSignalFor(options), options.metadata)
+          : RunOnWorkers(feeds, results, options);
   if (!status.ok() && fetches != nullptr) fetches->clear();
   return status;
 }
 
 absl::Status PlanHandle::RunLeased(absl::Span<const Tensor> feeds,
                                    absl::Span<Tensor> fetches,
-                                   const RunOptions& options) {
-  const StopSignal stop = {options.cancellation, &route_.cancelled,
-                           DeadlineAfter(options.timeout)};
-  if (options.metadata == nullptr)
-    return lease_->Run(feeds, fetches, stop, nullptr);
+                                   const StopSignal& stop,
+                                   RunMetadata* metadata) {
+  if (metadata == nullptr) return lease_->Run(feeds, fetches, stop, nullptr);
   std::vector<NodeTiming> trace;
   TROUPE_RETURN_IF_ERROR(lease_->Run(feeds, fetches, stop, &trace));
-  return AddTimings(EncodeTimings(trace), route_.workers[0].device,
-                    *options.metadata);
+  return AddTimings(EncodeTimings(trace), route_.workers[0].device, *metadata);
 }
 
-absl::StatusOr<Tensor> PlanHandle::Sendable(const Tensor& feed) const {
-  if (feed.IsVolatile()) return client_->allocator().Copy(feed);
-  return feed;
+absl::Status PlanHandle::MakeSendable(absl::Span<Tensor> feeds) const {
+  for (Tensor& feed : feeds) {
+    if (feed.has_value() && feed.IsVolatile()) {
+      TROUPE_ASSIGN_OR_RETURN(feed, client_->allocator().Copy(feed));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status PlanHandle::RunOnWorkers(absl::Span<const Tensor> feeds,
                                       absl::Span<Tensor> fetches,
                                       const RunOptions& options) {
-  absl::InlinedVector<Tensor, 4> sendable(feeds.size());
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    TROUPE_ASSIGN_OR_RETURN(sendable[i], Sendable(feeds[i]));
-  }
+  absl::InlinedVector<Tensor, 4> sendable(feeds.begin(), feeds.end());
+  TROUPE_RETURN_IF_ERROR(MakeSendable(absl::MakeSpan(sendable)));
   const int64_t start_ns = options.metadata != nullptr ? WallTime() : 0;
   ClientStep step(client_->steps(), route_,
                   options.metadata != nullptr ? Message::kTrace : 0);
-  const absl::Status status = step.Advance(
-      sendable, nullptr, DeadlineAfter(options.timeout), options.cancellation);
-  if (!status.ok()) return Diagnose(status);
+  const absl::Status status =
+      step.Advance(absl::MakeSpan(sendable), nullptr,
+                   DeadlineAfter(options.timeout), options.cancellation);
+  return status.ok() ? Collect(step, fetches, start_ns, options.metadata)
+                     : Diagnose(status);
+}
+
+absl::Status PlanHandle::Collect(ClientStep& step, absl::Span<Tensor> fetches,
+                                 int64_t start_ns,
+                                 RunMetadata* metadata) const {
   for (int i = 0; i < std::ssize(fetches); ++i) fetches[i] = step.TakeFetch(i);
-  if (options.metadata == nullptr) return status;
+  if (metadata == nullptr) return absl::OkStatus();
   const int64_t end_ns = WallTime();
   for (const auto& [worker, timings] : step.traces()) {
     TROUPE_RETURN_IF_ERROR(
-        AddTimings(timings, route_.workers[worker].device, *options.metadata));
+        AddTimings(timings, route_.workers[worker].device, *metadata));
   }
-  AlignClocks(start_ns, end_ns, *options.metadata);
-  return status;
+  AlignClocks(start_ns, end_ns, *metadata);
+  return absl::OkStatus();
 }
 
 // A worker that is lost may come back; one that has been replaced never will.
@@ -187,8 +212,8 @@ absl::Status PlanHandle::WhyEnded() const {
 }
 
 void PlanHandle::NoteUseEnded() {
-  std::lock_guard lock(drain_mutex_);
-  drained_.notify_all();
+  const LockGuard lock(drain_mutex_);
+  drained_.SignalAll();
 }
 
 void PlanHandle::Cancel() {
@@ -197,15 +222,15 @@ void PlanHandle::Cancel() {
 }
 
 void PlanHandle::Drain() {
-  std::unique_lock lock(drain_mutex_);
-  drained_.wait(lock, [this] { return state_ == kEnded; });
+  const LockGuard lock(drain_mutex_);
+  while (state_ != kEnded) drained_.Wait(drain_mutex_);
   lease_.reset();
 }
 
 absl::Status PlanHandle::Release() {
   TROUPE_RETURN_IF_ERROR(client_->host().CheckNotForked());
   state_ |= kEnded;
-  std::lock_guard lock(release_mutex_);
+  const LockGuard lock(release_mutex_);
   Drain();
   if (!std::exchange(held_, false) || route_.cancelled) return absl::OkStatus();
   pb::ReleaseRequest request;

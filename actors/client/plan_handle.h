@@ -2,15 +2,16 @@
 #define TROUPE_ACTORS_CLIENT_PLAN_HANDLE_H_
 
 #include <atomic>
-#include <condition_variable>
+#include <functional>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "actors/client/run_queue.h"
 #include "actors/options.h"
 #include "actors/outcome.h"
-#include "runtime/executor/step_client.h"
+#include "runtime/executor/steps/step_client.h"
 
 namespace troupe {
 namespace pb {
@@ -20,7 +21,9 @@ class PlanHold;
 class Client;
 class LeasedPlan;
 
-// A client's hold on a plan. Thread-safe.
+// A client's hold on a plan. Every run holds a use of it, and it is given back
+// to the master only when none is left. Thread-safe, but not for the threads of
+// actors or completions, since releasing it waits.
 class PlanHandle {
  public:
   // While one exists, the plan is not released.
@@ -68,12 +71,13 @@ class PlanHandle {
   bool released() const { return (state_ & kEnded) != 0; }
 
   absl::Status Run(absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
-                   const RunOptions& options) {
-    const Use use(*this);
-    return Run(use, feeds, fetches, options);
-  }
-  absl::Status Run(const Use& use, absl::Span<const Tensor> feeds,
-                   std::vector<Tensor>* fetches, const RunOptions& options);
+                   const RunOptions& options);
+
+  // Called once, on any thread, and must not block.
+  using Completion = std::function<void(absl::StatusOr<std::vector<Tensor>>)>;
+  // What `options` points to must last until then.
+  void RunAsync(std::vector<Tensor> feeds, const RunOptions& options,
+                Completion completion);
 
   // Refuses new runs, waits for those in flight, and has every worker free its
   // part. Doing so again does nothing.
@@ -86,6 +90,7 @@ class PlanHandle {
 
  private:
   friend class PartialRun;
+  class AsyncRun;
 
   static constexpr uint32_t kEnded = 1;
   static constexpr uint32_t kOneUse = 2;
@@ -95,13 +100,26 @@ class PlanHandle {
 
   absl::Status Connect(const pb::PlanHold& reply, const Patience& patience);
   absl::Status CheckFeed(size_t index, const Tensor& feed) const;
-  // A feed for a worker, which may read it after the run has returned.
-  absl::StatusOr<Tensor> Sendable(const Tensor& feed) const;
+  absl::Status CheckFeeds(absl::Span<const Tensor> feeds) const;
+  // A worker may read a feed after the run has returned.
+  absl::Status MakeSendable(absl::Span<Tensor> feeds) const;
+  StopSignal StopSignalFor(const RunOptions& options) const {
+    return {options.cancellation, &route_.cancelled,
+            DeadlineAfter(options.timeout)};
+  }
   absl::Status RunLeased(absl::Span<const Tensor> feeds,
-                         absl::Span<Tensor> fetches, const RunOptions& options);
+                         absl::Span<Tensor> fetches, const StopSignal& stop,
+                         RunMetadata* metadata);
   absl::Status RunOnWorkers(absl::Span<const Tensor> feeds,
                             absl::Span<Tensor> fetches,
                             const RunOptions& options);
+  // Takes the results and timings of a step that has succeeded.
+  absl::Status Collect(ClientStep& step, absl::Span<Tensor> fetches,
+                       int64_t start_ns, RunMetadata* metadata) const;
+  // For such an error, Diagnose asks the master, and so blocks.
+  static bool MayNeedDiagnosis(const absl::Status& error) {
+    return absl::IsAborted(error) || absl::IsUnavailable(error);
+  }
   absl::Status Diagnose(const absl::Status& error) const;
   absl::Status WhyEnded() const;
   void NoteUseEnded();
@@ -115,10 +133,11 @@ class PlanHandle {
   std::shared_ptr<LeasedPlan> lease_;
 
   std::atomic<uint32_t> state_{0};
-  std::mutex drain_mutex_;
-  std::condition_variable drained_;
-  std::mutex release_mutex_;  // Held while releasing; guards `held_`.
-  bool held_ = true;
+  Mutex drain_mutex_;
+  CondVar drained_;
+  Mutex release_mutex_;  // Held while releasing.
+  bool held_ ABSL_GUARDED_BY(release_mutex_) = true;
+  std::optional<RunQueue> async_runs_;  // Set by Connect.
 };
 
 }  // namespace troupe

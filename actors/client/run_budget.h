@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "actors/options.h"
-#include "runtime/executor/step_protocol.h"
+#include "runtime/executor/steps/step_protocol.h"
 
 namespace troupe {
 

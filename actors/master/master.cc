@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "proto/job_control.pb.h"
-#include "runtime/executor/step_protocol.h"
+#include "runtime/executor/steps/step_protocol.h"
 
 namespace troupe {
 namespace {

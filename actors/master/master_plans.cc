@@ -8,7 +8,7 @@
 #include "partition/make_plan.h"
 #include "partition/state/list_state.h"
 #include "runtime/core/near_names.h"
-#include "runtime/executor/step_protocol.h"
+#include "runtime/executor/steps/step_protocol.h"
 #include "runtime/graph/codec/export.h"
 #include "runtime/graph/codec/node_bytes.h"
 
@@ -139,6 +139,7 @@ absl::Status Master::BindWorker(SessionWorker& worker) {
     return WorkerLost(worker.cluster_name, member->loss.message());
   worker.ref.set_endpoint(member->ref.endpoint());
   worker.ref.set_address(member->ref.address());
+  worker.ref.set_limits_memory(member->ref.limits_memory());
   worker.used = true;
   return absl::OkStatus();
 }

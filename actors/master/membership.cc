@@ -45,6 +45,7 @@ absl::StatusOr<std::vector<std::string>> Membership::Join(
     member.ref.set_device(names.emplace_back(FullDeviceName(job, task, index)));
     member.ref.set_endpoint(join.worker(index));
     member.ref.set_address(join.address());
+    member.ref.set_limits_memory(join.limits_memory());
   }
   // Nodes that ask for no device go to the first, which should not be a
   // parameter server.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "actors/worker/open_state.h"
+#include "runtime/device/device.h"
 #include "runtime/device/string_memory.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/io/tensor_source.h"
@@ -25,6 +26,7 @@ absl::StatusOr<Tensor> CopyOutOfState(const Tensor& part, int64_t begin,
                                       int64_t end) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor flat, part.Reshaped({part.size()}));
   Tensor piece = flat.Rows(begin, end);
+  TROUPE_RETURN_IF_ERROR(ToHost(piece));
   if (piece.IsVolatile()) return piece.Clone();
   return piece;
 }

@@ -24,8 +24,9 @@ struct Worker::PlanLife {
 Worker::Worker(Host& host, Options options)
     : ActorOf(host),
       options_(std::move(options)),
-      device_(options_.ops->kernels(), options_.device),
-      steps_(endpoint(), host.router(), host.steps(), EncodeTimings) {}
+      device_(*options_.device),
+      admission_(device_.host().allocator(), host.timer()),
+      steps_(endpoint(), host.ForSteps(), admission_, EncodeTimings) {}
 
 absl::StatusOr<pb::JoinReply> Worker::Join(Address<MasterProtocol> master,
                                            const pb::JoinRequest& join) {
@@ -52,7 +53,7 @@ void Worker::On(Caller<pb::Done> caller, pb::CloseSessionRequest request) {
   std::erase_if(transfers_, [&](const auto& entry) {
     return entry.second.session == request.session();
   });
-  if (sessions_.empty()) device_.allocator().Trim();
+  if (sessions_.empty()) allocator().Trim();
   Respond(caller, absl::OkStatus());
 }
 
@@ -138,8 +139,11 @@ absl::Status Worker::Compile(const pb::RegisterPlanRequest& request,
       .keep_alive = life,
       .device_name = request.worker(static_cast<int>(request.index())).device(),
       .graph = Graph(ops),
-      .environment = {&device_, &life->session->resources,
-                      &life->session->files}});
+      .device = &device_,
+      .environment = {&device_.host(), &life->session->resources,
+                      &life->session->files},
+      .kept = &kept_,
+      .is_repeatable = request.partition().repeatable()});
   TROUPE_RETURN_IF_ERROR(
       ExtendGraph(request.partition().graph(), program->graph));
   for (const auto& [name, body] : request.partition().function()) {
@@ -151,7 +155,7 @@ absl::Status Worker::Compile(const pb::RegisterPlanRequest& request,
     return steps_.AddPlan(request.plan(), std::move(program), std::move(peers));
   }
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<LeasedPlan> plan,
-                          LeasedPlan::Create(std::move(program)));
+                          LeasedPlan::Create(std::move(program), admission_));
   const LockGuard lock(leases_mutex_);
   leases_[request.plan()] = std::move(plan);
   return absl::OkStatus();
@@ -164,7 +168,7 @@ absl::StatusOr<std::vector<StepPeer>> Worker::ReachPeers(
     if (index >= peers.size())
       return Internal("the plan names a peer that it does not list");
     const pb::WorkerRef& peer = request.worker(static_cast<int>(index));
-    peers[index] = {peer.device(), peer.endpoint()};
+    peers[index] = {peer.device(), peer.endpoint(), peer.address()};
     // One of each pair connects, and no step starts before both have answered.
     if (peer.endpoint() < endpoint()) continue;
     const absl::Status reached = host().Reach(peer.endpoint(), peer.address());
@@ -192,7 +196,7 @@ void Worker::On(Caller<pb::WorkerStatus> caller,
                 pb::StatusRequest /*request*/) {
   pb::WorkerStatus status;
   status.set_plans(std::ssize(plans_));
-  status.set_bytes_in_use(device_.allocator().bytes_in_use());
+  status.set_bytes_in_use(device_.bytes_in_use());
   status.set_in_process_bytes_sent(
       steps_.bytes_sent(TransportKind::kInProcess));
   status.set_actor_bytes_sent(steps_.bytes_sent(TransportKind::kActors));

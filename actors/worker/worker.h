@@ -10,8 +10,8 @@
 #include "runtime/device/file_access.h"
 #include "runtime/device/resource.h"
 #include "runtime/executor/custom_op_registry.h"
-#include "runtime/executor/leased_plan.h"
-#include "runtime/executor/step_server.h"
+#include "runtime/executor/steps/leased_plan.h"
+#include "runtime/executor/steps/step_server.h"
 
 namespace troupe {
 
@@ -23,8 +23,8 @@ class StateTransfer;
 class Worker final : public ActorOf<WorkerProtocol> {
  public:
   struct Options {
-    Device::Options device;
-    std::shared_ptr<const CustomOps> ops;  // Not null.
+    std::shared_ptr<const CustomOps> ops;     // Not null.
+    std::shared_ptr<DeviceInterface> device;  // Not null, and its own.
     // The folders whose files graphs may touch. Unset: all.
     std::optional<std::vector<std::string>> allowed_folders;
     // Called on the actor with OK when the master says to shut down, or with
@@ -42,7 +42,7 @@ class Worker final : public ActorOf<WorkerProtocol> {
   // The plan, if it is here and may be leased. Thread-safe.
   std::shared_ptr<LeasedPlan> FindLease(uint64_t plan) const;
 
-  Allocator& allocator() override { return device_.allocator(); }
+  Allocator& allocator() override { return device_.host().allocator(); }
 
  private:
   // It lasts until its session has closed and its last plan has gone, so that a
@@ -101,7 +101,9 @@ class Worker final : public ActorOf<WorkerProtocol> {
       TransferKey key, uint64_t session);
 
   const Options options_;
-  Device device_;
+  DeviceInterface& device_;
+  KeptValues kept_;
+  Admission admission_;
   std::atomic<Endpoint> master_{0};
   const std::shared_ptr<ResourceStore> shared_resources_ =
       std::make_shared<ResourceStore>();

@@ -20,7 +20,7 @@ absl::StatusOr<std::shared_ptr<StateTransfer>> Worker::StartTransfer(
   if (state == nullptr) return FailedPrecondition("the session is closed");
   const auto transfer = std::make_shared<StateTransfer>(
       StateTransfer::Place{state->resources, state->files, allocator(),
-                           options_.device.memory_limit > 0},
+                           allocator().has_own_limit()},
       state);
   transfers_[key] = {session, transfer};
   return transfer;

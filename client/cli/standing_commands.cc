@@ -11,7 +11,7 @@
 #include "cluster/launch/child_process.h"
 #include "cluster/standing/standing.h"
 #include "runtime/core/status.h"
-#include "runtime/device/device.h"
+#include "runtime/device/cpu_device.h"
 
 namespace troupe {
 namespace {

@@ -79,20 +79,17 @@ absl::Status Callable::RunInto(absl::Span<const Tensor> feeds,
 
 std::future<absl::StatusOr<std::vector<Tensor>>> Callable::RunAsync(
     std::vector<Tensor> feeds, const RunOptions& options) const {
-  // The run counts as in flight from now, and not from when its thread starts.
-  std::unique_ptr<PlanHandle::Use> use =
-      IsNull() ? nullptr : std::make_unique<PlanHandle::Use>(*plan_);
-  return std::async(
-      std::launch::async,
-      [plan = plan_, use = std::move(use), feeds = std::move(feeds),
-       options]() mutable -> absl::StatusOr<std::vector<Tensor>> {
-        if (plan == nullptr) return NullCallable();
-        const std::unique_ptr<PlanHandle::Use> until_done = std::move(use);
-        std::vector<Tensor> fetches;
-        TROUPE_RETURN_IF_ERROR(
-            plan->Run(*until_done, feeds, &fetches, options));
-        return fetches;
-      });
+  using Result = absl::StatusOr<std::vector<Tensor>>;
+  const auto promise = std::make_shared<std::promise<Result>>();
+  std::future<Result> future = promise->get_future();
+  if (IsNull()) {
+    promise->set_value(NullCallable());
+  } else {
+    plan_->RunAsync(std::move(feeds), options, [promise](Result result) {
+      promise->set_value(std::move(result));
+    });
+  }
+  return future;
 }
 
 absl::Status Callable::Publish(

@@ -6,68 +6,20 @@
 #include "partition/rewrite/nested_functions.h"
 #include "partition/rewrite/prune_rewrite.h"
 #include "partition/rewrite/read_references.h"
+#include "partition/rewrite/repeatable.h"
 #include "partition/rewrite/support.h"
+#include "runtime/core/value_key.h"
 #include "runtime/device/file_access.h"
 #include "runtime/device/resource.h"
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/executor/custom_op_registry.h"
-#include "runtime/executor/leased_plan.h"
+#include "runtime/executor/steps/leased_plan.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
 namespace {
 
 constexpr size_t kMaxStatelessOps = 4096;
-
-// Bytes that differ whenever what was added does.
-class CacheKey {
- public:
-  template <typename Plain>
-  void Add(const Plain* items, size_t count) {
-    bytes_.append(reinterpret_cast<const char*>(&count), sizeof count);
-    if (count > 0)
-      bytes_.append(reinterpret_cast<const char*>(items),
-                    count * sizeof(Plain));
-  }
-  template <typename Container>
-  void Add(const Container& items) {
-    Add(items.data(), items.size());
-  }
-  void AddNumber(int64_t number) {
-    bytes_.append(reinterpret_cast<const char*>(&number), sizeof number);
-  }
-
-  void Add(const Tensor& tensor) {
-    AddNumber(static_cast<int64_t>(tensor.dtype()));
-    Add(tensor.shape());
-    if (tensor.dtype() != DType::kString)
-      return Add(tensor.raw(), tensor.bytes());
-    for (const std::string& text : tensor.flat<std::string>()) Add(text);
-  }
-
-  void Add(const Attributes& attrs) {
-    AddNumber(std::ssize(attrs.entries()));
-    for (const auto& [name, value] : attrs.entries()) {
-      Add(name);
-      AddNumber(static_cast<int64_t>(value.kind));
-      AddNumber(value.is_list ? static_cast<int64_t>(value.size()) : -1);
-      if (!value.ints.empty()) Add(value.ints);
-      if (!value.floats.empty()) Add(value.floats);
-      for (const std::string& text : value.strings) Add(text);
-      for (const PartialShape& shape : value.shapes) Add(shape.ToString());
-      for (const Tensor& tensor : value.tensors) Add(tensor);
-      for (const FunctionRef& function : value.functions) {
-        Add(function.name);
-        Add(function.attrs);
-      }
-    }
-  }
-
-  const std::string& bytes() const { return bytes_; }
-
- private:
-  std::string bytes_;
-};
 
 absl::Status NoSuchOp(const std::string& op) {
   return NotFound("there is no op or function named '", op, "'");
@@ -115,9 +67,12 @@ struct EagerContext::Environment {
 
   const std::shared_ptr<const CustomOps> custom_ops;
   const OpRegistry& ops;
-  Device device;
+  CpuDevice device;
   ResourceStore resources;
   FileAccess files;
+  KeptValues kept;
+  Timer timer;
+  Admission admission{device.allocator(), timer};
 };
 
 EagerContext::EagerContext(const Options& options)
@@ -136,7 +91,7 @@ absl::StatusOr<std::vector<Tensor>> EagerContext::Execute(
 absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Prepare(
     const std::string& op, const std::vector<DType>& input_types,
     const Attributes& attrs, const StopSignal& stop) {
-  CacheKey key;
+  ValueKey key;
   key.Add(op);
   key.Add(input_types);
   key.Add(attrs);
@@ -217,6 +172,9 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Compile(
   auto program = std::make_shared<Program>();
   program->keep_alive = environment_;
   program->device_name = kDeviceName;
+  program->device = &environment_->device;
+  program->kept = &environment_->kept;
+  program->is_repeatable = IsRepeatable(graph, functions);
   program->graph = std::move(graph);
   program->environment = {&environment_->device, &environment_->resources,
                           &environment_->files};
@@ -229,7 +187,9 @@ absl::StatusOr<std::shared_ptr<const EagerOp>> EagerContext::Compile(
   TROUPE_RETURN_IF_ERROR(support.status());
   TROUPE_RETURN_IF_ERROR(ReadReferences(program->graph));
   TROUPE_RETURN_IF_ERROR(stop.Check());
-  TROUPE_ASSIGN_OR_RETURN(auto plan, LeasedPlan::Create(std::move(program)));
+  TROUPE_ASSIGN_OR_RETURN(
+      auto plan,
+      LeasedPlan::Create(std::move(program), environment_->admission));
   return std::make_shared<const EagerOp>(
       std::move(plan), std::move(input_types), std::move(output_types));
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "runtime/device/device.h"
 #include "runtime/messaging/transfer_limits.h"
 
 namespace troupe {
@@ -38,6 +39,9 @@ struct ClusterOptions {
   // How much this process's actors write to standard error: "debug", "info",
   // "warning", "error" or "off". Empty: TROUPE_LOG_LEVEL, or else nothing.
   std::string log_level;
+
+  // Makes the device of each worker in this process. Null: its CPU.
+  DeviceFactory device_factory;
 };
 
 }  // namespace troupe

@@ -15,12 +15,12 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
     const ClusterOptions& options) {
   if (group.devices < 1 || options.threads < 0)
     return InvalidArgument("a worker needs at least one device and one thread");
-  Worker::Options settings = {
-      .device = {options.threads > 0 ? options.threads
-                                     : std::max(group.cores / group.devices, 1),
-                 options.memory_limit},
-      .ops = OpsOf(options),
-      .allowed_folders = group.allowed_folders};
+  const DeviceOptions device = {options.threads > 0
+                                    ? options.threads
+                                    : std::max(group.cores / group.devices, 1),
+                                options.memory_limit};
+  Worker::Options settings = {.ops = OpsOf(options),
+                              .allowed_folders = group.allowed_folders};
   if (group.dismissal != nullptr) {
     settings.on_dismissed = [dismissal =
                                  group.dismissal](const absl::Status& reason) {
@@ -32,8 +32,17 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
   if (group.task) join.set_task(*group.task);
   join.set_address(group.address);
   join.set_pid(getpid());
+  join.set_limits_memory(options.memory_limit > 0);
   Worker* last = nullptr;
   for (int index = 0; index < group.devices; ++index) {
+    if (options.device_factory) {
+      TROUPE_ASSIGN_OR_RETURN(
+          settings.device,
+          options.device_factory(settings.ops->kernels(), device));
+    } else {
+      settings.device =
+          std::make_shared<CpuDevice>(settings.ops->kernels(), device);
+    }
     last = &host.Spawn<Worker>(settings);
     join.add_worker(last->endpoint());
   }

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "cluster/mpi/mpi_transport.h"
-#include "runtime/device/device.h"
+#include "runtime/device/cpu_device.h"
 
 namespace troupe {
 namespace {

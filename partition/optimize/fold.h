@@ -28,7 +28,7 @@ class ConstantFolder {
 
  private:
   int64_t budget_;  // In bytes.
-  Device device_;
+  CpuDevice device_;
   ResourceStore resources_;
   FileAccess no_files_{std::vector<std::string>()};
 };

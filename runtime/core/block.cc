@@ -30,14 +30,16 @@ Block* Block::New(int64_t capacity) {
   if (huge) madvise(start, bytes, MADV_HUGEPAGE);
   auto* block = new (start) Block;
   block->memory = memory;
-  block->release = [](Buffer* buffer) {
-    static_cast<Block*>(buffer)->DestroyElements();
-    Delete(static_cast<Block*>(buffer));
-  };
+  block->release = &DestroyAndDelete;
   return block;
 }
 
 void Block::Delete(Block* block) { std::free(block->memory); }
+
+void Block::DestroyAndDelete(Buffer* block) {
+  static_cast<Block*>(block)->DestroyElements();
+  Delete(static_cast<Block*>(block));
+}
 
 void Block::ConstructObjects() {
   if (dtype == DType::kString) {

@@ -16,6 +16,7 @@ struct alignas(kBufferAlignment) Block : Buffer {
   // unless `release` is replaced.
   static Block* New(int64_t capacity);
   static void Delete(Block* block);
+  static void DestroyAndDelete(Buffer* block);
 
   void* data() { return this + 1; }
 
@@ -36,7 +37,10 @@ struct alignas(kBufferAlignment) Block : Buffer {
   int64_t count = 0;
   int64_t charged = 0;  // What Allocator::Charge has added.
   void* pool = nullptr;
-  Block* next_idle = nullptr;
+  union {
+    Block* next_idle = nullptr;  // While the pool keeps it.
+    uint64_t account;            // While it is in use. Zero for none.
+  };
   void* memory = nullptr;  // From malloc; the block lies within it.
 };
 

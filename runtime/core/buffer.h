@@ -31,6 +31,8 @@ struct Buffer {
   // A reference variable overwrites this memory whoever else holds it, so a
   // value that must stay as it is (fetched, sent, stored) is copied first.
   bool aliased = false;
+  // The host cannot read the memory; see runtime/device/device.h.
+  bool is_on_device = false;
   void (*release)(Buffer*) = nullptr;
 };
 

@@ -5,14 +5,14 @@
 namespace troupe {
 
 void CancellationToken::Cancel() {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   cancelled_.store(true, std::memory_order_release);
   for (auto& [subscription, callback] : callbacks_) callback();
   callbacks_.clear();
 }
 
 uint64_t CancellationToken::Subscribe(std::function<void()> callback) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (cancelled()) {
     callback();
     return 0;
@@ -22,7 +22,7 @@ uint64_t CancellationToken::Subscribe(std::function<void()> callback) {
 }
 
 void CancellationToken::Unsubscribe(uint64_t subscription) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   callbacks_.erase(subscription);
 }
 

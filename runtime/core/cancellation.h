@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <mutex>
 
 #include "absl/status/status.h"
+#include "runtime/core/mutex.h"
 
 namespace troupe {
 
@@ -30,9 +30,9 @@ class CancellationToken {
 
  private:
   std::atomic<bool> cancelled_{false};
-  std::mutex mutex_;  // Guards the members below; held during callbacks.
-  uint64_t last_subscription_ = 0;
-  std::map<uint64_t, std::function<void()>> callbacks_;
+  Mutex mutex_;  // Held during callbacks.
+  uint64_t last_subscription_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<uint64_t, std::function<void()>> callbacks_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The reasons for a step to stop early. Executors look between kernels, and a

@@ -133,6 +133,8 @@ class Tensor {
   }
   // True if the elements may change under their holder; see Buffer.
   bool IsVolatile() const { return buffer_->aliased || buffer_->borrowed; }
+  // True if the elements must be copied to the host before they are read.
+  bool IsOnDevice() const { return has_value() && buffer_->is_on_device; }
   bool IsAliased() const { return buffer_->aliased; }
   void MarkAliased() { buffer_->aliased = true; }
 

@@ -1,15 +1,16 @@
 #include "runtime/device/allocator.h"
 
 #include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <bit>
 #include <cstdlib>
 #include <limits>
-#include <mutex>
 #include <new>
 
+#include "absl/container/flat_hash_map.h"
 #include "runtime/core/block.h"
 #include "runtime/core/mutex.h"
 #include "runtime/core/status.h"
@@ -32,27 +33,49 @@ int64_t CapacityOf(int size_class) {
   return int64_t{5 + size_class % 4} << (size_class / 4);
 }
 
+// Or else malloc would keep the pages for the thread that allocated them.
+void ReturnToSystem(Block* block) {
+  constexpr int64_t kLeastBytes = 64 << 10;
+  const int64_t capacity = CapacityOf(block->size_class);
+  if (capacity >= kLeastBytes) {
+    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    void* start = block->data();
+    auto room = static_cast<size_t>(capacity);
+    if (std::align(page, page, start, room) != nullptr)
+      madvise(start, room / page * page, MADV_DONTNEED);
+  }
+  Block::Delete(block);
+}
+
+// Of the innermost Account::Scope. Kernels allocate in too many ways for it to
+// be passed along.
+thread_local Allocator::Account* account_in_scope = nullptr;
+
 }  // namespace
 
 class Allocator::Pool {
  public:
-  explicit Pool(int64_t limit) : limit_(limit) {}
+  explicit Pool(int64_t limit)
+      : has_own_limit_(limit > 0),
+        limit_(limit > 0 ? limit
+                         : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) {}
 
   // Null if the limit or the system refuses.
   Block* Take(size_t bytes) {
-    if (bytes > static_cast<size_t>(limit_)) return nullptr;
     const int size_class = SizeClassOf(bytes);
     const int64_t capacity = CapacityOf(size_class);
+    Account* const account = AccountInScope();
+    const uint64_t id = account != nullptr ? account->id_ : 0;
     bool crowded = false;
     {
-      std::lock_guard lock(lock_);
-      if (in_use_ + capacity > limit_) return nullptr;
-      in_use_ += capacity;
+      const LockGuard lock(lock_);
+      if (!Count(capacity, id)) return nullptr;
       if (Block* block = idle_[size_class]) {
         idle_[size_class] = block->next_idle;
         idle_bytes_ -= capacity;
         block->references.store(1, std::memory_order_relaxed);
         block->aliased = false;
+        block->account = id;
         return block;
       }
       // Steps of ever-changing shapes must not pile up idle blocks.
@@ -60,13 +83,14 @@ class Allocator::Pool {
       crowded =
           idle_bytes_ > std::min(3 * peak_ + kIdleAllowance, limit_ - in_use_);
     }
-    if (crowded) Trim();
+    if (crowded) Trim(0);
     Block* block = Block::New(capacity);
     if (block == nullptr) {
-      std::lock_guard lock(lock_);
-      in_use_ -= capacity;
+      const LockGuard lock(lock_);
+      Uncount(capacity, id);
       return nullptr;
     }
+    block->account = id;
     block->pool = this;
     block->size_class = static_cast<int16_t>(size_class);
     block->release = &Give;
@@ -83,47 +107,131 @@ class Allocator::Pool {
   bool Charge(Block& block, int64_t bytes) {
     bool crowded = false;
     {
-      std::lock_guard lock(lock_);
-      if (bytes > limit_ - in_use_) return false;
-      in_use_ += bytes;
+      const LockGuard lock(lock_);
+      if (!Count(bytes, block.account)) return false;
       crowded = idle_bytes_ > limit_ - in_use_;
     }
     block.charged += bytes;
-    if (crowded) Trim();
+    if (crowded) Trim(0);
     return true;
   }
 
-  void Trim() {
-    std::array<Block*, kNumSizeClasses> idle{};
+  void Disown(Block& block) {
+    block.release = &Block::DestroyAndDelete;
+    const LockGuard lock(lock_);
+    Uncount(CapacityOf(block.size_class) + block.charged, block.account);
+  }
+
+  uint64_t Open(Account& account) {
+    const LockGuard lock(lock_);
+    accounts_[++last_account_] = &account;
+    return last_account_;
+  }
+  void Close(const Account& account) {
+    const LockGuard lock(lock_);
+    accounts_.erase(account.id_);
+  }
+  void Enter(Block& block, Account& account) {
+    const LockGuard lock(lock_);
+    if (block.account != 0) return;
+    block.account = account.id_;
+    account.held_ += CapacityOf(block.size_class) + block.charged;
+    account.most_wanted_ = std::max(account.most_wanted(), account.held());
+  }
+
+  void Trim(double part_to_keep) {
+    std::array<Block*, kNumSizeClasses> surplus{};
     {
-      std::lock_guard lock(lock_);
-      idle.swap(idle_);
+      const LockGuard lock(lock_);
+      surplus.swap(idle_);
       idle_bytes_ = 0;
+      for (int size = 0; part_to_keep > 0 && size < kNumSizeClasses; ++size) {
+        // The first block is kept, and then that part of the others.
+        double owed = 1;
+        for (Block** link = &surplus[size]; *link != nullptr;
+             owed += part_to_keep) {
+          if (owed < 1) {
+            link = &(*link)->next_idle;
+            continue;
+          }
+          Block* const kept = std::exchange(*link, (*link)->next_idle);
+          kept->next_idle = std::exchange(idle_[size], kept);
+          idle_bytes_ += CapacityOf(size);
+          owed -= 1;
+        }
+      }
     }
-    for (Block* block : idle) {
-      while (block != nullptr)
-        Block::Delete(std::exchange(block, block->next_idle));
+    for (Block* block : surplus) {
+      while (block != nullptr) {
+        Block* const next = block->next_idle;
+        (part_to_keep > 0 ? ReturnToSystem : Block::Delete)(block);
+        block = next;
+      }
     }
   }
 
   void Orphan() {
     {
-      std::lock_guard lock(lock_);
+      const LockGuard lock(lock_);
       orphaned_ = true;
       ++in_use_;  // Holds the pool while it is trimmed.
     }
-    Trim();
+    Trim(0);
     ReleaseOrphaned(1);
   }
 
   int64_t in_use() {
-    std::lock_guard lock(lock_);
+    const LockGuard lock(lock_);
     return in_use_;
   }
   int64_t limit() const { return limit_; }
+  bool has_own_limit() const { return has_own_limit_; }
 
  private:
   static constexpr int64_t kIdleAllowance = int64_t{64} << 20;
+
+  Account* AccountInScope() const {
+    Account* const account = has_own_limit_ ? account_in_scope : nullptr;
+    return account != nullptr && &account->pool_ == this ? account : nullptr;
+  }
+
+  // Null for zero, and for an account that has been closed.
+  Account* FindAccount(uint64_t id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    const auto found = id != 0 ? accounts_.find(id) : accounts_.end();
+    return found != accounts_.end() ? found->second : nullptr;
+  }
+
+  // False if the bytes do not fit. It may let go of the lock meanwhile.
+  bool Count(int64_t bytes, uint64_t id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    if (id != 0 || bytes > limit_ - in_use_) [[unlikely]]
+      return CountSlowly(bytes, id);
+    in_use_ += bytes;
+    return true;
+  }
+  bool CountSlowly(int64_t bytes, uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    Account* const account = FindAccount(id);
+    if (account != nullptr)
+      account->most_wanted_ =
+          std::max(account->most_wanted(), account->held() + bytes);
+    while (bytes > limit_ - in_use_) {
+      if (account == nullptr || account != AccountInScope()) return false;
+      lock_.unlock();
+      const bool may_fit = account->WaitForRoom();
+      lock_.lock();
+      if (!may_fit && bytes > limit_ - in_use_) return false;
+    }
+    in_use_ += bytes;
+    if (account != nullptr) account->held_ += bytes;
+    return true;
+  }
+  void Uncount(int64_t bytes, uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    in_use_ -= bytes;
+    if (id == 0) [[likely]]
+      return;
+    if (Account* account = FindAccount(id)) account->held_ -= bytes;
+  }
 
   static void Give(Buffer* buffer) {
     auto* block = static_cast<Block*>(buffer);
@@ -133,9 +241,9 @@ class Allocator::Pool {
     const int64_t counted = capacity + std::exchange(block->charged, 0);
     ASAN_POISON_MEMORY_REGION(block->data(), capacity);
     {
-      std::lock_guard lock(pool->lock_);
+      const LockGuard lock(pool->lock_);
       if (!pool->orphaned_) {
-        pool->in_use_ -= counted;
+        pool->Uncount(counted, block->account);
         pool->idle_bytes_ += capacity;
         block->next_idle = std::exchange(pool->idle_[block->size_class], block);
         return;
@@ -152,19 +260,19 @@ class Allocator::Pool {
     if (last) delete this;
   }
 
+  const bool has_own_limit_;
   const int64_t limit_;
-  SpinLock lock_;  // Guards all below.
-  bool orphaned_ = false;
-  int64_t in_use_ = 0;
-  int64_t peak_ = 0;
-  int64_t idle_bytes_ = 0;
-  std::array<Block*, kNumSizeClasses> idle_{};
+  SpinLock lock_;
+  bool orphaned_ ABSL_GUARDED_BY(lock_) = false;
+  int64_t in_use_ ABSL_GUARDED_BY(lock_) = 0;
+  int64_t peak_ ABSL_GUARDED_BY(lock_) = 0;
+  int64_t idle_bytes_ ABSL_GUARDED_BY(lock_) = 0;
+  std::array<Block*, kNumSizeClasses> idle_ ABSL_GUARDED_BY(lock_) = {};
+  uint64_t last_account_ ABSL_GUARDED_BY(lock_) = 0;
+  absl::flat_hash_map<uint64_t, Account*> accounts_ ABSL_GUARDED_BY(lock_);
 };
 
-Allocator::Allocator(int64_t limit_bytes)
-    : pool_(new Pool(limit_bytes > 0
-                         ? limit_bytes
-                         : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))) {}
+Allocator::Allocator(int64_t limit_bytes) : pool_(new Pool(limit_bytes)) {}
 
 Allocator::~Allocator() { pool_->Orphan(); }
 
@@ -220,6 +328,31 @@ int64_t Allocator::RoomBeside(const Tensor& tensor) {
                          : pool->limit() - pool->in_use();
 }
 
-void Allocator::Trim() { pool_->Trim(); }
+int64_t Allocator::limit() const { return pool_->limit(); }
+
+bool Allocator::has_own_limit() const { return pool_->has_own_limit(); }
+
+void Allocator::Disown(const Tensor& tensor) {
+  Pool* pool = Pool::Of(tensor);
+  if (pool != nullptr && tensor.IsSoleOwner())
+    pool->Disown(static_cast<Block&>(*tensor.buffer()));
+}
+
+void Allocator::Trim(double part_to_keep) { pool_->Trim(part_to_keep); }
+
+Allocator::Account::Scope::Scope(Account* account)
+    : outer_(std::exchange(account_in_scope, account)) {}
+
+Allocator::Account::Scope::~Scope() { account_in_scope = outer_; }
+
+Allocator::Account::Account(Allocator& allocator)
+    : pool_(*allocator.pool_), id_(pool_.Open(*this)) {}
+
+Allocator::Account::~Account() { pool_.Close(*this); }
+
+void Allocator::Account::Enter(const Tensor& tensor) {
+  if (Pool::Of(tensor) == &pool_)
+    pool_.Enter(static_cast<Block&>(*tensor.buffer()), *this);
+}
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #ifndef TROUPE_RUNTIME_DEVICE_ALLOCATOR_H_
 #define TROUPE_RUNTIME_DEVICE_ALLOCATOR_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -13,6 +14,8 @@ namespace troupe {
 // not call malloc. Thread-safe. Tensors may outlive their allocator.
 class Allocator {
  public:
+  class Account;
+
   // Past `limit_bytes` in use, allocation fails with RESOURCE_EXHAUSTED. Zero
   // means the machine's physical memory.
   explicit Allocator(int64_t limit_bytes = 0);
@@ -30,6 +33,11 @@ class Allocator {
   absl::StatusOr<Tensor> Copy(const Tensor& tensor);
 
   int64_t bytes_in_use() const;
+  int64_t limit() const;
+  bool has_own_limit() const;  // Whether the constructor was given one.
+
+  // Stops counting a result that leaves for the caller, if nobody else has it.
+  static void Disown(const Tensor& tensor);
 
   // These serve string_memory.h. Whether an allocator made the tensor's buffer.
   static bool Counts(const Tensor& tensor);
@@ -40,12 +48,52 @@ class Allocator {
   // The most that Charge would now accept.
   static int64_t RoomBeside(const Tensor& tensor);
 
-  // Returns idle blocks to the system.
-  void Trim();
+  // Returns idle blocks to the system, all but the given part of each size.
+  void Trim(double part_to_keep = 0);
 
  private:
   class Pool;
   Pool* pool_;  // Frees itself once this object and all its blocks are gone.
+};
+
+// What one run holds of an allocator that has its own limit. Thread-safe.
+class Allocator::Account {
+ public:
+  // While one exists, what its thread allocates is entered in the account,
+  // which may be null.
+  class Scope {
+   public:
+    explicit Scope(Account* account);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    Account* const outer_;
+  };
+
+  explicit Account(Allocator& allocator);  // It must outlive the account.
+  virtual ~Account();
+  Account(const Account&) = delete;
+  Account& operator=(const Account&) = delete;
+
+  // Enters a tensor that a transport has allocated for the run.
+  void Enter(const Tensor& tensor);
+
+  int64_t held() const { return held_; }
+  // The most that it has held, or would have but for the limit.
+  int64_t most_wanted() const { return most_wanted_; }
+
+ private:
+  friend class Pool;
+
+  // Called on the run's thread when the limit refuses it. True: try again.
+  virtual bool WaitForRoom() = 0;
+
+  Pool& pool_;
+  const uint64_t id_;
+  std::atomic<int64_t> held_{0};  // These two change under the pool's lock.
+  std::atomic<int64_t> most_wanted_{0};
 };
 
 }  // namespace troupe

@@ -1,66 +1,76 @@
+// What a device is. docs/architecture.md has the recipe for adding one.
 #ifndef TROUPE_RUNTIME_DEVICE_DEVICE_H_
 #define TROUPE_RUNTIME_DEVICE_DEVICE_H_
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 
-#include "absl/functional/function_ref.h"
-#include "runtime/device/allocator.h"
+#include "runtime/core/status.h"
+#include "runtime/core/tensor.h"
 
 namespace troupe {
 
+class CpuDevice;
+class Kernel;
 class KernelRegistry;
+struct KernelSetup;
 
-// Where a partition runs: its memory, its kernels and its compute threads.
-// Thread-safe.
-class Device {
+// Where a worker's partitions run. A device owns memory, compiles nodes into
+// kernels, and copies tensors to and from the host. The executor, the
+// transports and the checkpoints ask nothing else of it.
+//
+// Its kernels take tensors wherever they live, and may give them in the
+// device's memory. Whoever else needs a tensor's elements calls ToHost. A
+// device outlives its kernels and its tensors, and any thread may call it.
+class DeviceInterface {
  public:
-  struct Options {
-    int threads = 1;
-    int64_t memory_limit = 0;  // Zero: the machine's memory.
-  };
+  virtual ~DeviceInterface() = default;
 
-  // `kernels` must outlive the device.
-  Device(const KernelRegistry& kernels, Options options);
+  // The CPU beside the device. Tensors from other processes arrive in its
+  // memory, and it runs the ops that the device cannot.
+  virtual CpuDevice& host() = 0;
 
-  const KernelRegistry& kernels() const { return kernels_; }
-  Allocator& allocator() { return allocator_; }
-  int threads() const { return threads_; }
+  // Of the device's memory and the host's together.
+  virtual int64_t bytes_in_use() const = 0;
 
-  // How many threads are worth waking for work of about `cost` cycles.
-  int ThreadsFor(double cost) const {
-    return cost >= threads_ * kCostPerThread ? threads_
-           : cost < 2 * kCostPerThread
-               ? 1
-               : static_cast<int>(cost / kCostPerThread);
-  }
+  // Makes the kernel of one node of a partition.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(
+      KernelSetup& setup) = 0;
 
-  // Calls `body(begin, end)` on disjoint ranges that cover [0, count), on
-  // several threads if items of about `cost_per_item` cycles make that pay.
-  template <typename Body>
-  void ParallelFor(int64_t count, int64_t cost_per_item,
-                   const Body& body) const {
-    const int threads = ThreadsFor(static_cast<double>(count) *
-                                   static_cast<double>(cost_per_item));
-    if (threads > 1 && count > 1) {
-      RunSplit(count, threads, body);
-    } else if (count > 0) {
-      body(int64_t{0}, count);
-    }
-  }
-
- private:
-  static constexpr double kCostPerThread = 30'000;
-
-  static void RunSplit(int64_t count, int threads,
-                       absl::FunctionRef<void(int64_t, int64_t)> body);
-
-  const KernelRegistry& kernels_;
-  const int threads_;
-  Allocator allocator_;
+  // Both take only plain types, and copy only the elements that a view shows.
+  virtual absl::StatusOr<Tensor> CopyFromHost(const Tensor& tensor) = 0;
+  virtual absl::StatusOr<Tensor> CopyToHost(const Tensor& tensor) = 0;
 };
 
-// The cores that this process may run on.
-int AvailableCores();
+struct DeviceOptions {
+  int threads = 1;
+  int64_t memory_limit = 0;  // Zero: the machine's memory.
+};
+
+// Makes a worker's device. The host's kernels outlive it.
+using DeviceFactory =
+    std::function<absl::StatusOr<std::shared_ptr<DeviceInterface>>(
+        const KernelRegistry&, const DeviceOptions&)>;
+
+// The base of a buffer that the host cannot read.
+struct DeviceBuffer : Buffer {
+  explicit DeviceBuffer(DeviceInterface& owner) : device(&owner) {
+    is_on_device = true;
+  }
+
+  DeviceInterface* device;
+};
+
+// Replaces a tensor that lives on a device with a copy on the host.
+inline absl::Status ToHost(Tensor& tensor) {
+  if (!tensor.IsOnDevice()) [[likely]]
+    return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(
+      tensor,
+      static_cast<DeviceBuffer*>(tensor.buffer())->device->CopyToHost(tensor));
+  return absl::OkStatus();
+}
 
 }  // namespace troupe
 

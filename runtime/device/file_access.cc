@@ -88,7 +88,7 @@ absl::StatusOr<std::string> FileAccess::Resolve(const std::string& path) const {
 
 absl::StatusOr<Tensor> FileAccess::Read(const std::string& path) const {
   {
-    std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (const auto found = staged_.find(path); found != staged_.end())
       return found->second;
   }
@@ -97,12 +97,12 @@ absl::StatusOr<Tensor> FileAccess::Read(const std::string& path) const {
 }
 
 void FileAccess::Stage(const std::string& path, Tensor bytes) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   staged_[path] = std::move(bytes);
 }
 
 void FileAccess::Unstage(const std::string& path) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   staged_.erase(path);
 }
 

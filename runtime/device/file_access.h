@@ -2,12 +2,12 @@
 #define TROUPE_RUNTIME_DEVICE_FILE_ACCESS_H_
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "runtime/core/mutex.h"
 #include "runtime/core/tensor.h"
 
 namespace troupe {
@@ -40,8 +40,8 @@ class FileAccess {
 
  private:
   std::optional<std::vector<std::string>> allowed_folders_;
-  mutable std::mutex mutex_;  // Guards `staged_`.
-  std::map<std::string, Tensor> staged_;
+  mutable Mutex mutex_;
+  std::map<std::string, Tensor> staged_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace troupe

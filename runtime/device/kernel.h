@@ -11,17 +11,18 @@
 #include "runtime/core/cancellation.h"
 #include "runtime/core/status.h"
 #include "runtime/core/tensor.h"
-#include "runtime/device/device.h"
+#include "runtime/device/cpu_device.h"
 
 namespace troupe {
 
+class Derived;
 class FileAccess;
 class FunctionSource;
 class ResourceStore;
 
 // What one session has on one device. All of it outlives the session's kernels.
 struct KernelEnvironment {
-  Device* device = nullptr;
+  CpuDevice* device = nullptr;
   ResourceStore* resources = nullptr;
   FileAccess* files = nullptr;
 };
@@ -44,6 +45,9 @@ struct KernelSetup {
   KernelEnvironment environment;
   FunctionSource* functions = nullptr;
   absl::Status status;
+  // Set by a kernel's constructor: the inputs that it would rearrange once if
+  // they were weights. See KernelContext::DerivedFrom.
+  std::vector<int> may_be_weights;
 };
 
 // One call's inputs and outputs. Inputs have the types that the node declares;
@@ -57,7 +61,7 @@ class KernelContext {
 
   // Nothing is copied: all must outlive the context.
   KernelContext(absl::Span<const Input> inputs, absl::Span<Tensor> outputs,
-                const DType* output_types, Device& device,
+                const DType* output_types, CpuDevice& device,
                 const StopSignal& stop)
       : inputs_(inputs.data()),
         outputs_(outputs.data()),
@@ -72,8 +76,31 @@ class KernelContext {
   const Tensor& input(int index) const { return *inputs_[index].tensor; }
   Tensor& output(int index) { return outputs_[index]; }
   DType output_type(int index) const { return output_types_[index]; }
-  Device& device() const { return *device_; }
+  CpuDevice& device() const { return *device_; }
   const StopSignal& stop() const { return *stop_; }
+
+  // Where to keep what is worked out from an input, for all runs. Null unless
+  // that input is one of the setup's `may_be_weights`, and seldom changes.
+  Derived* DerivedFrom(int input) const {
+    return input == weights_input_ ? derived_ : nullptr;
+  }
+
+  // These serve kernels that call others.
+  void SetDerived(int input, Derived* derived) {
+    weights_input_ = input;
+    derived_ = derived;
+  }
+  KernelContext WithInputs(absl::Span<const Input> inputs) const {
+    KernelContext other = *this;
+    other.inputs_ = inputs.data();
+    return other;
+  }
+  KernelContext WithOutputs(Tensor* outputs, const DType* types) const {
+    KernelContext other = *this;
+    other.outputs_ = outputs;
+    other.output_types_ = types;
+    return other;
+  }
 
   // The input, moved out if this is its last use. input(index) must not be
   // used afterwards.
@@ -129,15 +156,17 @@ class KernelContext {
   const Input* inputs_;
   Tensor* outputs_;
   const DType* output_types_;
-  Device* device_;
+  CpuDevice* device_;
   const StopSignal* stop_;
   int num_inputs_;
   int num_outputs_;
+  int weights_input_ = 0;
+  Derived* derived_ = nullptr;
 };
 
 // An op bound to a node. Steps that run at once each have their own kernel
-// objects, so a kernel may cache in its members without locks. State that
-// steps share belongs in the session's ResourceStore.
+// objects, so a kernel may cache small things in its members without locks.
+// State that steps share belongs in the session's ResourceStore.
 class Kernel {
  public:
   virtual ~Kernel() = default;

@@ -3,12 +3,12 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "runtime/core/mutex.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
@@ -67,8 +67,9 @@ class ResourceStore {
 
   const std::shared_ptr<ResourceStore> shared_;
   const std::set<std::string> shared_containers_;
-  std::mutex mutex_;  // Guards `containers_`.
-  std::map<std::string, std::map<std::string, ResourcePtr>> containers_;
+  Mutex mutex_;
+  std::map<std::string, std::map<std::string, ResourcePtr>> containers_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace troupe

@@ -138,6 +138,7 @@ class While final : public Kernel {
       Tensor condition;
       TROUPE_RETURN_IF_ERROR(functions_[0].Call(absl::MakeSpan(args_),
                                                 absl::MakeSpan(&condition, 1)));
+      TROUPE_RETURN_IF_ERROR(ToHost(condition));
       TROUPE_ASSIGN_OR_RETURN(const bool again, IsTrue(condition, context));
       if (!again) return absl::OkStatus();
       std::move(variables.begin(), variables.end(), args_.begin());

@@ -122,7 +122,7 @@ absl::Status Dataflow::Fire(Unit& unit) {
       if (unit.dead) break;
       unit.outputs[0] = std::move(unit.inputs[unit.live_input]);
       TROUPE_RETURN_IF_ERROR(
-          source_.program.environment.device->allocator().AllocateInto(
+          source_.program.device->host().allocator().AllocateInto(
               unit.outputs[1], DType::kInt32, {}));
       *unit.outputs[1].data<int32_t>() = unit.live_input;
       break;
@@ -158,7 +158,8 @@ absl::Status Dataflow::Compute(Unit& unit) {
 }
 
 absl::Status Dataflow::Switch(Unit& unit) {
-  const Tensor selector = std::move(unit.inputs[1]);
+  Tensor selector = std::move(unit.inputs[1]);
+  TROUPE_RETURN_IF_ERROR(ToHost(selector));
   if (selector.rank() != 0)
     return InvalidArgument("the predicate must be a scalar, but has shape ",
                            selector.shape());
@@ -173,10 +174,8 @@ absl::Status Dataflow::Switch(Unit& unit) {
 
 absl::Status Dataflow::Send(Unit& unit) {
   Tensor tensor = std::move(unit.inputs[0]);
-  if (tensor.has_value() && tensor.IsVolatile()) {
-    TROUPE_ASSIGN_OR_RETURN(
-        tensor, source_.program.environment.device->allocator().Copy(tensor));
-  }
+  if (tensor.has_value())
+    TROUPE_RETURN_IF_ERROR(source_.program.Detach(tensor));
   if (source_.trace != nullptr)
     source_.trace->push_back({unit.node, Clock::now(), Clock::now()});
   outbox_->Add(unit.peer, {static_cast<uint32_t>(unit.port),

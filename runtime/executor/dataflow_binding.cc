@@ -62,7 +62,7 @@ absl::Status Dataflow::BindUnit(const Node& node, const std::string& scope) {
     kernel_inputs_.push_back({&input, /*last_use=*/true});
   unit.context.emplace(absl::MakeConstSpan(kernel_inputs_).subspan(first_input),
                        unit.outputs, output_types,
-                       *source_.program.environment.device, source_.stop);
+                       source_.program.device->host(), source_.stop);
   TROUPE_ASSIGN_OR_RETURN(unit.kernel, source_.MakeKernel(node, scope));
   return absl::OkStatus();
 }

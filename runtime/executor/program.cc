@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/device/kernel_registry.h"
 #include "runtime/executor/dataflow.h"
 #include "runtime/executor/sequence.h"
-#include "runtime/executor/stable_inputs.h"
-#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
 
@@ -42,13 +39,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> FunctionSource::MakeKernel(
   for (const Output& input : node.inputs)
     setup.input_is_constant.push_back(input.node->role == NodeRole::kConst);
   absl::StatusOr<std::unique_ptr<Kernel>> kernel =
-      node.attrs.Find(kStableInputAttr) != nullptr
-          ? AssumingConstantInput(
-                setup, static_cast<int>(node.attrs.Int(kStableInputAttr)))
-          : program.environment.device->kernels().Create(setup);
+      program.device->Compile(setup);
   if (!kernel.ok()) return Blame(node, kernel.status());
-  if (node.attrs.Bool(kMemoizeAttr)) return Memoized(*std::move(kernel));
-  return kernel;
+  return program.kept->Wrap(node, setup, *std::move(kernel));
 }
 
 absl::Status FunctionSource::ComputeTraced(const Node& node, Kernel& kernel,

@@ -7,18 +7,32 @@
 #include <vector>
 
 #include "runtime/device/kernel.h"
+#include "runtime/executor/kept_values.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {
 
 // One device's part of a plan. Steps share it and never change it.
 struct Program {
-  // Owns what `environment` points to. It is first, so that it goes last.
+  // Makes a tensor fit to leave a step: on the host, and sure not to change.
+  absl::Status Detach(Tensor& tensor) const {
+    TROUPE_RETURN_IF_ERROR(ToHost(tensor));
+    if (tensor.IsVolatile()) [[unlikely]] {
+      TROUPE_ASSIGN_OR_RETURN(tensor, device->host().allocator().Copy(tensor));
+    }
+    return absl::OkStatus();
+  }
+
+  // Owns what the pointers below point to. It is first, so that it goes last.
   std::shared_ptr<void> keep_alive;
   std::string device_name;
   Graph graph;
   std::map<std::string, Graph> functions;  // The bodies of If, Case and While.
-  KernelEnvironment environment;
+  DeviceInterface* device = nullptr;
+  KernelEnvironment environment;  // With that device's host.
+  KeptValues* kept = nullptr;
+  // No part of the plan changes anything, so a run may be made twice.
+  bool is_repeatable = false;
 };
 
 // When one kernel ran.

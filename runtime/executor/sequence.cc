@@ -199,7 +199,7 @@ class Sequence final : public Routine {
   KernelContext ContextFor(absl::Span<const KernelContext::Input> inputs,
                            int first_slot, int outputs) {
     return {inputs, absl::MakeSpan(slots_.data() + first_slot, outputs),
-            types_.data() + first_slot, *source_.program.environment.device,
+            types_.data() + first_slot, source_.program.device->host(),
             source_.stop};
   }
 

@@ -1,6 +1,5 @@
 #include "runtime/messaging/router.h"
 
-#include <mutex>
 #include <random>
 #include <utility>
 #include <vector>
@@ -20,35 +19,35 @@ Router::Router() : host_(RandomHostId()), next_endpoint_(host_) {
 }
 
 Endpoint Router::NewEndpoint() {
-  std::lock_guard lock(lock_);
+  const LockGuard lock(lock_);
   return next_endpoint_++;
 }
 
 void Router::Attach(Endpoint endpoint, std::shared_ptr<MessageSink> sink) {
-  std::lock_guard lock(lock_);
+  const LockGuard lock(lock_);
   sinks_[endpoint] = std::move(sink);
 }
 
 void Router::Detach(Endpoint endpoint) {
   // Dies outside the lock.
   const std::shared_ptr<MessageSink> sink = FindSink(endpoint);
-  std::lock_guard lock(lock_);
+  const LockGuard lock(lock_);
   sinks_.erase(endpoint);
 }
 
 std::shared_ptr<MessageSink> Router::FindSink(Endpoint endpoint) const {
-  std::lock_guard lock(lock_);
+  const LockGuard lock(lock_);
   const auto found = sinks_.find(endpoint);
   return found != sinks_.end() ? found->second : nullptr;
 }
 
 void Router::AddRoute(HostId host, Transport* transport) {
-  std::lock_guard lock(lock_);
+  const LockGuard lock(lock_);
   routes_[host] = transport;
 }
 
 Transport* Router::FindRoute(HostId host) const {
-  std::lock_guard lock(lock_);
+  const LockGuard lock(lock_);
   const auto found = routes_.find(host);
   return found != routes_.end() ? found->second : nullptr;
 }
@@ -58,7 +57,7 @@ bool Router::HasRoute(HostId host) const { return FindRoute(host) != nullptr; }
 void Router::LoseHost(HostId host, const absl::Status& reason) {
   std::vector<std::shared_ptr<MessageSink>> sinks;
   {
-    std::lock_guard lock(lock_);
+    const LockGuard lock(lock_);
     if (routes_.erase(host) == 0) return;
     for (const auto& [endpoint, sink] : sinks_) sinks.push_back(sink);
   }

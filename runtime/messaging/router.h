@@ -46,10 +46,11 @@ class Router final : public Transport {
   Transport* FindRoute(HostId host) const;
 
   const HostId host_;
-  mutable SpinLock lock_;  // Guards the members below.
-  Endpoint next_endpoint_;
-  absl::flat_hash_map<Endpoint, std::shared_ptr<MessageSink>> sinks_;
-  absl::flat_hash_map<HostId, Transport*> routes_;
+  mutable SpinLock lock_;
+  Endpoint next_endpoint_ ABSL_GUARDED_BY(lock_);
+  absl::flat_hash_map<Endpoint, std::shared_ptr<MessageSink>> sinks_
+      ABSL_GUARDED_BY(lock_);
+  absl::flat_hash_map<HostId, Transport*> routes_ ABSL_GUARDED_BY(lock_);
 };
 
 }  // namespace troupe

@@ -37,13 +37,13 @@ class FunctionTask final : public Scheduler::Task {
 }  // namespace
 
 void Scheduler::SetPoller(std::function<bool()> poll) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   poll_ = std::move(poll);
   WakeOne();
 }
 
 void Scheduler::Schedule(Task* task) {
-  std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   queue_.push_back(task);
   // A spinner that leaves looks at the queue afterwards, so no task is missed.
   if (queued_.fetch_add(1) + 1 > spinning_.load() + wake_ups_) WakeOne();
@@ -56,7 +56,7 @@ void Scheduler::Post(std::function<void()> work) {
 void Scheduler::WakeOne() {
   if (sleeping_ > wake_ups_) {
     ++wake_ups_;
-    wake_.notify_one();
+    wake_.Signal();
   } else if (std::ssize(threads_) < options_.max_threads && !stopping_) {
     ++wake_ups_;
     ++sleeping_;  // A new thread starts as a sleeper that has been woken.
@@ -127,7 +127,7 @@ void Scheduler::HelpUntil(uint64_t owner, const std::atomic<bool>& done,
     spinning_.fetch_sub(1);
     Task* task = nullptr;
     if (queued_.load() > 0) {
-      std::lock_guard lock(mutex_);
+      const LockGuard lock(mutex_);
       task = Take(owner);
     }
     if (task != nullptr) task->Run();
@@ -140,41 +140,46 @@ void Scheduler::HelpUntil(uint64_t owner, const std::atomic<bool>& done,
     spinning_.fetch_add(1);
   }
   if (poll_) {  // Another thread takes over, and starts its naps afresh.
-    std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (wake_ups_ == 0) WakeOne();
   }
 }
 
 // The newest sleeper is the one that polls, so naps are short after any
 // activity.
-void Scheduler::Sleep(std::unique_lock<std::mutex>& lock) {
-  const auto woken = [this] { return wake_ups_ > 0 || stopping_; };
+void Scheduler::Sleep() {
+  const auto is_woken_by = [this](Clock::time_point time) {
+    mutex_.AssertHeld();
+    while (wake_ups_ == 0 && !stopping_ && wake_.WaitUntil(mutex_, time)) {
+    }
+    return wake_ups_ > 0 || stopping_;
+  };
   const std::thread::id self = std::this_thread::get_id();
   ++sleeping_;
   if (poll_) polling_sleeper_ = self;
   bool has_work = false;
   for (microseconds nap = kShortestNap; polling_sleeper_ == self && !has_work;
        nap = std::min(nap + nap / 8, kLongestNap)) {
-    if (wake_.wait_for(lock, nap, woken)) break;
+    if (is_woken_by(Clock::now() + nap)) break;
     if (spinning_.load() > 0) {
       nap = kLongestNap;
       continue;
     }
     spinning_.fetch_add(1);
-    lock.unlock();
+    mutex_.unlock();
     has_work = poll_();
-    lock.lock();
+    mutex_.lock();
     spinning_.fetch_sub(1);
     has_work |= !queue_.empty();
   }
   if (polling_sleeper_ == self) polling_sleeper_ = {};
-  if (!has_work) wake_.wait(lock, woken);
+  if (!has_work) is_woken_by(kNoDeadline);
   --sleeping_;
   if (wake_ups_ > 0) --wake_ups_;
 }
 
 void Scheduler::ThreadMain() {
-  std::unique_lock lock(mutex_);
+  LockGuard lock(mutex_);
   --sleeping_;
   if (wake_ups_ > 0) --wake_ups_;
   bool may_spin = true;
@@ -193,16 +198,16 @@ void Scheduler::ThreadMain() {
       lock.lock();
       spinning_.fetch_sub(1);
     } else {
-      Sleep(lock);
+      Sleep();
       may_spin = true;
     }
   }
 }
 
 void Scheduler::Stop() {
-  std::unique_lock lock(mutex_);
+  LockGuard lock(mutex_);
   stopping_ = true;
-  wake_.notify_all();
+  wake_.SignalAll();
   std::vector<std::thread> threads = std::move(threads_);
   lock.unlock();
   for (std::thread& thread : threads) thread.join();

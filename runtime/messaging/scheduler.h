@@ -2,14 +2,13 @@
 #define TROUPE_RUNTIME_MESSAGING_SCHEDULER_H_
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "runtime/core/cancellation.h"
+#include "runtime/core/mutex.h"
 
 namespace troupe {
 
@@ -24,6 +23,9 @@ namespace troupe {
 //
 // A spinner that yields to a busy thread waits out that thread's whole turn,
 // whereas a sleeper is woken at once. So on crowded cores nobody spins.
+//
+// Every task runs exactly once, and none waits for a thread while fewer than
+// `max_threads` are busy. Thread-safe.
 class Scheduler {
  public:
   class Task {
@@ -84,9 +86,9 @@ class Scheduler {
   bool Spin(const std::atomic<bool>& done, Clock::time_point deadline,
             bool may_give_way);
   void Yield(Clock::time_point now);
-  void Sleep(std::unique_lock<std::mutex>& lock);
-  Task* Take(uint64_t owner);
-  void WakeOne();
+  void Sleep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Task* Take(uint64_t owner) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Options options_;
   std::function<bool()> poll_;
@@ -96,13 +98,14 @@ class Scheduler {
   std::atomic<int> crowding_{0};  // Rises with slow yields, falls with others.
   std::atomic<Clock::time_point> crowded_until_{};
 
-  std::mutex mutex_;  // Guards the members below.
-  std::condition_variable wake_;
-  std::deque<Task*> queue_;
-  std::vector<std::thread> threads_;
-  int sleeping_ = 0;
-  int wake_ups_ = 0;  // Promised to sleepers or new threads, and not yet taken.
-  std::thread::id polling_sleeper_;
+  Mutex mutex_;
+  CondVar wake_;
+  std::deque<Task*> queue_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
+  int sleeping_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Promised to sleepers or new threads, and not yet taken.
+  int wake_ups_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::thread::id polling_sleeper_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace troupe

@@ -36,17 +36,27 @@ struct Parcel {
 
 struct Message {
   enum class Kind : uint8_t {
-    kStart,    // Client to worker, with the worker's feeds.
-    kTensors,  // Between any two parties to a step.
-    kDone,     // Worker to client, with its fetches and its status.
-    kAbort,    // To a worker, with the reason.
-    kRequest,  // The control plane: a request of type `plan` in `body`,
-    kReply,    // and the answer, matched by `step`.
+    kStart,     // Client to worker, with the worker's feeds.
+    kTensors,   // Between any two parties to a step.
+    kDone,      // Worker to client, with its fetches and its status.
+    kAbort,     // To a worker, with the reason.
+    kReserve,   // Client to worker: get ready for a step,
+    kReserved,  // and the answer.
+    kInquire,   // Worker to client: is this step still wanted?
+    kRelease,   // Client to worker: forget this step.
+    kRequest,   // The control plane: a request of type `plan` in `body`,
+    kReply,     // and the answer, matched by `step`.
   };
   // On kStart: kDone has timings in `body`.
   static constexpr uint8_t kTrace = 1;
   // On kStart: send each when it is ready.
   static constexpr uint8_t kStreamFetches = 2;
+  // On kReserve: no other step may share the device's memory.
+  static constexpr uint8_t kAlone = 4;
+  // On kDone: another attempt may not meet this error.
+  static constexpr uint8_t kTryAgain = 8;
+  // On kDone: the worker's part has changed nothing.
+  static constexpr uint8_t kHarmless = 16;
 
   Kind kind = Kind::kTensors;
   uint8_t flags = 0;
@@ -54,11 +64,15 @@ struct Message {
   Endpoint destination = 0;
   uint64_t plan = 0;
   uint64_t handle = 0;     // Which holder of the plan runs this step.
-  uint64_t step = 0;       // Counts that handle's steps from 0, without gaps.
+  uint64_t step = 0;       // Counts that handle's steps from 0.
   int64_t timeout_ns = 0;  // On kStart; 0 means none.
   absl::Status status;
   absl::InlinedVector<Parcel, 1> parcels;
   Tensor body;  // Bytes.
+  // These are explained in runtime/executor/steps/step_protocol.h.
+  Endpoint client = 0;
+  uint32_t feed_class = 0;
+  uint32_t link_epoch = 0;
 };
 
 // Where an endpoint's messages arrive. Calls come on any thread, and must

@@ -18,6 +18,9 @@ struct Header {
   uint64_t handle;
   uint64_t step;
   int64_t timeout_ns;
+  Endpoint client;
+  uint32_t feed_class;
+  uint32_t link_epoch;
   uint32_t parcels;
   Message::Kind kind;
   uint8_t flags;
@@ -76,7 +79,8 @@ class Writer {
 
   absl::Status Write(const Message& message) {
     Put(Header{message.source, message.destination, message.plan,
-               message.handle, message.step, message.timeout_ns,
+               message.handle, message.step, message.timeout_ns, message.client,
+               message.feed_class, message.link_epoch,
                static_cast<uint32_t>(message.parcels.size()), message.kind,
                message.flags, static_cast<uint16_t>(message.status.code())});
     if (!message.status.ok()) {
@@ -285,6 +289,9 @@ std::optional<IncomingMessage> IncomingMessage::Decode(absl::string_view head,
   incoming.message_ = {header.kind,        header.flags,     header.source,
                        header.destination, header.plan,      header.handle,
                        header.step,        header.timeout_ns};
+  incoming.message_.client = header.client;
+  incoming.message_.feed_class = header.feed_class;
+  incoming.message_.link_epoch = header.link_epoch;
   if (const absl::Status status = reader.ReadRest(header); !status.ok()) {
     ReplaceByError(incoming.message_, status);
     incoming.bulk_.clear();

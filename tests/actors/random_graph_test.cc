@@ -1,16 +1,13 @@
 // A random graph under a random placement, with its messages delayed and errors
 // injected, gives what it gives on one device without optimisation.
 
-#include "tests/actors/random_graph.h"
-
-#include <cstring>
-#include <thread>
+#include "tests/support/random_graph.h"
 
 #include "actors/client/client.h"
 #include "actors/client/client_session.h"
 #include "actors/master/master.h"
 #include "cluster/launch/worker_group.h"
-#include "runtime/messaging/wire_format.h"
+#include "tests/support/shuffling_transport.h"
 #include "tests/support/status_matchers.h"
 
 namespace troupe {
@@ -19,82 +16,13 @@ namespace {
 constexpr int kTasks = 3;
 constexpr unsigned kSeeds = 40;
 
-class FaultPoint final : public Kernel {
- public:
-  explicit FaultPoint(KernelSetup& setup) : id_(setup.attrs.Int("id")) {}
-
-  absl::Status Compute(KernelContext& context) override {
-    if (context.input(1).scalar<float>() == static_cast<float>(id_))
-      return DataLoss("injected fault ", id_);
-    context.ForwardInput(0, 0);
-    return absl::OkStatus();
-  }
-
- private:
-  int64_t id_;
-};
-
-// Holds messages back and delivers them in a random order, half of them by way
-// of their wire form.
-class ShufflingTransport final : public Transport {
- public:
-  explicit ShufflingTransport(Router& router) : router_(router) {
-    router.AddRoute(router.host(), this);
-  }
-
-  TransportKind kind() const override { return TransportKind::kInProcess; }
-
-  void Send(Message message) override {
-    std::lock_guard lock(mutex_);
-    held_.push_back(std::move(message));
-    arrived_.notify_one();
-  }
-
- private:
-  void DeliverAll(const std::stop_token& stop) {
-    std::mt19937 random(1);
-    std::unique_lock lock(mutex_);
-    while (arrived_.wait(lock, stop, [this] { return !held_.empty(); })) {
-      std::swap(held_[random() % held_.size()], held_.back());
-      Message message = std::move(held_.back());
-      held_.pop_back();
-      lock.unlock();
-      if (random() % 8 == 0)
-        std::this_thread::sleep_for(std::chrono::microseconds(random() % 100));
-      if (random() % 2 == 0) {
-        router_.Send(std::move(message));
-      } else {
-        SendAsBytes(message);
-      }
-      lock.lock();
-    }
-  }
-
-  void SendAsBytes(const Message& message) {
-    std::string head;
-    const std::vector<Tensor> bulk =
-        EncodeMessage(message, /*inline_bytes=*/8, head);
-    std::optional<IncomingMessage> incoming =
-        IncomingMessage::Decode(head, router_);
-    if (!incoming) return;
-    for (size_t i = 0; i < bulk.size(); ++i)
-      std::memcpy(incoming->bulk().at(i).raw(), bulk[i].raw(), bulk[i].bytes());
-    std::move(*incoming).Deliver();
-  }
-
-  Router& router_;
-  std::mutex mutex_;
-  std::condition_variable_any arrived_;
-  std::vector<Message> held_;
-  std::jthread thread_{
-      [this](const std::stop_token& stop) { DeliverAll(stop); }};
-};
-
 class RandomGraphs : public testing::Test {
  protected:
   void SetUp() override {
+    host_.router().AddRoute(host_.router().host(), &transport_);
     const auto ops = std::make_shared<CustomOps>();
-    ASSERT_OK(ops->Add(RandomGraph::kFaultPoint, KernelOf<FaultPoint>()));
+    ASSERT_OK(
+        ops->Add(RandomGraph::kFaultPoint, RandomGraph::FaultPointKernel()));
     const Address<MasterProtocol> master =
         host_.Spawn<Master>(Master::Options{ops}).address();
     client_ = {std::shared_ptr<void>(), &host_.Spawn<Client>(master)};
@@ -129,7 +57,8 @@ class RandomGraphs : public testing::Test {
   }
 
   Host host_{{}};
-  ShufflingTransport transport_{host_.router()};
+  ShufflingTransport transport_{
+      [this](const Message&) { return &host_.router(); }};
   std::shared_ptr<Client> client_;
 };
 

@@ -11,6 +11,7 @@
 
 #include "actors/client/clock_alignment.h"
 #include "tests/support/graph_text.h"
+#include "tests/support/opaque_device.h"
 #include "tests/support/status_matchers.h"
 
 namespace troupe {
@@ -61,6 +62,8 @@ struct Setting {
   std::string cluster;
   int workers = 1;
   bool force_actors = false;
+  DeviceFactory device;
+  int64_t memory_limit = 0;
 };
 
 // The system tests run this suite over the other transports too, by naming a
@@ -70,7 +73,10 @@ std::vector<Setting> Settings() {
     return {{"Named", cluster, 2}};
   return {{"Leased", "local://1"},
           {"OneActor", "local://1", 1, true},
-          {"TwoWorkers", "local://2", 2}};
+          {"TwoWorkers", "local://2", 2},
+          {"OpaqueDevice", "local://1", 1, false, OpaqueDevice::Factory()},
+          {"TwoOpaqueDevices", "local://2", 2, false, OpaqueDevice::Factory()},
+          {"TwoLimitedWorkers", "local://2", 2, false, nullptr, 1 << 20}};
 }
 
 class SessionTest : public testing::TestWithParam<Setting> {
@@ -120,10 +126,12 @@ class SessionTest : public testing::TestWithParam<Setting> {
   // Limits so low that even a request goes in chunks.
   const Cluster cluster_ =
       Cluster::Connect({.cluster = GetParam().cluster,
+                        .memory_limit = GetParam().memory_limit,
                         .transfer_limits = {.inline_bytes = 3,
                                             .actor_chunk_bytes = 61,
                                             .actor_credits = 2,
-                                            .mpi_chunk_bytes = 61}})
+                                            .mpi_chunk_bytes = 61},
+                        .device_factory = GetParam().device})
           .value();
   std::unique_ptr<Session> session_;
   std::vector<Tensor> out_;
@@ -229,6 +237,21 @@ TEST_P(SessionTest,
   EXPECT_TRUE(FailsWith(running.get(), kCancelled));
   EXPECT_TRUE(FailsWith(loop.Run({endless_}, &out_, {.cancellation = &token}),
                         kCancelled));
+}
+
+TEST_P(SessionTest, RunsThatWaitBehindEndlessOnesStillStop) {
+  const Callable loop =
+      session_->Compile({.feed = {"x"}, .fetch = {"counted"}}).value();
+  CancellationToken token;
+  std::vector<decltype(loop.RunAsync({}))> running(AvailableCores() + 70);
+  for (auto& run : running)
+    run = loop.RunAsync({endless_}, {.cancellation = &token});
+  EXPECT_TRUE(FailsWith(loop.RunAsync({endless_}, {.timeout = 30ms}).get(),
+                        kDeadlineExceeded));
+  token.Cancel();
+  for (auto& run : running) EXPECT_TRUE(FailsWith(run.get(), kCancelled));
+  EXPECT_EQ(loop.RunAsync({Tensor::Scalar(9.0F)}).get()->at(0).scalar<float>(),
+            1);
 }
 
 TEST_P(SessionTest, CloseCancelsRunsFreesAllAndRefusesTheRest) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "client/cpp/session_internals.h"
 #include "proto/snapshot.pb.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/io/model/model.h"
@@ -114,7 +115,7 @@ absl::Status RunModel(Choices& choices, const std::string& path,
   RemoveWriters(*model.meta_graph.mutable_graph_def());
   TROUPE_ASSIGN_OR_RETURN(
       const auto session,
-      Session::Load(model, ChooseOptions(choices, cluster)));
+      SessionInternals::Load(model, ChooseOptions(choices, cluster)));
   if (model.signatures.empty()) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(
       const Callable callable,

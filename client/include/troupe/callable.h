@@ -82,8 +82,10 @@ class Callable {
                        absl::Span<Tensor> buffers,
                        const RunOptions& options = {}) const;
 
-  // Starts a run and returns. What `options` points to must last until the
-  // result is ready. The run survives a Reset.
+  // Starts a run and returns. It takes no thread for the call: a few of the
+  // callable's runs are in flight, and any number wait in order behind them.
+  // Borrowed feeds, and what `options` points to, must last until the result is
+  // ready. Dropping the future does not wait for that, but Reset does.
   std::future<absl::StatusOr<std::vector<Tensor>>> RunAsync(
       std::vector<Tensor> feeds, const RunOptions& options = {}) const;
 

@@ -35,8 +35,7 @@
 //
 // It must do these:
 //
-// - Set every output, or return an error, which ends the run. It must not
-// throw.
+// - Set every output, or return an error, which ends the run. Never throw.
 // - Leave its inputs' elements as they are.
 // - Keep state that runs share in a Resource, which it finds in
 //   `setup.environment.resources` and guards itself. Such an op must be
@@ -48,6 +47,7 @@
 #ifndef TROUPE_CLIENT_INCLUDE_TROUPE_CUSTOM_OPS_H_
 #define TROUPE_CLIENT_INCLUDE_TROUPE_CUSTOM_OPS_H_
 
+#include "runtime/device/derived.h"
 #include "runtime/device/kernel.h"
 #include "runtime/device/resource.h"
 #include "runtime/executor/custom_op_registry.h"

@@ -41,8 +41,8 @@ struct SessionOptions {
   bool optimize = true;
 
   // Copies of the model, each on a worker of its own, that share out the rows
-  // of each training step's feeds and average their gradients. docs/training.md
-  // has the rules.
+  // of each training step's feeds and give the answer of one machine.
+  // docs/training.md has the rules.
   int replicas = 1;
 
   // Resources in these containers are shared with the cluster's other sessions

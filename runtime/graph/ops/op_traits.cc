@@ -64,6 +64,7 @@ constexpr TraitSpelling kTraitSpellings[] = {
     {"reshapes", ChooseTrait<&OpTraits::reshapes>},
     {"shape_only", ChooseTrait<&OpTraits::shape_only>},
     {"stops_gradient", ChooseTrait<&OpTraits::stops_gradient>},
+    {"transient", ChooseTrait<&OpTraits::transient>},
 };
 
 }  // namespace

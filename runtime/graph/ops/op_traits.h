@@ -154,6 +154,8 @@ struct OpTraits {
   bool shape_only = false;
   // It forwards values, but gradients do not pass back through it.
   bool stops_gradient = false;
+  // It is stateful, but changes nothing that outlasts its run.
+  bool transient = false;
 };
 
 // Those of an op that is unknown.

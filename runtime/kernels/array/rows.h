@@ -48,7 +48,7 @@ class RowCopier {
     }
   }
 
-  // The cycles that a row takes, for Device::ParallelFor.
+  // The cycles that a row takes, for CpuDevice::ParallelFor.
   int64_t cost() const { return static_cast<int64_t>(4 + row_bytes_ / 8); }
 
  private:
@@ -81,7 +81,7 @@ absl::Status CopyRows(const Tensor& from, Tensor& to, int64_t row_size,
 // The same on the device's threads: `each(copy, begin, end)` copies that part
 // of `count` rows.
 template <typename Each>
-absl::Status CopyRowsInParallel(const Device& device, const Tensor& from,
+absl::Status CopyRowsInParallel(const CpuDevice& device, const Tensor& from,
                                 Tensor& to, int64_t row_size, int64_t count,
                                 const Each& each) {
   return CopyRows(from, to, row_size, [&]<typename Copy>(const Copy& copy) {

@@ -124,7 +124,7 @@ class CopyPlan {
     rows_ = Take(row_axis);
   }
 
-  void Run(const Device& device, DType dtype, const char* from,
+  void Run(const CpuDevice& device, DType dtype, const char* from,
            char* to) const {
     const PlaneCopier copy = CopierFor(dtype);
     if (outer_.empty() && rows_.extent * columns_.extent <= kPieceSize) {
@@ -236,7 +236,7 @@ void ForEachInBox(absl::Span<const int64_t> extents, const Layout& first,
   }
 }
 
-absl::Status CopyStrided(const Device& device,
+absl::Status CopyStrided(const CpuDevice& device,
                          absl::Span<const int64_t> extents, const Tensor& from,
                          const Layout& from_layout, Tensor& to,
                          const Layout& to_layout) {
@@ -257,7 +257,8 @@ absl::Status CopyStrided(const Device& device,
   return absl::OkStatus();
 }
 
-absl::Status FillWith(const Device& device, const Tensor& value, Tensor& to) {
+absl::Status FillWith(const CpuDevice& device, const Tensor& value,
+                      Tensor& to) {
   return CopyStrided(device, {to.size()}, value, {{0}}, to, {{1}});
 }
 

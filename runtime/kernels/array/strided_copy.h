@@ -27,13 +27,13 @@ void ForEachInBox(absl::Span<const int64_t> extents, const Layout& first,
 
 // Copies a box of `extents` between tensors of one type. The box must lie
 // inside both, and they must not overlap. It fails only if strings do not fit.
-absl::Status CopyStrided(const Device& device,
+absl::Status CopyStrided(const CpuDevice& device,
                          absl::Span<const int64_t> extents, const Tensor& from,
                          const Layout& from_layout, Tensor& to,
                          const Layout& to_layout);
 
 // Sets every element of `to` to the first element of `value`.
-absl::Status FillWith(const Device& device, const Tensor& value, Tensor& to);
+absl::Status FillWith(const CpuDevice& device, const Tensor& value, Tensor& to);
 
 // The layout in which a tensor of shape `from` is read to broadcast it to `to`.
 absl::StatusOr<Layout> BroadcastLayout(absl::Span<const int64_t> from,

@@ -38,8 +38,8 @@ class WidenedKernel final : public Kernel {
           inputs_[i],
           Converted(context, context.TakeInput(i), input_types_[i]));
     }
-    KernelContext wide(slots_, absl::MakeSpan(outputs_), output_types_.data(),
-                       context.device(), context.stop());
+    KernelContext wide = context.WithInputs(slots_).WithOutputs(
+        outputs_.data(), output_types_.data());
     TROUPE_RETURN_IF_ERROR(kernel_->Compute(wide));
     for (int i = 0; i < context.num_outputs(); ++i)
       TROUPE_RETURN_IF_ERROR(SetConvertedOutput(context, i, outputs_[i]));

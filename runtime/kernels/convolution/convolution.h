@@ -33,6 +33,8 @@ struct ConvolutionTensors {
   Tensor& input;
   Tensor& filter;
   Tensor& output;
+  // Where to keep other forms of the filter. Null if it changes.
+  Derived* of_filter = nullptr;
 };
 
 }  // namespace troupe

@@ -217,6 +217,20 @@ std::array<int, 4> ArgumentsOf(ConvolutionPass pass) {
           DNNL_ARG_BIAS};
 }
 
+// Numbers that differ between any two layouts of one filter.
+std::vector<int64_t> Describe(const dnnl_memory_desc_t& layout) {
+  const dnnl_blocking_desc_t& blocking = layout.format_desc.blocking;
+  std::vector<int64_t> numbers = {layout.format_kind, layout.ndims};
+  numbers.insert(numbers.end(), layout.padded_dims,
+                 layout.padded_dims + layout.ndims);
+  numbers.insert(numbers.end(), blocking.strides,
+                 blocking.strides + layout.ndims);
+  for (int i = 0; i < blocking.inner_nblks; ++i)
+    numbers.insert(numbers.end(),
+                   {blocking.inner_idxs[i], blocking.inner_blks[i]});
+  return numbers;
+}
+
 struct Plan {
   bool Init(dnnl_engine_t engine) {
     const Geometry geometry(key.convolution);
@@ -233,10 +247,13 @@ struct Plan {
                        {arguments.data(), key.has_bias ? size_t{4} : 3})) {
       return false;
     }
-    filter_layout = *dnnl_primitive_desc_query_md(
+    const dnnl_memory_desc_t layout = *dnnl_primitive_desc_query_md(
         descriptor.get(), dnnl_query_exec_arg_md, arguments[1]);
+    if (layout.format_kind != dnnl_blocked) return false;
+    filter_layout = Describe(layout);
+    filter_bytes = static_cast<int64_t>(dnnl_memory_desc_get_size(&layout));
     const dnnl_memory_desc_t* from = &geometry.stored_filter;
-    const dnnl_memory_desc_t* to = &filter_layout;
+    const dnnl_memory_desc_t* to = &layout;
     if (key.convolution.pass == ConvolutionPass::kFilterGradient)
       std::swap(from, to);
     Attr reorder_attr;
@@ -253,7 +270,8 @@ struct Plan {
   bool usable = false;
   Primitive convolve;
   Primitive reorder_filter;
-  dnnl_memory_desc_t filter_layout{};
+  std::vector<int64_t> filter_layout;
+  int64_t filter_bytes = 0;
 };
 
 // oneDNN counts in int and unrolls its code over the window, so outlandish
@@ -283,7 +301,7 @@ bool IsRiskyOneByOne(const Convolution& convolution) {
              [](const WindowAxis& axis) { return axis.stride > 1; });
 }
 
-int ThreadsFor(const Device& device, const Convolution& convolution,
+int ThreadsFor(const CpuDevice& device, const Convolution& convolution,
                const Tensor& filter) {
   // A depthwise convolution is limited by memory, not by arithmetic.
   const double terms_per_cycle = convolution.GroupInputs() == 1 ? 4 : 16;
@@ -321,13 +339,9 @@ struct OneDnnConvolver::Cache {
   Owned<dnnl_engine_t, dnnl_engine_destroy> engine;
   Owned<dnnl_stream_t, dnnl_stream_destroy> stream;
   std::vector<std::unique_ptr<Plan>> plans;  // Oldest first.
-  Tensor constant_filter;
-  dnnl_memory_desc_t constant_filter_layout{};
 };
 
-OneDnnConvolver::OneDnnConvolver(bool filter_is_constant)
-    : filter_is_constant_(filter_is_constant),
-      cache_(std::make_unique<Cache>()) {}
+OneDnnConvolver::OneDnnConvolver() : cache_(std::make_unique<Cache>()) {}
 
 OneDnnConvolver::~OneDnnConvolver() = default;
 
@@ -347,32 +361,28 @@ absl::StatusOr<bool> OneDnnConvolver::TryRun(const KernelContext& context,
 
   const bool writes_filter =
       convolution.pass == ConvolutionPass::kFilterGradient;
-  Tensor filter = cache_->constant_filter;
-  if (!filter.has_value() ||
-      dnnl_memory_desc_equal(&cache_->constant_filter_layout,
-                             &plan.filter_layout) == 0) {
+  const auto lay_out = [&]() -> absl::StatusOr<Tensor> {
     TROUPE_ASSIGN_OR_RETURN(
-        filter,
-        context.Allocate(DType::kUint8,
-                         {static_cast<int64_t>(
-                             dnnl_memory_desc_get_size(&plan.filter_layout))}));
+        Tensor filter, context.Allocate(DType::kUint8, {plan.filter_bytes}));
     if (!writes_filter)
       TROUPE_RETURN_IF_ERROR(plan.reorder_filter.Run(
           context, stream, {tensors.filter.raw(), filter.raw()}));
-    if (!writes_filter && filter_is_constant_) {
-      cache_->constant_filter = filter;
-      cache_->constant_filter_layout = plan.filter_layout;
-    }
-  }
+    return filter;
+  };
+  Derived for_this_call;
+  Derived& derived =
+      tensors.of_filter != nullptr ? *tensors.of_filter : for_this_call;
+  TROUPE_ASSIGN_OR_RETURN(const Tensor* filter,
+                          derived.Get("oneDNN", plan.filter_layout, lay_out));
   float* output = tensors.output.data<float>();
   if (key.has_addend && epilogue.addend != output)
     std::copy_n(epilogue.addend, tensors.output.size(), output);
   TROUPE_RETURN_IF_ERROR(plan.convolve.Run(
       context, stream,
-      {tensors.input.raw(), filter.raw(), output, epilogue.bias}));
+      {tensors.input.raw(), filter->raw(), output, epilogue.bias}));
   if (writes_filter)
     TROUPE_RETURN_IF_ERROR(plan.reorder_filter.Run(
-        context, stream, {filter.raw(), tensors.filter.raw()}));
+        context, stream, {filter->raw(), tensors.filter.raw()}));
   return true;
 }
 

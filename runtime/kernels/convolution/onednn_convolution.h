@@ -14,11 +14,11 @@ namespace troupe {
 bool IsSlowImplementation(absl::string_view name);
 
 // One node's float convolutions on oneDNN. It keeps the primitives for the last
-// few shapes, and a constant filter in the layout that they want. It belongs to
-// one kernel object, so one thread at a time calls it.
+// few shapes. It belongs to one kernel object, so one thread at a time calls
+// it.
 class OneDnnConvolver {
  public:
-  explicit OneDnnConvolver(bool filter_is_constant);
+  OneDnnConvolver();
   ~OneDnnConvolver();
 
   // False, with nothing written, if oneDNN has no fast code for this case.
@@ -30,7 +30,6 @@ class OneDnnConvolver {
  private:
   struct Cache;
 
-  const bool filter_is_constant_;
   std::unique_ptr<Cache> cache_;
 };
 

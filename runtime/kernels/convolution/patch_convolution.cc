@@ -24,14 +24,13 @@ template <typename T>
 class PatchConvolver {
  public:
   PatchConvolver(const KernelContext& context, const Convolution& convolution,
-                 const ConvolutionTensors& tensors, const Epilogue& epilogue,
-                 PackedOperand* constant_filter)
+                 const ConvolutionTensors& tensors, const Epilogue& epilogue)
       : context_(context),
         convolution_(convolution),
         windows_(convolution.windows),
         tensors_(tensors),
         epilogue_(epilogue),
-        constant_filter_(convolution.groups == 1 ? constant_filter : nullptr),
+        packed_filter_{convolution.groups == 1 ? tensors.of_filter : nullptr},
         pointwise_(IsPointwise(convolution)),
         patch_size_(windows_.Taps() * convolution.GroupInputs()) {}
 
@@ -70,7 +69,7 @@ class PatchConvolver {
     const int64_t output_offset = chunk.first * stride + first_channel;
     T* filter = tensors_.filter.data<T>() + first_channel;
     T* output = tensors_.output.data<T>() + output_offset;
-    const Device& device = context_.device();
+    const CpuDevice& device = context_.device();
 
     if (convolution_.pass == ConvolutionPass::kInputGradient) {
       Multiply<T>(device, {chunk.count,
@@ -104,8 +103,7 @@ class PatchConvolver {
       if (epilogue_.bias != nullptr)
         product.bias = epilogue_.bias + first_channel;
       product.activation = epilogue_.activation;
-      if (constant_filter_ != nullptr)
-        TROUPE_RETURN_IF_ERROR(constant_filter_->AttachTo(context_, product));
+      TROUPE_RETURN_IF_ERROR(packed_filter_.AttachTo(context_, product));
     }
     Multiply(device, product);
     return absl::OkStatus();
@@ -166,7 +164,7 @@ class PatchConvolver {
   const Windows& windows_;
   const ConvolutionTensors& tensors_;
   const Epilogue& epilogue_;
-  PackedOperand* const constant_filter_;
+  const PackedOperand packed_filter_;
   const bool pointwise_;
   const int64_t patch_size_;
   T* patches_ = nullptr;
@@ -186,12 +184,9 @@ bool IsPointwise(const Convolution& convolution) {
 absl::Status ConvolveByPatches(const KernelContext& context,
                                const Convolution& convolution,
                                const ConvolutionTensors& tensors,
-                               const Epilogue& epilogue,
-                               PackedOperand* constant_filter) {
+                               const Epilogue& epilogue) {
   return Dispatch(FloatTypes(), tensors.input.dtype(), [&]<typename T>() {
-    return PatchConvolver<T>(context, convolution, tensors, epilogue,
-                             constant_filter)
-        .Run();
+    return PatchConvolver<T>(context, convolution, tensors, epilogue).Run();
   });
 }
 

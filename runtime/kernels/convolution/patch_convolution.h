@@ -6,12 +6,11 @@
 namespace troupe {
 
 // Any convolution in float or double, as matrix products with the input's
-// patches. `constant_filter`, if not null, keeps the filter between calls.
+// patches.
 absl::Status ConvolveByPatches(const KernelContext& context,
                                const Convolution& convolution,
                                const ConvolutionTensors& tensors,
-                               const Epilogue& epilogue,
-                               PackedOperand* constant_filter);
+                               const Epilogue& epilogue);
 
 // True if each pixel is its own patch, so that nothing need be copied.
 bool IsPointwise(const Convolution& convolution);

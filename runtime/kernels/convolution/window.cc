@@ -46,7 +46,8 @@ void Windows::ForEach(int64_t begin, int64_t end,
 }
 
 void Windows::ForEachInParallel(
-    const Device& device, absl::FunctionRef<void(const Window&)> visit) const {
+    const CpuDevice& device,
+    absl::FunctionRef<void(const Window&)> visit) const {
   if (channels == 0 || count() == 0) return;
   device.ParallelFor(
       count(), CyclesPerWindow(*this),
@@ -54,7 +55,8 @@ void Windows::ForEachInParallel(
 }
 
 void Windows::ForEachByImage(
-    const Device& device, absl::FunctionRef<void(const Window&)> visit) const {
+    const CpuDevice& device,
+    absl::FunctionRef<void(const Window&)> visit) const {
   if (channels == 0 || count() == 0) return;
   const int64_t pixels = OutputPixels();
   device.ParallelFor(batch,

@@ -103,11 +103,11 @@ struct Windows {
                absl::FunctionRef<void(const Window&)> visit) const;
 
   // Visits all windows, on several threads.
-  void ForEachInParallel(const Device& device,
+  void ForEachInParallel(const CpuDevice& device,
                          absl::FunctionRef<void(const Window&)> visit) const;
 
   // The same, but with each image on one thread, so that `visit` may add to it.
-  void ForEachByImage(const Device& device,
+  void ForEachByImage(const CpuDevice& device,
                       absl::FunctionRef<void(const Window&)> visit) const;
 
   bool operator==(const Windows&) const = default;

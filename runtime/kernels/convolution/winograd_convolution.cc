@@ -284,7 +284,7 @@ absl::Status ComputeFilterGradient(const KernelContext& context,
 
 }  // namespace
 
-bool WinogradConvolver::Suits(const Convolution& convolution) const {
+bool SuitsWinograd(const Convolution& convolution, bool filter_is_constant) {
   const Windows& windows = convolution.windows;
   const auto has_many = [](int64_t channels) {
     return channels >= 32 && channels % kLanes == 0;
@@ -296,28 +296,30 @@ bool WinogradConvolver::Suits(const Convolution& convolution) const {
   return windows.spatial_rank == 2 && convolution.groups == 1 &&
          has_many(windows.channels) && has_many(convolution.output_channels) &&
          is_plain(windows.axes[1]) && is_plain(windows.axes[2]) &&
-         (filter_is_constant_ ||
+         (filter_is_constant ||
           windows.count() / 4 >= kMinBlocksForChangingFilter) &&
          !OneDnnHasWiderRegisters();
 }
 
-absl::Status WinogradConvolver::Run(const KernelContext& context,
-                                    const Convolution& convolution,
-                                    const ConvolutionTensors& tensors,
-                                    const Epilogue& epilogue) {
+absl::Status ConvolveByWinograd(const KernelContext& context,
+                                const Convolution& convolution,
+                                const ConvolutionTensors& tensors,
+                                const Epilogue& epilogue) {
   if (convolution.pass == ConvolutionPass::kFilterGradient)
     return ComputeFilterGradient(context, convolution, tensors);
   const bool reversed = convolution.pass == ConvolutionPass::kInputGradient;
   const Convolution forward = reversed ? Reversed(convolution) : convolution;
   const int64_t inputs = forward.windows.channels;
   const int64_t outputs = forward.output_channels;
-  Tensor filters = constant_filters_;
-  if (!filters.has_value()) {
-    TROUPE_ASSIGN_OR_RETURN(
-        filters, TransformFilter(context, tensors.filter.data<float>(), inputs,
-                                 outputs, reversed));
-    if (filter_is_constant_) constant_filters_ = filters;
-  }
+  Derived for_this_call;
+  Derived& derived =
+      tensors.of_filter != nullptr ? *tensors.of_filter : for_this_call;
+  // A packed matrix for each of the 16 points.
+  TROUPE_ASSIGN_OR_RETURN(
+      const Tensor* filters, derived.Get("Winograd", {}, [&] {
+        return TransformFilter(context, tensors.filter.data<float>(), inputs,
+                               outputs, reversed);
+      }));
   Chunks chunks(context, forward);
   return chunks.ForEach(reversed ? tensors.output : tensors.input, [&] {
     chunks.MultiplyEachPoint([&](int point) {
@@ -327,8 +329,8 @@ absl::Status WinogradConvolver::Run(const KernelContext& context,
                             .a = {chunks.factors().Row(point, 0), inputs, 1},
                             .out = chunks.products().Row(point, 0),
                             .out_stride = outputs,
-                            .packed_b = filters.data<float>() +
-                                        point * (filters.size() / kPoints)};
+                            .packed_b = filters->data<float>() +
+                                        point * (filters->size() / kPoints)};
     });
     chunks.WriteOutput(epilogue, reversed ? tensors.input : tensors.output);
   });

@@ -15,7 +15,7 @@ namespace {
 
 // Adds two or more terms, a block at a time so that the partial sums stay in
 // the cache. `sum` is written last, so it may be any of the terms.
-void AddTerms(const Device& device, Loop add,
+void AddTerms(const CpuDevice& device, Loop add,
               absl::Span<const Tensor* const> terms, Tensor& sum) {
   constexpr int64_t kBlock = 512;
   const size_t element_size = ElementSize(sum.dtype());

@@ -68,7 +68,7 @@ class Cast final : public Kernel {
   }
 
  private:
-  static absl::Status Convert(const Device& device, const Tensor& from,
+  static absl::Status Convert(const CpuDevice& device, const Tensor& from,
                               Tensor& to) {
     if (device.ThreadsFor(static_cast<double>(from.size())) == 1)
       return ConvertElements(from, to);

@@ -159,7 +159,7 @@ struct Pass {
 };
 
 // Writes [outer, pieces, inner]: each piece combines its share of the rows.
-void RunPass(const Device& device, FoldFunction fold, const Pass& pass,
+void RunPass(const CpuDevice& device, FoldFunction fold, const Pass& pass,
              int64_t pieces, const Tensor& input, Tensor& output) {
   const auto [outer, rows, inner] = pass;
   const size_t element_size = ElementSize(input.dtype());

@@ -37,11 +37,9 @@ class Convolver {
                   ? spatial_rank
                   : static_cast<int>(setup.attrs.Ints("strides").size()) - 2),
         depthwise_(setup.op.starts_with("Depthwise") ||
-                   setup.attrs.Bool("depthwise")),
-        filter_is_constant_(pass != ConvolutionPass::kFilterGradient &&
-                            setup.input_is_constant[1]),
-        onednn_(filter_is_constant_),
-        winograd_(filter_is_constant_) {}
+                   setup.attrs.Bool("depthwise")) {
+    if (pass != ConvolutionPass::kFilterGradient) setup.may_be_weights = {1};
+  }
 
   const WindowRule& rule() const { return rule_; }
 
@@ -70,31 +68,28 @@ class Convolver {
   }
 
   absl::Status Run(const KernelContext& context, const Convolution& convolution,
-                   const ConvolutionTensors& tensors,
-                   const Epilogue& epilogue) {
+                   ConvolutionTensors tensors, const Epilogue& epilogue) {
+    tensors.of_filter = context.DerivedFrom(1);
+    const bool filter_is_constant = tensors.of_filter != nullptr;
     const bool is_float = tensors.input.dtype() == DType::kFloat;
     if (is_float && SuitsSkippingZeros(convolution, tensors))
       return ConvolveSkippingZeros(context, convolution, tensors);
-    if (is_float && winograd_.Suits(convolution))
-      return winograd_.Run(context, convolution, tensors, epilogue);
-    if (is_float && PrefersOneDnn(convolution, filter_is_constant_)) {
+    if (is_float && SuitsWinograd(convolution, filter_is_constant))
+      return ConvolveByWinograd(context, convolution, tensors, epilogue);
+    if (is_float && PrefersOneDnn(convolution, filter_is_constant)) {
       TROUPE_ASSIGN_OR_RETURN(
           const bool done,
           onednn_.TryRun(context, convolution, tensors, epilogue));
       if (done) return absl::OkStatus();
     }
-    return ConvolveByPatches(context, convolution, tensors, epilogue,
-                             filter_is_constant_ ? &packed_filter_ : nullptr);
+    return ConvolveByPatches(context, convolution, tensors, epilogue);
   }
 
  private:
   const ConvolutionPass pass_;
   const WindowRule rule_;
   const bool depthwise_;
-  const bool filter_is_constant_;
   OneDnnConvolver onednn_;
-  WinogradConvolver winograd_;
-  PackedOperand packed_filter_;
 };
 
 class ForwardKernel final : public Kernel {
@@ -143,7 +138,7 @@ class ForwardKernel final : public Kernel {
       // Only patches can be all padding.
       if (input.size() == 0)
         return ConvolveByPatches(context, convolution, {input, filter, output},
-                                 epilogue, nullptr);
+                                 epilogue);
       return convolver_.Run(context, convolution, {input, filter, output},
                             epilogue);
     };

@@ -113,7 +113,7 @@ absl::Status SumOut(const KernelContext& context, Operand& operand,
 // Each operand's labels are in the other or in `output`.
 absl::StatusOr<Operand> Contract(const KernelContext& context, const Operand& a,
                                  const Operand& b, const Labels& output,
-                                 PackedOperand* packed_b) {
+                                 PackedOperand packed_b) {
   const auto in_a = [&](char label) { return Has(a.labels, label); };
   const auto in_b = [&](char label) { return Has(b.labels, label); };
   const Labels batch =
@@ -170,8 +170,8 @@ absl::Status SetResult(KernelContext& context, const Operand& result,
 class EinsumKernel final : public Kernel {
  public:
   explicit EinsumKernel(KernelSetup& setup)
-      : equation_(setup.attrs.String("equation")),
-        is_constant_(setup.input_is_constant) {
+      : equation_(setup.attrs.String("equation")) {
+    if (setup.input_types.size() == 2) setup.may_be_weights = {1, 0};
     if (!Parse() || inputs_.size() != setup.input_types.size() ||
         inputs_.size() > 2) {
       setup.Fail(InvalidArgument("'", equation_,
@@ -193,13 +193,12 @@ class EinsumKernel final : public Kernel {
     // The right operand gives the product its innermost axis.
     const int right =
         !output.empty() && !Has(second.labels, output.back()) ? 0 : 1;
-    if (const int rank = context.input(1 - right).rank();
-        std::exchange(left_rank_, rank) != rank)
-      packed_[right] = {};
+    // How weights are arranged depends on the rank of the other operand.
     TROUPE_ASSIGN_OR_RETURN(
         const Operand product,
-        Contract(context, operands[1 - right], operands[right], output,
-                 is_constant_[right] ? &packed_[right] : nullptr));
+        Contract(
+            context, operands[1 - right], operands[right], output,
+            {context.DerivedFrom(right), context.input(1 - right).rank()}));
     return SetResult(context, product, output);
   }
 
@@ -268,12 +267,8 @@ class EinsumKernel final : public Kernel {
   }
 
   const std::string equation_;
-  const std::vector<bool> is_constant_;
   std::vector<Labels> inputs_;
   Labels output_;
-  // How a constant is arranged depends on the rank of the other operand.
-  int left_rank_ = -1;
-  std::array<PackedOperand, 2> packed_;
 };
 
 }  // namespace

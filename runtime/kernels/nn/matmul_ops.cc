@@ -37,8 +37,8 @@ class MatMulKernel final : public Kernel {
         adjoint_(setup.op.starts_with("Batch")),
         transpose_a_(setup.attrs.Bool(adjoint_ ? "adj_x" : "transpose_a")),
         transpose_b_(setup.attrs.Bool(adjoint_ ? "adj_y" : "transpose_b")),
-        b_is_constant_(setup.input_is_constant[1]),
         fusion_(setup) {
+    setup.may_be_weights = {1};
     const DType dtype = setup.output_types[0];
     const bool is_complex =
         dtype == DType::kComplex64 || dtype == DType::kComplex128;
@@ -70,21 +70,19 @@ class MatMulKernel final : public Kernel {
       return InvalidArgument("shapes ", a.shape(), " and ", b.shape(),
                              " must have the same batch dimensions");
     }
-    return fusion_.Run(
-        context, shape, [&](Tensor& out, const Epilogue& epilogue) {
-          return stacks.MultiplyInto(context, out, epilogue,
-                                     b_is_constant_ ? &packed_b_ : nullptr);
-        });
+    return fusion_.Run(context, shape,
+                       [&](Tensor& out, const Epilogue& epilogue) {
+                         return stacks.MultiplyInto(context, out, epilogue,
+                                                    {context.DerivedFrom(1)});
+                       });
   }
 
   const Batching batching_;
   const bool adjoint_;
   const bool transpose_a_;
   const bool transpose_b_;
-  const bool b_is_constant_;
   const Fusion fusion_;
   bool prepare_;
-  PackedOperand packed_b_;
 };
 
 }  // namespace

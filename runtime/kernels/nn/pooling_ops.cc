@@ -259,7 +259,7 @@ absl::Status MaxPoolGrad(const Pooling& pooling) {
   const Windows& windows = pooling.windows;
   if (windows.count() == 0) SetZero(pooling.result);
   return Dispatch(FloatTypes(), pooling.input.dtype(), [&]<typename T>() {
-    const Device& device = pooling.context.device();
+    const CpuDevice& device = pooling.context.device();
     if (TileExactly(windows)) {
       windows.ForEachInParallel(device, [&](const Window& window) {
         RouteGradient<T, /*kAdds=*/false>(pooling, window);

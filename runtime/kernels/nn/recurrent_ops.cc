@@ -42,7 +42,7 @@ struct GateLayer {
   }
 
   // out = activation([x, h] * weights + bias)
-  void Apply(const Device& device, const float* x, const float* h,
+  void Apply(const CpuDevice& device, const float* x, const float* h,
              Activation activation, float* out) const {
     const int64_t width = gates * sizes.cells;
     const float* matrix = weights.data<float>();

@@ -126,7 +126,7 @@ void MultiplyOnThisThread(const Product<float>& product) {
 }
 
 template <typename T>
-void MultiplyInParts(const Device& device, const Product<T>& product,
+void MultiplyInParts(const CpuDevice& device, const Product<T>& product,
                      double cycles) {
   // Each thread reads the whole of one operand: let that be the smaller.
   const bool by_rows = product.rows > product.columns;
@@ -169,7 +169,7 @@ int64_t SourceMatrix(const Tensor& stack, const Tensor& out, int64_t index) {
 }
 
 template <typename T>
-void MultiplyPairs(const Device& device, const MatrixStacks& stacks,
+void MultiplyPairs(const CpuDevice& device, const MatrixStacks& stacks,
                    const Tensor& out, const Product<T>& first) {
   const int64_t out_size = first.rows * first.columns;
   const int64_t pairs = out.size() / out_size;
@@ -203,28 +203,32 @@ bool OneDnnHasWiderRegisters() {
 }
 
 template <typename T>
-void Multiply(const Device& device, const Product<T>& product) {
+void Multiply(const CpuDevice& device, const Product<T>& product) {
   if (product.rows == 0 || product.columns == 0) return;
   const double cycles = CyclesOf(product);
   if (device.ThreadsFor(cycles) == 1) return MultiplyOnThisThread(product);
   MultiplyInParts(device, product, cycles);
 }
-template void Multiply(const Device&, const Product<float>&);
-template void Multiply(const Device&, const Product<double>&);
+template void Multiply(const CpuDevice&, const Product<float>&);
+template void Multiply(const CpuDevice&, const Product<double>&);
 
 absl::Status PackedOperand::AttachTo(const KernelContext& context,
-                                     Product<float>& product) {
-  if (product.columns == 1 || SuitsOneDnn(product)) return absl::OkStatus();
-  const int64_t panels = PanelCount(product.columns);
-  if (!panels_.has_value() || panels_.dim(0) != panels ||
-      panels_.dim(1) != product.depth) {
+                                     Product<float>& product) const {
+  if (derived == nullptr || product.columns == 1 || SuitsOneDnn(product))
+    return absl::OkStatus();
+  const auto pack = [&]() -> absl::StatusOr<Tensor> {
     TROUPE_ASSIGN_OR_RETURN(
-        panels_,
-        context.Allocate(DType::kFloat, {panels, product.depth, kPanelWidth}));
-    PackPanels(product.b, product.depth, product.columns,
-               panels_.data<float>());
-  }
-  product.packed_b = panels_.data<float>();
+        Tensor panels,
+        context.Allocate(DType::kFloat, {PanelCount(product.columns),
+                                         product.depth, kPanelWidth}));
+    PackPanels(product.b, product.depth, product.columns, panels.data<float>());
+    return panels;
+  };
+  TROUPE_ASSIGN_OR_RETURN(
+      const Tensor* panels,
+      derived->Get("panels", {arrangement, product.depth, product.columns},
+                   pack));
+  product.packed_b = panels->data<float>();
   return absl::OkStatus();
 }
 
@@ -248,7 +252,7 @@ absl::StatusOr<Shape> MatrixStacks::ProductShape() const {
 
 absl::Status MatrixStacks::MultiplyInto(const KernelContext& context,
                                         Tensor& out, const Epilogue& epilogue,
-                                        PackedOperand* packed) const {
+                                        PackedOperand packed) const {
   return Dispatch(ProductTypes(), out.dtype(), [&]<typename Element>() {
     using T = typename Arithmetic<Element>::type;
     if (out.size() == 0) return absl::OkStatus();
@@ -268,8 +272,7 @@ absl::Status MatrixStacks::MultiplyInto(const KernelContext& context,
       product.addend = epilogue.addend;
       product.bias = epilogue.bias;
       product.activation = epilogue.activation;
-      if (packed != nullptr && shares_b)
-        TROUPE_RETURN_IF_ERROR(packed->AttachTo(context, product));
+      if (shares_b) TROUPE_RETURN_IF_ERROR(packed.AttachTo(context, product));
     }
     if (product.rows * columns == out.size()) {
       Multiply(context.device(), product);

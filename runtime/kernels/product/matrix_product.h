@@ -2,6 +2,7 @@
 #ifndef TROUPE_RUNTIME_KERNELS_PRODUCT_MATRIX_PRODUCT_H_
 #define TROUPE_RUNTIME_KERNELS_PRODUCT_MATRIX_PRODUCT_H_
 
+#include "runtime/device/derived.h"
 #include "runtime/device/kernel.h"
 #include "runtime/kernels/product/product.h"
 
@@ -12,16 +13,17 @@ bool OneDnnHasWiderRegisters();
 
 // Any size may be zero. T is float or double.
 template <typename T>
-void Multiply(const Device& device, const Product<T>& product);
+void Multiply(const CpuDevice& device, const Product<T>& product);
 
-// A right operand that is the same on every step, packed on first use.
-class PackedOperand {
- public:
-  // Sets product.packed_b, where that helps.
-  absl::Status AttachTo(const KernelContext& context, Product<float>& product);
+// Where a right operand that is the same on every step is kept packed.
+struct PackedOperand {
+  // Sets product.packed_b, if there is such a place and packing helps.
+  absl::Status AttachTo(const KernelContext& context,
+                        Product<float>& product) const;
 
- private:
-  Tensor panels_;
+  Derived* derived = nullptr;
+  // Tells apart the operands that one node makes of the same weights.
+  int64_t arrangement = 0;
 };
 
 // The float stages that follow a product; see Product.
@@ -37,10 +39,10 @@ struct MatrixStacks {
   // The shape of the result, or what is wrong with the operands.
   absl::StatusOr<Shape> ProductShape() const;
 
-  // `out` has ProductShape(). `packed`, if not null, stands for `b`.
+  // `out` has ProductShape(). `packed` stands for `b`.
   absl::Status MultiplyInto(const KernelContext& context, Tensor& out,
                             const Epilogue& epilogue = {},
-                            PackedOperand* packed = nullptr) const;
+                            PackedOperand packed = {}) const;
 
   const Tensor& a;
   const Tensor& b;

@@ -47,7 +47,7 @@ void NormalPair(const uint32_t* words, T* pair) {
 // Fills `samples` where each block gives the same number of them.
 // `transform(words, count, samples)` is given whole blocks.
 template <typename T, typename Transform>
-void FillBlocks(const Device& device, Philox start, int64_t cost_per_block,
+void FillBlocks(const CpuDevice& device, Philox start, int64_t cost_per_block,
                 Tensor& samples, Transform transform) {
   const int64_t blocks = (samples.size() + kPerBlock<T> - 1) / kPerBlock<T>;
   device.ParallelFor(blocks, cost_per_block, [&](int64_t begin, int64_t end) {
@@ -68,7 +68,8 @@ void FillBlocks(const Device& device, Philox start, int64_t cost_per_block,
 // Rejection uses an unknown number of words, so each block's worth of samples
 // starts at a place of its own in the stream.
 template <typename T>
-void FillTruncatedNormal(const Device& device, Philox start, Tensor& samples) {
+void FillTruncatedNormal(const CpuDevice& device, Philox start,
+                         Tensor& samples) {
   constexpr uint64_t kBlocksPerGroup =
       kPerBlock<T> * Philox::kBlocksPerSample / 4;
   const int64_t groups = (samples.size() + kPerBlock<T> - 1) / kPerBlock<T>;
@@ -92,8 +93,8 @@ void FillTruncatedNormal(const Device& device, Philox start, Tensor& samples) {
 }
 
 template <typename T>
-void FillFloats(const Device& device, Philox start, Distribution distribution,
-                Tensor& samples) {
+void FillFloats(const CpuDevice& device, Philox start,
+                Distribution distribution, Tensor& samples) {
   if (distribution == Distribution::kUniform) {
     FillBlocks<T>(device, start, 20, samples,
                   [](const uint32_t* words, int64_t count, T* next) {
@@ -132,7 +133,7 @@ absl::Status FillNarrowFloats(const KernelContext& context, Philox start,
   return ConvertElements(wide, samples);
 }
 
-absl::Status FillBits(const Device& device, Philox start, Tensor& samples) {
+absl::Status FillBits(const CpuDevice& device, Philox start, Tensor& samples) {
   if (!IsInteger(samples.dtype()) || ElementSize(samples.dtype()) < 4)
     return UnsupportedType(samples.dtype());
   Tensor lanes = samples.Reinterpreted(

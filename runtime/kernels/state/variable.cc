@@ -31,7 +31,8 @@ absl::Status Variable::Assign(Tensor value, bool validate_shape,
   if (value_.has_value() && value_.dtype() != dtype) return WhyNot(dtype);
   if (validate_shape) TROUPE_RETURN_IF_ERROR(CheckAssignedShape(value.shape()));
 
-  if (value_.has_value() && value_.size() == value.size() && CanOverwrite()) {
+  if (value_.has_value() && value_.size() == value.size() && CanOverwrite() &&
+      !value_.IsOnDevice()) {
     const bool is_watched = !value_.IsSoleOwner();
     if (is_watched || !can_adopt) {
       if (value_.raw() != value.raw()) {

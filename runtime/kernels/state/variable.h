@@ -13,7 +13,9 @@
 namespace troupe {
 
 // A tensor that steps change. Reads share its buffer and never copy. The two
-// kinds differ in what such a read sees of later writes. Thread-safe.
+// kinds differ in what such a read sees of later writes. A resource variable
+// may live on a device, and moves to the host when a CPU kernel needs its
+// elements. Thread-safe.
 class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
  public:
   static constexpr char kKind[] = "variable";
@@ -63,6 +65,7 @@ class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
     LockGuard hold(lock_);
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
+    TROUPE_RETURN_IF_ERROR(ToHost(value_));
     if (is_updated_in_place_) return use(value_);
     const Tensor snapshot = value_;
     hold.unlock();
@@ -79,6 +82,7 @@ class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
     lock_.AssertHeld();
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
+    TROUPE_RETURN_IF_ERROR(ToHost(value_));
     if (!CanOverwrite() || HasUncountedStrings(value_)) [[unlikely]] {
       TROUPE_ASSIGN_OR_RETURN(value_, allocator.Copy(value_));
     }

@@ -93,7 +93,7 @@ class CheckpointTest : public FileTest {
       const std::vector<DType>& output_types = {}) {
     KernelRegistry kernels;
     AddCheckpointKernels(kernels);
-    Device device(kernels, {});
+    CpuDevice device(kernels, {});
     KernelSetup setup{.op = op,
                       .environment = {.device = &device, .files = &files}};
     TROUPE_ASSIGN_OR_RETURN(const auto kernel, kernels.Create(setup));

@@ -71,7 +71,7 @@ class StateKernelsTest : public testing::Test {
 
   static constexpr DType kNoOutput = DType::kInvalid;
   KernelRegistry kernels_;
-  Device device_{kernels_, {.threads = 2}};
+  CpuDevice device_{kernels_, {.threads = 2}};
   std::unique_ptr<ResourceStore> resources_ = std::make_unique<ResourceStore>();
   Attributes attrs_;
 };

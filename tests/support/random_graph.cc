@@ -1,4 +1,4 @@
-#include "tests/actors/random_graph.h"
+#include "tests/support/random_graph.h"
 
 #include <utility>
 
@@ -13,6 +13,21 @@ constexpr int kMaxDepth = 3;
 
 // Every function takes one, fault, a vector and a counter.
 constexpr int kArgs = 4;
+
+class FaultPoint final : public Kernel {
+ public:
+  explicit FaultPoint(KernelSetup& setup) : id_(setup.attrs.Int("id")) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    if (context.input(1).scalar<float>() == static_cast<float>(id_))
+      return DataLoss("injected fault ", id_);
+    context.ForwardInput(0, 0);
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t id_;
+};
 
 void SetFloats(pb::NodeDef& node, const std::string& attr, int count) {
   for (int i = 0; i < count; ++i)
@@ -30,6 +45,8 @@ RandomGraph::RandomGraph(unsigned seed, int tasks)
   for (int i = 0; i < 3; ++i)
     values.push_back(fetches_.emplace_back(Block(values, 0)));
 }
+
+KernelFactory RandomGraph::FaultPointKernel() { return KernelOf<FaultPoint>(); }
 
 pb::GraphDef RandomGraph::Unplaced() const {
   pb::GraphDef graph = graph_;

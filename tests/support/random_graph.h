@@ -1,11 +1,12 @@
-#ifndef TROUPE_TESTS_ACTORS_RANDOM_GRAPH_H_
-#define TROUPE_TESTS_ACTORS_RANDOM_GRAPH_H_
+#ifndef TROUPE_TESTS_SUPPORT_RANDOM_GRAPH_H_
+#define TROUPE_TESTS_SUPPORT_RANDOM_GRAPH_H_
 
 #include <random>
 #include <string>
 #include <vector>
 
 #include "proto/graph.pb.h"
+#include "runtime/device/kernel_registry.h"
 
 namespace troupe {
 
@@ -19,6 +20,7 @@ class RandomGraph {
   static constexpr char kFaultPoint[] =
       "FaultPoint(x: float32, fault: float32) -> (y: float32) [id: int] "
       "stateful";
+  static KernelFactory FaultPointKernel();
 
   RandomGraph(unsigned seed, int tasks);
 
@@ -67,4 +69,4 @@ class RandomGraph {
 
 }  // namespace troupe
 
-#endif  // TROUPE_TESTS_ACTORS_RANDOM_GRAPH_H_
+#endif  // TROUPE_TESTS_SUPPORT_RANDOM_GRAPH_H_

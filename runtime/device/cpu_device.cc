@@ -1,0 +1,76 @@
+#include "runtime/device/cpu_device.h"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "runtime/device/flush_denormals.h"
+#include "runtime/device/kernel_registry.h"
+
+namespace troupe {
+namespace {
+
+class FallbackKernel final : public Kernel {
+ public:
+  FallbackKernel(std::unique_ptr<Kernel> kernel, const KernelSetup& setup)
+      : kernel_(std::move(kernel)), inputs_(setup.input_types.size()) {
+    for (Tensor& input : inputs_) slots_.push_back({&input, true});
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    absl::Status status;
+    for (int i = 0; i < context.num_inputs(); ++i) {
+      inputs_[i] = context.TakeInput(i);
+      status.Update(ToHost(inputs_[i]));
+    }
+    KernelContext on_host = context.WithInputs(slots_);
+    if (status.ok()) status = kernel_->Compute(on_host);
+    for (Tensor& input : inputs_) input.Reset();
+    return status;
+  }
+
+ private:
+  const std::unique_ptr<Kernel> kernel_;
+  std::vector<Tensor> inputs_;
+  std::vector<KernelContext::Input> slots_;
+};
+
+}  // namespace
+
+CpuDevice::CpuDevice(const KernelRegistry& kernels, Options options)
+    : kernels_(kernels),
+      threads_(std::max(options.threads, 1)),
+      allocator_(options.memory_limit) {}
+
+absl::StatusOr<std::unique_ptr<Kernel>> CpuDevice::Compile(KernelSetup& setup) {
+  return kernels_.Create(setup);
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> CpuDevice::CompileFallback(
+    KernelSetup& setup) {
+  TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, Compile(setup));
+  return std::make_unique<FallbackKernel>(std::move(kernel), setup);
+}
+
+// OpenMP, because oneDNN computes on its threads and a second pool would fight
+// them for the cores.
+void CpuDevice::RunSplit(int64_t count, int threads,
+                         absl::FunctionRef<void(int64_t, int64_t)> body) {
+  const int parts = static_cast<int>(std::min<int64_t>(threads, count));
+  const auto start_of = [&](int part) {
+    return count / parts * part + std::min<int64_t>(part, count % parts);
+  };
+#pragma omp parallel for num_threads(parts) schedule(static, 1)
+  for (int part = 0; part < parts; ++part) {
+    const FlushDenormals flush;
+    body(start_of(part), start_of(part + 1));
+  }
+}
+
+int AvailableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
+                                                          : 1;
+}
+
+}  // namespace troupe
