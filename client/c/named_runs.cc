@@ -39,7 +39,7 @@ absl::StatusOr<const char*> StartPartialRun(
     std::chrono::nanoseconds timeout) {
   TROUPE_RETURN_IF_ERROR(names.status());
   TROUPE_ASSIGN_OR_RETURN(const PartialRunHandle handle,
-                          session->PRunSetup(*names, {timeout}));
+                          session->PRunSetupWithin(*names, {timeout}));
   auto* run = new PartialRun{.handle = handle, .session = session};
   std::ranges::copy(absl::StrCat(handle), run->text);
   return run->text;

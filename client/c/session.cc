@@ -302,7 +302,7 @@ absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
   TROUPE_RETURN_IF_ERROR(CatchUpBy(budget.deadline()));
   TROUPE_ASSIGN_OR_RETURN(const troupe::CallableOptions names, Name(endpoints));
   TROUPE_ASSIGN_OR_RETURN(troupe::Callable compiled,
-                          session_->Compile(names, budget.ForCompile()));
+                          session_->CompileWithin(names, budget.ForCompile()));
   // Releasing a plan waits for the workers, so these two outlive the lock.
   const auto callable =
       std::make_shared<const troupe::Callable>(std::move(compiled));

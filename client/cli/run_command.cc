@@ -120,8 +120,8 @@ absl::StatusOr<ReadyCallable> Load(const Cluster& cluster,
       ready.requested,
       RequestedCallable::From(flags, ready.session->signatures()));
   const RunBudget budget({.timeout = timeout});
-  absl::StatusOr<Callable> callable =
-      ready.session->Compile(ready.requested.options, budget.ForCompile());
+  absl::StatusOr<Callable> callable = ready.session->CompileWithin(
+      ready.requested.options, budget.ForCompile());
   ready.first_timeout = budget.ForStep().timeout;
   TROUPE_RETURN_IF_ERROR(ready.requested.Explain(callable.status()));
   ready.callable = *std::move(callable);

@@ -93,18 +93,18 @@ const std::map<std::string, Signature>& Session::signatures() const {
 
 const Cluster& Session::cluster() const { return impl_->cluster; }
 
-absl::StatusOr<Callable> Session::Compile(const CallableOptions& options,
-                                          const CompileOptions& wait) {
+absl::StatusOr<Callable> Session::CompileWithin(const CallableOptions& options,
+                                                const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<PlanHandle> plan,
                           impl_->session->Compile(options, wait));
   return Callable(std::move(plan));
 }
 
-absl::StatusOr<Callable> Session::CompileSignature(const std::string& name,
-                                                   const CompileOptions& wait) {
+absl::StatusOr<Callable> Session::CompileSignatureWithin(
+    const std::string& name, const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(const Signature* signature,
                           FindSignature(impl_->signatures, name));
-  return Compile(OptionsOf(*signature), wait);
+  return CompileWithin(OptionsOf(*signature), wait);
 }
 
 absl::StatusOr<Callable> Session::CompileSnapshot(absl::string_view snapshot) {
@@ -114,7 +114,7 @@ absl::StatusOr<Callable> Session::CompileSnapshot(absl::string_view snapshot) {
   return Callable(std::move(plan));
 }
 
-absl::StatusOr<CallableHandle> Session::MakeCallable(
+absl::StatusOr<CallableHandle> Session::MakeCallableWithin(
     const CallableOptions& options, const CompileOptions& wait) {
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<PlanHandle> plan,
                           impl_->session->Compile(options, wait));
@@ -143,7 +143,7 @@ absl::Status Session::Run(const NamedTensors& feeds,
   return impl_->session->Run(feeds, fetch, target, fetches, options);
 }
 
-absl::StatusOr<PartialRunHandle> Session::PRunSetup(
+absl::StatusOr<PartialRunHandle> Session::PRunSetupWithin(
     const CallableOptions& options, const CompileOptions& wait) {
   return impl_->session->StartPartialRun(options, wait);
 }

@@ -97,14 +97,21 @@ class Session {
   // Keeps what the fetches and targets need, optimises it, and has the workers
   // hold it ready. This is the slow part, so do it once and run often. A name
   // that is not in the graph is NOT_FOUND, and a placeholder that is needed and
-  // not fed is INVALID_ARGUMENT. `wait` may end the wait early.
-  absl::StatusOr<Callable> Compile(const CallableOptions& options,
-                                   const CompileOptions& wait = {});
+  // not fed is INVALID_ARGUMENT. Each call that compiles has a twin whose
+  // `wait` may end it early.
+  absl::StatusOr<Callable> Compile(const CallableOptions& options) {
+    return CompileWithin(options, {});
+  }
+  absl::StatusOr<Callable> CompileWithin(const CallableOptions& options,
+                                         const CompileOptions& wait);
 
   // Compile, for one of signatures(). Feeds and fetches are in the order of the
   // signature's keys.
-  absl::StatusOr<Callable> CompileSignature(const std::string& name,
-                                            const CompileOptions& wait = {});
+  absl::StatusOr<Callable> CompileSignature(const std::string& name) {
+    return CompileSignatureWithin(name, {});
+  }
+  absl::StatusOr<Callable> CompileSignatureWithin(const std::string& name,
+                                                  const CompileOptions& wait);
 
   // Adds the graph and the state that Callable::Snapshot saved, and makes that
   // callable. The session must have no nodes of the same names, so it is
@@ -115,8 +122,11 @@ class Session {
   // Compile, on a plain handle. Running one that was released or never issued
   // is INVALID_ARGUMENT; releasing one is fine. Release waits for runs in
   // flight, and returns when every worker has freed its part.
-  absl::StatusOr<CallableHandle> MakeCallable(const CallableOptions& options,
-                                              const CompileOptions& wait = {});
+  absl::StatusOr<CallableHandle> MakeCallable(const CallableOptions& options) {
+    return MakeCallableWithin(options, {});
+  }
+  absl::StatusOr<CallableHandle> MakeCallableWithin(
+      const CallableOptions& options, const CompileOptions& wait);
   absl::Status RunCallable(CallableHandle handle,
                            absl::Span<const Tensor> feeds,
                            std::vector<Tensor>* fetches,
@@ -141,8 +151,11 @@ class Session {
   // Starts one run whose feeds are given, and whose fetches are taken, over
   // several calls of PRun. Each is given or taken once. The run ends when all
   // have been, at an error in the graph, at AbandonPRun, or with the session.
-  absl::StatusOr<PartialRunHandle> PRunSetup(const CallableOptions& options,
-                                             const CompileOptions& wait = {});
+  absl::StatusOr<PartialRunHandle> PRunSetup(const CallableOptions& options) {
+    return PRunSetupWithin(options, {});
+  }
+  absl::StatusOr<PartialRunHandle> PRunSetupWithin(
+      const CallableOptions& options, const CompileOptions& wait);
   absl::Status PRun(PartialRunHandle handle, const NamedTensors& feeds,
                     const std::vector<std::string>& fetch,
                     std::vector<Tensor>* fetches,

@@ -279,7 +279,8 @@ void BindSession(nb::module_& module) {
              const Names& target, nb::handle timeout, nb::handle cancellation) {
             return CallableHolder(CompileInterruptibly(
                 timeout, cancellation, [&](const CompileOptions& wait) {
-                  return self.session->Compile({feed, fetch, target}, wait);
+                  return self.session->CompileWithin({feed, fetch, target},
+                                                     wait);
                 }));
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
@@ -289,7 +290,7 @@ void BindSession(nb::module_& module) {
              nb::handle cancellation) {
             return CallableHolder(CompileInterruptibly(
                 timeout, cancellation, [&](const CompileOptions& wait) {
-                  return self.session->CompileSignature(name, wait);
+                  return self.session->CompileSignatureWithin(name, wait);
                 }));
           },
           nb::arg(), nb::arg().none(), nb::arg().none())
@@ -303,10 +304,11 @@ void BindSession(nb::module_& module) {
           "start_partial_run",
           [](Self& self, const Names& feed, const Names& fetch,
              const Names& target, nb::handle timeout, nb::handle cancellation) {
-            return CompileInterruptibly(
-                timeout, cancellation, [&](const CompileOptions& wait) {
-                  return self.session->PRunSetup({feed, fetch, target}, wait);
-                });
+            return CompileInterruptibly(timeout, cancellation,
+                                        [&](const CompileOptions& wait) {
+                                          return self.session->PRunSetupWithin(
+                                              {feed, fetch, target}, wait);
+                                        });
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("run_stage", RunStage, nb::arg(), nb::arg(), nb::arg(),
