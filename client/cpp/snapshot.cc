@@ -30,22 +30,36 @@ std::string Trailer(absl::string_view bytes) {
   return trailer.SerializeAsString();
 }
 
-absl::StatusOr<std::string> Encode(pb::Snapshot& snapshot,
-                                   const LargeConstants& constants) {
+// `snapshot` has all but its state, which is `holders` and their `values`.
+absl::StatusOr<std::string> Encode(pb::Snapshot snapshot,
+                                   const LargeConstants& constants,
+                                   const std::vector<pb::NodeDef>& holders,
+                                   const std::vector<StateValue>& values) {
+  using State = pb::Snapshot::State;
   snapshot.set_magic(kMagic);
   snapshot.set_version(kVersion);
-  const absl::StatusOr<MessagePieces> body =
-      MessagePieces::WithConstants(snapshot, constants);
-  if (!body.ok() && !absl::IsResourceExhausted(body.status()))
-    return body.status();
-  if (!body.ok() || body->size() + Trailer("").size() > kMaxBytes)
-    return ResourceExhausted(
-        "a snapshot may be at most 2 GiB, and this would be more; take it "
-        "without variables, and save those in a checkpoint");
+  TROUPE_ASSIGN_OR_RETURN(MessagePieces body,
+                          MessagePieces::WithConstants(snapshot, constants));
   snapshot.Clear();
+  for (size_t i = 0; i < holders.size(); ++i) {
+    MessagePieces state;
+    state.AddField(State::kHolderFieldNumber,
+                   MessagePieces(holders[i].SerializeAsString()));
+    for (const TensorSource& part : values[i]) {
+      TROUPE_ASSIGN_OR_RETURN(MessagePieces value,
+                              MessagePieces::OfTensor(part));
+      state.AddField(State::kValueFieldNumber, std::move(value));
+    }
+    body.AddField(pb::Snapshot::kStateFieldNumber, std::move(state));
+  }
+  const size_t size = body.size() + Trailer("").size();
+  if (size > kMaxBytes)
+    return ResourceExhausted(
+        "a snapshot may be at most 2 GiB, and this would be ", size,
+        " bytes; take it without variables, and save those in a checkpoint");
   std::string bytes;
-  bytes.reserve(body->size() + Trailer("").size());
-  TROUPE_RETURN_IF_ERROR(body->ForEachPiece([&](absl::string_view piece) {
+  bytes.reserve(size);
+  TROUPE_RETURN_IF_ERROR(body.ForEachPiece([&](absl::string_view piece) {
     bytes.append(piece.data(), piece.size());
     return absl::OkStatus();
   }));
@@ -174,21 +188,12 @@ absl::Status CheckSnapshotCanHold(const pb::NodeDef& holder) {
                        holder.name(), "' (", holder.op(), ")");
 }
 
-absl::Status AddValues(const StateStore& store, pb::Snapshot& snapshot) {
-  std::vector<pb::NodeDef> holders;
-  for (const pb::Snapshot::State& state : snapshot.state()) {
-    TROUPE_RETURN_IF_ERROR(CheckSnapshotCanHold(state.holder()));
-    holders.push_back(state.holder());
-  }
-  TROUPE_ASSIGN_OR_RETURN(const CapturedState captured, store.Capture(holders));
-  for (int i = 0; i < snapshot.state_size(); ++i) {
-    for (const TensorSource& part : captured.values[i]) {
-      TROUPE_ASSIGN_OR_RETURN(const Tensor value, part.ReadAll());
-      TROUPE_RETURN_IF_ERROR(
-          EncodeTensor(value, *snapshot.mutable_state(i)->add_value()));
-    }
-  }
-  return absl::OkStatus();
+absl::StatusOr<std::vector<StateValue>> CaptureValues(
+    const StateStore& store, const std::vector<pb::NodeDef>& holders) {
+  for (const pb::NodeDef& holder : holders)
+    TROUPE_RETURN_IF_ERROR(CheckSnapshotCanHold(holder));
+  TROUPE_ASSIGN_OR_RETURN(CapturedState captured, store.Capture(holders));
+  return std::move(captured.values);
 }
 
 // Moves the values out of `snapshot`.
@@ -245,20 +250,23 @@ absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state) {
     snapshot.add_parameter_name(spec.name);
   for (const TensorSpec& spec : plan.shape().results)
     snapshot.add_result_name(spec.name);
+  std::vector<pb::NodeDef> holders;
   for (const pb::NodeDef& holder : reply.state()) {
     if (StateKindOf(holder.op()) != StateKind::kConstant)
-      *snapshot.add_state()->mutable_holder() = holder;
+      holders.push_back(holder);
   }
+  absl::StatusOr<std::vector<StateValue>> values =
+      std::vector<StateValue>(holders.size());
   if (with_state)
-    TROUPE_RETURN_IF_ERROR(Annotate(
-        AddValues(StateStore(plan.client(), reply.session()), snapshot),
-        "cannot read the callable's variables"));
+    values = CaptureValues(StateStore(plan.client(), reply.session()), holders);
+  TROUPE_RETURN_IF_ERROR(
+      Annotate(values.status(), "cannot read the callable's variables"));
   TROUPE_ASSIGN_OR_RETURN(
       const LargeConstants constants,
       CaptureConstants(
           StateStore(plan.client(), reply.session(), plan.handle()),
           {reply.state().begin(), reply.state().end()}));
-  return Encode(snapshot, constants);
+  return Encode(std::move(snapshot), constants, holders, *values);
 }
 
 absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(

@@ -57,6 +57,21 @@ def test_the_file_is_not_needed_once_it_is_loaded(tmp_path):
         assert not session.run("h3", {"h0": X, "w1/read": np.zeros((1024, 1024), np.float32)})[0].any()
 
 
+def test_a_scale_is_still_folded_into_them(troupe, tmp_path):
+    scale, shift = WEIGHTS[0][:2]
+    nodes = graph(
+        node("scaled", "Mul", "h3", "scale", T=FLOAT),
+        node("shifted", "AddV2", "scaled", "shift", T=FLOAT),
+        node("y", "Relu", "shifted", T=FLOAT),
+    )
+    (tmp_path / "frozen.pb").write_bytes(chain() + nodes + frozen("scale", scale) + frozen("shift", shift))
+    np.save(tmp_path / "x.npy", X)
+    result = troupe.json("run", "frozen.pb", "--feed=h0=x.npy", "--fetch=y", "--profile", "--out=y.npy")
+    ops = {row["op"] for row in result["profile"]}
+    assert {"_LargeConst", "_FusedMatMul"} <= ops and "Relu" not in ops
+    assert np.load(tmp_path / "y.npy") == pytest.approx(np.maximum(Y.expected * scale + shift, 0), abs=1e-4)
+
+
 def test_each_is_on_the_workers_that_use_it():
     also = graph(node("also", "MatMul", "h0", "w0/read", device=on_task(2), T=FLOAT))
     with package.Session(chain(stored_on=0, used_on=[1, 1, 2]) + also, "local://3") as session:

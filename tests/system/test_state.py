@@ -112,6 +112,19 @@ def test_a_restore_over_values_needs_no_room_for_both_and_damage_changes_none(tm
         assert ends(session, "v0") == ends(session, "v1") == [{1}, {1}]
 
 
+def test_what_a_served_model_keeps_of_its_weights_does_not_block_a_restore(tmp_path):
+    nodes = big_model([32]) + node("weights", "ReadVariableOp", "v0", dtype=FLOAT)
+    nodes += node("total", "L2Loss", "weights", T=FLOAT) + node("y", "Mul", "x", "total", T=FLOAT)
+    with package.Session(graph(nodes), package.Cluster("local://1", memory_limit=44 * MIB)) as session:
+        session.run(feed={"start": 0}, target="init")
+        session.save_checkpoint(tmp_path / "zeros")
+        session.run(feed={"x": ONES}, target="train")
+        serve = session.make_callable("x", "y")
+        assert serve(ONES)[0].max() == 512
+        session.restore_checkpoint(tmp_path / "zeros")
+        assert serve(ONES)[0].max() == 0
+
+
 def test_state_goes_through_the_client_on_every_transport(troupe, tmp_path, two_workers):
     (tmp_path / "model.pb").write_bytes(graph(big_model([3, 5], tasks=[0, 1])))
     np.save(tmp_path / "x.npy", ONES)

@@ -69,8 +69,9 @@ def test_a_session_saves_its_tables(troupe, tmp_path, table):
     assert tally_of(troupe, "model.pbtxt", "--restore=saved") == tally_after(1)
 
 
-def test_a_table_that_a_call_makes_is_in_the_checkpoint(troupe, tmp_path):
-    model = tallying_model(table=table_from_a_function("call"))
+@pytest.mark.parametrize("caller", ["call", "If"])
+def test_a_table_that_a_function_makes_is_in_the_checkpoint(troupe, tmp_path, caller):
+    model = tallying_model(table=table_from_a_function(caller))
     for steps in (2, 5):
         result = train(troupe, tmp_path, SAVING.replace('output: "out"', f"steps: {steps}"), model)
     assert (result["resumed_from_step"], result["evaluate"]["tally"]) == (2, tally_after(5))

@@ -6,6 +6,7 @@
 #include "cluster/launch/cluster_name.h"
 #include "cluster/training/prepare/job.h"
 #include "cluster/training/prepare/job_graph.h"
+#include "cluster/training/trained_model.h"
 #include "partition/make_plan.h"
 #include "runtime/executor/control_flow_kernels.h"
 
@@ -69,8 +70,13 @@ absl::Status CheckJobFields(const pb::Job& job) {
 
 absl::StatusOr<Model> ReadJobModel(const pb::Job& job) {
   TROUPE_RETURN_IF_ERROR(CheckJobFields(job));
-  absl::StatusOr<Model> model = ReadModel(
-      job.model(), {job.tags().begin(), job.tags().end()}, SetAside::kOfGraph);
+  const std::vector<std::string> tags(job.tags().begin(), job.tags().end());
+  absl::StatusOr<Model> model =
+      ReadModel(job.model(), tags, SetAside::kOfGraphAndFunctions);
+  // An output with a new graph takes its constants from the workers, which lack
+  // those of functions that are never called.
+  if (model.ok() && !model->constants.empty() && !HasOwnSaver(*model))
+    model = ReadModel(job.model(), tags, SetAside::kOfGraph);
   if (!model.ok()) return BlameField("model", model.status());
   return model;
 }

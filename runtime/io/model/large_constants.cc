@@ -179,19 +179,13 @@ class ConstantRemover {
 };
 
 // A Const node with `value`, and otherwise as the `_LargeConst` `node`.
-MessagePieces AsConst(pb::NodeDef node, const TensorSource& value) {
-  pb::TensorProto header;
-  header.set_dtype(EncodeType(value.dtype));
-  EncodeShape(PartialShape(value.shape), *header.mutable_tensor_shape());
+absl::StatusOr<MessagePieces> AsConst(pb::NodeDef node,
+                                      const TensorSource& value) {
   node.set_op("Const");
   for (const char* name : {"shape", "shared_name", kConstantDevicesAttr})
     node.mutable_attr()->erase(name);
 
-  MessagePieces content;
-  content.Add(value);
-  MessagePieces tensor(header.SerializeAsString());
-  tensor.AddField(pb::TensorProto::kTensorContentFieldNumber,
-                  std::move(content));
+  TROUPE_ASSIGN_OR_RETURN(MessagePieces tensor, MessagePieces::OfTensor(value));
   MessagePieces attr;
   attr.AddField(pb::AttrValue::kTensorFieldNumber, std::move(tensor));
   MessagePieces entry;  // A map's key is field 1, and its value field 2.
@@ -221,10 +215,13 @@ MessagePieces PutConstantsBack(absl::string_view bytes, const Descriptor& type,
           return std::nullopt;
         const auto found =
             constants.find((*node.mutable_attr())["shared_name"].s());
-        if (found != constants.end()) return AsConst(node, found->second);
-        status.Update(FailedPrecondition("the constant '", node.name(),
-                                         "' has no value on its worker"));
-        return std::nullopt;
+        absl::StatusOr<MessagePieces> whole =
+            found != constants.end()
+                ? AsConst(node, found->second)
+                : FailedPrecondition("the constant '", node.name(),
+                                     "' has no value on its worker");
+        status.Update(whole.status());
+        return std::move(whole).value_or(MessagePieces());
       });
 }
 
@@ -261,14 +258,28 @@ absl::StatusOr<MessagePieces> MessagePieces::WithConstants(
                            " bytes");
 }
 
+absl::StatusOr<MessagePieces> MessagePieces::OfTensor(
+    const TensorSource& tensor) {
+  pb::TensorProto proto;
+  if (!IsPlain(tensor.dtype) || tensor.size() == 0) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor whole, tensor.ReadAll());
+    TROUPE_RETURN_IF_ERROR(EncodeTensor(whole, proto));
+    return MessagePieces(proto.SerializeAsString());
+  }
+  proto.set_dtype(EncodeType(tensor.dtype));
+  EncodeShape(PartialShape(tensor.shape), *proto.mutable_tensor_shape());
+  MessagePieces content;
+  content.pieces_.emplace_back("", tensor);
+  content.size_ = tensor.bytes;
+  MessagePieces pieces(proto.SerializeAsString());
+  pieces.AddField(pb::TensorProto::kTensorContentFieldNumber,
+                  std::move(content));
+  return pieces;
+}
+
 void MessagePieces::Add(std::string bytes) {
   size_ += std::ssize(bytes);
   pieces_.emplace_back(std::move(bytes), TensorSource());
-}
-
-void MessagePieces::Add(TensorSource elements) {
-  size_ += elements.bytes;
-  pieces_.emplace_back("", std::move(elements));
 }
 
 void MessagePieces::AddField(int number, MessagePieces value) {

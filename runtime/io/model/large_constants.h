@@ -44,8 +44,10 @@ class MessagePieces {
       const google::protobuf::Message& message,
       const LargeConstants& constants);
 
+  // A TensorProto. Strings are read at once.
+  static absl::StatusOr<MessagePieces> OfTensor(const TensorSource& tensor);
+
   void Add(std::string bytes);
-  void Add(TensorSource elements);
   // Adds `value` as the field of this number, with its tag and length.
   void AddField(int number, MessagePieces value);
 
