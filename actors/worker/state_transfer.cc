@@ -17,6 +17,7 @@ constexpr int64_t kLeastAllowance = int64_t{32} << 20;
 constexpr int64_t kRoomForPieces = 4 * TensorSource::kPieceBytes;
 // Replaced values stay in the allocator's pool until it is trimmed.
 constexpr int64_t kBytesBetweenTrims = int64_t{16} << 20;
+constexpr int64_t kLeastBytesToForget = int64_t{16} << 10;
 
 // Only the next two functions touch the elements of a session's state.
 
@@ -96,7 +97,7 @@ absl::StatusOr<pb::CaptureStateReply> StateTransfer::Capture(
   }
   pb::CaptureStateReply reply;
   // Under a limit, a step may need all the room that there is.
-  reply.set_spare_bytes(place_.has_memory_limit ? 0 : Allowance());
+  reply.set_spare_bytes(place_.allocator.has_own_limit() ? 0 : Allowance());
   for (const std::vector<Tensor>& parts : captured_) {
     const pb::NodeDef& holder = request.holder(reply.value_size());
     pb::CaptureStateReply::Value& value = *reply.add_value();
@@ -152,6 +153,10 @@ absl::StatusOr<StateTransfer::Arrival> StateTransfer::Receive(
         CheckMovable(DecodeType(part.dtype()), value.holder()));
     if (part.bytes() < 0 || __builtin_add_overflow(bytes, part.bytes(), &bytes))
       return WrongRange();
+  }
+  // Looking is not worth it for the many small variables of a model.
+  if (bytes >= kLeastBytesToForget) {
+    for (const Tensor& old : arrival.state->Capture()) place_.kept.Forget(old);
   }
   const auto allocate = [&]() -> absl::Status {
     arrival.parts.clear();

@@ -11,6 +11,7 @@
 #include "runtime/core/mutex.h"
 #include "runtime/device/file_access.h"
 #include "runtime/device/resource.h"
+#include "runtime/executor/kept_values.h"
 #include "runtime/kernels/state/movable_state.h"
 
 namespace troupe {
@@ -23,12 +24,13 @@ namespace troupe {
 // Thread-safe. Its calls copy memory, so they are not for an actor's thread.
 class StateTransfer {
  public:
-  // What a session has on a device. All of it must outlive the transfer.
+  // What a session has and uses on a device. All of it must outlive the
+  // transfer.
   struct Place {
     ResourceStore& resources;
     FileAccess& files;
     Allocator& allocator;
-    bool has_memory_limit = false;
+    KeptValues& kept;
   };
 
   // `keep_alive` is held until the transfer has let go of everything else.

@@ -19,8 +19,7 @@ absl::StatusOr<std::shared_ptr<StateTransfer>> Worker::StartTransfer(
   const std::shared_ptr<SessionState> state = FindSession(session);
   if (state == nullptr) return FailedPrecondition("the session is closed");
   const auto transfer = std::make_shared<StateTransfer>(
-      StateTransfer::Place{state->resources, state->files, allocator(),
-                           allocator().has_own_limit()},
+      StateTransfer::Place{state->resources, state->files, allocator(), kept_},
       state);
   transfers_[key] = {session, transfer};
   return transfer;

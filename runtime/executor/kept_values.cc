@@ -1,5 +1,6 @@
 #include "runtime/executor/kept_values.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -45,6 +46,17 @@ std::shared_ptr<Value> KeptValues::WeakMap<Key, Value>::Get(
   return value;
 }
 
+template <typename Key, typename Value>
+std::vector<std::shared_ptr<Value>> KeptValues::WeakMap<Key, Value>::All() {
+  std::vector<std::shared_ptr<Value>> values;
+  const LockGuard lock(mutex_);
+  for (const auto& [key, weak] : map_) {
+    if (std::shared_ptr<Value> value = weak.lock())
+      values.push_back(std::move(value));
+  }
+  return values;
+}
+
 struct KeptValues::Entry {
   explicit Entry(std::vector<Tensor> inputs) : sources(std::move(inputs)) {}
 
@@ -76,6 +88,18 @@ class KeptValues::Keeper {
     if (entry == nullptr || entry_ != entry) ++changes_;
     entry_ = entry;
     return entry;
+  }
+
+  // Weights that are replaced from outside do not count as changing.
+  void Forget(const Tensor& weights) {
+    std::shared_ptr<Entry> old;  // Freed once the lock has been let go.
+    const LockGuard lock(lock_);
+    if (entry_ == nullptr ||
+        std::ranges::count(entry_->sources, weights.buffer(),
+                           &Tensor::buffer) == 0)
+      return;
+    old = std::move(entry_);
+    changes_ = 0;
   }
 
  private:
@@ -174,6 +198,11 @@ class KeptValues::WeightedKernel final : public Kernel {
   const bool is_constant_;
   std::shared_ptr<Entry> entry_;
 };
+
+void KeptValues::Forget(const Tensor& weights) {
+  for (const std::shared_ptr<Keeper>& keeper : keepers_.All())
+    keeper->Forget(weights);
+}
 
 std::unique_ptr<Kernel> KeptValues::Wrap(const Node& node,
                                          const KernelSetup& setup,

@@ -9,6 +9,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/core/mutex.h"
@@ -27,6 +28,10 @@ class KeptValues {
   std::unique_ptr<Kernel> Wrap(const Node& node, const KernelSetup& setup,
                                std::unique_ptr<Kernel> kernel);
 
+  // Lets go of the entries that hold `weights`, which are about to be replaced,
+  // so that their memory goes then and not at each node's next run.
+  void Forget(const Tensor& weights);
+
  private:
   struct Entry;
   class Keeper;
@@ -39,6 +44,7 @@ class KeptValues {
    public:
     template <typename... Args>
     std::shared_ptr<Value> Get(const Key& key, const Args&... args);
+    std::vector<std::shared_ptr<Value>> All();
 
    private:
     Mutex mutex_;

@@ -114,13 +114,14 @@ def test_a_restore_over_values_needs_no_room_for_both_and_damage_changes_none(tm
 
 def test_what_a_served_model_keeps_of_its_weights_does_not_block_a_restore(tmp_path):
     nodes = big_model([32]) + node("weights", "ReadVariableOp", "v0", dtype=FLOAT)
-    nodes += node("total", "L2Loss", "weights", T=FLOAT) + node("y", "Mul", "x", "total", T=FLOAT)
+    nodes += constant("axes", "INT32", 0, 1)
+    nodes += node("total", "Sum", "weights", "axes", T=FLOAT) + node("y", "Mul", "x", "total", T=FLOAT)
     with package.Session(graph(nodes), package.Cluster("local://1", memory_limit=44 * MIB)) as session:
         session.run(feed={"start": 0}, target="init")
         session.save_checkpoint(tmp_path / "zeros")
         session.run(feed={"x": ONES}, target="train")
         serve = session.make_callable("x", "y")
-        assert serve(ONES)[0].max() == 512
+        assert serve(ONES)[0].max() == 1024
         session.restore_checkpoint(tmp_path / "zeros")
         assert serve(ONES)[0].max() == 0
 

@@ -75,7 +75,8 @@ def test_a_table_that_a_function_makes_is_in_the_checkpoint(troupe, tmp_path, ca
     for steps in (2, 5):
         result = train(troupe, tmp_path, SAVING.replace('output: "out"', f"steps: {steps}"), model)
     assert (result["resumed_from_step"], result["evaluate"]["tally"]) == (2, tally_after(5))
-    assert tally_of(troupe, "model.pbtxt", "--restore=saved/step-000000005") == tally_after(5)
+    restore = "--restore=saved/step-000000005"
+    assert tally_of(troupe, "model.pbtxt", restore, "--feed=y=y.npy") == tally_after(5)
 
 
 @pytest.mark.parametrize(("caller", "reason"), [("call", "only a function"), ("If", "the function 'make'")])
