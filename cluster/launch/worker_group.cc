@@ -32,7 +32,6 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
   if (group.task) join.set_task(*group.task);
   join.set_address(group.address);
   join.set_pid(getpid());
-  join.set_limits_memory(options.memory_limit > 0);
   Worker* last = nullptr;
   for (int index = 0; index < group.devices; ++index) {
     if (options.device_factory) {
@@ -43,6 +42,7 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
       settings.device =
           std::make_shared<CpuDevice>(settings.ops->kernels(), device);
     }
+    join.set_limits_memory(settings.device->host().allocator().has_own_limit());
     last = &host.Spawn<Worker>(settings);
     join.add_worker(last->endpoint());
   }

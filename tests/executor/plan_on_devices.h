@@ -20,7 +20,8 @@ namespace troupe {
 class PlanOnDevices {
  public:
   struct Part {
-    explicit Part(const KernelRegistry& kernels) : device(kernels, {}) {}
+    Part(const KernelRegistry& kernels, int64_t memory_limit)
+        : device(kernels, {.memory_limit = memory_limit}) {}
 
     OpaqueDevice device;
     ResourceStore resources;
@@ -32,7 +33,9 @@ class PlanOnDevices {
   // With no tasks, it is one leased partition.
   PlanOnDevices(const pb::GraphDef& graph,
                 const std::vector<std::string>& feeds,
-                const std::vector<std::string>& fetches, int tasks) {
+                const std::vector<std::string>& fetches, int tasks,
+                int64_t memory_limit = 0)
+      : memory_limit_(memory_limit) {
     ops_.Add(RandomGraph::kFaultPoint, RandomGraph::FaultPointKernel())
         .IgnoreError();
     std::vector<DeviceInfo> devices;
@@ -52,9 +55,9 @@ class PlanOnDevices {
   }
 
   // For a RandomGraph.
-  PlanOnDevices(const RandomGraph& drawn, int tasks)
+  PlanOnDevices(const RandomGraph& drawn, int tasks, int64_t memory_limit = 0)
       : PlanOnDevices(tasks == 0 ? drawn.Unplaced() : drawn.graph(),
-                      {"x", "fault"}, drawn.fetches(), tasks) {}
+                      {"x", "fault"}, drawn.fetches(), tasks, memory_limit) {}
 
   static std::vector<Tensor> Feeds(float x, int fault = 0) {
     return {Tensor::Vector<float>({x, 0.5F, -x, 2}),
@@ -91,7 +94,8 @@ class PlanOnDevices {
   }
 
  private:
-  CustomOps ops_;
+  const int64_t memory_limit_;
+  CustomOps ops_;  // Before the parts, which use it.
 
  public:
   pb::Plan plan;
@@ -103,7 +107,8 @@ class PlanOnDevices {
   }
 
   void Load(const pb::Partition& partition, const std::string& device_name) {
-    Part& part = *parts.emplace_back(std::make_unique<Part>(ops_.kernels()));
+    Part& part = *parts.emplace_back(
+        std::make_unique<Part>(ops_.kernels(), memory_limit_));
     Program& program = *part.program;
     program.device_name = device_name;
     program.graph = Graph(ops_.ops());

@@ -48,6 +48,8 @@ class StepRig {
     const pb::PlanInterface& interface = plan.plan.interface();
     for (int i = 0; i < client(); ++i) {
       peers_[i].device = interface.worker(i).device();
+      peers_[i].limits_memory =
+          plan.parts[i]->device.host().allocator().has_own_limit();
       route_.workers.push_back(peers_[i]);
     }
     for (int i = 0; i < client(); ++i) {
@@ -166,7 +168,7 @@ TEST(StepServerTest, OverlappingStepsGiveTheResultOrTheirOwnError) {
   for (unsigned seed = 300; seed < 306; ++seed) {
     SCOPED_TRACE(seed);
     const RandomGraph drawn(seed, 3);
-    PlanOnDevices plan(drawn, 3);
+    PlanOnDevices plan(drawn, 3, /*memory_limit=*/seed % 2 << 20);
     StepRig rig(plan);
     const std::vector<float> expected = PlanOnDevices::Expected(drawn, 1);
     std::vector<std::future<StepRig::Result>> steps;
@@ -190,7 +192,7 @@ TEST(StepServerTest, ALinkCutAtAnyMomentFailsOrGivesTheResultAndThenHeals) {
   for (unsigned seed = 400; seed < 406; ++seed) {
     SCOPED_TRACE(seed);
     const RandomGraph drawn(seed, 3);
-    PlanOnDevices plan(drawn, 3);
+    PlanOnDevices plan(drawn, 3, /*memory_limit=*/seed % 2 << 20);
     StepRig rig(plan);
     const std::vector<float> expected = PlanOnDevices::Expected(drawn, 1);
     std::mt19937 random(seed);

@@ -118,6 +118,7 @@ absl::Status StepServer::Step::Flush() {
 Message StepServer::Step::NewMessage(Message::Kind kind,
                                      Endpoint destination) const {
   return {.kind = kind,
+          .flags = flags_,
           .source = server_.self_,
           .destination = destination,
           .plan = plan_->id,

@@ -143,6 +143,13 @@ void StepServer::Deliver(Message message) {
       Send(ReplyTo(message, NoSuchPlan()));
     return;
   }
+  // Where steps reserve first, late data is known at once. It must not take the
+  // memory of the step's next attempt.
+  const StepKey key = {message.handle, message.step};
+  if (admission_.is_needed() && message.kind == Message::Kind::kTensors &&
+      (message.flags & Message::kStreamFetches) == 0 &&
+      !plan->second->reservations.contains(key))
+    return;
   Step& step = FindOrAddStep(*plan->second, message);
   const bool is_runnable = step.Accept(plan->second, message);
   lock.unlock();
