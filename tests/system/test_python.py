@@ -95,7 +95,8 @@ def test_arrays_pass_without_copies_and_are_given_back():
         assert tracemalloc.get_traced_memory()[1] < x.nbytes / 2
         tracemalloc.stop()
         assert sys.getrefcount(x) == references
-        assert cluster.status().workers[0].bytes_in_use >= x.nbytes
+        # The result is the caller's now, so there is room for another.
+        assert session.run("y", {"x": x})[0][0] == -1
     del session, cluster
     gc.collect()
     assert (x == 1).all() and (y == -1).all()
