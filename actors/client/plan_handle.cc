@@ -19,6 +19,13 @@ TensorSpec SpecOf(const Port& port) {
           DecodeShape(port.shape()).value_or(PartialShape())};
 }
 
+// An op that Troupe lacks, and whose output nothing reads, has no known type.
+inline bool Suits(const Tensor& feed, const TensorSpec& spec) {
+  return feed.has_value() &&
+         (feed.dtype() == spec.dtype || spec.dtype == DType::kInvalid) &&
+         spec.shape.Accepts(feed.shape());
+}
+
 // Enough to keep this process's cores busy, or to hide a network's delay.
 int MostRunsInFlight(const StepRoute& route, HostId here) {
   constexpr int kMostAbroad = 64;
@@ -92,10 +99,7 @@ absl::Status PlanHandle::CheckFeed(size_t index, const Tensor& feed) const {
   const TensorSpec& spec = shape_.parameters[index];
   if (!feed.has_value())
     return InvalidArgument("the tensor fed to '", spec.name, "' has no value");
-  // An op that Troupe lacks, and whose output nothing reads, has no known type.
-  if ((feed.dtype() == spec.dtype || spec.dtype == DType::kInvalid) &&
-      spec.shape.Accepts(feed.shape()))
-    return absl::OkStatus();
+  if (Suits(feed, spec)) return absl::OkStatus();
   return InvalidArgument("'", spec.name, "' must be fed ", spec.dtype,
                          spec.shape, ", not ", feed.dtype(), feed.shape());
 }
@@ -105,8 +109,10 @@ absl::Status PlanHandle::CheckFeeds(absl::Span<const Tensor> feeds) const {
     return InvalidArgument("the callable takes ", shape_.parameters.size(),
                            " feeds, but was given ", feeds.size());
   }
-  for (size_t i = 0; i < feeds.size(); ++i)
-    TROUPE_RETURN_IF_ERROR(CheckFeed(i, feeds[i]));
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    if (!Suits(feeds[i], shape_.parameters[i])) [[unlikely]]
+      return CheckFeed(i, feeds[i]);
+  }
   return absl::OkStatus();
 }
 

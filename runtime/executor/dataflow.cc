@@ -174,7 +174,7 @@ absl::Status Dataflow::Switch(Unit& unit) {
 
 absl::Status Dataflow::Send(Unit& unit) {
   Tensor tensor = std::move(unit.inputs[0]);
-  if (tensor.has_value())
+  if (tensor.has_value() && !Program::IsDetached(tensor))
     TROUPE_RETURN_IF_ERROR(source_.program.Detach(tensor));
   if (source_.trace != nullptr)
     source_.trace->push_back({unit.node, Clock::now(), Clock::now()});

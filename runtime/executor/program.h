@@ -14,7 +14,10 @@ namespace troupe {
 
 // One device's part of a plan. Steps share it and never change it.
 struct Program {
-  // Makes a tensor fit to leave a step: on the host, and sure not to change.
+  // A tensor is fit to leave a step if it is on the host and cannot change.
+  static bool IsDetached(const Tensor& tensor) {
+    return !tensor.IsOnDevice() && !tensor.IsVolatile();
+  }
   absl::Status Detach(Tensor& tensor) const {
     TROUPE_RETURN_IF_ERROR(ToHost(tensor));
     if (tensor.IsVolatile()) [[unlikely]] {

@@ -48,6 +48,17 @@ absl::Status LeasedPlan::RunInTurn(absl::Span<const Tensor> feeds,
   }
 }
 
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void LeasedPlan::EndRun(
+    std::unique_ptr<Instance>& instance) {
+  int overlapped = 1;
+  {
+    const LockGuard lock(lock_);
+    if (instance != nullptr) idle_.push_back(std::move(instance));
+    if (--running_ == 0) overlapped = std::exchange(most_running_, 0);
+  }
+  if (overlapped > 1) admission_.NoteRest(overlapped);
+}
+
 absl::Status LeasedPlan::RunNow(absl::Span<const Tensor> feeds,
                                 absl::Span<Tensor> fetches,
                                 const StopSignal& stop,
@@ -64,7 +75,7 @@ absl::Status LeasedPlan::RunNow(absl::Span<const Tensor> feeds,
   if (instance == nullptr) [[unlikely]] {
     absl::StatusOr<std::unique_ptr<Instance>> made = NewInstance();
     if (!made.ok()) {
-      EndRun(nullptr);
+      EndRun(instance);
       return made.status();
     }
     instance = *std::move(made);
@@ -76,19 +87,12 @@ absl::Status LeasedPlan::RunNow(absl::Span<const Tensor> feeds,
   absl::Status status =
       instance->routine->Call(absl::MakeSpan(instance->args), fetches);
   ResetAll(absl::MakeSpan(instance->args));
-  EndRun(std::move(instance));
-  TROUPE_RETURN_IF_ERROR(status);
-  for (Tensor& fetch : fetches) TROUPE_RETURN_IF_ERROR(program_->Detach(fetch));
+  EndRun(instance);
+  for (Tensor& fetch : fetches) {
+    if (status.ok() && !Program::IsDetached(fetch)) [[unlikely]]
+      status = program_->Detach(fetch);
+  }
   return status;
-}
-
-inline void LeasedPlan::EndRun(std::unique_ptr<Instance> instance) {
-  LockGuard lock(lock_);
-  if (instance != nullptr) idle_.push_back(std::move(instance));
-  if (--running_ > 0 || most_running_ == 1) return;
-  const int runs = std::exchange(most_running_, 0);
-  lock.unlock();
-  admission_.NoteRest(runs);
 }
 
 }  // namespace troupe

@@ -46,8 +46,8 @@ class LeasedPlan {
   absl::Status RunNow(absl::Span<const Tensor> feeds,
                       absl::Span<Tensor> fetches, const StopSignal& stop,
                       std::vector<NodeTiming>* trace);
-  // `instance` is null if it could not be made.
-  void EndRun(std::unique_ptr<Instance> instance);
+  // Takes back `instance`, which is null if it could not be made.
+  void EndRun(std::unique_ptr<Instance>& instance);
 
   const std::shared_ptr<const Program> program_;
   Admission& admission_;
