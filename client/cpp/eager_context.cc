@@ -220,7 +220,7 @@ absl::Status EagerContext::RemoveFunction(const std::string& name) {
     if (other != name)
       TROUPE_RETURN_IF_ERROR(others.Add(*function->definition));
   }
-  functions_ = std::move(others);
+  functions_ = others;
   stateful_ops_.clear();  // All that run a function are among these.
   return absl::OkStatus();
 }

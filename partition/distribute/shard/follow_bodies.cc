@@ -77,8 +77,9 @@ class BodyFollower {
               std::vector<GraphDivision>& divisions) const {
     absl::StatusOr<GraphDivision> division =
         GraphFollower(body.graph, settings_, depth_ + 1).Run(arguments);
-    if (division.ok()) divisions.push_back(*std::move(division));
-    return division.ok();
+    if (!division.ok()) return false;
+    divisions.push_back(*std::move(division));
+    return true;
   }
 
   bool JoinResults(const FunctionBody& body, const GraphDivision& division,

@@ -337,11 +337,11 @@ absl::StatusOr<ImportResults> ImportGraphDef(const pb::GraphDef& def,
 absl::Status GrowOrRollBack(Graph& graph,
                             absl::FunctionRef<absl::Status()> grow) {
   const int first_id = graph.size();
-  FunctionLibrary functions = graph.functions();
+  const FunctionLibrary functions = graph.functions();
   absl::Status status = grow();
   if (!status.ok()) {
     RemoveNewNodes(graph, first_id);
-    graph.functions() = std::move(functions);
+    graph.functions() = functions;
   }
   return status;
 }
