@@ -9,6 +9,8 @@
 #include "partition/distribute/cut/localize.h"
 #include "partition/distribute/cut/spread_loops.h"
 #include "partition/distribute/cut/verify.h"
+#include "partition/distribute/replicate/divide_variables.h"
+#include "partition/distribute/replicate/microbatches.h"
 #include "partition/optimize/optimize.h"
 #include "partition/place/large_constants.h"
 #include "partition/rewrite/read_references.h"
@@ -18,10 +20,14 @@
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/shapes/shape_inference.h"
+#include "runtime/graph/shards.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
 namespace {
+
+// Folding a batch norm copies the weights, and packing copies them again.
+constexpr double kMostCrowdedForCopies = 0.25;
 
 // The one device that the callable needs, if that is so.
 absl::StatusOr<std::optional<std::string>> SoleDevice(
@@ -39,6 +45,7 @@ absl::StatusOr<std::optional<std::string>> SoleDevice(
   std::set<std::string> used;
   for (const auto& node : trial.nodes()) {
     if (!node->device.empty()) used.insert(node->device);
+    if (Shards::Of(node->attrs)) return std::nullopt;
   }
   if (used.size() > 1) return std::nullopt;
   return used.empty() ? devices[0].name : *used.begin();
@@ -157,6 +164,43 @@ absl::Status CheckRunnable(const Graph& graph, const NestedFunctions& functions,
   return Frames::Of(graph).status();
 }
 
+// An initializer is refused before it fills a worker.
+absl::Status CheckAssignedVariablesFit(const Graph& graph,
+                                       const SessionGraph& session) {
+  absl::Status fits = session.CheckFits();
+  if (fits.ok()) return fits;
+  std::vector<bool> is_assigned(graph.size());
+  for (const auto& node : graph.nodes()) {
+    if (node->traits().saver != Saver::kReplace) continue;
+    const Node* holder = node->inputs[0].node;
+    while (holder->IsIdentity()) holder = holder->inputs[0].node;
+    is_assigned[holder->id] = true;
+  }
+  return MostCrowded(
+             graph, session.devices(),
+             [&](const Node& holder) { return is_assigned[holder.id]; }) > 1
+             ? fits
+             : absl::OkStatus();
+}
+
+// Spreads the step over microbatches, shards and replicas.
+absl::StatusOr<DividedStep> Distribute(Graph& graph, NestedFunctions& functions,
+                                       const DeviceSet& devices,
+                                       const PlanSettings& settings) {
+  const Replication& replication = settings.replication;
+  DividedStep step;
+  if (replication.replicas > 1 || replication.microbatches > 1) {
+    TROUPE_ASSIGN_OR_RETURN(step, DivideStep(graph, functions, devices,
+                                             replication, *settings.kernels));
+  }
+  TROUPE_RETURN_IF_ERROR(settings.stop.Check());
+  TROUPE_RETURN_IF_ERROR(DivideAmongStages(graph, devices));
+  if (replication.replicas > 1 || step.microbatches > 1)
+    TROUPE_RETURN_IF_ERROR(
+        Replicate(graph, functions, devices, replication, step));
+  return step;
+}
+
 }  // namespace
 
 absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
@@ -167,7 +211,8 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   Graph& graph = callable.graph;
   TROUPE_RETURN_IF_ERROR(SupplyTensors(graph));
-  const bool replicated = settings.replication.replicas > 1;
+  const bool replicated = settings.replication.replicas > 1 ||
+                          settings.replication.microbatches > 1;
   std::optional<std::string> sole_device;
   if (!settings.leasable_devices.empty() && !options.partial() && !replicated) {
     TROUPE_ASSIGN_OR_RETURN(sole_device, SoleDevice(callable, devices));
@@ -187,17 +232,14 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, *settings.kernels));
   DescribeFetches(graph, *plan.mutable_interface());
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
-  Replicated replicas;
-  if (replicated) {
-    TROUPE_ASSIGN_OR_RETURN(
-        replicas, Replicate(graph, functions, devices, settings.replication,
-                            *settings.kernels));
-    plan.mutable_interface()->mutable_note()->Add(replicas.notes.begin(),
-                                                  replicas.notes.end());
-  }
+  TROUPE_RETURN_IF_ERROR(CheckAssignedVariablesFit(graph, session));
+  const bool may_copy_weights =
+      MostCrowded(graph, devices) <= kMostCrowdedForCopies;
+  TROUPE_ASSIGN_OR_RETURN(DividedStep step,
+                          Distribute(graph, functions, devices, settings));
   const auto seed = [&](Graph& part) {
     SeedRandomOps(part, settings.seed, settings.common_seed,
-                  replicas.divides_batch);
+                  step.divides_batch);
   };
   seed(graph);
   for (auto& [name, body] : functions.bodies()) seed(body.graph);
@@ -208,13 +250,25 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
     for (const auto& node : graph.nodes()) node->device = *sole_device;
   }
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
+  if (settings.report != nullptr) {
+    TROUPE_ASSIGN_OR_RETURN(
+        *settings.report, PlanReport::Of(graph, functions, settings.report_rows,
+                                         *settings.kernels));
+  }
   if (settings.optimize) {
-    TROUPE_RETURN_IF_ERROR(Optimize(graph, *settings.kernels));
+    TROUPE_RETURN_IF_ERROR(
+        Optimize(graph, *settings.kernels, may_copy_weights));
     for (auto& [name, body] : functions.bodies())
-      TROUPE_RETURN_IF_ERROR(Optimize(body.graph, *settings.kernels));
+      TROUPE_RETURN_IF_ERROR(
+          Optimize(body.graph, *settings.kernels, may_copy_weights));
   }
 
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
+  if (step.microbatches > 1)
+    TROUPE_RETURN_IF_ERROR(ScheduleMicrobatches(
+        graph, devices, settings.replication.devices_each, step.notes));
+  plan.mutable_interface()->mutable_note()->Add(step.notes.begin(),
+                                                step.notes.end());
   TROUPE_RETURN_IF_ERROR(RepeatSteps(graph));
 
   if (!leased) {

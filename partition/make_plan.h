@@ -6,6 +6,7 @@
 #include <string>
 
 #include "partition/distribute/replicate/replicate.h"
+#include "partition/distribute/stage/report.h"
 #include "partition/session_graph.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/device/kernel_registry.h"
@@ -22,6 +23,9 @@ struct PlanSettings {
   // Without that, for those of them that must draw alike on all replicas.
   int64_t common_seed = 0;
   StopSignal stop;  // Is looked at between passes.
+  // If set, it gets the plan's estimate for a batch of so many rows.
+  PlanReport* report = nullptr;
+  int64_t report_rows = 1;
 };
 
 // Rewrites, prunes, optimises, cuts and verifies. The plan's workers have only

@@ -8,6 +8,7 @@
 #include "partition/rewrite/node_builder.h"
 #include "partition/rewrite/prune_rewrite.h"
 #include "runtime/graph/codec/import.h"
+#include "runtime/graph/shards.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/graph/traversal.h"
 
@@ -22,7 +23,7 @@ const Output* SessionGraph::CallResult(absl::string_view tensor) const {
   return &found->second[name.index];
 }
 
-absl::Status SessionGraph::Extend(pb::GraphDef def) {
+absl::Status SessionGraph::Extend(pb::GraphDef def, bool must_fit) {
   const LockGuard lock(mutex_);
   for (pb::NodeDef& node : *def.mutable_node()) {
     for (std::string& input : *node.mutable_input()) {
@@ -31,31 +32,75 @@ absl::Status SessionGraph::Extend(pb::GraphDef def) {
   }
   return GrowOrRollBack(graph_, [&] {
     mutex_.AssertHeld();
-    return AddAndPlace(def);
+    return AddAndPlace(def, must_fit);
   });
 }
 
-absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def) {
+absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def, bool must_fit) {
   const int first_id = graph_.size();
   TROUPE_RETURN_IF_ERROR(ExtendGraph(def, graph_));
   const int first_inlined = graph_.size();
-  TROUPE_ASSIGN_OR_RETURN(CallResults results,
-                          InlineCalls(graph_, first_id, &devices_));
+  TROUPE_ASSIGN_OR_RETURN(
+      CallResults results,
+      InlineCalls(graph_, first_id, &devices_,
+                  OpenWhatCannotFit(graph_, devices_, splitting_)));
   for (int id = first_id; id < graph_.size(); ++id) {
     Node& node = *graph_.node(id);
+    Shards::Erase(node.attrs);
     if (node.role >= NodeRole::kArg && node.role <= NodeRole::kRecv) {
       MarkRefused(node, Unimplemented("only a plan may hold this op; load the "
                                       "graph as it was before partitioning"));
     }
   }
-  TROUPE_RETURN_IF_ERROR(
-      PlaceNodes(graph_, first_id, devices_, allow_soft_placement_));
+  absl::Status fits;
+  bool has_requests = has_requests_;
+  TROUPE_RETURN_IF_ERROR(Place(first_id, fits, has_requests));
+  if (must_fit) TROUPE_RETURN_IF_ERROR(fits);
   TROUPE_RETURN_IF_ERROR(LowerCollectives(graph_, first_id, devices_));
   PlaceLargeConstants(graph_, first_id);
   call_results_.merge(results);
   is_inlined_.resize(first_inlined, false);
   is_inlined_.resize(graph_.size(), true);
+  fits_ = fits;
+  has_requests_ = has_requests;
   return absl::OkStatus();
+}
+
+absl::Status SessionGraph::Place(int first_id, absl::Status& fits,
+                                 bool& has_requests) {
+  Graph& graph = graph_;
+  // Without a split the stages are chosen only to say how many are needed.
+  const bool asks_for_stages =
+      splitting_.kernels != nullptr &&
+      (splitting_.is_wanted() || MayNotFit(graph, devices_));
+  const auto choose =
+      [&](const PlacementRules& rules) -> absl::StatusOr<std::vector<int>> {
+    has_requests |=
+        std::any_of(rules.device.begin() + first_id, rules.device.end(),
+                    [](int device) { return device > 0; });
+    TROUPE_ASSIGN_OR_RETURN(
+        ChosenStages chosen,
+        ChooseStages(graph, first_id, rules, devices_, splitting_));
+    fits = chosen.fits;
+    if (!splitting_.is_wanted()) chosen.devices.clear();
+    return std::move(chosen.devices);
+  };
+  TROUPE_RETURN_IF_ERROR(
+      PlaceNodes(graph, first_id, devices_, allow_soft_placement_,
+                 asks_for_stages ? DeviceChooser(choose) : nullptr));
+  if (!fits.ok() && MostCrowded(graph, devices_) <= 1) fits = absl::OkStatus();
+  return absl::OkStatus();
+}
+
+absl::Status SessionGraph::CheckFits() const {
+  const LockGuard lock(mutex_);
+  return fits_;
+}
+
+std::optional<std::string> SessionGraph::UnsplitDevice() const {
+  const LockGuard lock(mutex_);
+  if (splitting_.stages == 1 || has_requests_) return std::nullopt;
+  return devices_[0].name;
 }
 
 std::pair<Graph, std::vector<bool>> SessionGraph::Whole() const {

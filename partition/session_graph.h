@@ -1,9 +1,12 @@
 #ifndef TROUPE_PARTITION_SESSION_GRAPH_H_
 #define TROUPE_PARTITION_SESSION_GRAPH_H_
 
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "partition/distribute/stage/split.h"
 #include "partition/rewrite/inline_calls.h"
 #include "proto/plan.pb.h"
 #include "runtime/core/mutex.h"
@@ -25,15 +28,23 @@ class SessionGraph {
  public:
   // `ops` must outlive this and all that is extracted from it.
   SessionGraph(const OpRegistry& ops, DeviceSet devices,
-               bool allow_soft_placement)
+               bool allow_soft_placement, const Splitting& splitting = {})
       : devices_(std::move(devices)),
         allow_soft_placement_(allow_soft_placement),
+        splitting_(splitting),
         graph_(ops) {}
 
   const DeviceSet& devices() const { return devices_; }
 
   // Imports, inlines and places the nodes of `def`. A failure changes nothing.
-  absl::Status Extend(pb::GraphDef def);
+  // If all its variables are to get values, say that it `must_fit` the devices.
+  absl::Status Extend(pb::GraphDef def, bool must_fit = false);
+
+  // An error with its remedy if the variables do not all fit.
+  absl::Status CheckFits() const;
+
+  // The device of every node but for the split, if that is the same for all.
+  std::optional<std::string> UnsplitDevice() const;
 
   absl::StatusOr<CallableGraph> Extract(
       const pb::CallableOptions& options) const;
@@ -42,7 +53,10 @@ class SessionGraph {
   std::pair<Graph, std::vector<bool>> Whole() const;
 
  private:
-  absl::Status AddAndPlace(const pb::GraphDef& def)
+  absl::Status AddAndPlace(const pb::GraphDef& def, bool must_fit)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Gives what CheckFits is to say, and whether a node asks for a later device.
+  absl::Status Place(int first_id, absl::Status& fits, bool& has_requests)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Output* CallResult(absl::string_view tensor) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -52,10 +66,13 @@ class SessionGraph {
 
   const DeviceSet devices_;
   const bool allow_soft_placement_;
+  const Splitting splitting_;
   mutable Mutex mutex_;
   Graph graph_ ABSL_GUARDED_BY(mutex_);
   CallResults call_results_ ABSL_GUARDED_BY(mutex_);
   std::vector<bool> is_inlined_ ABSL_GUARDED_BY(mutex_);
+  absl::Status fits_ ABSL_GUARDED_BY(mutex_);
+  bool has_requests_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace troupe

@@ -28,6 +28,7 @@ LAYERS = """
     partition/distribute/cut
     partition/distribute/shard
     partition/distribute/replicate
+    partition/distribute/stage
     partition
     partition/state
     actors/network

@@ -20,23 +20,32 @@ absl::StatusOr<std::shared_ptr<ClientSession>> ClientSession::Create(
   TROUPE_ASSIGN_OR_RETURN(const pb::CreateSessionReply reply,
                           client->CallMaster(request));
   return std::shared_ptr<ClientSession>(
-      new ClientSession(std::move(client), reply.session(),
-                        {reply.device().begin(), reply.device().end()}),
+      new ClientSession(std::move(client), config, reply),
       [](ClientSession* session) {
         // Its partial runs would tell the workers to abort the parent's steps.
         if (session->client_->host().CheckNotForked().ok()) delete session;
       });
 }
 
+ClientSession::ClientSession(std::shared_ptr<Client> client,
+                             const pb::SessionConfig& config,
+                             const pb::CreateSessionReply& reply)
+    : client_(std::move(client)),
+      id_(reply.session()),
+      devices_(reply.device().begin(), reply.device().end()),
+      memory_bytes_(reply.memory_bytes().begin(), reply.memory_bytes().end()),
+      is_split_(config.split() > 1 || config.shard_optimizer()) {}
+
 absl::Status ClientSession::CheckOpen() const {
   return closed_ ? FailedPrecondition("the session is closed")
                  : absl::OkStatus();
 }
 
-absl::Status ClientSession::Extend(pb::GraphDef graph) {
+absl::Status ClientSession::Extend(pb::GraphDef graph, bool must_fit) {
   TROUPE_RETURN_IF_ERROR(CheckOpen());
   pb::ExtendRequest request;
   request.set_session(id_);
+  request.set_must_fit(must_fit);
   *request.mutable_graph() = std::move(graph);
   return client_->CallMaster(request).status();
 }

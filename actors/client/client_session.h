@@ -14,6 +14,7 @@
 
 namespace troupe {
 namespace pb {
+class CreateSessionReply;
 class GraphDef;
 class SessionConfig;
 }  // namespace pb
@@ -31,9 +32,14 @@ class ClientSession {
 
   uint64_t id() const { return id_; }  // At the master.
   const std::vector<std::string>& devices() const { return devices_; }
+  const std::vector<int64_t>& memory_bytes() const { return memory_bytes_; }
+  // Whether the master, and not only the graph, decides where state lies.
+  bool is_split() const { return is_split_; }
   const std::shared_ptr<Client>& client() const { return client_; }
 
-  absl::Status Extend(pb::GraphDef graph);
+  // Say that it `must_fit` the workers if all its variables are about to get
+  // values.
+  absl::Status Extend(pb::GraphDef graph, bool must_fit = false);
 
   // The plan is released when the last pointer to it goes, unless it is kept.
   absl::StatusOr<std::shared_ptr<PlanHandle>> Compile(
@@ -71,9 +77,8 @@ class ClientSession {
     uint64_t last_used = 0;
   };
 
-  ClientSession(std::shared_ptr<Client> client, uint64_t id,
-                std::vector<std::string> devices)
-      : client_(std::move(client)), id_(id), devices_(std::move(devices)) {}
+  ClientSession(std::shared_ptr<Client> client, const pb::SessionConfig& config,
+                const pb::CreateSessionReply& reply);
 
   absl::StatusOr<std::shared_ptr<PlanHandle>> Cached(
       const CacheKey& key, const CompileOptions& wait);
@@ -82,6 +87,8 @@ class ClientSession {
   const std::shared_ptr<Client> client_;
   const uint64_t id_;
   const std::vector<std::string> devices_;
+  const std::vector<int64_t> memory_bytes_;  // Of each device.
+  const bool is_split_;
   std::atomic<bool> closed_{false};
 
   // No plan may be released under it.

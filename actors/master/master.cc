@@ -98,6 +98,13 @@ absl::StatusOr<pb::CreateSessionReply> Master::CreateSession(
         "the cluster has no workers yet; start one with 'troupe worker "
         "--join'");
 
+  const Splitting splitting = SplittingOf(config);
+  if (splitting.stages > std::ssize(members))
+    return InvalidArgument("split=", splitting.stages, " needs ",
+                           splitting.stages, " workers, but the cluster has ",
+                           members.size(),
+                           "; start more, or use a smaller split");
+
   pb::CreateSessionReply reply;
   reply.set_session(++last_id_);
   Session& session = sessions_[reply.session()] = {client, config};
@@ -107,16 +114,29 @@ absl::StatusOr<pb::CreateSessionReply> Master::CreateSession(
     if (!config.worker().empty())
       worker.ref.set_device(
           FullDeviceName("worker", static_cast<int>(devices.size()), 0));
-    devices.push_back({worker.ref.device(), HostOf(worker.ref.endpoint())});
+    devices.push_back({worker.ref.device(), HostOf(worker.ref.endpoint()),
+                       member->memory_bytes});
+    reply.add_memory_bytes(member->memory_bytes);
     reply.add_device(worker.ref.device());
     session.workers[devices.back().name] = std::move(worker);
   }
-  session.graph = std::make_shared<SessionGraph>(options_.ops->ops(),
-                                                 DeviceSet(std::move(devices)),
-                                                 config.allow_soft_placement());
+  session.graph = std::make_shared<SessionGraph>(
+      options_.ops->ops(), DeviceSet(std::move(devices)),
+      config.allow_soft_placement(), splitting);
   log().Info("session ", reply.session(), " is open, for client ",
              ActorId(client));
   return reply;
+}
+
+Splitting Master::SplittingOf(const pb::SessionConfig& config) const {
+  const int stages = std::max(config.split(), 1);
+  return {
+      stages,
+      config.shard_optimizer(),
+      std::max<int64_t>(config.batch_rows(), 1),
+      {std::max(config.replicas(), 1), std::max(config.devices_each(), stages),
+       std::max(config.microbatches(), 1)},
+      &options_.ops->kernels()};
 }
 
 absl::StatusOr<Master::Session*> Master::FindSession(uint64_t id) {
@@ -131,7 +151,8 @@ void Master::On(Caller<pb::Done> caller, pb::ExtendRequest request) {
   if (!session.ok()) return Respond(caller, session.status());
   Offload(
       [graph = (*session)->graph, request = std::move(request)]() mutable {
-        return graph->Extend(std::move(*request.mutable_graph()));
+        return graph->Extend(std::move(*request.mutable_graph()),
+                             request.must_fit());
       },
       [this, caller](const absl::Status& status) { Respond(caller, status); });
 }

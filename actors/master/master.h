@@ -96,6 +96,7 @@ class Master final : public ActorOf<MasterProtocol> {
   absl::StatusOr<pb::CreateSessionReply> CreateSession(
       Endpoint client, const pb::SessionConfig& config);
   void CloseSession(uint64_t id, const std::function<void()>& then);
+  Splitting SplittingOf(const pb::SessionConfig& config) const;
   absl::StatusOr<Session*> FindSession(uint64_t id);
   pb::ClusterStatus OwnStatus() const;
   // Asks every worker that is not lost, and gives `then` the first failure.

@@ -11,6 +11,8 @@
 #include "runtime/executor/steps/step_protocol.h"
 #include "runtime/graph/codec/export.h"
 #include "runtime/graph/codec/node_bytes.h"
+#include "runtime/graph/shards.h"
+#include "runtime/graph/state_kind.h"
 
 namespace troupe {
 namespace {
@@ -43,6 +45,18 @@ absl::Status FirstFailure(const std::vector<absl::StatusOr<pb::Done>>& answers,
   return absl::OkStatus();
 }
 
+// Files never record a split. `device` is empty if the nodes keep their own.
+Graph WithoutSplit(const Graph& graph, const std::string& device) {
+  Graph whole = graph.Clone();
+  for (const auto& node : whole.nodes()) {
+    Shards::Erase(node->attrs);
+    if (device.empty()) continue;
+    node->device = device;
+    if (node->traits().large_constant) node->attrs.Erase(kConstantDevicesAttr);
+  }
+  return whole;
+}
+
 }  // namespace
 
 void Master::On(Caller<pb::PlanHold> caller, pb::MakeCallableRequest request) {
@@ -62,8 +76,7 @@ void Master::On(Caller<pb::PlanHold> caller, pb::MakeCallableRequest request) {
   }
   PlanSettings settings = {.kernels = &options_.ops->kernels(),
                            .optimize = !session.config.skip_optimization()};
-  settings.replication = {std::max(session.config.replicas(), 1),
-                          std::max(session.config.devices_each(), 1)};
+  settings.replication = SplittingOf(session.config).replication;
   if (session.config.has_seed()) {
     settings.seed = session.config.seed();
   } else if (settings.replication.replicas > 1) {
@@ -312,7 +325,9 @@ void Master::On(Caller<pb::ExportCallableReply> caller,
     TROUPE_ASSIGN_OR_RETURN(CallableGraph callable, graph->Extract(options));
     TROUPE_RETURN_IF_ERROR(ExportMeter().Add(callable.graph));
     pb::ExportCallableReply reply;
-    *reply.mutable_graph() = ExportGraphDef(callable.graph);
+    reply.set_unsplit_device(graph->UnsplitDevice().value_or(""));
+    *reply.mutable_graph() =
+        ExportGraphDef(WithoutSplit(callable.graph, reply.unsplit_device()));
     *reply.mutable_options() = callable.options;
     reply.set_session(session);
     TROUPE_ASSIGN_OR_RETURN(const std::vector<pb::NodeDef> state,

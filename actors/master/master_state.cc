@@ -21,7 +21,7 @@ absl::StatusOr<pb::StateLocations> Master::LocateState(
     const pb::LocateStateRequest& request) {
   TROUPE_ASSIGN_OR_RETURN(Session * session, FindSession(request.session()));
   const DeviceSet& devices = session->graph->devices();
-  const int64_t each = std::max(session->config.devices_each(), 1);
+  const int64_t each = SplittingOf(session->config).replication.devices_each;
   pb::StateLocations locations;
   for (const std::string& name : request.device()) {
     const std::optional<int> first = devices.IndexOf(name);

@@ -40,8 +40,11 @@ absl::StatusOr<std::vector<std::string>> Membership::Join(
 
   std::vector<std::string> names;
   for (int index = 0; index < join.worker_size(); ++index) {
-    Member& member = members_.emplace_back(
-        Member{.job = job, .task = task, .pid = join.pid()});
+    Member& member =
+        members_.emplace_back(Member{.job = job,
+                                     .task = task,
+                                     .pid = join.pid(),
+                                     .memory_bytes = join.memory_bytes()});
     member.ref.set_device(names.emplace_back(FullDeviceName(job, task, index)));
     member.ref.set_endpoint(join.worker(index));
     member.ref.set_address(join.address());

@@ -19,6 +19,7 @@ class Membership {
     int task = 0;
     pb::WorkerRef ref;
     int pid = 0;
+    int64_t memory_bytes = 0;
     absl::Status loss;  // Why it was lost; OK while it is ready.
   };
 

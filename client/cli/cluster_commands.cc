@@ -10,6 +10,7 @@
 #include "client/cli/output.h"
 #include "cluster/launch/child_process.h"
 #include "cluster/launch/cluster_name.h"
+#include "runtime/core/byte_count.h"
 #include "runtime/core/status.h"
 #include "troupe/jobs.h"
 

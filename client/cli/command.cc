@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "actors/log.h"
+#include "cluster/launch/cluster_name.h"
 #include "runtime/core/near_names.h"
 
 namespace troupe {
@@ -62,7 +63,7 @@ void AddSeconds(CLI::App& app, const std::string& name, Duration& value,
 void AddCommonFlags(CLI::App& app, CommonFlags& flags) {
   const std::string own_group = app.option_defaults()->get_group();
   app.option_defaults()->group("Options of every command");
-  Command(app)
+  Command(app, flags)
       .Flag("--cluster", flags.cluster.cluster,
             "local://N, troupe://HOST:PORT, mpi:// or slurm://PARTITION; by "
             "default $TROUPE_CLUSTER")
@@ -183,6 +184,20 @@ Command& Command::Seconds(const std::string& name,
   return *this;
 }
 
+Command& Command::Split() {
+  Flag("--split", common_.cluster.split,
+       "Spread the model over this many workers");
+  app_.get_option("--split")->check(
+      Within(1, ClusterName::kMaxLocalWorkers, "workers"));
+  return *this;
+}
+
+Command& Command::MemoryLimit() {
+  return Size(
+      "--memory-limit", common_.cluster.memory_limit,
+      "The memory of each worker that this command starts, such as 2GiB");
+}
+
 struct CommandLine::State {
   CLI::App app{
       "Runs and trains TensorFlow graphs on one machine or many, without "
@@ -214,7 +229,7 @@ Command CommandLine::Add(const std::string& name, const std::string& summary,
   app->group(state_->group)->footer("Example:\n  " + example);
   state_->commands[app] = std::move(run);
   AddCommonFlags(*app, state_->flags);
-  return Command(*app);
+  return Command(*app, state_->flags);
 }
 
 int CommandLine::Run(int argc, char** argv) {

@@ -32,7 +32,7 @@ struct CommonFlags {
 // Only the main thread uses it.
 class Command {
  public:
-  explicit Command(CLI::App& app) : app_(app) {}
+  Command(CLI::App& app, CommonFlags& common) : app_(app), common_(common) {}
 
   // `name` is "--flag" or "-f,--flag", or "NAME" for a positional argument,
   // which is required unless it is a std::optional. T is bool, int, int64_t
@@ -49,8 +49,13 @@ class Command {
   Command& Seconds(const std::string& name, std::chrono::nanoseconds& value,
                    const std::string& help);
 
+  // --split, and for a command that may start workers itself, --memory-limit.
+  Command& Split();
+  Command& MemoryLimit();
+
  private:
   CLI::App& app_;
+  CommonFlags& common_;
 };
 
 // The program's commands. The main thread adds them all, and then calls Run

@@ -152,6 +152,7 @@ void AddJobCommands(CommandLine& command_line) {
       "troupe submit job.textproto --cluster slurm://batch --time 2:00:00",
       Submit)
       .Flag("JOB", flags->path, "The job, as protobuf text")
+      .Split()
       .Flag("--max-restarts", flags->submit.max_restarts,
             "How often it is resumed after losing a worker; by default 3")
       .Flag("--nodes", flags->slurm["nodes"], "Slurm: how many nodes")

@@ -24,7 +24,8 @@ void AddCallableFlags(Command& command, CallableFlags& flags,
       .Flag("--target", flags.targets, "A node to run for its effect")
       .Flag("--tag", flags.tags, kTagHelp)
       .Flag("--no-optimize", flags.no_optimize,
-            "Run the graph as it is written");
+            "Run the graph as it is written")
+      .Split();
 }
 
 }  // namespace
@@ -48,7 +49,13 @@ void AddModelCommands(CommandLine& command_line) {
       [plan](const CommonFlags& common) { return PlanModel(common, *plan); });
   plan_command.Flag("MODEL", plan->callable.model, kModelHelp);
   AddCallableFlags(plan_command, plan->callable, kFeedNameHelp);
-  plan_command.Flag("--dot", plan->dot, "Print a drawing for Graphviz");
+  plan_command
+      .Flag("--dot", plan->dot,
+            "Print a drawing for Graphviz; with a split, of the stages and "
+            "their layers")
+      .Flag("--batch-size", plan->batch_size,
+            "The rows of a batch, for the estimate; by default 1")
+      .MemoryLimit();
 
   command_line.Add("ops", "List the ops that Troupe runs",
                    "troupe ops | grep Conv", ListOps);
@@ -64,7 +71,8 @@ void AddModelCommands(CommandLine& command_line) {
   AddCallableFlags(command, run->callable,
                    "NAME=FILE: a signature's input or a tensor, and a .npy, "
                    ".npz or IDX file");
-  command.Flag("--init", run->init, kInitHelp)
+  command.MemoryLimit()
+      .Flag("--init", run->init, kInitHelp)
       .Flag("--out", run->out,
             "Write the results to this .npz file, or the only one to this .npy "
             "file")

@@ -64,6 +64,7 @@ struct RunFlags {
 struct PlanFlags {
   CallableFlags callable;
   bool dot = false;
+  int64_t batch_size = 1;
 };
 
 absl::Status RunModel(const CommonFlags& common, const RunFlags& flags);

@@ -34,14 +34,6 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows) {
   }
 }
 
-std::string ByteCount(int64_t bytes) {
-  if (bytes < 1024) return absl::StrFormat("%d B", bytes);
-  double amount = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  for (; amount >= 1024; amount /= 1024) ++unit;
-  return absl::StrFormat("%.1f %ciB", amount, *unit);
-}
-
 std::string CountText(int64_t number, const std::string& noun) {
   return absl::StrCat(number, " ", noun, number == 1 ? "" : "s");
 }

@@ -16,9 +16,6 @@ void PrintJson(const Json::Value& value);
 // Rows as aligned columns on standard output.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 
-// "12 B", "3.4 MiB".
-std::string ByteCount(int64_t bytes);
-
 // "1 plan", "2 plans".
 std::string CountText(int64_t number, const std::string& noun);
 

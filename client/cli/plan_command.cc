@@ -1,13 +1,20 @@
 // `troupe plan`: how a callable is cut up for a cluster.
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <map>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "actors/client/client_session.h"
 #include "client/cli/model_commands.h"
 #include "client/cli/output.h"
+#include "cluster/launch/cluster_name.h"
+#include "cluster/launch/connection.h"
 #include "partition/make_plan.h"
+#include "proto/control.pb.h"
+#include "runtime/core/byte_count.h"
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/graph/codec/attr_proto.h"
 #include "runtime/graph/ops/op_registry.h"
@@ -49,13 +56,40 @@ struct Transfer {
   std::string to;
 };
 
-Json::Value DescribePlan(const pb::Plan& plan) {
+Json::Value WholeNumber(double value) {
+  constexpr double kMostExact = 9e15;
+  return value < kMostExact ? Json::Value(Json::Int64{std::llround(value)})
+                            : Json::Value(value);
+}
+
+// The bytes that go from each partition to each other one.
+Json::Value DescribeCuts(const Json::Value& transfers) {
+  std::map<std::pair<std::string, std::string>, double> bytes;
+  for (const Json::Value& row : transfers) {
+    if (row["from"] != kClient && row["to"] != kClient)
+      bytes[{row["from"].asString(), row["to"].asString()}] +=
+          row["bytes"].asDouble();
+  }
+  Json::Value cuts = Json::arrayValue;
+  for (const auto& [ends, total] : bytes) {
+    Json::Value& cut = cuts.append(Json::objectValue);
+    cut["from"] = ends.first;
+    cut["to"] = ends.second;
+    cut["bytes"] = WholeNumber(total);
+  }
+  return cuts;
+}
+
+Json::Value DescribePlan(const pb::Plan& plan, PlanReport report) {
   Json::Value json;
   json["partitions"] = json["transfers"] = Json::arrayValue;
   for (int i = 0; i < plan.partition_size(); ++i) {
     Json::Value& partition = json["partitions"].append(Json::objectValue);
     const std::string& device = plan.interface().worker(i).device();
     partition["device"] = device;
+    partition["flops"] = WholeNumber(report.parts[device].flops);
+    partition["bytes"] = WholeNumber(report.parts[device].bytes);
+    partition["layers"] = ToJson(report.parts[device].layers);
     Json::Value& nodes = partition["nodes"] = Json::objectValue;
     for (const pb::NodeDef& node : plan.partition(i).graph().node()) {
       if (!IsTransfer(node)) {
@@ -67,9 +101,12 @@ Json::Value DescribePlan(const pb::Plan& plan) {
         row["dtype"] = DTypeName(transfer.dtype);
         row["from"] = transfer.from;
         row["to"] = transfer.to;
+        row["bytes"] = WholeNumber(
+            report.tensor_bytes[TensorName::Parse(transfer.tensor).ToString()]);
       }
     }
   }
+  json["cuts"] = DescribeCuts(json["transfers"]);
   return json;
 }
 
@@ -88,18 +125,40 @@ std::string CommonestOps(const Json::Value& nodes) {
   return absl::StrJoin(parts, ", ");
 }
 
+std::string FlopsText(const Json::Value& partition) {
+  double flops = partition["flops"].asDouble();
+  if (flops < 1000) return absl::StrFormat("%.0f", flops);
+  const char* unit = "kMGTPE";
+  for (flops /= 1000; flops >= 1000 && unit[1] != '\0'; flops /= 1000) ++unit;
+  return absl::StrFormat("%.1f %c", flops, *unit);
+}
+
+std::string BytesText(const Json::Value& row) {
+  return ByteCount(row["bytes"].asDouble());
+}
+
 void PrintPlan(const Json::Value& json) {
-  std::vector<std::vector<std::string>> rows = {{"PARTITION", "NODES", "OPS"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"PARTITION", "NODES", "FLOPS", "WEIGHTS", "OPS"}};
   for (const Json::Value& partition : json["partitions"])
     rows.push_back({partition["device"].asString(),
                     absl::StrCat(partition["nodes"].size()),
+                    FlopsText(partition), BytesText(partition),
                     CommonestOps(partition["nodes"])});
   PrintTable(rows);
   std::cout << "\n";
-  rows = {{"TRANSFER", "TYPE", "FROM", "TO"}};
+  rows = {{"TRANSFER", "TYPE", "FROM", "TO", "BYTES"}};
   for (const Json::Value& row : json["transfers"])
     rows.push_back({row["tensor"].asString(), row["dtype"].asString(),
-                    row["from"].asString(), row["to"].asString()});
+                    row["from"].asString(), row["to"].asString(),
+                    BytesText(row)});
+  PrintTable(rows);
+  if (json["cuts"].empty()) return;
+  std::cout << "\n";
+  rows = {{"CUT FROM", "TO", "BYTES"}};
+  for (const Json::Value& cut : json["cuts"])
+    rows.push_back(
+        {cut["from"].asString(), cut["to"].asString(), BytesText(cut)});
   PrintTable(rows);
 }
 
@@ -165,18 +224,61 @@ void PrintDot(const pb::Plan& plan) {
   std::cout << "}\n";
 }
 
+// A box for each partition that lists its layers, and an arrow for each cut.
+void PrintStages(const Json::Value& json) {
+  constexpr Json::ArrayIndex kMostListed = 40;
+  std::cout << "digraph stages {\n  rankdir=LR;\n  node [shape=box, "
+               "style=\"rounded,filled\", "
+               "fillcolor=whitesmoke, fontname=Helvetica];\n  edge "
+               "[color=firebrick, penwidth=2, fontname=Helvetica];\n";
+  for (const Json::Value& partition : json["partitions"]) {
+    std::string label =
+        absl::StrCat(partition["device"].asString(), "\n", FlopsText(partition),
+                     " flops, ", BytesText(partition), " of weights\n");
+    const Json::Value& layers = partition["layers"];
+    for (Json::ArrayIndex i = 0; i < layers.size(); ++i) {
+      if (i < kMostListed / 2 || i + kMostListed / 2 >= layers.size()) {
+        absl::StrAppend(&label, "\n", layers[i].asString());
+      } else if (i == kMostListed / 2) {
+        absl::StrAppend(&label, "\n(", layers.size() - kMostListed, " more)");
+      }
+    }
+    std::cout << "  " << Quoted(partition["device"].asString())
+              << " [label=" << Quoted(label) << "];\n";
+  }
+  for (const Json::Value& cut : json["cuts"]) {
+    std::cout << "  " << Quoted(cut["from"].asString()) << " -> "
+              << Quoted(cut["to"].asString())
+              << " [label=" << Quoted(BytesText(cut)) << "];\n";
+  }
+  std::cout << "}\n";
+}
+
 }  // namespace
 
 absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
   if (flags.dot && common.json)
     return InvalidArgument("choose one of --dot and --json");
-  TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
-                          Cluster::Connect(common.cluster));
-  if (!cluster.is_client()) return cluster.Serve();
-  TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
-                          Session::Create("", {.on = cluster}));
+  if (flags.batch_size < 1)
+    return InvalidArgument("--batch-size must be 1 or more");
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,
+                          Connection::Open(common.cluster));
+  if (!connection->client().ok()) return connection->Serve();
+  pb::SessionConfig config;
+  config.set_split(connection->split());
+  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<ClientSession> session,
+                          ClientSession::Create(*connection->client(), config));
   std::vector<DeviceInfo> devices;
-  for (const std::string& name : session->devices()) devices.push_back({name});
+  // A model may be planned on a machine that could not run it.
+  const bool minds_memory = common.cluster.memory_limit > 0 ||
+                            ClusterName::Parse(common.cluster.cluster)->kind !=
+                                ClusterName::Kind::kLocal;
+  for (const std::string& name : session->devices())
+    devices.push_back(
+        {.name = name,
+         .memory_bytes =
+             minds_memory ? session->memory_bytes()[devices.size()] : 0});
+  const int stages = std::max(connection->split(), 1);
 
   TROUPE_ASSIGN_OR_RETURN(const Model model,
                           ReadModel(flags.callable.model, flags.callable.tags,
@@ -185,24 +287,33 @@ absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
       const RequestedCallable requested,
       RequestedCallable::From(flags.callable, model.signatures));
   SessionGraph graph(BuiltinOps(), DeviceSet(std::move(devices)),
-                     /*allow_soft_placement=*/true);
-  TROUPE_RETURN_IF_ERROR(Annotate(graph.Extend(model.meta_graph.graph_def()),
-                                  flags.callable.model));
+                     /*allow_soft_placement=*/true,
+                     {.stages = stages,
+                      .batch_rows = flags.batch_size,
+                      .replication = {.devices_each = stages},
+                      .kernels = &CpuKernels()});
+  TROUPE_RETURN_IF_ERROR(
+      Annotate(graph.Extend(model.meta_graph.graph_def(), /*must_fit=*/true),
+               flags.callable.model));
   pb::CallableOptions options;
   for (const std::string& name : requested.options.feed) options.add_feed(name);
   for (const std::string& name : requested.options.fetch)
     options.add_fetch(name);
   for (const std::string& name : requested.options.target)
     options.add_target(name);
-  const absl::StatusOr<pb::Plan> plan = MakePlan(
-      graph, options,
-      {.kernels = &CpuKernels(), .optimize = !flags.callable.no_optimize});
+  PlanReport report;
+  const absl::StatusOr<pb::Plan> plan =
+      MakePlan(graph, options,
+               {.kernels = &CpuKernels(),
+                .optimize = !flags.callable.no_optimize,
+                .report = &report,
+                .report_rows = flags.batch_size});
   TROUPE_RETURN_IF_ERROR(requested.Explain(plan.status()));
+  const Json::Value json = DescribePlan(*plan, std::move(report));
   if (flags.dot) {
-    PrintDot(*plan);
+    stages > 1 ? PrintStages(json) : PrintDot(*plan);
   } else {
-    common.json ? PrintJson(DescribePlan(*plan))
-                : PrintPlan(DescribePlan(*plan));
+    common.json ? PrintJson(json) : PrintPlan(json);
   }
   return absl::OkStatus();
 }

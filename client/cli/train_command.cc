@@ -30,7 +30,7 @@ absl::Status Train(const CommonFlags& flags, const std::string& path) {
   // Every MPI rank gets the signal, and must live until rank 0 has saved.
   Interruption interruption;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes becomes an error.
-  const absl::StatusOr<pb::Job> job = ReadJob(path);
+  const absl::StatusOr<pb::Job> job = ReadJob(path, flags.cluster);
   ClusterOptions options = flags.cluster;
   if (!flags.NamesCluster()) {
     TROUPE_RETURN_IF_ERROR(job.status());
@@ -63,7 +63,9 @@ void AddTrainCommand(CommandLine& command_line) {
            })
       .Flag("JOB", *path,
             "The job, as protobuf text. With no cluster named, it gets as many "
-            "local workers as it needs");
+            "local workers as it needs")
+      .Split()
+      .MemoryLimit();
 }
 
 }  // namespace troupe

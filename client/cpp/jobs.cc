@@ -60,14 +60,14 @@ absl::StatusOr<Jobs> Jobs::Connect(const ClusterOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<JobService> service,
                           is_slurm ? OpenSlurm(name.location, options.threads)
                                    : ConnectToJobQueue(options));
-  return Jobs(std::move(service));
+  return Jobs(std::move(service), options);
 }
 
 absl::StatusOr<JobInfo> Jobs::Submit(const std::string& path,
                                      const SubmitOptions& options) const {
   if (options.max_restarts < 0)
     return InvalidArgument("the number of restarts cannot be negative");
-  TROUPE_ASSIGN_OR_RETURN(const pb::Job job, ReadJob(path));
+  TROUPE_ASSIGN_OR_RETURN(const pb::Job job, ReadJob(path, cluster_));
   const absl::StatusOr<pb::JobRecord> record = service_->Submit(job, options);
   if (!record.ok()) return LocateInJobFile(path, record.status());
   return ToInfo(*record);
@@ -75,7 +75,7 @@ absl::StatusOr<JobInfo> Jobs::Submit(const std::string& path,
 
 absl::StatusOr<std::string> Jobs::BatchScript(
     const std::string& path, const SubmitOptions& options) const {
-  TROUPE_ASSIGN_OR_RETURN(const pb::Job job, ReadJob(path));
+  TROUPE_ASSIGN_OR_RETURN(const pb::Job job, ReadJob(path, cluster_));
   absl::StatusOr<std::string> script = service_->BatchScript(job, options);
   return script.ok() ? script : LocateInJobFile(path, script.status());
 }

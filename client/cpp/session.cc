@@ -3,6 +3,7 @@
 #include "actors/client/client_session.h"
 #include "client/cpp/session_internals.h"
 #include "client/cpp/snapshot.h"
+#include "cluster/launch/cluster_name.h"
 #include "cluster/launch/connection.h"
 #include "cluster/state/constants.h"
 #include "cluster/state/load_model.h"
@@ -24,17 +25,28 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(
     absl::string_view graph_def, const SessionOptions& options) {
   std::shared_ptr<Connection> connection =
       options.on ? options.on->connection_ : nullptr;
+  if (options.microbatches < 1 || options.split < 0)
+    return InvalidArgument("split and microbatches must each be 1 or more");
+  int split = options.split;
+  if (connection != nullptr && split == 0) split = connection->split();
   if (connection == nullptr) {
+    // Under MPI the connection may be an earlier session's.
+    TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
+                            ClusterName::Parse(options.cluster, split));
+    split = name.split;
     TROUPE_ASSIGN_OR_RETURN(
-        connection,
-        Connection::OpenAsClient({.cluster = options.cluster,
-                                  .threads = options.threads,
-                                  .custom_ops = options.custom_ops}));
+        connection, Connection::OpenAsClient({.cluster = options.cluster,
+                                              .threads = options.threads,
+                                              .custom_ops = options.custom_ops,
+                                              .split = split}));
   }
   pb::SessionConfig config;
   config.set_allow_soft_placement(options.allow_soft_placement);
   config.set_force_actors(options.force_actors);
   config.set_replicas(options.replicas);
+  config.set_split(split);
+  config.set_microbatches(options.microbatches);
+  config.set_shard_optimizer(options.shard_optimizer);
   config.set_skip_optimization(!options.optimize);
   config.mutable_shared_container()->Add(options.shared_containers.begin(),
                                          options.shared_containers.end());

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "actors/client/client.h"
 #include "cluster/state/constants.h"
+#include "cluster/state/divided_value.h"
 #include "proto/snapshot.pb.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/state_kind.h"
@@ -180,6 +181,33 @@ absl::Status MoveToDevices(const std::vector<std::string>& devices,
   return absl::OkStatus();
 }
 
+// A graph that was on one device asked for none.
+void LeaveDeviceOpen(pb::GraphDef& graph) {
+  if (std::ranges::any_of(graph.node(), [&](const pb::NodeDef& node) {
+        return node.device() != graph.node(0).device();
+      }))
+    return;
+  for (pb::NodeDef& node : *graph.mutable_node()) node.clear_device();
+}
+
+// Gives each value the holder that it has in the plan's session.
+absl::Status FindHolders(const PlanHandle& plan,
+                         std::vector<StateStore::Assignment>& assignments) {
+  pb::ExportCallableRequest request;
+  request.set_handle(plan.handle());
+  TROUPE_ASSIGN_OR_RETURN(const pb::ExportCallableReply reply,
+                          plan.client()->CallMaster(request));
+  std::multimap<std::string, const pb::NodeDef*> holders;
+  for (const pb::NodeDef& holder : reply.state())
+    holders.emplace(holder.name(), &holder);
+  // A name is on several devices only if the graph asks for them.
+  for (StateStore::Assignment& assignment : assignments) {
+    if (holders.count(assignment.holder.name()) == 1)
+      assignment.holder = *holders.find(assignment.holder.name())->second;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckSnapshotCanHold(const pb::NodeDef& holder) {
   const StateKind kind = StateKindOf(holder.op());
   if (IsVariable(kind) || IsTable(kind) || kind == StateKind::kRandomStreams)
@@ -266,6 +294,11 @@ absl::StatusOr<std::string> TakeSnapshot(PlanHandle& plan, bool with_state) {
       CaptureConstants(
           StateStore(plan.client(), reply.session(), plan.handle()),
           {reply.state().begin(), reply.state().end()}));
+  for (pb::NodeDef& holder : holders) {
+    holder = UndividedHolder(holder);
+    if (!reply.unsplit_device().empty())
+      holder.set_device(reply.unsplit_device());
+  }
   return Encode(std::move(snapshot), constants, holders, *values);
 }
 
@@ -274,7 +307,8 @@ absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
   LargeConstants constants;
   TROUPE_ASSIGN_OR_RETURN(pb::Snapshot snapshot, Decode(bytes, constants));
   TROUPE_RETURN_IF_ERROR(MoveToDevices(session.devices(), snapshot));
-  TROUPE_ASSIGN_OR_RETURN(const auto assignments, TakeValues(snapshot));
+  if (session.is_split()) LeaveDeviceOpen(*snapshot.mutable_graph());
+  TROUPE_ASSIGN_OR_RETURN(auto assignments, TakeValues(snapshot));
   const std::vector<std::string> unlisted = UnlistedHolders(snapshot);
   TROUPE_RETURN_IF_ERROR(
       Annotate(ExtendWithConstants(std::move(*snapshot.mutable_graph()),
@@ -292,6 +326,8 @@ absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
     shape.parameters[i].name = snapshot.parameter_name(i);
   for (int i = 0; i < options.fetch_size(); ++i)
     shape.results[i].name = snapshot.result_name(i);
+  if (session.is_split())
+    TROUPE_RETURN_IF_ERROR(FindHolders(*plan, assignments));
   TROUPE_RETURN_IF_ERROR(StateStore(session).Write(assignments));
   return plan;
 }

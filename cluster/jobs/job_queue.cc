@@ -89,10 +89,12 @@ absl::Status JobQueue::CheckRoom(
   if (const int most = std::max(fixed_workers_, members->worker_size());
       fixed_workers_ > 0 && record.workers() > most) {
     return BlameField(
-        "replicas", FailedPrecondition(
-                        "the job can never fit: it needs ",
-                        WorkersText(record.workers()), " and the cluster has ",
-                        most, "; use fewer replicas, or a larger cluster"));
+        record.job().replicas() <= 1 && record.job().split() > 1 ? "split"
+                                                                 : "replicas",
+        FailedPrecondition(
+            "the job can never fit: it needs ", WorkersText(record.workers()),
+            " and the cluster has ", most,
+            "; use fewer replicas or a smaller split, or a larger cluster"));
   }
   return stopping_ ? Unavailable("the cluster is shutting down")
                    : absl::OkStatus();

@@ -1,5 +1,6 @@
 #include "cluster/launch/cluster_name.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
@@ -12,10 +13,14 @@ namespace troupe {
 namespace {
 
 absl::StatusOr<ClusterName> ParseLocal(absl::string_view jobs,
-                                       const std::string& text) {
-  ClusterName name;
+                                       const std::string& text,
+                                       ClusterName name) {
+  if (jobs.empty()) {
+    name.jobs = {{"worker", std::max(name.split, 1)}};
+    return name;
+  }
   int total = 0;
-  for (absl::string_view job : absl::StrSplit(jobs.empty() ? "1" : jobs, ',')) {
+  for (absl::string_view job : absl::StrSplit(jobs, ',')) {
     std::pair<std::string, std::string> parts =
         absl::StrSplit(job, absl::MaxSplits('=', 1));
     if (job.find('=') == absl::string_view::npos)
@@ -33,22 +38,58 @@ absl::StatusOr<ClusterName> ParseLocal(absl::string_view jobs,
   return name;
 }
 
+bool IsSplit(int split) {
+  return split >= 1 && split <= ClusterName::kMaxLocalWorkers;
+}
+
+absl::Status ParseOptions(absl::string_view options, const std::string& text,
+                          ClusterName& name) {
+  for (absl::string_view option :
+       absl::StrSplit(options, '&', absl::SkipWhitespace())) {
+    const std::pair<absl::string_view, absl::string_view> parts =
+        absl::StrSplit(option, absl::MaxSplits('=', 1));
+    const absl::string_view key = absl::StripAsciiWhitespace(parts.first);
+    if (key != "split")
+      return InvalidArgument(
+          "'", text, "' has the option '", key,
+          "', and the only one is split, as in local://3?split=3");
+    if (name.split != 0)
+      return InvalidArgument("'", text, "' gives split twice");
+    if (!absl::SimpleAtoi(parts.second, &name.split) || !IsSplit(name.split))
+      return InvalidArgument("in '", text, "', split must be from 1 to ",
+                             ClusterName::kMaxLocalWorkers);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<ClusterName> ClusterName::Parse(std::string text) {
+absl::StatusOr<ClusterName> ClusterName::Parse(std::string text, int split) {
   if (const char* preset = std::getenv("TROUPE_CLUSTER");
       text.empty() && preset != nullptr)
     text = preset;
-  absl::string_view rest = absl::StripAsciiWhitespace(text);
+  const std::pair<absl::string_view, absl::string_view> parts =
+      absl::StrSplit(text, absl::MaxSplits('?', 1));
+  ClusterName name;
+  TROUPE_RETURN_IF_ERROR(ParseOptions(parts.second, text, name));
+  if (split != 0 && !IsSplit(split))
+    return InvalidArgument("split must be from 1 to ", kMaxLocalWorkers,
+                           ", not ", split);
+  if (split != 0) name.split = split;
+  absl::string_view rest = absl::StripAsciiWhitespace(parts.first);
   if (rest.empty() || absl::ConsumePrefix(&rest, "local://"))
-    return ParseLocal(rest, text);
-  if (rest == "mpi://") return ClusterName{.kind = Kind::kMpi};
+    return ParseLocal(rest, text, name);
+  if (rest == "mpi://")
+    return ClusterName{.kind = Kind::kMpi, .split = name.split};
   absl::ConsumeSuffix(&rest, "/");
   if (absl::ConsumePrefix(&rest, "troupe://"))
-    return ClusterName{.kind = Kind::kStanding, .location = std::string(rest)};
+    return ClusterName{.kind = Kind::kStanding,
+                       .location = std::string(rest),
+                       .split = name.split};
   if (absl::ConsumePrefix(&rest, "slurm:/")) {
     return ClusterName{.kind = Kind::kSlurm,
-                       .location = std::string(absl::StripPrefix(rest, "/"))};
+                       .location = std::string(absl::StripPrefix(rest, "/")),
+                       .split = name.split};
   }
   return InvalidArgument("'", text,
                          "' is not a cluster; use local://N, "

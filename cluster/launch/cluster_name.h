@@ -15,12 +15,14 @@ struct ClusterName {
 
   static constexpr int kMaxLocalWorkers = 1024;
 
-  // An empty text means TROUPE_CLUSTER, or else "local://1".
-  static absl::StatusOr<ClusterName> Parse(std::string text);
+  // An empty text means TROUPE_CLUSTER, or else "local://". That has a worker
+  // for each stage. A `split` other than zero takes the place of the text's.
+  static absl::StatusOr<ClusterName> Parse(std::string text, int split = 0);
 
   Kind kind = Kind::kLocal;
   std::vector<std::pair<std::string, int>> jobs;  // Local: each job's tasks.
   std::string location;  // HOST:PORT, or a Slurm partition.
+  int split = 0;         // Zero if none is given.
 };
 
 }  // namespace troupe

@@ -16,7 +16,8 @@ class CustomOps;
 // Where work runs, and how this process takes part.
 struct ClusterOptions {
   // "local://N", "local://ps=1,worker=2", "troupe://HOST:PORT" or "mpi://".
-  // Empty: TROUPE_CLUSTER, or else one worker in this process.
+  // "?split=N" may follow. Empty: TROUPE_CLUSTER, or else one worker in this
+  // process.
   std::string cluster;
 
   // These three apply to the workers in this process.
@@ -42,6 +43,10 @@ struct ClusterOptions {
 
   // Makes the device of each worker in this process. Null: its CPU.
   DeviceFactory device_factory;
+
+  // The split of the sessions and jobs that give none. Zero: that in `cluster`,
+  // or else 1. A "local://" without a number has that many workers.
+  int split = 0;
 };
 
 }  // namespace troupe

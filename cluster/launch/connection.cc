@@ -37,8 +37,9 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
     const ClusterOptions& options) {
   TROUPE_RETURN_IF_ERROR(CheckProcessor());
   TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
-                          ClusterName::Parse(options.cluster));
+                          ClusterName::Parse(options.cluster, options.split));
   std::shared_ptr<Connection> connection(new Connection);
+  connection->split_ = name.split;
   switch (name.kind) {
     case ClusterName::Kind::kLocal:
       TROUPE_RETURN_IF_ERROR(connection->StartLocal(name, options));

@@ -33,6 +33,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // It keeps this connection open. MPI ranks other than 0 have none.
   absl::StatusOr<std::shared_ptr<Client>> client();
 
+  // That of the options with which it was first opened, or zero.
+  int split() const { return split_; }
+
   // On an MPI rank other than 0, returns when rank 0 has closed the cluster.
   absl::Status Serve();
 
@@ -49,6 +52,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::unique_ptr<MpiMembership> mpi_;
   std::shared_ptr<Dismissal> dismissal_;
   Client* client_ = nullptr;
+  int split_ = 0;
 };
 
 }  // namespace troupe

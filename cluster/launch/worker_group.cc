@@ -43,6 +43,7 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
           std::make_shared<CpuDevice>(settings.ops->kernels(), device);
     }
     join.set_limits_memory(settings.device->host().allocator().has_own_limit());
+    join.set_memory_bytes(settings.device->host().allocator().limit());
     last = &host.Spawn<Worker>(settings);
     join.add_worker(last->endpoint());
   }

@@ -83,6 +83,9 @@ pb::ReadStateRequest CapturedValues::WithPiecesAhead(const Share& share,
     added.set_begin(begin);
     added.set_end(end);
     const TensorSource* source = &share.values[value].parts[part];
+    // Whoever reads less than a piece is taking turns with other workers'
+    // shards.
+    if (end - begin < source->piece_size() && end < source->size()) break;
     bytes +=
         source->bytes / std::max<int64_t>(source->size(), 1) * (end - begin);
     for (begin = end; begin >= source->size(); begin = 0) {

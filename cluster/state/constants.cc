@@ -22,8 +22,9 @@ const std::string* KeyOfConstant(const pb::NodeDef& holder) {
 
 absl::Status ExtendWithConstants(pb::GraphDef graph,
                                  const LargeConstants& constants,
-                                 ClientSession& session) {
-  TROUPE_RETURN_IF_ERROR(session.Extend(std::move(graph)));
+                                 ClientSession& session, bool must_fit) {
+  TROUPE_RETURN_IF_ERROR(
+      session.Extend(std::move(graph), must_fit || !constants.empty()));
   if (constants.empty()) return absl::OkStatus();
   const StateStore store(session);
   TROUPE_ASSIGN_OR_RETURN(const pb::StateList list, store.List());

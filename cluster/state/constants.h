@@ -11,9 +11,10 @@ namespace troupe {
 
 // Adds `graph` to the session, and sends each of the constants that were set
 // aside from it to the workers that use it. They are not needed afterwards.
+// `must_fit` is as for ClientSession::Extend.
 absl::Status ExtendWithConstants(pb::GraphDef graph,
                                  const LargeConstants& constants,
-                                 ClientSession& session);
+                                 ClientSession& session, bool must_fit = false);
 
 // The values of the large constants among `holders`, to be read from their
 // workers.

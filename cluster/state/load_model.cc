@@ -131,9 +131,11 @@ absl::Status RestoreWithSaver(const Model& model, const std::string& prefix,
 }
 
 absl::Status LoadModel(const Model& model, ClientSession& session) {
-  TROUPE_RETURN_IF_ERROR(ExtendWithConstants(model.meta_graph.graph_def(),
-                                             model.constants, session));
-  if (!model.variables_prefix.empty() && !model.restore_op.empty()) {
+  const bool has_values =
+      !model.variables_prefix.empty() && !model.restore_op.empty();
+  TROUPE_RETURN_IF_ERROR(ExtendWithConstants(
+      model.meta_graph.graph_def(), model.constants, session, has_values));
+  if (has_values) {
     TROUPE_ASSIGN_OR_RETURN(const CheckpointReader checkpoint,
                             CheckpointReader::Open(model.variables_prefix));
     TROUPE_RETURN_IF_ERROR(

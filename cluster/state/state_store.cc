@@ -4,6 +4,7 @@
 
 #include "actors/client/client.h"
 #include "cluster/state/captured_values.h"
+#include "cluster/state/divided_value.h"
 #include "cluster/state/worker_transfer.h"
 #include "runtime/device/string_memory.h"
 #include "runtime/graph/codec/tensor_proto.h"
@@ -79,6 +80,43 @@ absl::Status SendToAll(const StateStore::Assignment& assignment,
   return absl::OkStatus();
 }
 
+// `uploads` are by shard.
+absl::Status SendToShards(const StateStore::Assignment& assignment,
+                          const Shards& shards,
+                          const std::vector<std::vector<Upload*>>& uploads) {
+  const StateValue& value = assignment.value;
+  if (value.size() != 1 || value[0].shape != shards.shape ||
+      !IsPlain(value[0].dtype))
+    return InvalidArgument(
+        "the variable '", assignment.holder.name(),
+        "' is divided among workers, so its value must have the shape ",
+        shards.shape);
+  for (int shard = 0; shard < shards.count(); ++shard) {
+    const Shape shape = shards.ShapeOf(shard);
+    const TensorSource own = {
+        value[0].dtype, shape,
+        value[0].bytes / value[0].size() * NumElements(shape)};
+    for (Upload* upload : uploads[shard])
+      TROUPE_RETURN_IF_ERROR(upload->Announce(
+          {HolderOfShard(assignment.holder, shards, shard), {own}}));
+  }
+  return ForEachPieceOfShards(
+      shards, value[0], [&](int shard, int64_t begin, const Tensor& piece) {
+        for (Upload* upload : uploads[shard])
+          TROUPE_RETURN_IF_ERROR(upload->Add(0, begin, piece));
+        return absl::OkStatus();
+      });
+}
+
+// Adds the holder itself if it is not divided.
+void AddHoldersOfShards(const pb::NodeDef& holder,
+                        std::vector<pb::NodeDef>& holders) {
+  const std::optional<Shards> shards = ShardsOf(holder);
+  if (!shards) holders.push_back(holder);
+  for (int shard = 0; shards && shard < shards->count(); ++shard)
+    holders.push_back(HolderOfShard(holder, *shards, shard));
+}
+
 }  // namespace
 
 absl::StatusOr<pb::StateList> StateStore::List(
@@ -88,7 +126,7 @@ absl::StatusOr<pb::StateList> StateStore::List(
 }
 
 absl::StatusOr<std::vector<pb::StateLocations::Copies>> StateStore::Locate(
-    const std::vector<const pb::NodeDef*>& holders, bool with_replicas) const {
+    const std::vector<pb::NodeDef>& holders, bool with_replicas) const {
   std::vector<pb::StateLocations::Copies> copies;
   if (holders.empty()) return copies;
   pb::LocateStateRequest request;
@@ -96,24 +134,57 @@ absl::StatusOr<std::vector<pb::StateLocations::Copies>> StateStore::Locate(
   request.set_handle(handle_);
   request.set_with_replicas(with_replicas);
   std::map<std::string, int> indexes;
-  for (const pb::NodeDef* holder : holders) {
-    if (indexes.emplace(holder->device(), request.device_size()).second)
-      request.add_device(holder->device());
+  for (const pb::NodeDef& holder : holders) {
+    if (indexes.emplace(holder.device(), request.device_size()).second)
+      request.add_device(holder.device());
   }
   TROUPE_ASSIGN_OR_RETURN(const pb::StateLocations found,
                           client_->CallMaster(request));
-  for (const pb::NodeDef* holder : holders)
-    copies.push_back(found.device(indexes[holder->device()]));
+  for (const pb::NodeDef& holder : holders)
+    copies.push_back(found.device(indexes[holder.device()]));
   return copies;
 }
 
 absl::StatusOr<CapturedState> StateStore::Capture(
     const std::vector<pb::NodeDef>& holders, bool check_finite) const {
-  std::vector<const pb::NodeDef*> wanted;
-  wanted.reserve(holders.size());
-  for (const pb::NodeDef& holder : holders) wanted.push_back(&holder);
+  std::vector<pb::NodeDef> undivided;
+  for (const pb::NodeDef& holder : holders)
+    AddHoldersOfShards(holder, undivided);
+  TROUPE_ASSIGN_OR_RETURN(CapturedState parts,
+                          CaptureUndivided(undivided, check_finite));
+  CapturedState state = {.steps_may_run = std::move(parts.steps_may_run)};
+  size_t next = 0;
+  for (const pb::NodeDef& holder : holders) {
+    const std::optional<Shards> shards = ShardsOf(holder);
+    if (!shards) {
+      state.is_finite.push_back(parts.is_finite[next]);
+      state.values.push_back(std::move(parts.values[next++]));
+      continue;
+    }
+    std::vector<TensorSource> sources;
+    bool is_finite = true;
+    for (int shard = 0; shard < shards->count(); ++shard, ++next) {
+      is_finite &= parts.is_finite[next];
+      if (parts.values[next].empty()) continue;
+      if (sources.emplace_back(std::move(parts.values[next][0])).shape !=
+          shards->ShapeOf(shard))
+        return FailedPrecondition("the part of the variable '", holder.name(),
+                                  "' on ", shards->devices[shard],
+                                  " has another shape than this session gave "
+                                  "it; do not share its container");
+    }
+    state.is_finite.push_back(is_finite);
+    StateValue& value = state.values.emplace_back();
+    if (std::ssize(sources) == shards->count())
+      value.push_back(JoinShards(*shards, std::move(sources)));
+  }
+  return state;
+}
+
+absl::StatusOr<CapturedState> StateStore::CaptureUndivided(
+    const std::vector<pb::NodeDef>& holders, bool check_finite) const {
   TROUPE_ASSIGN_OR_RETURN(const auto copies,
-                          Locate(wanted, /*with_replicas=*/false));
+                          Locate(holders, /*with_replicas=*/false));
   std::map<Endpoint, std::vector<size_t>> by_worker;
   for (size_t i = 0; i < holders.size(); ++i)
     by_worker[copies[i].worker(0).endpoint()].push_back(i);
@@ -142,27 +213,32 @@ absl::StatusOr<CapturedState> StateStore::Capture(
 
 absl::Status StateStore::Write(
     const std::vector<Assignment>& assignments) const {
-  std::vector<const pb::NodeDef*> holders;
-  holders.reserve(assignments.size());
+  std::vector<pb::NodeDef> holders;
   for (const Assignment& assignment : assignments)
-    holders.push_back(&assignment.holder);
+    AddHoldersOfShards(assignment.holder, holders);
   TROUPE_ASSIGN_OR_RETURN(const auto copies,
                           Locate(holders, /*with_replicas=*/true));
   std::map<Endpoint, Upload> uploads;
-  for (size_t i = 0; i < assignments.size(); ++i) {
+  auto next = copies.begin();
+  for (const Assignment& assignment : assignments) {
     // Each replica has its own random streams, and files go to those that read
     // them.
-    const StateKind kind = StateKindOf(holders[i]->op());
-    const bool is_replicated =
-        kind != StateKind::kRandomStreams && kind != StateKind::kLentFile;
-    std::vector<Upload*> receivers;
-    for (const pb::WorkerRef& worker : copies[i].worker()) {
-      receivers.push_back(
-          &uploads.try_emplace(worker.endpoint(), client_, session_, worker)
-               .first->second);
-      if (!is_replicated) break;
+    const StateKind kind = StateKindOf(assignment.holder.op());
+    const std::optional<Shards> shards = ShardsOf(assignment.holder);
+    const bool is_replicated = kind != StateKind::kRandomStreams &&
+                               kind != StateKind::kLentFile &&
+                               !(shards && shards->among_replicas);
+    std::vector<std::vector<Upload*>> receivers(shards ? shards->count() : 1);
+    for (std::vector<Upload*>& of_shard : receivers) {
+      for (const pb::WorkerRef& worker : (next++)->worker()) {
+        of_shard.push_back(
+            &uploads.try_emplace(worker.endpoint(), client_, session_, worker)
+                 .first->second);
+        if (!is_replicated) break;
+      }
     }
-    TROUPE_RETURN_IF_ERROR(SendToAll(assignments[i], receivers));
+    TROUPE_RETURN_IF_ERROR(shards ? SendToShards(assignment, *shards, receivers)
+                                  : SendToAll(assignment, receivers[0]));
   }
   for (auto& [endpoint, upload] : uploads)
     TROUPE_RETURN_IF_ERROR(upload.Flush());

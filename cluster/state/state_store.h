@@ -33,6 +33,8 @@ struct CapturedState {
 // Checkpoints, snapshots, a job's files and the loading of models are formats
 // over it.
 //
+// A variable that is divided among workers is read and written as a whole.
+//
 // The master only says what there is and where. Elements go between this
 // process and the worker that owns them, by ranges of about a megabyte.
 //
@@ -66,9 +68,13 @@ class StateStore {
   absl::Status Write(const std::vector<Assignment>& assignments) const;
 
  private:
+  // None of `holders` is divided.
+  absl::StatusOr<CapturedState> CaptureUndivided(
+      const std::vector<pb::NodeDef>& holders, bool check_finite) const;
+
   // The workers of each holder, in the same order.
   absl::StatusOr<std::vector<pb::StateLocations::Copies>> Locate(
-      const std::vector<const pb::NodeDef*>& holders, bool with_replicas) const;
+      const std::vector<pb::NodeDef>& holders, bool with_replicas) const;
 
   std::shared_ptr<Client> client_;
   uint64_t session_;

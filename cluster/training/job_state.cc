@@ -1,6 +1,8 @@
 #include "cluster/training/job_state.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/strip.h"
@@ -12,13 +14,47 @@ namespace {
 constexpr char kOutputs[] = "outputs/";
 constexpr char kStreams[] = "random_streams/";
 
+// Every stage is given all of its replica's streams, and only the one that
+// draws from a stream moves it on. So of those of one name, the furthest
+// counts.
+absl::StatusOr<TensorSource> MergeStreams(
+    const std::vector<TensorSource>& lists) {
+  if (lists.size() == 1) return lists[0];
+  constexpr size_t kKeyBytes = 8;
+  constexpr size_t kNameStart = 24;
+  const auto counter_of = [](const std::string& entry) {
+    std::array<uint64_t, 2> halves;
+    std::memcpy(halves.data(), entry.data() + kKeyBytes, sizeof(halves));
+    return std::pair(halves[1], halves[0]);
+  };
+  std::map<std::string, std::string> furthest;
+  for (const TensorSource& list : lists) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor entries, list.ReadAll());
+    if (entries.dtype() != DType::kString)
+      return DataLoss("random streams are kept as strings");
+    for (const std::string& entry : entries.flat<std::string>()) {
+      if (entry.size() < kNameStart)
+        return DataLoss("a random stream's state is cut short");
+      std::string& kept =
+          furthest.try_emplace(entry.substr(kNameStart), entry).first->second;
+      if (counter_of(entry) > counter_of(kept)) kept = entry;
+    }
+  }
+  std::vector<std::string> merged;
+  merged.reserve(furthest.size());
+  for (auto& [name, entry] : furthest) merged.push_back(std::move(entry));
+  return TensorSource::Of(Tensor::Vector(merged));
+}
+
 }  // namespace
 
 absl::StatusOr<CapturedState> JobState::Capture() const {
   std::vector<pb::NodeDef> holders;
   for (const Item& item : items_) holders.push_back(item.state.item.holder());
-  for (const std::string& device : graph_.training_devices)
-    holders.push_back(RandomStreamsOn(device));
+  for (const StreamGroup& group : graph_.stream_groups) {
+    for (const std::string& device : group.devices)
+      holders.push_back(RandomStreamsOn(device));
+  }
   return store_.Capture(holders, /*check_finite=*/true);
 }
 
@@ -68,9 +104,16 @@ absl::StatusOr<JobState::Taken> JobState::Take(
             now.values[i][part];
     }
   }
-  for (size_t device = 0; device < graph_.training_devices.size(); ++device)
-    tensors[absl::StrCat(kStreams, device)] =
-        now.values[items_.size() + device][0];
+  size_t next = items_.size();
+  for (const StreamGroup& group : graph_.stream_groups) {
+    std::vector<TensorSource> of_devices;
+    for (size_t device = 0; device < group.devices.size(); ++device)
+      of_devices.push_back(now.values[next++][0]);
+    TROUPE_ASSIGN_OR_RETURN(const TensorSource streams,
+                            MergeStreams(of_devices));
+    for (const int list : group.lists)
+      tensors[absl::StrCat(kStreams, list)] = streams;
+  }
   for (const auto& [name, value] : outputs)
     tensors[kOutputs + name] = TensorSource::Of(value);
   return taken;
@@ -104,14 +147,19 @@ absl::StatusOr<JobOutputs> JobState::Restore(
   }
   // A replica that is new starts its own streams from their seeds, and takes
   // from replica 0 those that all must have alike.
-  for (size_t device = 0; device < graph_.training_devices.size(); ++device) {
-    auto places = saved.find(absl::StrCat(kStreams, device));
-    if (places == saved.end())
-      places = saved.find(
-          absl::StrCat(kStreams, device % graph_.replication.devices_each));
-    if (places != saved.end())
-      assignments.push_back(
-          {RandomStreamsOn(graph_.training_devices[device]), {places->second}});
+  for (const StreamGroup& group : graph_.stream_groups) {
+    std::vector<TensorSource> lists;
+    for (const int list : saved.contains(absl::StrCat(kStreams, group.lists[0]))
+                              ? group.lists
+                              : group.first_lists) {
+      if (const auto found = saved.find(absl::StrCat(kStreams, list));
+          found != saved.end())
+        lists.push_back(found->second);
+    }
+    if (lists.empty()) continue;
+    TROUPE_ASSIGN_OR_RETURN(const TensorSource streams, MergeStreams(lists));
+    for (const std::string& device : group.devices)
+      assignments.push_back({RandomStreamsOn(device), {streams}});
   }
   TROUPE_RETURN_IF_ERROR(store_.Write(assignments));
   JobOutputs outputs;

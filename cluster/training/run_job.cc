@@ -297,13 +297,20 @@ absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
   config.mutable_worker()->Add(options.workers.begin(), options.workers.end());
   config.set_replicas(replication.replicas);
   config.set_devices_each(replication.devices_each);
+  config.set_microbatches(replication.microbatches);
+  config.set_split(job.split());
+  config.set_shard_optimizer(job.shard_optimizer());
+  config.set_batch_rows(job.batch_size());
   config.set_seed(job.seed());
-  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<ClientSession> session,
-                          ClientSession::Create(std::move(client), config));
+  const absl::StatusOr<std::shared_ptr<ClientSession>> session =
+      ClientSession::Create(std::move(client), config);
+  if (absl::IsInvalidArgument(session.status()))
+    return BlameField("split", session.status());
+  TROUPE_RETURN_IF_ERROR(session.status());
   TROUPE_ASSIGN_OR_RETURN(
       const JobGraph graph,
-      JobGraph::Build(job, std::move(model), session->devices()));
-  return Runner(job, graph, *session, options).Run();
+      JobGraph::Build(job, std::move(model), (*session)->devices()));
+  return Runner(job, graph, **session, options).Run();
 }
 
 }  // namespace troupe

@@ -53,6 +53,7 @@ struct Analysis {
   // would refuse it.
   ShapeInference shapes;
   std::vector<bool> absorbed;
+  bool may_copy_weights = true;
 };
 
 // One product, and the nodes after it that it has taken in so far.
@@ -104,6 +105,9 @@ class Fusion {
   bool IsStable(Output tensor) const {
     return IsKnown(*tensor.node) &&
            known_.stability[tensor.node->id] != Stability::kChanging;
+  }
+  bool CanScaleWeights() const {
+    return known_.may_copy_weights && IsStable(product_.inputs[1]);
   }
   bool IsFree(const Node& node) const {
     return !known_.absorbed[node.id] && node.device == product_.device;
@@ -209,8 +213,7 @@ class Fusion {
   }
 
   bool TakeScale(const Node& /*node*/, int /*position*/, Output other) {
-    if (!IsPerChannel(other) || !IsStable(other) ||
-        !IsStable(product_.inputs[1]))
+    if (!IsPerChannel(other) || !IsStable(other) || !CanScaleWeights())
       return false;
     Scale(AsVector(other));
     return true;
@@ -218,7 +221,7 @@ class Fusion {
 
   bool TakeBatchNorm(const Node& node, int position, Output /*other*/) {
     if (position != 0 || rank() != 4 || node.attrs.Bool("is_training") ||
-        !IsChannelsLast(node) || !IsStable(product_.inputs[1])) {
+        !IsChannelsLast(node) || !CanScaleWeights()) {
       return false;
     }
     const auto is_fit = [&](const Output& input) {
@@ -335,7 +338,7 @@ class Fusion {
 
 }  // namespace
 
-absl::StatusOr<bool> FuseProducts(Graph& graph) {
+absl::StatusOr<bool> FuseProducts(Graph& graph, bool may_copy_weights) {
   const auto is_product = [](const Node* node) {
     return FusedFormOf(*node).op != nullptr;
   };
@@ -347,7 +350,8 @@ absl::StatusOr<bool> FuseProducts(Graph& graph) {
   Analysis known = {ConsumersOf(graph),
                     {},
                     ShapeInference(graph, {.trust_hints = true}),
-                    std::vector<bool>(graph.size())};
+                    std::vector<bool>(graph.size()),
+                    may_copy_weights};
   TROUPE_ASSIGN_OR_RETURN(known.stability, StabilityOf(graph));
   known.shapes.Update().IgnoreError();
   bool changed = false;

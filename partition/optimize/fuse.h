@@ -7,10 +7,10 @@ namespace troupe {
 
 // Moves what follows a float matrix product or convolution into it: biases,
 // scaling by channel and batch norm, whose factors go into the weights if those
-// are stable, a residual addition and an activation; and zero padding before a
-// convolution. Returns whether it changed anything. What is left unused stays,
-// for the caller to drop.
-absl::StatusOr<bool> FuseProducts(Graph& graph);
+// are stable and may be copied, a residual addition and an activation; and zero
+// padding before a convolution. Returns whether it changed anything. What is
+// left unused stays, for the caller to drop.
+absl::StatusOr<bool> FuseProducts(Graph& graph, bool may_copy_weights);
 
 }  // namespace troupe
 

@@ -14,6 +14,7 @@ namespace troupe {
 struct DeviceInfo {
   std::string name;          // In full.
   uint64_t incarnation = 0;  // Differs for each process that ever had the name.
+  int64_t memory_bytes = 0;  // Zero if it is not known.
 };
 
 // "/job:worker/replica:0/task:1/device:CPU:0", any part of which may be open.

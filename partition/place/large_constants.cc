@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "runtime/graph/shards.h"
 #include "runtime/graph/state_kind.h"
 #include "runtime/graph/traversal.h"
 
@@ -15,11 +16,13 @@ bool OnlyPassesOn(const Node& node) {
   return node.IsIdentity() && node.control_inputs.empty();
 }
 
-// The large constant that `tensor` is, if it waits for nothing; or null.
+// The large constant that `tensor` is, if it is whole and waits for nothing; or
+// null.
 Node* ConstantBehind(Output tensor) {
   while (OnlyPassesOn(*tensor.node)) tensor = tensor.node->inputs[0];
   return tensor.node->traits().large_constant &&
-                 tensor.node->control_inputs.empty()
+                 tensor.node->control_inputs.empty() &&
+                 !Shards::Of(tensor.node->attrs)
              ? tensor.node
              : nullptr;
 }

@@ -35,7 +35,7 @@ class Placer {
     std::iota(parent_.begin(), parent_.end(), 0);
   }
 
-  absl::Status Run() {
+  absl::Status Run(const DeviceChooser& choose) {
     FormGroups();
     for (const bool users : {false, true}) {
       for (const auto& node : graph_.nodes()) {
@@ -46,6 +46,11 @@ class Placer {
     TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
                             TopologicalOrder(graph_, first_id_));
     for (int id = 0; id < first_id_; ++id) Decide(*graph_.node(id), kUndecided);
+    if (choose) {
+      TROUPE_ASSIGN_OR_RETURN(const std::vector<int> chosen, choose(Rules()));
+      for (int id = first_id_; id < std::ssize(chosen); ++id)
+        Decide(*graph_.node(id), chosen[id]);
+    }
     std::vector<Node*> producers;
     for (Node* node : order) {
       if (node->inputs.empty() && node->output_types.size() == 1 &&
@@ -171,6 +176,23 @@ class Placer {
                            "'; change one of them, or allow soft placement");
   }
 
+  // A request that names no task, and that the first device meets, is open.
+  PlacementRules Rules() {
+    PlacementRules rules;
+    for (const auto& node : graph_.nodes()) {
+      const Group& group = GroupOf(*node);
+      const bool asks = group.request != nullptr &&
+                        (group.request->task ||
+                         !group.request->IsCompatibleWith(devices_.parsed(0)));
+      rules.group.push_back(Root(node->id));
+      rules.device.push_back(
+          group.device != kUndecided ? group.device
+          : asks ? devices_.FirstMatch(*group.request).value_or(0)
+                 : PlacementRules::kOpen);
+    }
+    return rules;
+  }
+
   void Decide(const Node& node, int preferred) {
     Group& group = GroupOf(node);
     if (group.device != kUndecided) return;
@@ -196,8 +218,9 @@ class Placer {
 }  // namespace
 
 absl::Status PlaceNodes(Graph& graph, int first_id, const DeviceSet& devices,
-                        bool allow_soft_placement) {
-  return Placer(graph, first_id, devices, allow_soft_placement).Run();
+                        bool allow_soft_placement,
+                        const DeviceChooser& choose) {
+  return Placer(graph, first_id, devices, allow_soft_placement).Run(choose);
 }
 
 }  // namespace troupe

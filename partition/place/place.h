@@ -1,10 +1,12 @@
 #ifndef TROUPE_PARTITION_PLACE_PLACE_H_
 #define TROUPE_PARTITION_PLACE_PLACE_H_
 
+#include <algorithm>
+#include <functional>
+#include <vector>
+
 #include "partition/place/device_name.h"
 #include "runtime/graph/graph.h"
-
-#include <algorithm>
 
 namespace troupe {
 
@@ -18,10 +20,29 @@ inline bool IsTensorValue(const PortType& type) {
   return !CarriesHandle(type) && type.dtype != DType::kVariant;
 }
 
+// Whether its outputs are its first input, on the same device or in a loop or a
+// branch.
+inline bool PassesOnUnchanged(const Node& node) {
+  return node.IsIdentity() || node.role == NodeRole::kSwitch ||
+         (node.role == NodeRole::kEnter && node.attrs.Bool("is_constant"));
+}
+
 inline bool HasOnlyValues(const Node& node) {
   return std::ranges::all_of(node.input_types, IsTensorValue) &&
          std::ranges::all_of(node.output_types, IsTensorValue);
 }
+
+// What any placement must respect, by node id.
+struct PlacementRules {
+  static constexpr int kOpen = -1;
+
+  std::vector<int> group;   // The id of one of the nodes that share its device.
+  std::vector<int> device;  // Its index if the node has one or asks for one.
+};
+
+// Gives a device's index for each node, or no list to leave it to PlaceNodes.
+using DeviceChooser =
+    std::function<absl::StatusOr<std::vector<int>>(const PlacementRules&)>;
 
 // Gives each node from `first_id` on a device's full name. Earlier nodes have
 // theirs, and keep them.
@@ -29,9 +50,11 @@ inline bool HasOnlyValues(const Node& node) {
 // Nodes share a device if `_class` groups them or a reference or resource edge
 // joins them; a variable's request then outranks those of its users. With
 // `allow_soft_placement`, a request that cannot be met loses its device type
-// and index, never its job or task.
+// and index, never its job or task. What is left open goes where `choose` says,
+// or else to the first device.
 absl::Status PlaceNodes(Graph& graph, int first_id, const DeviceSet& devices,
-                        bool allow_soft_placement);
+                        bool allow_soft_placement,
+                        const DeviceChooser& choose = nullptr);
 
 }  // namespace troupe
 

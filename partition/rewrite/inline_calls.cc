@@ -121,8 +121,11 @@ Attributes ScopedAttributes(const Node& node, const std::string& prefix) {
 
 class Inliner {
  public:
-  Inliner(Graph& graph, const DeviceSet* devices)
-      : graph_(graph), devices_(devices), counter_(graph.functions()) {}
+  Inliner(Graph& graph, const DeviceSet* devices, const ShouldOpen& should_open)
+      : graph_(graph),
+        devices_(devices),
+        should_open_(should_open),
+        counter_(graph.functions()) {}
 
   absl::StatusOr<CallResults> Run(int first_id) {
     const int old_size = graph_.size();
@@ -166,7 +169,9 @@ class Inliner {
       MarkRefused(node, body.status());
     } else if (devices_ != nullptr && IsFunctionalControlFlow(node)) {
       for (Output& input : node.inputs) input = Resolve(input);
-      if (!SpansDevices(graph_, node, *devices_)) return absl::OkStatus();
+      if (!SpansDevices(graph_, node, *devices_,
+                        should_open_ && should_open_(node)))
+        return absl::OkStatus();
       TROUPE_ASSIGN_OR_RETURN(expansions_[&node],
                               LowerControlFlow(graph_, node));
       // Its calls are gated by control edges of their own.
@@ -273,6 +278,7 @@ class Inliner {
 
   Graph& graph_;
   const DeviceSet* devices_;
+  const ShouldOpen& should_open_;
   ExpansionCounter counter_;
   ExpansionMeter meter_;
   std::vector<bool> conditional_;                         // By node id.
@@ -283,8 +289,9 @@ class Inliner {
 }  // namespace
 
 absl::StatusOr<CallResults> InlineCalls(Graph& graph, int first_id,
-                                        const DeviceSet* devices) {
-  return Inliner(graph, devices).Run(first_id);
+                                        const DeviceSet* devices,
+                                        const ShouldOpen& should_open) {
+  return Inliner(graph, devices, should_open).Run(first_id);
 }
 
 }  // namespace troupe

@@ -16,7 +16,8 @@ class DeviceCensus {
   DeviceCensus(const Graph& graph, const DeviceSet& devices)
       : graph_(graph), devices_(devices) {}
 
-  bool spans() const { return found_.size() > 1 && !unbounded_; }
+  bool spans() const { return found_.size() > 1; }
+  bool is_unbounded() const { return unbounded_; }
 
   void AddRequest(const std::string& request) {
     const absl::StatusOr<DeviceName> name = devices_.ParseRequest(request);
@@ -214,9 +215,10 @@ class Lowering {
 }  // namespace
 
 bool SpansDevices(const Graph& graph, const Node& node,
-                  const DeviceSet& devices) {
+                  const DeviceSet& devices, bool is_too_large) {
   const std::vector<FunctionRef> functions = BranchesOf(node);
-  if (devices.size() < 2 || (!IsCase(node) && functions.size() != 2))
+  if ((devices.size() < 2 && !is_too_large) ||
+      (!IsCase(node) && functions.size() != 2))
     return false;
   DeviceCensus census(graph, devices);
   census.AddRequest(node.device);
@@ -225,7 +227,7 @@ bool SpansDevices(const Graph& graph, const Node& node,
   for (const Output& input : node.inputs) {
     if (input.type().dtype == DType::kResource) census.AddVariable(input.node);
   }
-  return census.spans();
+  return (is_too_large || census.spans()) && !census.is_unbounded();
 }
 
 absl::StatusOr<Expansion> LowerControlFlow(Graph& graph, const Node& node) {

@@ -10,9 +10,10 @@
 namespace troupe {
 
 // Whether the node, its functions and its variables ask for more than one
-// device. A recursive function cannot be opened up, and never does.
+// device, or `is_too_large` for one. A recursive function cannot be opened up,
+// and never does.
 bool SpansDevices(const Graph& graph, const Node& node,
-                  const DeviceSet& devices);
+                  const DeviceSet& devices, bool is_too_large);
 
 // Adds the nodes that do the work of `node`, which is left as it is.
 absl::StatusOr<Expansion> LowerControlFlow(Graph& graph, const Node& node);

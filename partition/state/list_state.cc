@@ -11,6 +11,7 @@
 #include "partition/rewrite/prune_rewrite.h"
 #include "partition/state/trace_saver.h"
 #include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/shards.h"
 #include "runtime/graph/state_kind.h"
 
 namespace troupe {
@@ -109,6 +110,12 @@ class StateLister {
     if (!IsRandom(node)) {
       for (const AttrSchema& attr : node.schema->attrs)
         EncodeAttr(*node.attrs.Find(attr.name), attrs[attr.name]);
+    }
+    if (const std::optional<Shards> shards = Shards::Of(node.attrs)) {
+      Attributes division;
+      shards->Record(division);
+      for (const auto& [name, value] : division.entries())
+        EncodeAttr(value, attrs[name]);
     }
     attrs[IsRandom(node) ? "stream" : "shared_name"].set_s(
         std::get<2>(entry->first));

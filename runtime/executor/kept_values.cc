@@ -21,6 +21,13 @@ bool IsKnownByValue(const Tensor& tensor) {
          !tensor.IsOnDevice();
 }
 
+// What derives from weights is about as large as they are. It only saves time,
+// so it leaves a quarter of a limit to the steps.
+bool HasRoomToKeep(const Allocator& allocator, int64_t bytes) {
+  return !allocator.has_own_limit() ||
+         allocator.bytes_in_use() + bytes <= allocator.limit() / 4 * 3;
+}
+
 bool IsSame(const Tensor& held, const Tensor& input) {
   if (held.shape() != input.shape()) return false;
   if (held.buffer() == input.buffer() && held.raw() == input.raw()) return true;
@@ -120,6 +127,7 @@ class KeptValues::Keeper {
     }
     key.Add(attrs);
     std::vector<Tensor> sources;
+    int64_t bytes = 0;
     for (int i = begin_; i < end_; ++i) {
       const Tensor& input = sources.emplace_back(context.input(i));
       if (input.IsVolatile() && node_.inputs[i].node->role != NodeRole::kConst)
@@ -128,11 +136,13 @@ class KeptValues::Keeper {
         key.Add(input);
         continue;
       }
+      bytes += static_cast<int64_t>(input.bytes());
       key.AddNumber(-static_cast<int64_t>(input.dtype()));
       key.Add(input.shape());
       key.AddNumber(reinterpret_cast<intptr_t>(input.buffer()));
       key.AddNumber(reinterpret_cast<intptr_t>(input.raw()));
     }
+    if (!HasRoomToKeep(context.device().allocator(), bytes)) return nullptr;
     return store_.entries_.Get(key.bytes(), sources);
   }
 

@@ -3,7 +3,7 @@
 // An entry holds on to its weights. Nobody may then overwrite them, so a
 // variable that is written gets new memory, and an input at the same address
 // has the same value. That costs the writer a copy, so a node gives up on
-// weights that keep changing.
+// weights that keep changing. It also does without if memory is short.
 #ifndef TROUPE_RUNTIME_EXECUTOR_KEPT_VALUES_H_
 #define TROUPE_RUNTIME_EXECUTOR_KEPT_VALUES_H_
 

@@ -22,6 +22,7 @@ const KernelRegistry& BuiltinKernels() {
     AddBatchKernels(*kernels);
     AddDescentKernel(*kernels);
     AddExchangeKernels(*kernels);
+    AddShardKernels(*kernels);
     AddShareKernels(*kernels);
     return kernels;
   }();

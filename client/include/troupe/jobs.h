@@ -72,10 +72,11 @@ class Jobs {
   absl::StatusOr<JobInfo> Cancel(JobId id) const;
 
  private:
-  explicit Jobs(std::shared_ptr<JobService> service)
-      : service_(std::move(service)) {}
+  Jobs(std::shared_ptr<JobService> service, ClusterOptions cluster)
+      : service_(std::move(service)), cluster_(std::move(cluster)) {}
 
   std::shared_ptr<JobService> service_;
+  ClusterOptions cluster_;
 };
 
 }  // namespace troupe

@@ -51,6 +51,15 @@ struct SessionOptions {
 
   // Which graph of a SavedModel. Empty: its only one, or else "serve".
   std::vector<std::string> tags;
+
+  // Spreads the model over this many workers, or each replica of it. Zero: as
+  // the cluster's options say, or else 1. docs/splitting.md is the guide to
+  // these three.
+  int split = 0;
+  // Each replica takes its rows of a training step in this many parts.
+  int microbatches = 1;
+  // Each replica keeps only its part of the optimizer's slots.
+  bool shard_optimizer = false;
 };
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;

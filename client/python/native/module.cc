@@ -231,6 +231,9 @@ SessionHolder OpenSession(const nb::bytes& model, bool is_path,
       .replicas = nb::cast<int>(settings["replicas"]),
       .shared_containers = nb::cast<Names>(settings["shared_containers"]),
       .tags = nb::cast<Names>(settings["tags"]),
+      .split = nb::cast<int>(settings["split"]),
+      .microbatches = nb::cast<int>(settings["microbatches"]),
+      .shard_optimizer = nb::cast<bool>(settings["shard_optimizer"]),
   };
   if (!nb::try_cast(cluster, options.cluster))
     options.on = nb::cast<Cluster>(cluster);

@@ -73,6 +73,9 @@ class Session:
         optimize: bool = True,
         force_actors: bool = False,
         replicas: int = 1,
+        split: int = 0,
+        microbatches: int = 1,
+        shard_optimizer: bool = False,
     ) -> None:
         """`model` is the path of a SavedModel or a GraphDef file, or the bytes of a GraphDef."""
         settings = {
@@ -83,6 +86,9 @@ class Session:
             "optimize": bool(optimize),
             "force_actors": bool(force_actors),
             "replicas": int(replicas),
+            "split": int(split),
+            "microbatches": int(microbatches),
+            "shard_optimizer": bool(shard_optimizer),
         }
         if not isinstance(cluster, str | Cluster):
             raise TypeError(f"cluster must be a string such as 'local://2' or a Cluster, not {cluster!r}")

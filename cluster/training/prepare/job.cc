@@ -14,6 +14,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "cluster/launch/cluster_name.h"
+#include "cluster/launch/cluster_options.h"
 #include "runtime/core/status.h"
 #include "runtime/io/file_system.h"
 #include "runtime/io/proto_file.h"
@@ -124,6 +126,16 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
       return LocateInJobFile(path, BlameField(field, anchored.status()));
     *value = *std::move(anchored);
   }
+  return job;
+}
+
+absl::StatusOr<pb::Job> ReadJob(const std::string& path,
+                                const ClusterOptions& cluster) {
+  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
+                          ClusterName::Parse(cluster.cluster, cluster.split));
+  TROUPE_ASSIGN_OR_RETURN(pb::Job job, ReadJob(path));
+  if (cluster.split != 0 || (name.split != 0 && !job.has_split()))
+    job.set_split(name.split);
   return job;
 }
 

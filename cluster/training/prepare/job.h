@@ -9,12 +9,18 @@
 
 namespace troupe {
 
+struct ClusterOptions;
 struct Model;
 
 // Parses a job file and makes its paths absolute; they are relative to the
 // file. A mistake is reported with its file and line. The model and data are
 // not opened.
 absl::StatusOr<pb::Job> ReadJob(const std::string& path);
+
+// The same, for a job that is to run on that cluster. The flag's split takes
+// the place of the job's, and that takes the place of the cluster string's.
+absl::StatusOr<pb::Job> ReadJob(const std::string& path,
+                                const ClusterOptions& cluster);
 
 // Checks what can be told from the job alone.
 absl::Status CheckJobFields(const pb::Job& job);

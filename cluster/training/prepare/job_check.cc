@@ -1,6 +1,8 @@
 // What can be wrong with a job before it runs.
 
+#include <algorithm>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "cluster/launch/cluster_name.h"
@@ -52,13 +54,23 @@ absl::Status CheckJobFields(const pb::Job& job) {
       (job.epochs() > 0) == (job.steps() > 0))
     return Mistake(job.steps() != 0 ? "steps" : "epochs",
                    "give either epochs or steps, as 1 or more");
-  if (job.has_replicas() &&
-      (job.replicas() < 1 || job.replicas() > ClusterName::kMaxLocalWorkers))
-    return Mistake("replicas", "it must be from 1 to ",
-                   ClusterName::kMaxLocalWorkers);
+  for (const auto& [field, is_set, count] :
+       {std::tuple("replicas", job.has_replicas(), job.replicas()),
+        std::tuple("split", job.has_split(), job.split()),
+        std::tuple("microbatches", job.has_microbatches(),
+                   job.microbatches())}) {
+    if (is_set && (count < 1 || count > ClusterName::kMaxLocalWorkers))
+      return Mistake(field, "it must be from 1 to ",
+                     ClusterName::kMaxLocalWorkers);
+  }
   if (job.replicas() > job.batch_size())
     return Mistake("batch_size", "it counts the rows of all ", job.replicas(),
                    " replicas, so it cannot be less than that");
+  if (const int64_t rows = job.batch_size() / std::max(job.replicas(), 1);
+      job.microbatches() > rows)
+    return Mistake("microbatches", "a replica has only ", rows,
+                   " rows of a batch, too few for ", job.microbatches(),
+                   "; use at most ", rows, ", or raise batch_size");
   if (job.has_checkpoint() && job.checkpoint().dir().empty())
     return Mistake("checkpoint", "it needs a dir");
   if (job.checkpoint().every_steps() < 0)
@@ -85,9 +97,12 @@ absl::StatusOr<JobSize> CheckJob(const pb::Job& job) {
   TROUPE_ASSIGN_OR_RETURN(Model model, ReadJobModel(job));
   TROUPE_ASSIGN_OR_RETURN(const JobGraph graph,
                           JobGraph::Build(job, std::move(model), {}));
-  const PlanSettings settings = {.kernels = &CpuKernels(),
-                                 .optimize = false,
-                                 .replication = graph.replication};
+  PlanSettings settings = {.kernels = &CpuKernels(),
+                           .optimize = false,
+                           .replication = graph.replication};
+  // More would only take longer to show the same.
+  settings.replication.microbatches =
+      std::min(settings.replication.microbatches, 2);
   for (const auto& [field, phase] : {std::pair("train", &graph.train),
                                      std::pair("evaluate", &graph.evaluate)}) {
     if (const auto& callable =

@@ -67,7 +67,7 @@ class Builder {
     TROUPE_ASSIGN_OR_RETURN(
         CallableGraph step,
         graph_.local->Extract(ToProto(StepOf(job_.train(), graph_.train))));
-    FindTrainingDevices(step.graph);
+    FindStreamGroups(step.graph);
     TROUPE_RETURN_IF_ERROR(CheckStateCanBeSaved(
         job_, graph_.model, *graph_.local, std::move(step)));
     graph_.size.steps = job_.steps();
@@ -334,7 +334,24 @@ class Builder {
     callable.target.push_back(step_);
   }
 
-  void FindTrainingDevices(const Graph& step) {
+  void GroupStagesOfReplicas() {
+    const Replication& replication = graph_.replication;
+    const int unsplit = UnsplitDevicesEach(graph_.model);
+    for (int replica = 0; replica < replication.replicas; ++replica) {
+      StreamGroup& group = graph_.stream_groups.emplace_back();
+      for (int device = 0; device < replication.devices_each; ++device)
+        group.devices.push_back(
+            graph_.local->devices()[replica * replication.devices_each + device]
+                .name);
+      for (int list = 0; list < unsplit; ++list) {
+        group.lists.push_back(replica * unsplit + list);
+        group.first_lists.push_back(list);
+      }
+    }
+  }
+
+  void FindStreamGroups(const Graph& step) {
+    if (job_.split() > 1) return GroupStagesOfReplicas();
     const DeviceSet& devices = graph_.local->devices();
     const Replication& replication = graph_.replication;
     std::set<int> used;
@@ -345,8 +362,11 @@ class Builder {
       used.insert(device);
     for (const auto& node : step.nodes())
       used.insert(devices.IndexOf(node->device).value_or(0));
-    for (const int device : used)
-      graph_.training_devices.push_back(devices[device].name);
+    for (const int device : used) {
+      const int list = static_cast<int>(graph_.stream_groups.size());
+      graph_.stream_groups.push_back(
+          {{devices[device].name}, {list}, {list % replication.devices_each}});
+    }
   }
 
   const pb::Job& job_;
@@ -377,7 +397,9 @@ absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
   }
   if (std::ssize(devices) < graph.size.workers)
     return BlameField(
-        graph.replication.replicas > 1 ? "replicas" : "model",
+        graph.replication.replicas > 1 ? "replicas"
+        : job.split() > 1              ? "split"
+                                       : "model",
         InvalidArgument("the job needs ", graph.size.workers,
                         " workers, but the cluster has ", devices.size(),
                         "; start more, or use --cluster ",

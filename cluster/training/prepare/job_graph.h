@@ -39,6 +39,16 @@ struct JobPhase {
   int64_t batch_size = 1;
 };
 
+// Devices whose random streams a checkpoint holds as one list: a single one, or
+// all the stages of a replica. So a checkpoint does not record the split.
+struct StreamGroup {
+  std::vector<std::string> devices;
+  // The numbers of the lists. Without a split, each device that trains has one.
+  std::vector<int> lists;
+  // Those of replica 0, for when a checkpoint has fewer replicas.
+  std::vector<int> first_lists;
+};
+
 struct JobGraph {
   // `devices` are those of the session that will run it. If there are none, it
   // is checked against a cluster of the right size.
@@ -53,8 +63,7 @@ struct JobGraph {
   Replication replication;
   JobPhase train;
   JobPhase evaluate;  // It has no rows if the job has none.
-  // Those whose random streams a checkpoint holds, in its order.
-  std::vector<std::string> training_devices;
+  std::vector<StreamGroup> stream_groups;
   std::vector<std::string> before_output;  // Targets.
   std::vector<std::string> warnings;
 };

@@ -37,7 +37,8 @@ absl::StatusOr<JobSize> SizeOfJob(const pb::Job& job, const Model& model) {
                       InvalidArgument("a graph that puts nodes on jobs other "
                                       "than 'worker' can have only one"));
   int64_t workers =
-      tasks.extract(kWorkerJob).mapped() * std::max(job.replicas(), 1);
+      std::max<int64_t>(tasks.extract(kWorkerJob).mapped(), job.split()) *
+      std::max(job.replicas(), 1);
   std::string cluster =
       absl::StrCat("local://", tasks.empty() ? "" : "worker=", workers);
   for (const auto& [name, count] : tasks) {
@@ -54,7 +55,14 @@ absl::StatusOr<JobSize> SizeOfJob(const pb::Job& job, const Model& model) {
 
 Replication ReplicationOf(const pb::Job& job, const JobSize& size) {
   const int replicas = std::max(job.replicas(), 1);
-  return {replicas, size.workers / replicas};
+  return {replicas, size.workers / replicas, std::max(job.microbatches(), 1)};
+}
+
+int UnsplitDevicesEach(const Model& model) {
+  int64_t devices = 0;
+  for (const auto& [job, count] : TasksOf(model.meta_graph.graph_def()))
+    devices += count;
+  return static_cast<int>(devices);
 }
 
 absl::StatusOr<std::vector<std::string>> DevicesOf(const JobSize& size) {

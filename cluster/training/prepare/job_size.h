@@ -15,6 +15,9 @@ namespace troupe {
 absl::StatusOr<JobSize> SizeOfJob(const pb::Job& job, const Model& model);
 Replication ReplicationOf(const pb::Job& job, const JobSize& size);
 
+// What a replica would have without a split. SizeOfJob must have succeeded.
+int UnsplitDevicesEach(const Model& model);
+
 // The devices of its local cluster.
 absl::StatusOr<std::vector<std::string>> DevicesOf(const JobSize& size);
 

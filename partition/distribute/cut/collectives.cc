@@ -34,19 +34,6 @@ const char* CombiningOp(Arithmetic combiner) {
   }
 }
 
-Output CombineInOrder(NodeBuilder& build, Arithmetic combiner,
-                      const std::vector<Output>& terms,
-                      const std::string& device) {
-  const char* op = CombiningOp(combiner);
-  if (combiner == Arithmetic::kAdd)
-    return build.Value({.op = op, .inputs = terms, .device = device});
-  Output result = terms[0];
-  for (size_t i = 1; i < terms.size(); ++i)
-    result =
-        build.Value({.op = op, .inputs = {result, terms[i]}, .device = device});
-  return result;
-}
-
 // Each chunk starts at a different member, gains a term at each hop, and then
 // goes round again complete.
 std::vector<Output> ReduceRoundRing(NodeBuilder& build,
@@ -206,6 +193,19 @@ absl::StatusOr<std::vector<Output>> ResultsOf(NodeBuilder& build,
 }
 
 }  // namespace
+
+Output CombineInOrder(NodeBuilder& build, Arithmetic combiner,
+                      const std::vector<Output>& terms,
+                      const std::string& device) {
+  const char* op = CombiningOp(combiner);
+  if (combiner == Arithmetic::kAdd)
+    return build.Value({.op = op, .inputs = terms, .device = device});
+  Output result = terms[0];
+  for (size_t i = 1; i < terms.size(); ++i)
+    result =
+        build.Value({.op = op, .inputs = {result, terms[i]}, .device = device});
+  return result;
+}
 
 std::vector<Output> AllReduce(NodeBuilder& build,
                               const std::vector<std::string>& devices,

@@ -12,6 +12,11 @@
 
 namespace troupe {
 
+// Combines `terms` on one device. `combiner` is as for AllReduce.
+Output CombineInOrder(NodeBuilder& build, Arithmetic combiner,
+                      const std::vector<Output>& terms,
+                      const std::string& device);
+
 // Gives each member, on its device, the combination of all members' `values`,
 // which are of about `bytes` each. `combiner` is one that an op reduces by,
 // other than the mean. All get the same bits, on every run. Large

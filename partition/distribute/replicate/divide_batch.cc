@@ -69,6 +69,11 @@ class Divider {
     if (division.attrs) node.attrs = *division.attrs;
     if (DrawsRandom(node) && division.outputs[0].made.is_rows())
       node.attrs.Set(kOwnDrawsAttr, AttrValue::Bool(true));
+    if (std::ranges::all_of(division.inputs, &Sharding::is_whole) &&
+        std::ranges::all_of(division.outputs, [](const ShardedTensor& output) {
+          return output.made.is_whole();
+        }))
+      node.attrs.Set(kSameOnAllSharesAttr, AttrValue::Bool(true));
     if (division.must_check_rows)
       roots_.push_back(build_.CheckRows(node, division.inputs[0].axis));
     if (division.is_widened) return Widen(node);
@@ -163,6 +168,7 @@ class Divider {
                      .attrs = node.attrs,
                      .device = node.device,
                      .control_inputs = node.control_inputs};
+    spec.attrs.Set(kSameOnAllSharesAttr, AttrValue::Bool(true));
     for (const Output& input : inputs_[node.id])
       spec.inputs.push_back(Convert(input, Sharding::Whole()));
     return build_.nodes().Value(std::move(spec));

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "partition/distribute/cut/collectives.h"
+#include "partition/distribute/replicate/share_builder.h"
+#include "runtime/core/share.h"
 #include "runtime/graph/shapes/shape_inference.h"
 #include "runtime/graph/traversal.h"
 
@@ -16,14 +18,29 @@ namespace {
 // travel as they are, which saves a copy.
 constexpr int64_t kBucketBytes = int64_t{256} << 10;
 
-bool IsExchange(const Node& node) {
-  return node.traits().directs == Directive::kAllReduce ||
-         node.traits().directs == Directive::kAllGather;
-}
-
-// kNone if the exchange joins rows.
-Arithmetic CombinerOf(const Node& exchange) {
-  return static_cast<Arithmetic>(exchange.attrs.Int("combiner"));
+// Each replica sends each other one just that one's rows of its term.
+std::vector<Output> ReduceScatter(NodeBuilder& build, const Attributes& attrs,
+                                  const std::vector<std::string>& devices,
+                                  const std::vector<Output>& terms) {
+  const auto replicas = std::ssize(devices);
+  Attributes cut;
+  cut.Set("axis", *attrs.Find("axis"));
+  cut.Set("groups", AttrValue::Int(1));
+  std::vector<Output> sums;
+  for (int to = 0; to < replicas; ++to) {
+    const Tensor share = Share::Of(attrs.Int("rows"), to, replicas).ToTensor();
+    std::vector<Output> parts;
+    for (int from = 0; from < replicas; ++from) {
+      parts.push_back(build.Value(
+          {.op = "_TakeRows",
+           .inputs = {terms[from],
+                      build.Constant(share, {terms[from].node}, devices[from])},
+           .attrs = cut,
+           .device = devices[from]}));
+    }
+    sums.push_back(CombineInOrder(build, Arithmetic::kAdd, parts, devices[to]));
+  }
+  return sums;
 }
 
 // What each replica gets, of the one value that each has.
@@ -31,8 +48,10 @@ std::vector<Output> Combine(NodeBuilder& build, const Exchange& exchange,
                             const std::vector<std::string>& devices,
                             const std::vector<Output>& values) {
   const Node& first = *exchange.nodes[0];
-  if (first.traits().directs == Directive::kAllReduce)
+  if (Directs(first, Directive::kAllReduce))
     return AllReduce(build, devices, values, exchange.bytes, CombinerOf(first));
+  if (Directs(first, Directive::kReduceScatter))
+    return ReduceScatter(build, first.attrs, devices, values);
   std::vector<Output> joined;
   joined.reserve(devices.size());
   for (const std::string& device : devices)

@@ -8,7 +8,8 @@
 
 namespace troupe {
 
-// `_AllReduce` nodes that travel together, or one `_AllGather`.
+// `_AllReduce` nodes that travel together, or one `_AllGather` or
+// `_ReduceScatter`.
 struct Exchange {
   std::vector<const Node*> nodes;
   int64_t bytes = 0;  // An estimate.

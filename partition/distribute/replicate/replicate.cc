@@ -4,15 +4,16 @@
 #include <utility>
 
 #include "partition/distribute/replicate/average_steps.h"
+#include "partition/distribute/replicate/copy_nodes.h"
 #include "partition/distribute/replicate/divide_batch.h"
+#include "partition/distribute/replicate/divide_variables.h"
 #include "partition/distribute/replicate/exchanges.h"
-#include "partition/distribute/replicate/share_builder.h"
+#include "partition/distribute/replicate/microbatches.h"
 #include "partition/distribute/shard/effects.h"
 #include "partition/distribute/shard/follow_batch.h"
 #include "runtime/core/share.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/plan_attrs.h"
-#include "runtime/graph/state_kind.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -27,10 +28,6 @@ bool HasEffect(const Node& node) {
 // Each replica fills its own table from a file.
 bool OnlyTouchesFiles(const Node& node) {
   return node.traits().files != Files::kNone && !ChangesResource(node);
-}
-
-bool Directs(const Node& node, Directive directive) {
-  return node.traits().directs == directive;
 }
 
 bool IsOpenFeed(const Node& node) {
@@ -68,19 +65,18 @@ void DrawAlike(Node& node, const std::string& scope) {
 class Replicator {
  public:
   Replicator(Graph& graph, const DeviceSet& devices,
-             const Replication& replication)
+             const Replication& replication, int microbatches)
       : graph_(graph),
         devices_(devices),
         replicas_(replication.replicas),
         devices_each_(replication.devices_each),
-        size_(graph.size()),
-        build_(graph, "replicas"),
+        microbatches_(microbatches),
         copies_(replicas_) {}
 
   absl::Status Run() {
     TROUPE_ASSIGN_OR_RETURN(const std::vector<Exchange> exchanges,
                             PlanExchanges(graph_));
-    TROUPE_RETURN_IF_ERROR(FindSharedNodes());
+    TROUPE_RETURN_IF_ERROR(FindCopiedNodes());
     for (int replica = 0; replica < replicas_; ++replica)
       TROUPE_RETURN_IF_ERROR(Copy(replica));
     for (int replica = 0; replica < replicas_; ++replica)
@@ -97,18 +93,18 @@ class Replicator {
   }
 
  private:
-  absl::Status FindSharedNodes() {
+  absl::Status FindCopiedNodes() {
     TROUPE_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(graph_));
     for (const auto& node : graph_.nodes()) {
       const bool in_loop = frames.of_node[node->id] != Frames::kRoot;
-      if (in_loop) DrawAlike(*node, "");
+      if (in_loop && replicas_ > 1) DrawAlike(*node, "");
       const bool is_once_for_all =
           OnlyTouchesFiles(*node) ||
           (IsStatefulRandom(*node) && !node->attrs.Bool(kOwnDrawsAttr));
-      shared_.push_back(node->role == NodeRole::kRecv ||
-                        node->role == NodeRole::kSend ||
-                        Directs(*node, Directive::kCountSteps) ||
-                        (is_once_for_all && !in_loop));
+      is_copied_.push_back(node->role != NodeRole::kRecv &&
+                           node->role != NodeRole::kSend &&
+                           !Directs(*node, Directive::kCountSteps) &&
+                           !(is_once_for_all && !in_loop));
     }
     return absl::OkStatus();
   }
@@ -131,131 +127,158 @@ class Replicator {
 
   absl::Status Copy(int replica) {
     const std::string prefix = absl::StrCat("replica_", replica, "/");
-    std::vector<Node*>& copies = copies_[replica];
-    for (int id = 0; id < size_; ++id) {
-      Node* node = graph_.node(id);
-      Node*& copy = copies.emplace_back(node);
-      if (replica == 0 || shared_[id]) continue;
-      NodeSpec spec = {.name = graph_.UniqueName(prefix + node->name),
-                       .op = node->op,
-                       .attrs = node->attrs};
-      PinResourceName(spec.op, node->name, spec.attrs);
-      TROUPE_ASSIGN_OR_RETURN(spec.device, DeviceOfCopy(*node, replica));
-      if (node->role == NodeRole::kEnter)
-        spec.attrs.Set(
+    TROUPE_ASSIGN_OR_RETURN(
+        copies_[replica],
+        CopyNodes(
+            graph_,
+            replica > 0 ? is_copied_ : std::vector<bool>(is_copied_.size()),
+            prefix,
+            [&](const Node& node) { return DeviceOfCopy(node, replica); }));
+    for (Node* copy : copies_[replica]) {
+      if (replica > 0 && copy->role == NodeRole::kEnter)
+        copy->attrs.Set(
             "frame_name",
-            AttrValue::String(prefix + spec.attrs.String("frame_name")));
-      TROUPE_ASSIGN_OR_RETURN(copy, graph_.AddUnconnectedNode(std::move(spec)));
-      copy->output_types = node->output_types;
-    }
-    for (int id = 0; replica > 0 && id < size_; ++id) {
-      if (shared_[id]) continue;
-      const Node& node = *graph_.node(id);
-      for (const Output& input : node.inputs)
-        copies[id]->inputs.push_back({copies[input.node->id], input.index});
-      for (const Node* source : node.control_inputs)
-        copies[id]->control_inputs.push_back(copies[source->id]);
+            AttrValue::String(prefix + copy->attrs.String("frame_name")));
     }
     return absl::OkStatus();
   }
 
   absl::Status GiveShare(int replica) {
-    std::optional<Share> fixed;
+    const int shares = replicas_ * microbatches_;
+    const auto index_of = [&](const Node& node) {
+      return replica * microbatches_ +
+             static_cast<int>(node.attrs.Int(kMicrobatchAttr));
+    };
+    int64_t batch_rows = 0;  // If they are known.
     for (Node* node : copies_[replica]) {
-      if (node->attrs.Bool(kOwnDrawsAttr) && replica > 0)
-        SeparateSeed(*node, replica);
+      if (node->attrs.Bool(kOwnDrawsAttr) && index_of(*node) > 0)
+        TROUPE_RETURN_IF_ERROR(SeparateSeed(*node, index_of(*node)));
       if (!Directs(*node, Directive::kReadBatch) ||
           node->attrs.String("division") == kDivideNothing)
         continue;
       Shape shape = node->attrs.Shape("shape").dims();
-      if (shape.empty() || shape[0] < replicas_)
+      if (shape.empty() || shape[0] < shares)
         return InvalidArgument(node->Describe(), " has too few rows for ",
                                replicas_, " replicas");
-      fixed = Share::Of(shape[0], replica, replicas_);
-      shape[0] = fixed->end - fixed->first;
+      batch_rows = shape[0];
+      const Share own = Share::Of(batch_rows, index_of(*node), shares);
+      shape[0] = own.end - own.first;
       node->attrs.Set("shape", AttrValue::Shape(PartialShape(shape)));
-      node->attrs.Set("first_row", AttrValue::Int(fixed->first));
+      node->attrs.Set("first_row", AttrValue::Int(own.first));
     }
     for (Node* node : copies_[replica]) {
       if (!Directs(*node, Directive::kShare)) continue;
-      node->attrs.Set("replica", AttrValue::Int(replica));
-      node->attrs.Set("replicas", AttrValue::Int(replicas_));
+      std::optional<Share> fixed;
+      if (const int64_t rows = node->attrs.Int("rows"); rows > 0) {
+        fixed = Share::Of(rows, replica, replicas_);  // Of a variable.
+      } else if (batch_rows > 0) {
+        fixed = Share::Of(batch_rows, index_of(*node), shares);
+      }
+      node->attrs.Set("replica", AttrValue::Int(index_of(*node)));
+      node->attrs.Set("replicas", AttrValue::Int(shares));
       if (fixed)
         TROUPE_RETURN_IF_ERROR(graph_.Replace(
             node, "Const", {}, ConstAttributes(fixed->ToTensor())));
     }
-    return build_.status();
+    return absl::OkStatus();
   }
 
   // Checkpoints rely on this salt.
-  void SeparateSeed(Node& node, int replica) {
+  absl::Status SeparateSeed(Node& node, int share) {
     const std::optional<int> input = SeedInput(node);
-    if (!input) return;
+    if (!input) return absl::OkStatus();
     Output& seed = node.inputs[*input];
-    const auto salt = static_cast<int32_t>((replica * 0x9e3779b9U) >> 1);
+    const auto salt = static_cast<int32_t>((share * 0x9e3779b9U) >> 1);
     const DType dtype = seed.type().dtype;
     const Tensor mask = ElementSize(dtype) == sizeof(int32_t)
                             ? Tensor::Scalar(salt)
                             : Tensor::Scalar<int64_t>(salt);
-    seed = build_.Value(
+    NodeBuilder build(graph_, node.name);
+    seed = build.Value(
         {.name = "own_seed",
          .op = "BitwiseXor",
-         .inputs = {seed, build_.Constant(mask.Reinterpreted(dtype, {}),
-                                          {seed.node}, node.device)},
+         .inputs = {seed, build.Constant(mask.Reinterpreted(dtype, {}),
+                                         {seed.node}, node.device)},
          .device = node.device});
+    return build.status();
   }
 
   Graph& graph_;
   const DeviceSet& devices_;
   const int replicas_;
   const int devices_each_;
-  const int size_;  // Nodes below this id are replica 0's.
-  NodeBuilder build_;
-  std::vector<bool> shared_;  // By id: whether replica 0 runs it for all.
+  const int microbatches_;
+  std::vector<bool> is_copied_;  // By id. Replica 0 runs the others for all.
   std::vector<std::vector<Node*>> copies_;  // By replica and id.
 };
 
-std::string NoteOfUndivided(const std::vector<const Node*>& nodes) {
+std::string NoteOfUndivided(const std::vector<const Node*>& nodes,
+                            const Replication& replication) {
   return absl::StrCat(
       nodes[0]->Describe(),
       nodes.size() > 1 ? absl::StrCat(" and ", nodes.size() - 1, " more") : "",
       " cannot work on a share of the batch, so each replica does that work "
-      "for all rows; the result is the same, but more replicas save less time");
+      "for all rows; the result is the same, but ",
+      replication.microbatches > 1 ? "microbatches save less memory, and " : "",
+      "more replicas save less time");
 }
 
 }  // namespace
 
-absl::StatusOr<Replicated> Replicate(Graph& graph, NestedFunctions& functions,
-                                     const DeviceSet& devices,
-                                     const Replication& replication,
-                                     const KernelRegistry& kernels) {
+absl::StatusOr<DividedStep> DivideStep(Graph& graph, NestedFunctions& functions,
+                                       const DeviceSet& devices,
+                                       const Replication& replication,
+                                       const KernelRegistry& kernels) {
   const int64_t needed =
       int64_t{replication.replicas} * replication.devices_each;
   if (needed > devices.size())
     return InvalidArgument(replication.replicas, " replicas need ", needed,
                            " workers, but the cluster has ", devices.size());
   const std::vector<Node*> batch = BatchOf(graph);
-  Replicated result = {.divides_batch = !batch.empty()};
-  if (batch.empty()) {
-    if (std::ranges::none_of(graph.nodes(), [](const auto& node) {
-          return ChangesResource(*node);
-        }))
-      return result;
-  } else if (batch[0]->attrs.String("division") == kAverageSteps) {
+  if (batch.empty()) return DividedStep();
+  DividedStep step = {.divides_batch = true,
+                      .microbatches = replication.microbatches};
+  if (batch[0]->attrs.String("division") == kAverageSteps) {
+    if (step.microbatches > 1)
+      return InvalidArgument(
+          "the model takes a fixed number of rows, so it can have no "
+          "microbatches; export it with a batch dimension of None");
     TROUPE_RETURN_IF_ERROR(AverageSteps(graph, functions, batch));
-  } else {
-    TROUPE_ASSIGN_OR_RETURN(const BatchDivision division,
-                            FollowBatch(graph, functions, batch, kernels));
-    if (!division.undivided.empty())
-      result.notes.push_back(NoteOfUndivided(division.undivided));
+    return step;
+  }
+  if (const PartialShape shape = batch[0]->attrs.Shape("shape");
+      shape.rank() > 0)
+    step.microbatches = static_cast<int>(std::clamp<int64_t>(
+        shape.dims()[0] / replication.replicas, 1, step.microbatches));
+  if (replication.replicas == 1 && step.microbatches == 1) return DividedStep();
+  TROUPE_ASSIGN_OR_RETURN(
+      const BatchDivision division,
+      FollowBatch(graph, functions, batch, kernels, step.microbatches > 1));
+  if (!division.undivided.empty())
+    step.notes.push_back(NoteOfUndivided(division.undivided, replication));
+  TROUPE_RETURN_IF_ERROR(DivideBatch(graph, functions, batch, division.graph));
+  if (step.microbatches > 1)
     TROUPE_RETURN_IF_ERROR(
-        DivideBatch(graph, functions, batch, division.graph));
-  }
+        UnrollMicrobatches(graph, step.microbatches, replication.replicas > 1));
+  return step;
+}
+
+absl::Status Replicate(Graph& graph, NestedFunctions& functions,
+                       const DeviceSet& devices, const Replication& replication,
+                       const DividedStep& step) {
+  if (!step.divides_batch &&
+      !HasDividedVariables(graph, /*among_replicas=*/true) &&
+      std::ranges::none_of(graph.nodes(), [](const auto& node) {
+        return ChangesResource(*node);
+      }))
+    return absl::OkStatus();
+  TROUPE_RETURN_IF_ERROR(DivideAmongReplicas(graph, devices));
   for (auto& [name, body] : functions.bodies()) {
-    for (const auto& node : body.graph.nodes()) DrawAlike(*node, name + "/");
+    for (const auto& node : body.graph.nodes()) {
+      if (replication.replicas > 1) DrawAlike(*node, name + "/");
+    }
   }
-  TROUPE_RETURN_IF_ERROR(Replicator(graph, devices, replication).Run());
-  return result;
+  return Replicator(graph, devices, replication, step.microbatches).Run();
 }
 
 void SeedRandomOps(Graph& graph, std::optional<int64_t> seed,

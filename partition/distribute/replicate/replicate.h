@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "partition/distribute/replicate/share_builder.h"
 #include "partition/place/device_name.h"
 #include "partition/rewrite/nested_functions.h"
 #include "runtime/device/kernel_registry.h"
@@ -17,31 +18,37 @@ namespace troupe {
 struct Replication {
   int replicas = 1;
   int devices_each = 1;
+  int microbatches =
+      1;  // Into which each replica divides its share of a batch.
 };
 
-// The values of a `_ReadBatch` node's attribute "division".
-inline constexpr char kDivideRows[] = "rows";
-inline constexpr char kDivideNothing[] = "none";    // Each replica reads all.
-inline constexpr char kAverageSteps[] = "average";  // See average_steps.h.
-
-struct Replicated {
+// What DivideStep has made of a step.
+struct DividedStep {
   bool divides_batch = false;
+  int microbatches =
+      1;  // Fewer than were asked for, if a job's batch is short.
   std::vector<std::string> notes;  // For the user.
 };
 
-// Copies a rewritten, pruned graph to the other replicas, so that together they
-// give the answer of one machine, and all their variables stay equal.
+// Rewrites a rewritten, pruned graph as the step of any one replica, with its
+// microbatches unrolled.
 //
-// A job's batch is divided among them. So are the feeds whose first dimension
-// is open, if the graph has gradients.
+// A job's batch is divided. So are the feeds whose first dimension is open, if
+// the graph has gradients.
+absl::StatusOr<DividedStep> DivideStep(Graph& graph, NestedFunctions& functions,
+                                       const DeviceSet& devices,
+                                       const Replication& replication,
+                                       const KernelRegistry& kernels);
+
+// Tells each share its rows, and copies that step to the other replicas.
+// Together they give the answer of one machine, and their variables stay equal.
 //
-// A graph that changes variables in some other way runs whole on every replica,
+// A graph that changes variables without a batch runs whole on every replica,
 // with replica 0 drawing the random numbers and reading the files for all. One
-// that changes nothing is left to replica 0.
-absl::StatusOr<Replicated> Replicate(Graph& graph, NestedFunctions& functions,
-                                     const DeviceSet& devices,
-                                     const Replication& replication,
-                                     const KernelRegistry& kernels);
+// that changes nothing is left to replica 0, unless it reads divided variables.
+absl::Status Replicate(Graph& graph, NestedFunctions& functions,
+                       const DeviceSet& devices, const Replication& replication,
+                       const DividedStep& step);
 
 // Has stateful random ops mix their names into their seeds: those without seeds
 // if `seed`, which they then take, is set, and all if `own_streams`. Those that

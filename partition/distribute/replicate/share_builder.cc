@@ -1,6 +1,9 @@
 #include "partition/distribute/replicate/share_builder.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "runtime/graph/traversal.h"
 
 namespace troupe {
 
@@ -58,6 +61,29 @@ Node* ShareBuilder::CheckRows(Node& node, int axis) {
 
 Output ShareBuilder::Cast(Output value, DType dtype) {
   return Add("Cast", {value}, {{"DstT", AttrValue::Type(dtype)}});
+}
+
+absl::StatusOr<std::vector<bool>> NodesOfShares(const Graph& graph) {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
+                          TopologicalOrder(graph));
+  std::vector<bool> differs(graph.size());
+  // A loop's back edge may take another pass.
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (const Node* node : order) {
+      if (differs[node->id] || IsExchange(*node) ||
+          node->attrs.Bool(kSameOnAllSharesAttr))
+        continue;
+      if (Directs(*node, Directive::kShare) ||
+          node->attrs.Bool(kOwnDrawsAttr) ||
+          (Directs(*node, Directive::kReadBatch) &&
+           node->attrs.String("division") != kDivideNothing) ||
+          std::ranges::any_of(node->inputs, [&](Output input) {
+            return differs[input.node->id];
+          }))
+        changed = differs[node->id] = true;
+    }
+  }
+  return differs;
 }
 
 absl::StatusOr<Output> AddShare(Graph& graph, const std::vector<Node*>& batch) {

@@ -12,6 +12,34 @@ namespace troupe {
 // On a random op whose draws are to differ between replicas.
 inline constexpr char kOwnDrawsAttr[] = "_own_draws";
 
+// On a node of the graph's own that gives the same on every share of the batch,
+// whatever it is computed from.
+inline constexpr char kSameOnAllSharesAttr[] = "_same_on_all_shares";
+
+// The values of a `_ReadBatch` node's attribute "division".
+inline constexpr char kDivideRows[] = "rows";
+inline constexpr char kDivideNothing[] = "none";    // Each replica reads all.
+inline constexpr char kAverageSteps[] = "average";  // See average_steps.h.
+
+inline bool Directs(const Node& node, Directive directive) {
+  return node.traits().directs == directive;
+}
+
+inline bool IsExchange(const Node& node) {
+  return Directs(node, Directive::kAllReduce) ||
+         Directs(node, Directive::kAllGather) ||
+         Directs(node, Directive::kReduceScatter);
+}
+
+// kNone unless the node is an `_AllReduce`.
+inline Arithmetic CombinerOf(const Node& exchange) {
+  return static_cast<Arithmetic>(exchange.attrs.Int("combiner"));
+}
+
+// Marks, by id, the nodes of a divided step that may differ between the shares
+// of its batch.
+absl::StatusOr<std::vector<bool>> NodesOfShares(const Graph& graph);
+
 // Adds the nodes by which one replica's step changes a tensor's sharding. Each
 // is on the device of its tensor. `_AllReduce`, `_AllGather` and `_Share` only
 // stand for what Replicate puts in their place. It keeps its first error in

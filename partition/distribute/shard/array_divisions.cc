@@ -288,7 +288,7 @@ void AddArrayDivisions(DivisionRuleBook& rules) {
   rules.rows.Add("ExpandDims", DivideExpandDims);
   rules.rows.Add("OneHot", DivideOneHot);
   rules.rows.Add("Squeeze", DivideSqueeze);
-  rules.rows.Add("ConjugateTranspose Transpose", DivideTranspose);
+  rules.any_axis.Add("ConjugateTranspose Transpose", DivideTranspose);
   rules.rows.Add("Pack", DividePack);
   rules.rows.Add("Unpack", DivideUnpack);
   rules.rows.Add("Concat", DivideAlongOtherAxes<0, -1>);

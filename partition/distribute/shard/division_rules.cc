@@ -56,10 +56,15 @@ bool MoveRows(DivisionContext& context, std::optional<int> to) {
 }
 
 bool DivisionRuleBook::DivideRows(DivisionContext& context) const {
+  return rows.Find(context.node().op) != nullptr ? context.Apply(rows)
+                                                 : DivideAnyAxis(context);
+}
+
+bool DivisionRuleBook::DivideAnyAxis(DivisionContext& context) const {
   const OpTraits& traits = context.node().traits();
   if (traits.is_elementwise()) return DivideElementwise(context);
   if (traits.reduces != Arithmetic::kNone) return DivideReduction(context);
-  return context.Apply(rows);
+  return context.Apply(any_axis);
 }
 
 const DivisionRuleBook& DivisionRuleBook::Get() {

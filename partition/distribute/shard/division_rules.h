@@ -88,13 +88,17 @@ class DivisionContext {
 struct DivisionRuleBook {
   static const DivisionRuleBook& Get();
 
-  // Applies the rule that the op's traits imply, or else its own in `rows`.
+  // Applies the rule that the op's traits imply, or else its own.
   bool DivideRows(DivisionContext& context) const;
+  // The same for an axis that is not the batch's, which the probe cannot know.
+  bool DivideAnyAxis(DivisionContext& context) const;
 
   // Ops that pass on, store or measure a tensor in any sharding.
   DivisionRules carriers;
   // Ops that have an input held by rows.
   DivisionRules rows;
+  // The same, where the rule goes by ranks and attributes alone.
+  DivisionRules any_axis;
   // Ops that have none, but whose output grows with the batch.
   DivisionRules sources;
   // Ops that have a partial input, and are linear in it.

@@ -11,17 +11,19 @@
 namespace troupe {
 
 // TensorFlow numbers a scope that is entered again.
-bool IsGradientMark(const Node& node) {
-  constexpr absl::string_view kMarkScope = "troupe_all_reduce";
-  if (!node.IsIdentity() || node.traits().stops_gradient ||
-      !absl::StrContains(node.name, kMarkScope))
-    return false;
+bool IsInScope(const Node& node, absl::string_view scope) {
+  if (!absl::StrContains(node.name, scope)) return false;
   std::vector<absl::string_view> scopes = absl::StrSplit(node.name, '/');
   scopes.pop_back();
-  return std::ranges::any_of(scopes, [&](absl::string_view scope) {
-    return absl::ConsumePrefix(&scope, kMarkScope) &&
-           scope.find_first_not_of("_0123456789") == absl::string_view::npos;
+  return std::ranges::any_of(scopes, [&](absl::string_view each) {
+    return absl::ConsumePrefix(&each, scope) &&
+           each.find_first_not_of("_0123456789") == absl::string_view::npos;
   });
+}
+
+bool IsGradientMark(const Node& node) {
+  return node.IsIdentity() && !node.traits().stops_gradient &&
+         IsInScope(node, "troupe_all_reduce");
 }
 
 bool WritesVariable(const Node& node) {

@@ -8,6 +8,9 @@
 
 namespace troupe {
 
+// Whether the node's name has that scope, perhaps with a number after it.
+bool IsInScope(const Node& node, absl::string_view scope);
+
 // An Identity in the name scope "troupe_all_reduce", which says that a gradient
 // is complete.
 bool IsGradientMark(const Node& node);

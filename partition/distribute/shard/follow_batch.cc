@@ -45,6 +45,17 @@ void GiveBatch(const Node& node, FollowerSettings& settings) {
                            .depends_on_batch = true};
 }
 
+bool BodiesChangeState(const Node& node, const NestedFunctions& functions) {
+  for (const std::string& name : functions.NeededBy(node)) {
+    for (const auto& inner : functions.bodies().at(name).graph.nodes()) {
+      if (IsStatefulRandom(*inner) || inner->traits().files == Files::kWrite ||
+          (ChangesResource(*inner) && !IsFunctionalControlFlow(*inner)))
+        return true;
+    }
+  }
+  return false;
+}
+
 // Marks, by id, the nodes that work on shares, and those whose values they use.
 std::vector<bool> LeadsToRows(const Graph& graph,
                               const GraphDivision& division) {
@@ -165,11 +176,16 @@ std::vector<const Node*> UndividedNodes(const Graph& graph,
 absl::StatusOr<BatchDivision> FollowBatch(const Graph& graph,
                                           const NestedFunctions& functions,
                                           const std::vector<Node*>& batch,
-                                          const KernelRegistry& kernels) {
+                                          const KernelRegistry& kernels,
+                                          bool shares_take_turns) {
   ConstantFolder folder(kernels, graph);
   FollowerSettings settings = {functions, folder, {ProbeRows(graph)}};
   for (const Node* node : batch) GiveBatch(*node, settings);
   settings.own_statistics = BatchNormStatistics(graph);
+  for (const auto& node : graph.nodes()) {
+    if (shares_take_turns && BodiesChangeState(*node, functions))
+      settings.kept_whole.insert(node.get());
+  }
   // Each further pass divides less, so this ends.
   while (true) {
     TROUPE_ASSIGN_OR_RETURN(GraphDivision division,

@@ -24,11 +24,14 @@ struct BatchDivision {
 // A reduction over the batch becomes one over the replicas too, except for the
 // statistics of plain batch norm, which each share takes for itself. The bodies
 // of an If, Case or While exchange nothing, so one that would have to is left
-// whole, as is a loop of Enter and Exit nodes.
+// whole, as is a loop of Enter and Exit nodes. If `shares_take_turns` on one
+// device, so is one whose bodies change any state, which they would do for
+// each.
 absl::StatusOr<BatchDivision> FollowBatch(const Graph& graph,
                                           const NestedFunctions& functions,
                                           const std::vector<Node*>& batch,
-                                          const KernelRegistry& kernels);
+                                          const KernelRegistry& kernels,
+                                          bool shares_take_turns);
 
 }  // namespace troupe
 

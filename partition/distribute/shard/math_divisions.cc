@@ -171,11 +171,12 @@ bool DivideReduction(DivisionContext& context) {
 }
 
 void AddMathDivisions(DivisionRuleBook& rules) {
-  rules.rows.Add("Select", DivideSelect);
-  rules.rows.Add("L2Loss", DivideSumOfAll);
-  rules.rows.Add("Einsum", DivideEinsum);
-  rules.rows.Add("BatchMatMul BatchMatMulV2 BatchMatMulV3 MatMul",
-                 DivideMatMul);
+  rules.any_axis.Add("Select", DivideSelect);
+  rules.any_axis.Add("L2Loss", DivideSumOfAll);
+  rules.any_axis.Add("Einsum", DivideEinsum);
+  rules.any_axis.Add("BatchMatMul BatchMatMulV2 BatchMatMulV3 MatMul",
+                     DivideMatMul);
+  rules.any_axis.Add("Snapshot _AllReduce _FirstTerm _Weigh", LeaveRows);
   rules.rows.Add("UnsortedSegmentSum", DivideScatteredSum<1, 0>);
   rules.rows.Add("ScatterNd", DivideScatteredSum<0, 1>);
 

@@ -52,7 +52,8 @@ constexpr TraitSpelling kTraitSpellings[] = {
     {"collective", ChooseTrait<&OpTraits::collective>,
      "-|reduce|gather|send|receive"},
     {"directs", ChooseTrait<&OpTraits::directs>,
-     "-|supply|count_steps|read_batch|share|take_rows|all_reduce|all_gather"},
+     "-|supply|count_steps|read_batch|share|take_rows|all_reduce|all_gather|"
+     "reduce_scatter"},
     {"activation", ChooseTrait<&OpTraits::activation>},
     {"deduplicates", ChooseTrait<&OpTraits::deduplicates>},
     {"forwards", ChooseTrait<&OpTraits::forwards>},

@@ -98,13 +98,14 @@ enum class Collective : uint8_t { kNone, kReduce, kGather, kSend, kReceive };
 // rewrite them.
 enum class Directive : uint8_t {
   kNone,
-  kSupply,      // Put one tensor in the place of another.
-  kCountSteps,  // Run the plan once for each step in a range.
-  kReadBatch,   // Give each replica its rows of a job's batch.
-  kShare,       // Tell each replica which rows are its own.
-  kTakeRows,    // Cut those rows from a whole tensor.
-  kAllReduce,   // Combine the replicas' terms.
-  kAllGather,   // Join the replicas' rows.
+  kSupply,         // Put one tensor in the place of another.
+  kCountSteps,     // Run the plan once for each step in a range.
+  kReadBatch,      // Give each replica its rows of a job's batch.
+  kShare,          // Tell each replica which rows are its own.
+  kTakeRows,       // Cut those rows from a whole tensor.
+  kAllReduce,      // Combine the replicas' terms.
+  kAllGather,      // Join the replicas' rows.
+  kReduceScatter,  // Give each replica its rows of the sum of their terms.
 };
 
 struct OpTraits {

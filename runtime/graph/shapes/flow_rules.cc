@@ -33,6 +33,14 @@ void OtherRows(ShapeContext& context) {
   context.SetDims(0, std::move(dims));
 }
 
+void PlaceRows(ShapeContext& context) {
+  const PartialShape& rows = context.Input(0);
+  if (rows.rank() < 1 || context.Input(1).rank() < 0) return;
+  Shape dims = context.Input(1).dims();
+  dims.insert(dims.end(), rows.dims().begin() + 1, rows.dims().end());
+  context.SetDims(0, std::move(dims));
+}
+
 void UnpackBucket(ShapeContext& context) {
   for (int output = 0; output < context.num_outputs(); ++output)
     context.Set(output, context.Input(output + 1));
@@ -144,7 +152,8 @@ void AddFlowRules(ShapeRules& rules) {
   rules.Add("Placeholder PlaceholderV2 TemporaryVariable VariableV2", Declared);
   rules.Add("_LargeConst _ReadBatch", Declared);
   rules.Add("_AllReduce _FirstTerm _ScaleSizes _Weigh", ShapeOfInput<0>);
-  rules.Add("_AllGather _JoinRows _TakeRows", OtherRows);
+  rules.Add("_AllGather _JoinRows _ReduceScatter _TakeRows", OtherRows);
+  rules.Add("_PlaceRows", PlaceRows);
   rules.Add("_UnpackBucket", UnpackBucket);
   rules.Add("_Arg _Recv", Boundary);
   rules.Add("PlaceholderWithDefault", PlaceholderWithDefault);

@@ -193,4 +193,32 @@ absl::Status FillRandom(const KernelContext& context, Philox start,
   });
 }
 
+absl::Status FillRandomFrom(const KernelContext& context, Philox start,
+                            Distribution distribution, int64_t first,
+                            Tensor& samples) {
+  constexpr int64_t kPieceSize = int64_t{1} << 18;
+  const DType dtype = samples.dtype();
+  if (!IsFloating(dtype)) return UnsupportedType(dtype);
+  const int64_t group =
+      dtype == DType::kDouble ? kPerBlock<double> : kPerBlock<float>;
+  const uint64_t blocks_per_group =
+      distribution == Distribution::kTruncatedNormal
+          ? group * Philox::kBlocksPerSample / 4
+          : 1;
+  // A piece starts where a group of samples does, which may be before `first`.
+  for (int64_t done = 0; done < samples.size();) {
+    const int64_t lead = (first + done) % group;
+    const int64_t count = std::min(kPieceSize - lead, samples.size() - done);
+    TROUPE_ASSIGN_OR_RETURN(Tensor piece,
+                            context.Allocate(dtype, {lead + count}));
+    TROUPE_RETURN_IF_ERROR(FillRandom(
+        context, start.Skipped((first + done) / group * blocks_per_group),
+        distribution, piece));
+    CopyElements(dtype, piece.raw() + lead * ElementSize(dtype),
+                 samples.raw() + done * ElementSize(dtype), count);
+    done += count;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace troupe

@@ -68,6 +68,11 @@ enum class Distribution {
 absl::Status FillRandom(const KernelContext& context, Philox start,
                         Distribution distribution, Tensor& samples);
 
+// The floats that FillRandom would give from the element `first` on.
+absl::Status FillRandomFrom(const KernelContext& context, Philox start,
+                            Distribution distribution, int64_t first,
+                            Tensor& samples);
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_KERNELS_RANDOM_PHILOX_H_

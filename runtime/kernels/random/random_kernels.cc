@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/core/share.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/converted.h"
@@ -35,6 +36,62 @@ class Sample : public Kernel {
   }
 
  private:
+  const RandomSource source_;
+  const Distribution distribution_;
+};
+
+// Advances a stream as a Sample of this shape would, and says where it was.
+class ReserveSamples final : public Kernel {
+ public:
+  explicit ReserveSamples(KernelSetup& setup)
+      : source_(setup, Source::kStateful, 1) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_ASSIGN_OR_RETURN(const Shape shape,
+                            ReadIntVector(context.input(0), "shape"));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Philox start,
+        source_.Reserve(context, static_cast<uint64_t>(NumElements(shape)) *
+                                     Philox::kBlocksPerSample));
+    context.SetOutput(0, Tensor::Vector<uint64_t>({start.key}));
+    context.SetOutput(1, Tensor::Vector<uint64_t>(
+                             {start.counter_low(), start.counter_high()}));
+    return absl::OkStatus();
+  }
+
+ private:
+  const RandomSource source_;
+};
+
+// One share of the rows of a Sample, with the very numbers that it has there.
+class SampleRows final : public Kernel {
+ public:
+  explicit SampleRows(KernelSetup& setup)
+      : source_(setup, Source::kKeyCounter, 1),
+        distribution_(Named(setup.attrs.String("distribution"))) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_ASSIGN_OR_RETURN(Shape shape,
+                            ReadIntVector(context.input(0), "shape"));
+    TROUPE_ASSIGN_OR_RETURN(const Share share,
+                            Share::FromTensor(context.input(4)));
+    if (shape.empty() || shape[0] != share.rows || NumElements(shape) < 0)
+      return InvalidArgument("the shape is ", shape,
+                             ", but the graph declares ", share.rows, " rows");
+    TROUPE_ASSIGN_OR_RETURN(const Philox start, source_.Reserve(context, 0));
+    shape[0] = share.end - share.first;
+    TROUPE_ASSIGN_OR_RETURN(Tensor * rows, context.AllocateOutput(0, shape));
+    return FillRandomFrom(context, start, distribution_,
+                          rows->size() / shape[0] * share.first, *rows);
+  }
+
+ private:
+  static Distribution Named(const std::string& name) {
+    if (name == "normal") return Distribution::kNormal;
+    return name == "truncated" ? Distribution::kTruncatedNormal
+                               : Distribution::kUniform;
+  }
+
   const RandomSource source_;
   const Distribution distribution_;
 };
@@ -266,6 +323,8 @@ void AddRandomKernels(KernelRegistry& kernels) {
   add("TruncatedNormal", "StatelessTruncatedNormal",
       Distribution::kTruncatedNormal);
   add(nullptr, "StatelessRandomUniformFullInt", Distribution::kBits);
+  kernels.Add("_RandomRows", KernelOf<SampleRows>());
+  kernels.Add("_ReserveRandom", KernelOf<ReserveSamples>());
   kernels.Add("RandomUniformInt", KernelOf<SampleIntegers>(Source::kStateful));
   kernels.Add("StatelessRandomUniformInt",
               KernelOf<SampleIntegers>(Source::kSeed));

@@ -49,7 +49,7 @@ class ShareOfFeeds final : public Kernel {
     }
     if (std::ranges::count(lengths, rows) == std::ssize(lengths))
       return InvalidArgument("a batch of ", rows, " rows is too small for ",
-                             replicas_, " replicas");
+                             replicas_, " replicas or microbatches; use fewer");
     return InvalidArgument(
         "feeds of ", lengths, " rows cannot be divided alike among ", replicas_,
         " replicas; give those that are no batch a fixed first dimension");
