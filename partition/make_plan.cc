@@ -13,6 +13,7 @@
 #include "partition/distribute/replicate/microbatches.h"
 #include "partition/optimize/optimize.h"
 #include "partition/place/large_constants.h"
+#include "partition/rewrite/joins.h"
 #include "partition/rewrite/read_references.h"
 #include "partition/rewrite/repeat_steps.h"
 #include "partition/rewrite/repeatable.h"
@@ -233,6 +234,7 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   DescribeFetches(graph, *plan.mutable_interface());
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   TROUPE_RETURN_IF_ERROR(CheckAssignedVariablesFit(graph, session));
+  TROUPE_RETURN_IF_ERROR(DeferJoins(graph));
   const bool may_copy_weights =
       MostCrowded(graph, devices) <= kMostCrowdedForCopies;
   TROUPE_ASSIGN_OR_RETURN(DividedStep step,

@@ -247,6 +247,7 @@ void PrintStages(const Json::Value& json) {
               << " [label=" << Quoted(label) << "];\n";
   }
   for (const Json::Value& cut : json["cuts"]) {
+    if (cut["bytes"].asDouble() == 0) continue;  // It only keeps the order.
     std::cout << "  " << Quoted(cut["from"].asString()) << " -> "
               << Quoted(cut["to"].asString())
               << " [label=" << Quoted(BytesText(cut)) << "];\n";

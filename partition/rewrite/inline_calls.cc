@@ -7,6 +7,7 @@
 
 #include "absl/strings/strip.h"
 #include "partition/rewrite/calls.h"
+#include "partition/rewrite/joins.h"
 #include "partition/rewrite/lower_control_flow.h"
 #include "partition/rewrite/node_builder.h"
 #include "proto/graph.pb.h"
@@ -74,21 +75,6 @@ absl::Status CheckExpansion(int64_t nodes) {
   if (nodes <= kMaxInlinedNodes) return absl::OkStatus();
   return ResourceExhausted("the graph's calls expand to more than ",
                            kMaxInlinedNodes, " nodes");
-}
-
-// Marks, by id, the nodes that may be dead or in a loop.
-absl::StatusOr<std::vector<bool>> UnderControlFlow(const Graph& graph) {
-  std::vector<bool> marks(graph.size());
-  TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
-                          TopologicalOrder(graph));
-  for (const Node* node : order) {
-    marks[node->id] =
-        node->role == NodeRole::kSwitch || node->role == NodeRole::kEnter;
-    ForEachSource(*node, [&](const Node* source) {
-      marks[node->id] = marks[node->id] || marks[source->id];
-    });
-  }
-  return marks;
 }
 
 // The body's own request, completed by the caller's.
@@ -167,6 +153,10 @@ class Inliner {
       if (body.ok()) return Inline(node, function->name, *body);
       if (absl::IsResourceExhausted(body.status())) return body.status();
       MarkRefused(node, body.status());
+    } else if (IsJoin(node) && should_open_ && should_open_(node)) {
+      TROUPE_ASSIGN_OR_RETURN(expansions_[&node], OpenJoin(graph_, node));
+      conditional_.resize(graph_.size(), conditional_[node.id]);
+      stacks_.resize(graph_.size());
     } else if (devices_ != nullptr && IsFunctionalControlFlow(node)) {
       for (Output& input : node.inputs) input = Resolve(input);
       if (!SpansDevices(graph_, node, *devices_,

@@ -13,7 +13,7 @@ namespace troupe {
 // For each node that was opened up, the tensors that now stand for its outputs.
 using CallResults = absl::flat_hash_map<std::string, std::vector<Output>>;
 
-// Says whether an If, Case or While must not stay whole.
+// Says whether an If, Case, While or IdentityN must not stay whole.
 using ShouldOpen = std::function<bool(const Node&)>;
 
 // Replaces each call among the nodes from `first_id` on by its function's body,

@@ -56,6 +56,20 @@ absl::StatusOr<std::vector<Node*>> TopologicalOrder(const Graph& graph,
   return order;
 }
 
+absl::StatusOr<std::vector<bool>> UnderControlFlow(const Graph& graph) {
+  std::vector<bool> marks(graph.size());
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
+                          TopologicalOrder(graph));
+  for (const Node* node : order) {
+    marks[node->id] =
+        node->role == NodeRole::kSwitch || node->role == NodeRole::kEnter;
+    ForEachSource(*node, [&](const Node* source) {
+      marks[node->id] = marks[node->id] || marks[source->id];
+    });
+  }
+  return marks;
+}
+
 std::vector<std::vector<Consumer>> ConsumersOf(const Graph& graph) {
   std::vector<std::vector<Consumer>> consumers(graph.size());
   for (const auto& node : graph.nodes()) {

@@ -29,6 +29,9 @@ std::vector<bool> ReachableFrom(const Graph& graph,
 absl::StatusOr<std::vector<Node*>> TopologicalOrder(const Graph& graph,
                                                     int first_id = 0);
 
+// Marks, by id, the nodes that may be dead or in a loop.
+absl::StatusOr<std::vector<bool>> UnderControlFlow(const Graph& graph);
+
 // The far end of an edge.
 struct Consumer {
   static constexpr int kControl = -1;

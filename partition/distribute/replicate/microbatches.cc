@@ -140,7 +140,9 @@ class MicrobatchScheduler {
   }
 
   absl::Status Run(const DeviceSet& devices, int devices_each) {
-    FreeConstants();
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<bool> is_conditional,
+                            UnderControlFlow(graph_));
+    FreeConstants(is_conditional);
     consumers_ = ConsumersOf(graph_);
     FindRounds();
     FindLegs();
@@ -193,14 +195,8 @@ class MicrobatchScheduler {
   // A folded constant waits for the tensor whose shape it came from, in case
   // that is dead or in a loop. Elsewhere that would only hold up a count of
   // rows.
-  void FreeConstants() {
-    std::vector<bool> is_conditional(graph_.size());
+  void FreeConstants(const std::vector<bool>& is_conditional) {
     for (Node* node : order_) {
-      is_conditional[node->id] =
-          node->role == NodeRole::kSwitch || node->role == NodeRole::kEnter;
-      ForEachSource(*node, [&](const Node* source) {
-        if (is_conditional[source->id]) is_conditional[node->id] = true;
-      });
       if (node->role != NodeRole::kConst || is_conditional[node->id]) continue;
       std::erase_if(node->control_inputs, [&](const Node* source) {
         return places_[source->id].microbatch != kOfNone &&

@@ -64,11 +64,19 @@ void TakeOwnRows(Output& indices, Output& rows, Parted parted,
 
 bool LookUpInShards(Node& node, ShardBuilder& build) {
   const std::optional<Parted> parted = build.PartsOf(node.inputs[0]);
-  if (!parted || parted->axis != 0 || node.attrs.Int("batch_dims") != 0 ||
+  const int rank = build.FactsOf(node.inputs[1]).shape.rank();
+  if (!parted || (parted->axis > 0 && rank < 0) ||
+      node.attrs.Int("batch_dims") != 0 ||
       (node.inputs.size() > 2 &&
        KnownElements(build.FactsOf(node.inputs[2])) != Shape{0}))
     return false;
-  const Output indices = build.Whole(node.inputs[1]);
+  const Output indices = node.inputs[1] = build.Whole(node.inputs[1]);
+  if (parted->axis > 0) {
+    // Each shard has its part of every row.
+    GiveParts(node, {parted->axis - 1 + rank, parted->rows}, build);
+    build.Redirect({&node, 0}, build.Whole({&node, 0}));
+    return true;
+  }
   Node* own = OwnIndices(indices, *parted, build);
   node.inputs[1] = {own, 0};
   WorkOnShards(node, build);
@@ -188,6 +196,12 @@ std::optional<Division> DivisionBy(Node& node, int leader, int axis,
   std::vector<const ShardedTensor*> inputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
     tensors[i].facts = build.FactsOf(node.inputs[i]);
+    // A loop's values have no known shape, but the plain product takes only
+    // matrices.
+    if (!tensors[i].facts.shape.has_rank() &&
+        node.attrs.Find("transpose_a") != nullptr)
+      tensors[i].facts.shape =
+          PartialShape(Shape(2, PartialShape::kUnknownDim));
     inputs.push_back(&tensors[i]);
   }
   if (axis >= tensors[leader].facts.shape.rank() ||

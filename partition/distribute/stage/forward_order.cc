@@ -68,6 +68,7 @@ class Orderer {
         units_(units),
         order_{devices, std::vector<bool>(graph.size())},
         depths_(graph.size()),
+        bounds_(graph.size(), kEnd),
         is_visited_(graph.size()),
         is_sent_(graph.size()) {}
 
@@ -140,6 +141,8 @@ class Orderer {
     for (auto node = backward.rbegin(); node != backward.rend(); ++node)
       FollowUpdate(**node);
     for (const Node* node : backward) FollowForwardOp(*node);
+    for (auto node = backward.rbegin(); node != backward.rend(); ++node)
+      FollowLatestConsumer(**node);
   }
 
   // Whether most of what it uses has a position.
@@ -269,18 +272,36 @@ class Orderer {
     if (HasPosition(&node)) return;
     if (node.traits().shape_only && !node.traits().is_elementwise())
       return FollowInputs(node);
-    int bound = kEnd;
+    int& bound = bounds_[node.id];
+    int gradients = 0;
     for (const Output& input : node.inputs) {
-      if (kinds_[input.node].is_backward && HasPosition(input.node) &&
-          IsFloating(input.type().dtype) && !estimate_.is_scalar(input))
-        bound = std::min(bound, PositionOf(input.node));
+      if (!kinds_[input.node].is_backward || !IsFloating(input.type().dtype) ||
+          estimate_.is_scalar(input))
+        continue;
+      bound =
+          std::min(bound, HasPosition(input.node) ? PositionOf(input.node)
+                                                  : bounds_[input.node->id]);
+      ++gradients;
     }
-    int position = bound;
+    int position = gradients > 1 ? bound : kEnd;
     for (const Output& input : node.inputs) {
       if (IsForward(input.node))
-        position = std::min(position, LastUseOf(*input.node, bound));
+        position = std::min({position, bound, LastUseOf(*input.node, bound)});
     }
     if (position != kEnd) PositionOf(&node) = position;
+  }
+
+  // A gradient is reshaped or copied only where it is needed, so that it
+  // crosses a cut once.
+  void FollowLatestConsumer(const Node& node) {
+    if (HasPosition(&node) || bounds_[node.id] == kEnd) return;
+    int latest = kOpen;
+    for (const Consumer& use : kinds_.consumers[node.id]) {
+      if (use.input != Consumer::kControl)
+        latest = std::max(latest, PositionOf(use.node));
+    }
+    PositionOf(&node) =
+        latest != kOpen ? std::min(latest, bounds_[node.id]) : bounds_[node.id];
   }
 
   // The last position up to `bound` at which the forward pass has the node's
@@ -318,6 +339,8 @@ class Orderer {
   ForwardOrder order_;
   // These are by id.
   std::vector<int> depths_;
+  std::vector<int>
+      bounds_;  // The earliest position of a gradient that it takes.
   std::vector<bool> is_visited_;
   std::vector<bool> is_sent_;  // Its weights go to nodes at other positions.
 };

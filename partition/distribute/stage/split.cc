@@ -14,6 +14,7 @@
 #include "partition/distribute/stage/balance.h"
 #include "partition/distribute/stage/forward_order.h"
 #include "partition/distribute/stage/function_contents.h"
+#include "partition/rewrite/joins.h"
 #include "runtime/core/byte_count.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/shards.h"
@@ -426,8 +427,9 @@ ShouldOpen OpenWhatCannotFit(const Graph& graph, const DeviceSet& devices,
                                                   std::max(splitting.stages, 2)
                                             : kUnlimited;
   return
-      [part, memory = LeastMemory(devices),
+      [part, is_split = splitting.is_wanted(), memory = LeastMemory(devices),
        contents = std::make_shared<ContentsReader>(graph)](const Node& node) {
+        if (IsJoin(node)) return is_split;
         std::set<const Node*> holders;
         for (const Output& input : node.inputs) {
           const Node* source = input.node;

@@ -50,9 +50,10 @@ bool MayNotFit(const Graph& graph, const DeviceSet& devices);
 double MostCrowded(const Graph& graph, const DeviceSet& devices,
                    const std::function<bool(const Node&)>& counts = nullptr);
 
-// Chooses the If, Case and While nodes that cannot stay whole: those whose
-// variables fit no device, and the conditionals that update more than one
-// stage's part of them. The arguments must outlive the result.
+// Chooses the nodes that cannot stay whole: an If, Case or While whose
+// variables fit no device, a conditional that updates more than one stage's
+// part of them, and any IdentityN of a split graph. The arguments must outlive
+// the result.
 ShouldOpen OpenWhatCannotFit(const Graph& graph, const DeviceSet& devices,
                              const Splitting& splitting);
 
