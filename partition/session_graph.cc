@@ -2,6 +2,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "partition/distribute/cut/collectives.h"
+#include "partition/distribute/stage/crowding.h"
+#include "partition/distribute/stage/open_nodes.h"
 #include "partition/place/large_constants.h"
 #include "partition/place/place.h"
 #include "partition/rewrite/calls.h"

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws Keras models, losses, optimizers, metrics and replica counts, and compares jobs with Keras's own fit.
+"""Draws Keras models, losses, optimizers, metrics and ways to spread them, and compares jobs with Keras's own fit.
 
 It needs `pip install tensorflow==2.19.*` and any Keras 3. A case depends only on its number.
 """
@@ -9,6 +9,7 @@ import importlib
 import json
 import logging
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -27,16 +28,35 @@ def differences(name: str, got: Any, want: Any, tolerance: float) -> Iterator[st
         yield f"{name} is {got.ravel()[:6]}, not {want.ravel()[:6]}"
 
 
-def check(case: Any, build: Path, folder: Path) -> Iterator[str]:
+def draw_spread(case: Any, number: int) -> str:
+    """Job fields that spread the case in other ways than by its replicas."""
+    draw = random.Random(number)
+    replicas = draw.choice([count for count in range(1, case.replicas + 1) if case.replicas % count == 0])
+    microbatches = draw.randint(1, case.batch_size // replicas)
+    if "batch_norm" in case.label:  # It must see the same shares, also of a short batch.
+        replicas = case.replicas if case.keep_last_batch else replicas
+        microbatches = case.replicas // replicas
+    return (
+        f"replicas: {replicas} split: {draw.randint(2, 4)} microbatches: {microbatches} shard_optimizer: true"
+    )
+
+
+def check(case: Any, number: int, build: Path, folder: Path) -> Iterator[str]:
     try:
         case.export(folder)
         expected = case.run_in_keras()
     except Exception:
         yield traceback.format_exc()
         return
-    with (folder / "job.textproto").open("a") as job:
-        job.write(f"replicas: {case.replicas}\n")
-    command = [build / "bin" / "troupe", "train", folder / "job.textproto", "--json", "--threads", "1"]
+    weights = case.model.get_weights()
+    for name, fields in (("replicated", f"replicas: {case.replicas}"), ("spread", draw_spread(case, number))):
+        job = folder / f"{name}.textproto"
+        job.write_text(f"{(folder / 'job.textproto').read_text()}{fields}\n")
+        yield from (f"with {fields}: {text}" for text in check_job(case, build, job, expected, weights))
+
+
+def check_job(case: Any, build: Path, job: Path, expected: Any, weights: Any) -> Iterator[str]:
+    command = [build / "bin" / "troupe", "train", job, "--json", "--threads", "1"]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
     if done.returncode:
         yield done.stderr.strip() or f"exit status {done.returncode}"
@@ -48,8 +68,7 @@ def check(case: Any, build: Path, folder: Path) -> Iterator[str]:
             yield f"{phase} gives {sorted(result[phase])}, not {sorted(figures)}"
         for name in figures.keys() & result[phase].keys():
             yield from differences(f"{phase} {name}", result[phase][name], figures[name], case.tolerance)
-    weights = case.model.get_weights()
-    importlib.import_module("troupe.keras").load_weights(case.model, folder / "trained")
+    importlib.import_module("troupe.keras").load_weights(case.model, job.parent / "trained")
     for variable, want in zip(case.model.weights, weights, strict=True):
         yield from differences(variable.path, variable.numpy(), want, case.tolerance)
 
@@ -70,7 +89,7 @@ def main() -> int:
     for number in range(options.first, options.first + options.cases):
         case = draw_case(number)
         with tempfile.TemporaryDirectory() as scratch:
-            problems = list(check(case, options.build, Path(options.keep or scratch, str(number))))
+            problems = list(check(case, number, options.build, Path(options.keep or scratch, str(number))))
         failed += bool(problems)
         print(
             "FAIL" if problems else "ok  ",

@@ -11,6 +11,7 @@
 #include "partition/distribute/cut/collectives.h"
 #include "partition/distribute/replicate/copy_nodes.h"
 #include "partition/distribute/replicate/share_builder.h"
+#include "partition/rewrite/calls.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/traversal.h"
 
@@ -170,15 +171,25 @@ class MicrobatchScheduler {
     return build_.status();
   }
 
-  // The product of a microbatch other than the first, whose results wait for
-  // all microbatches before the step goes on with them; or null.
-  const Node* HeldProduct() const {
-    const auto found = std::ranges::find_if(order_, [&](const Node* node) {
-      const Place& place = places_[node->id];
-      return place.microbatch > 0 && place.round > 0 &&
-             node->traits().cost == OpCost::kProduct;
-    });
-    return found != order_.end() ? *found : nullptr;
+  // A node after a product, whose result each microbatch must keep until all
+  // have met; or null.
+  const Node* HeldActivation() const {
+    std::vector<bool> is_activation(places_.size());
+    for (const Node* node : order_) {
+      const Place& own = places_[node->id];
+      if (own.microbatch <= 0 || node->traits().shape_only) continue;
+      is_activation[node->id] = node->traits().cost == OpCost::kProduct ||
+                                IsFunctionalControlFlow(*node);
+      for (const Output& input : node->inputs) {
+        const Place& before = places_[input.node->id];
+        if (before.microbatch != own.microbatch ||
+            !is_activation[input.node->id])
+          continue;
+        if (before.round > own.round) return input.node;
+        is_activation[node->id] = true;
+      }
+    }
+    return nullptr;
   }
 
  private:
@@ -310,12 +321,12 @@ absl::Status ScheduleMicrobatches(Graph& graph, const DeviceSet& devices,
   TROUPE_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(graph));
   MicrobatchScheduler scheduler(graph, std::move(order), frames);
   TROUPE_RETURN_IF_ERROR(scheduler.Run(devices, devices_each));
-  if (const Node* held = scheduler.HeldProduct())
+  if (const Node* held = scheduler.HeldActivation())
     notes.push_back(absl::StrCat(
-        "the step needs a figure of the whole batch that depends on ",
+        "the step needs a figure of the whole batch before it can go on from ",
         held->Describe(),
-        ", so all microbatches pass that node before any goes on; the result "
-        "is the same, but they save less memory"));
+        ", so all microbatches wait there at once; the result is the same, but "
+        "they save less memory"));
   return absl::OkStatus();
 }
 

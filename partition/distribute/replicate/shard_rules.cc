@@ -381,6 +381,12 @@ bool MakeInShards(Graph& graph, Node& node, Parted parted, bool among_replicas,
     return rule(graph, node, parted, build);
   if (const char* distribution = kDistributions->Find(node.op))
     return DrawShards(graph, node, parted, distribution, build);
+  const bool is_outer_product =
+      node.traits().is_elementwise() &&
+      std::ranges::none_of(node.inputs, [&](Output input) {
+        return build.FactsOf(input).shape == build.FactsOf({&node, 0}).shape;
+      });
+  if (is_outer_product) return MultiplyInShards(node, parted, build);
   if (among_replicas)
     return Directs(node, Directive::kAllReduce) &&
            ScatterSum(graph, node, parted, build);

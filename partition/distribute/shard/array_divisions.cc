@@ -285,11 +285,11 @@ bool RepeatForRows(DivisionContext& context) {
 
 void AddArrayDivisions(DivisionRuleBook& rules) {
   rules.rows.Add("Reshape", DivideReshape);
-  rules.rows.Add("ExpandDims", DivideExpandDims);
+  rules.any_axis.Add("ExpandDims", DivideExpandDims);
   rules.rows.Add("OneHot", DivideOneHot);
   rules.rows.Add("Squeeze", DivideSqueeze);
   rules.any_axis.Add("ConjugateTranspose Transpose", DivideTranspose);
-  rules.rows.Add("Pack", DividePack);
+  rules.any_axis.Add("Pack", DividePack);
   rules.rows.Add("Unpack", DivideUnpack);
   rules.rows.Add("Concat", DivideAlongOtherAxes<0, -1>);
   rules.rows.Add("ConcatV2", DivideAlongOtherAxes<-1, -1>);

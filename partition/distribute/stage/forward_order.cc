@@ -94,9 +94,11 @@ class Orderer {
     for (const Node* node : kinds_.order) {
       if (HasPosition(node)) continue;
       int latest = 0;
-      ForEachSource(*node, [&](const Node* source) {
-        latest = std::max(latest, PositionOf(source));
-      });
+      for (const Output& input : node->inputs)
+        latest = std::max(latest, PositionOf(input.node));
+      for (const Node* source : node->control_inputs) {
+        if (node->inputs.empty()) latest = std::max(latest, PositionOf(source));
+      }
       PositionOf(node) = latest;
     }
     return std::move(order_);
@@ -127,7 +129,8 @@ class Orderer {
     std::vector<Node*> forward;
     std::vector<Node*> backward;
     for (Node* node : computation.nodes) {
-      (IsForward(node) ? forward : backward).push_back(node);
+      if (IsForward(node) || !kinds_[node].is_dead_end)
+        (IsForward(node) ? forward : backward).push_back(node);
       order_.counts[node->id] = is_new;
     }
     JoinWeights(forward);
@@ -253,7 +256,8 @@ class Orderer {
       return;
     std::set<int> positions;
     for (const Consumer& use : kinds_.consumers[node.id]) {
-      if (use.input != Consumer::kControl && !IsSummary(*use.node))
+      if (use.input != Consumer::kControl && !IsSummary(*use.node) &&
+          !kinds_[use.node].is_dead_end)
         positions.insert(PositionOf(use.node));
     }
     if (positions.size() == 1) PositionOf(&node) = *positions.begin();

@@ -58,6 +58,13 @@ absl::StatusOr<NodeKinds> NodeKinds::Of(const Graph& graph,
   }
   for (auto next = result.order.rbegin(); next != result.order.rend(); ++next) {
     const Node& node = **next;
+    result.kinds[node.id].is_dead_end =
+        node.traits().forwards &&
+        std::ranges::all_of(result.consumers[node.id],
+                            [&](const Consumer& use) {
+                              return use.input == Consumer::kControl ||
+                                     result[use.node].is_dead_end;
+                            });
     if (WritesVariable(node) ||
         !(result[&node].leads_to_gradient || IsGradient(node)))
       continue;

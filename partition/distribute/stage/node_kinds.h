@@ -21,6 +21,8 @@ struct NodeKinds {
     bool is_backward = false;
     // Its value leads to a gradient.
     bool leads_to_gradient = false;
+    // It only passes a value on, and so do all that take it.
+    bool is_dead_end = false;
   };
 
   static absl::StatusOr<NodeKinds> Of(const Graph& graph,

@@ -1,9 +1,7 @@
 #include "partition/distribute/stage/split.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
-#include <memory>
 #include <numeric>
 #include <set>
 #include <string>
@@ -12,9 +10,9 @@
 #include "partition/distribute/replicate/divide_variables.h"
 #include "partition/distribute/shard/effects.h"
 #include "partition/distribute/stage/balance.h"
+#include "partition/distribute/stage/crowding.h"
 #include "partition/distribute/stage/forward_order.h"
 #include "partition/distribute/stage/function_contents.h"
-#include "partition/rewrite/joins.h"
 #include "runtime/core/byte_count.h"
 #include "runtime/graph/frames.h"
 #include "runtime/graph/shards.h"
@@ -22,7 +20,6 @@
 namespace troupe {
 namespace {
 
-constexpr double kUnlimited = std::numeric_limits<double>::max();
 // As Estimate::time counts. It is about that of 100 GFLOPS over a link of 2
 // GB/s.
 constexpr double kTimeForSentByte = 50;
@@ -30,30 +27,6 @@ constexpr double kTimeForSentByte = 50;
 constexpr double kCostOfCutBeforeOtherOps = 1.5;
 // Smaller variables beside a divided one stay whole.
 constexpr double kLeastPartOfLargest = 1.0 / 16;
-
-double MemoryOf(const DeviceInfo& device) {
-  return device.memory_bytes > 0 ? static_cast<double>(device.memory_bytes)
-                                 : kUnlimited;
-}
-
-double LeastMemory(const DeviceSet& devices) {
-  double least = kUnlimited;
-  for (int index = 0; index < devices.size(); ++index)
-    least = std::min(least, MemoryOf(devices[index]));
-  return least;
-}
-
-// Nodes that name the same state count once.
-double TotalStateBytes(const Graph& graph) {
-  std::map<std::string, double> bytes;
-  for (const auto& node : graph.nodes()) {
-    if (const double own = StateBytes(*node); own > 0)
-      bytes[StateKeyOf(*node).value_or(node->name)] = own;
-  }
-  double total = 0;
-  for (const auto& [key, own] : bytes) total += own;
-  return total;
-}
 
 // A variable or a large constant, with all the nodes that hold it.
 struct State {
@@ -391,63 +364,6 @@ absl::StatusOr<ChosenStages> ChooseStages(Graph& graph, int first_id,
                                                  LeastMemory(devices)));
   return Splitter(graph, first_id, devices, splitting, kinds, std::move(units))
       .Run();
-}
-
-bool MayNotFit(const Graph& graph, const DeviceSet& devices) {
-  double bytes = 0;
-  for (const auto& node : graph.nodes()) bytes += StateBytes(*node);
-  return bytes > LeastMemory(devices);
-}
-
-double MostCrowded(const Graph& graph, const DeviceSet& devices,
-                   const std::function<bool(const Node&)>& counts) {
-  std::set<std::pair<std::string, std::string>> seen;
-  std::map<std::string, double> bytes;  // By device.
-  for (const auto& node : graph.nodes()) {
-    const double own = StateBytes(*node);
-    if (own == 0 || (counts && !counts(*node)) ||
-        !seen.emplace(StateKeyOf(*node).value_or(node->name), node->device)
-             .second)
-      continue;
-    const std::optional<Shards> shards = Shards::Of(node->attrs);
-    for (const std::string& device :
-         shards ? shards->devices : std::vector{node->device})
-      bytes[device] += own / (shards ? shards->count() : 1);
-  }
-  double most = 0;
-  for (const auto& [device, total] : bytes)
-    most = std::max(
-        most, total / MemoryOf(devices[devices.IndexOf(device).value_or(0)]));
-  return most;
-}
-
-ShouldOpen OpenWhatCannotFit(const Graph& graph, const DeviceSet& devices,
-                             const Splitting& splitting) {
-  const double part = splitting.is_wanted() ? TotalStateBytes(graph) /
-                                                  std::max(splitting.stages, 2)
-                                            : kUnlimited;
-  return
-      [part, is_split = splitting.is_wanted(), memory = LeastMemory(devices),
-       contents = std::make_shared<ContentsReader>(graph)](const Node& node) {
-        if (IsJoin(node)) return is_split;
-        std::set<const Node*> holders;
-        for (const Output& input : node.inputs) {
-          const Node* source = input.node;
-          while (PassesOnUnchanged(*source) &&
-                 source->inputs[0].node->id < source->id)
-            source = source->inputs[0].node;
-          holders.insert(source->traits().reads == Reads::kValue
-                             ? source->inputs[0].node
-                             : source);
-        }
-        double bytes = 0;
-        for (const Node* holder : holders) {
-          if (Shards::Of(holder->attrs)) return true;
-          bytes += StateBytes(*holder);
-        }
-        return bytes > memory || (bytes > part && !IsWhile(node) &&
-                                  contents->Of(node).writes_variables);
-      };
 }
 
 }  // namespace troupe

@@ -7,7 +7,6 @@
 
 #include "partition/distribute/replicate/replicate.h"
 #include "partition/place/place.h"
-#include "partition/rewrite/inline_calls.h"
 
 namespace troupe {
 
@@ -40,22 +39,6 @@ absl::StatusOr<ChosenStages> ChooseStages(Graph& graph, int first_id,
                                           const PlacementRules& rules,
                                           const DeviceSet& devices,
                                           const Splitting& splitting);
-
-// Whether a graph may have more variables than some device has memory. If not,
-// there is no need to ask ChooseStages whether it fits.
-bool MayNotFit(const Graph& graph, const DeviceSet& devices);
-
-// Of the devices of a placed graph, the greatest part of its memory that any
-// needs for the holders that `counts` picks.
-double MostCrowded(const Graph& graph, const DeviceSet& devices,
-                   const std::function<bool(const Node&)>& counts = nullptr);
-
-// Chooses the nodes that cannot stay whole: an If, Case or While whose
-// variables fit no device, a conditional that updates more than one stage's
-// part of them, and any IdentityN of a split graph. The arguments must outlive
-// the result.
-ShouldOpen OpenWhatCannotFit(const Graph& graph, const DeviceSet& devices,
-                             const Splitting& splitting);
 
 }  // namespace troupe
 
