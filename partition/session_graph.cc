@@ -63,7 +63,8 @@ absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def, bool must_fit) {
   call_results_.merge(results);
   is_inlined_.resize(first_inlined, false);
   is_inlined_.resize(graph_.size(), true);
-  fits_ = fits;
+  fits_.Update(
+      fits);  // Only nodes that are still to be placed show the remedy.
   has_requests_ = has_requests;
   return absl::OkStatus();
 }

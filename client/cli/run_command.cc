@@ -197,6 +197,10 @@ absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
   }
   if (flags.model.has_value() != flags.attach.empty())
     return InvalidArgument("give either a MODEL or --attach NAME");
+  if (!flags.model && common.cluster.split != 0)
+    return InvalidArgument(
+        "a published callable is already placed; give --split to 'troupe "
+        "publish'");
   TROUPE_ASSIGN_OR_RETURN(const Cluster cluster,
                           flags.model ? Cluster::Connect(common.cluster)
                                       : ConnectToStanding(common));

@@ -6,6 +6,7 @@
 #include "client/cli/job_reports.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
+#include "client/cli/timeline.h"
 #include "cluster/launch/connection.h"
 #include "cluster/training/prepare/job.h"
 #include "cluster/training/run_job.h"
@@ -16,21 +17,28 @@ namespace {
 
 absl::StatusOr<JobProgress> RunWithBar(const pb::Job& job,
                                        Connection& connection,
-                                       CancellationToken& stop) {
+                                       CancellationToken& stop,
+                                       RunMetadata* trace) {
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<Client> client, connection.client());
   ProgressBar bar;
   return RunJob(job, std::move(client),
                 {.stop = &stop,
                  .on_progress =
                      [&](const JobProgress& progress) { bar.Update(progress); },
-                 .on_log = [&](const std::string& line) { bar.Log(line); }});
+                 .on_log = [&](const std::string& line) { bar.Log(line); },
+                 .trace = trace});
 }
 
-absl::Status Train(const CommonFlags& flags, const std::string& path) {
+struct TrainFlags {
+  std::string job;
+  std::string trace;
+};
+
+absl::Status Train(const CommonFlags& flags, const TrainFlags& own) {
   // Every MPI rank gets the signal, and must live until rank 0 has saved.
   Interruption interruption;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes becomes an error.
-  const absl::StatusOr<pb::Job> job = ReadJob(path, flags.cluster);
+  const absl::StatusOr<pb::Job> job = ReadJob(own.job, flags.cluster);
   ClusterOptions options = flags.cluster;
   if (!flags.NamesCluster()) {
     TROUPE_RETURN_IF_ERROR(job.status());
@@ -41,29 +49,37 @@ absl::Status Train(const CommonFlags& flags, const std::string& path) {
                           Connection::Open(options));
   if (!connection->client().ok()) return connection->Serve();
   TROUPE_RETURN_IF_ERROR(job.status());
+  RunMetadata trace;
   TROUPE_ASSIGN_OR_RETURN(const JobProgress result,
-                          RunWithBar(*job, *connection, interruption.token()));
+                          RunWithBar(*job, *connection, interruption.token(),
+                                     own.trace.empty() ? nullptr : &trace));
   if (flags.json) {
     PrintJson(ToJson(result));
   } else {
     PrintJobResult(result);
   }
-  return absl::OkStatus();
+  if (own.trace.empty() || result.stopped) return absl::OkStatus();
+  if (trace.nodes.empty())
+    return FailedPrecondition(
+        "the job had no step left to trace; give it more steps");
+  return WriteTrace(trace, own.trace);
 }
 
 }  // namespace
 
 void AddTrainCommand(CommandLine& command_line) {
-  const auto path = std::make_shared<std::string>();
+  const auto own = std::make_shared<TrainFlags>();
   command_line
       .Add("train", "Run a training job in the foreground",
            "mpirun -np 2 troupe train job.textproto --cluster mpi://",
-           [path](const CommonFlags& flags) {
-             return LocateInJobFile(*path, Train(flags, *path));
+           [own](const CommonFlags& flags) {
+             return LocateInJobFile(own->job, Train(flags, *own));
            })
-      .Flag("JOB", *path,
+      .Flag("JOB", own->job,
             "The job, as protobuf text. With no cluster named, it gets as many "
             "local workers as it needs")
+      .Flag("--trace", own->trace,
+            "Write the last step's timeline to this .json file, for Perfetto")
       .Split()
       .MemoryLimit();
 }

@@ -31,12 +31,12 @@ int64_t PhaseRunner::StepsAlike(int64_t first, int64_t count) const {
 }
 
 absl::StatusOr<JobOutputs> PhaseRunner::Run(int64_t first, int64_t count,
-                                            CancellationToken* cancellation) {
+                                            const RunOptions& options) {
   std::vector<Tensor> tensors;
   TROUPE_RETURN_IF_ERROR(
       (IsLastBatch(first) ? last_batch_ : full_batch_)
           ->Run({Tensor::Scalar(first), Tensor::Scalar(first + count)},
-                &tensors, {.cancellation = cancellation}));
+                &tensors, options));
   JobOutputs outputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].rank() != 0 && !phase_.gives_arrays) continue;

@@ -32,7 +32,7 @@ class PhaseRunner {
   int64_t StepsAlike(int64_t first, int64_t count) const;
   // Runs `count` such steps, and gives the figures of the last.
   absl::StatusOr<JobOutputs> Run(int64_t first, int64_t count,
-                                 CancellationToken* cancellation);
+                                 const RunOptions& options = {});
 
  private:
   bool IsLastBatch(int64_t step) const;

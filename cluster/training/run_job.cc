@@ -170,11 +170,17 @@ class Runner {
           first, std::min(count, progress_.total_steps - first));
       if (checkpoints_ != nullptr)
         steps = std::min(steps, save_every - first % save_every);
+      const bool is_last = first + steps == progress_.total_steps;
+      if (options_.trace != nullptr && is_last && steps > 1) --steps;
+      RunMetadata* trace =
+          first + 1 == progress_.total_steps ? options_.trace : nullptr;
       const Clock::time_point start = Clock::now();
       watch.Begin(first, std::chrono::duration_cast<Clock::duration>(step_time *
                                                                      steps));
-      TROUPE_ASSIGN_OR_RETURN(JobOutputs outputs,
-                              train_.Run(first, steps, &watch.abandon()));
+      TROUPE_ASSIGN_OR_RETURN(
+          JobOutputs outputs,
+          train_.Run(first, steps,
+                     {.cancellation = &watch.abandon(), .metadata = trace}));
       SetLastOutputs(std::move(outputs));
       timed_rows += static_cast<double>(steps * train_.RowsOf(first));
       watch.End();
@@ -245,7 +251,7 @@ class Runner {
     for (int64_t step = 0; step < phase.steps_an_epoch(); ++step) {
       progress_.stopped = ShouldStop();
       if (progress_.stopped) return absl::OkStatus();
-      TROUPE_ASSIGN_OR_RETURN(outputs, evaluate_.Run(step, 1, nullptr));
+      TROUPE_ASSIGN_OR_RETURN(outputs, evaluate_.Run(step, 1));
       if (phase.accumulates) continue;
       for (const auto& [name, value] : outputs)
         sums[name] += value.scalar<double>() *

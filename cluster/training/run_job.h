@@ -17,6 +17,7 @@
 namespace troupe {
 
 class Client;
+struct RunMetadata;
 
 struct RunJobOptions {
   // Empty: the cluster's first workers.
@@ -28,6 +29,8 @@ struct RunJobOptions {
   // after RunJob returns. Progress comes about ten times a second.
   std::function<void(const JobProgress&)> on_progress;
   std::function<void(const std::string& line)> on_log;
+  // If set, the last training step is traced into it.
+  RunMetadata* trace = nullptr;
 };
 
 // Checks a job, resumes it from its newest good checkpoint if there is one,

@@ -1,5 +1,5 @@
-// A random graph under a random placement, with its messages delayed and errors
-// injected, gives what it gives on one device without optimisation.
+// A random graph under a random placement or a split, with its messages delayed
+// and errors injected, gives what it gives on one device without optimisation.
 
 #include "tests/support/random_graph.h"
 
@@ -32,9 +32,11 @@ class RandomGraphs : public testing::Test {
   void TearDown() override { host_.Stop(); }
 
   absl::StatusOr<std::shared_ptr<ClientSession>> Open(const pb::GraphDef& graph,
-                                                      bool optimize) {
+                                                      bool optimize,
+                                                      int split = 1) {
     pb::SessionConfig config;
     config.set_skip_optimization(!optimize);
+    config.set_split(split);
     TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<ClientSession> session,
                             ClientSession::Create(client_, config));
     TROUPE_RETURN_IF_ERROR(session->Extend(graph));
@@ -73,6 +75,9 @@ TEST_F(RandomGraphs, GiveTheOneDeviceResultOrTheInjectedError) {
                          Open(drawn.Unplaced(), /*optimize=*/true));
     ASSERT_OK_AND_ASSIGN(const auto spread,
                          Open(drawn.graph(), /*optimize=*/seed % 2 == 0));
+    ASSERT_OK_AND_ASSIGN(
+        const auto split,
+        Open(drawn.Unplaced(), /*optimize=*/seed % 3 > 0, 2 + seed % 2));
     std::mt19937 random(seed);
     for (int step = 0; step < 6; ++step) {
       const float x = std::uniform_real_distribution<float>(-2, 2)(random);
@@ -82,7 +87,8 @@ TEST_F(RandomGraphs, GiveTheOneDeviceResultOrTheInjectedError) {
           step % 2 == 0
               ? 1 + static_cast<int>(random() % (drawn.fault_points() + 1))
               : 0;
-      for (ClientSession* session : {optimized.get(), spread.get()}) {
+      for (ClientSession* session :
+           {optimized.get(), spread.get(), split.get()}) {
         const absl::StatusOr<std::vector<float>> result =
             Run(*session, drawn, x, fault);
         if (result.ok() || fault == 0) {

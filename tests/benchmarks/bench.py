@@ -72,7 +72,7 @@ def measure(name: str, rounds: int, seconds: float, report: dict[str, Any]) -> b
     except (Failure, OSError, LookupError, ValueError, subprocess.SubprocessError) as failure:
         error = f"{type(failure).__name__}: {failure}"
         if row := COMPARISONS.get(name):
-            results = [Result(name, row.setting, f"{row.target:g}x", error=error)]
+            results = [Result(name, row.setting, error=error)]
     report["rows"] |= {result.name: asdict(result) for result in results}
     summary = error or "; ".join(" ".join(cells(result)[2:]) for result in results)
     print(f"{name} ({time.monotonic() - start:.0f} s): {summary}", file=sys.stderr)

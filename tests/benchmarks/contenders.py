@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import numpy as np
 from programs import BIN, CACHE, DRIVER, Command, Program, first_line, mpirun
-from training import CHECKED_STEP, ROWS_A_REPLICA
+from training import CHECKED_STEP
 
 
 class Contender(ABC):
@@ -62,6 +62,11 @@ def tensorflow_run(graph: str, feed: str, config: str, target: str = "", verb: s
     return [DRIVER, verb, f"{graph}.pb", f"{feed}.tensor", target, config]
 
 
+def job_fields(model: str, x: str, y: str) -> str:
+    inputs = f'input {{ name: "x" file: "{x}" }} input {{ name: "y" file: "{y}" }}'
+    return f'model: "{model}" train {{ signature: "train" {inputs} }}'
+
+
 class TroupeSteps(Contender):
     def __init__(self, command: Command) -> None:
         super().__init__("Troupe")
@@ -74,24 +79,22 @@ class TroupeSteps(Contender):
 
 
 class TroupeTraining(Contender):
-    def __init__(self, model: str, replicas: int) -> None:
-        super().__init__("Troupe")
-        self.model, self.replicas = model, replicas
-        self.answer = [self.train(CHECKED_STEP)[0]]
+    """A job with one thread on each of its ranks. `fields` are all of its file but the steps."""
+
+    def __init__(
+        self, name: str, fields: str, batch_size: int, ranks: int, checked_step: int = CHECKED_STEP
+    ) -> None:
+        super().__init__(name)
+        self.fields, self.batch_size, self.ranks = fields, batch_size, ranks
+        self.answer = [self.train(checked_step)[0]]
 
     def train(self, steps: int) -> tuple[float, float]:
         """The last loss, and the microseconds a step."""
-        batch_size = ROWS_A_REPLICA * self.replicas
-        (CACHE / "job.textproto").write_text(f"""
-            model: "{self.model}" batch_size: {batch_size} replicas: {self.replicas}
-            steps: {steps} shuffle: false
-            train {{
-              signature: "train"
-              input {{ name: "x" file: "images.npy" }}
-              input {{ name: "y" file: "labels.npy" }}
-            }}""")
-        result = json.loads(first_line(troupe(self.replicas, "train", "job.textproto", "--threads", 1)))
-        return result["train"]["loss"], batch_size * 1e6 / result["samples_per_second"]
+        (CACHE / "job.textproto").write_text(
+            f"{self.fields} batch_size: {self.batch_size} steps: {steps} shuffle: false"
+        )
+        result = json.loads(first_line(troupe(self.ranks, "train", "job.textproto", "--threads", 1)))
+        return result["train"]["loss"], self.batch_size * 1e6 / result["samples_per_second"]
 
     def time(self, steps: int) -> float:
         return self.train(steps + 1)[1]  # The first step is not in the rate that a job reports.

@@ -10,7 +10,6 @@ from programs import ROOT
 from rows import MODEL_ROWS, Result
 
 PAGE = ROOT / "docs" / "performance.md"
-MODELS_TARGET = 1.3
 NODE_COLUMNS = {
     "nodes": "nodes",
     "load_ms": "load, ms",
@@ -40,22 +39,17 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 def cells(result: Result) -> list[str]:
     if result.error:
-        return [f"`{result.name}`", result.setting, "", "", "", "", result.target, "failed"]
+        return [f"`{result.name}`", result.setting, "failed", "", "", ""]
     figures = [f"{number(value)} {result.unit}" if value else "" for value in (result.troupe, result.peer)]
-    verdict = [f"{number(result.ratio)}x", result.target, "met" if result.met else "missed"]
-    return [f"`{result.name}`", result.setting, *figures, result.peer_name, *verdict]
+    return [f"`{result.name}`", result.setting, *figures, result.peer_name, f"{number(result.ratio)}x"]
 
 
 def comparison_table(results: list[Result]) -> str:
     rows = [cells(result) for result in results]
     ratios = [result.ratio for result in results if result.name in {row.name for row in MODEL_ROWS}]
     if len(ratios) == len(MODEL_ROWS) and all(ratios):
-        mean = statistics.geometric_mean(ratios)
-        summary = Result(
-            "models", "geometric mean", f"{MODELS_TARGET}x", ratio=mean, met=mean >= MODELS_TARGET
-        )
-        rows.append(cells(summary))
-    return table(["row", "setting", "Troupe", "fastest peer", "which", "ratio", "target", ""], rows)
+        rows.append(cells(Result("models", "geometric mean", ratio=statistics.geometric_mean(ratios))))
+    return table(["row", "setting", "Troupe", "fastest peer", "which", "ratio"], rows)
 
 
 def growth_table(columns: dict[str, str], rows: list[Figures]) -> str:
@@ -92,7 +86,7 @@ def sections(report: dict[str, Any]) -> dict[str, str]:
 
 
 def chart(report: dict[str, Any]) -> str:
-    """A bar for each ratio on a logarithmic axis, from 1, with a tick at its target."""
+    """A bar for each ratio on a logarithmic axis, from 1."""
     results = [Result(**row) for row in report["rows"].values() if not row["error"]]
     bottom = 44 + 22 * len(results)
 
@@ -102,24 +96,19 @@ def chart(report: dict[str, Any]) -> str:
     def text(left: int, top: int, words: str, anchor: str = "start") -> str:
         return f'<text x="{left}" y="{top}" text-anchor="{anchor}">{words}</text>'
 
-    shapes = [
-        text(10, 20, "Times better than the fastest peer (log scale). Ticks are targets; orange missed.")
-    ]
+    shapes = [text(10, 20, "Times better than the fastest peer (log scale).")]
     for ratio in (1, 10, 100, 1000):
         shapes += [
             f'<path d="M{x(ratio)} 36V{bottom}" stroke="#ccc"/>',
             text(x(ratio), bottom + 16, f"{ratio}x", "middle"),
         ]
     for index, result in enumerate(results):
-        top, end, colour = 42 + 22 * index, x(result.ratio), "#2a6fb0" if result.met else "#e08a1e"
+        top, end = 42 + 22 * index, x(result.ratio)
         shapes += [
             text(160, top + 12, result.name, "end"),
-            f'<path d="M{x(1)} {top}H{end}v16H{x(1)}z" fill="{colour}"/>',
+            f'<path d="M{x(1)} {top}H{end}v16H{x(1)}z" fill="#2a6fb0"/>',
         ]
-        target = x(float(result.target[:-1]) if result.target.endswith("x") else 0)
-        if result.target.endswith("x"):
-            shapes.append(f'<path d="M{target} {top - 2}v20" stroke="#000" stroke-width="2"/>')
-        shapes.append(text(max(end, target, x(1)) + 6, top + 12, f"{number(result.ratio)}x"))
+        shapes.append(text(max(end, x(1)) + 6, top + 12, f"{number(result.ratio)}x"))
     size = f'width="820" height="{bottom + 26}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])

@@ -1,4 +1,4 @@
-"""The comparisons: what each row runs, against what, and the ratio that it aims for."""
+"""The comparisons: what each row runs, and against what."""
 
 import itertools
 import os
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from contenders import Contender, Peer, TroupeSteps, TroupeTraining, tensorflow_run, troupe_run
+from contenders import Contender, Peer, TroupeSteps, TroupeTraining, job_fields, tensorflow_run, troupe_run
 from programs import BIN, CACHE, DRIVER, PATIENCE_SECONDS, Command, Failure, Program, python
 from training import ROWS_A_REPLICA
 
@@ -44,13 +44,11 @@ class Result:
 
     name: str
     setting: str
-    target: str
     unit: str = ""
     troupe: float = 0
     peer: float = 0
     peer_name: str = ""
     ratio: float = 0
-    met: bool = False
     samples: dict[str, list[float]] = field(default_factory=dict)
     error: str = ""
 
@@ -59,7 +57,6 @@ class Result:
 class Row:
     name: str
     setting: str
-    target: float
     troupe: Entrant
     peers: list[Entrant]
     rows_a_step: int = 0  # If set, the figures are samples a second.
@@ -80,8 +77,8 @@ class Row:
         if self.rows_a_step:
             ours, theirs, unit = self.rows_a_step * 1e6 / ours, self.rows_a_step * 1e6 / theirs, "samples/s"
         samples = {side.name: side.samples for side in [troupe, *peers]}
-        figures = (unit, ours, theirs, best.name, ratio, ratio >= self.target, samples)
-        return Result(self.name, self.setting, f"{self.target:g}x", *figures)
+        figures = (unit, ours, theirs, best.name, ratio, samples)
+        return Result(self.name, self.setting, *figures)
 
     def try_peers(self, stack: ExitStack, seconds: float) -> Iterator[Contender]:
         for enter in self.peers:
@@ -128,22 +125,18 @@ def tensorflow_peers(graph: str, feed: str, settings: list[str], remote: bool = 
     ]
 
 
-def local_row(
-    name: str, target: float, graph: str = "", settings: tuple[str, ...] = ("default", "tuned")
-) -> Row:
+def local_row(name: str, graph: str = "", settings: tuple[str, ...] = ("default", "tuned")) -> Row:
     troupe = TroupeSteps(troupe_run(graph or name, name))
-    return Row(
-        name, "local://", target, lambda _: troupe, tensorflow_peers(graph or name, name, list(settings))
-    )
+    return Row(name, "local://", lambda _: troupe, tensorflow_peers(graph or name, name, list(settings)))
 
 
 def model_row(model: str, batch: int) -> Row:
     # One thread can win only when there is little to share out.
     settings = ("default", "tuned, all cores") + (("tuned",) if batch == 1 else ())
-    return local_row(f"{model}_{batch}", 1, model, settings)
+    return local_row(f"{model}_{batch}", model, settings)
 
 
-def distributed_row(graph: str, transport: str, target: float) -> Row:
+def distributed_row(graph: str, transport: str) -> Row:
     def enter(stack: ExitStack) -> Contender:
         if transport == "mpi":
             return TroupeSteps(troupe_run(graph, graph, ranks=2))
@@ -154,10 +147,10 @@ def distributed_row(graph: str, transport: str, target: float) -> Row:
 
     setting = "mpirun -np 2" if transport == "mpi" else "troupe up --workers 2, TLS"
     peers = tensorflow_peers(graph, graph, ["default", "one thread"], remote=True)
-    return Row(f"{graph}_{transport}", setting, target, enter, peers)
+    return Row(f"{graph}_{transport}", setting, enter, peers)
 
 
-def training_row(model: str, replicas: int, target: float) -> Row:
+def training_row(model: str, replicas: int) -> Row:
     def peer(name: str, script: str, environment: dict[str, str]) -> Entrant:
         commands: list[Command] = [
             [*python(script), CACHE, model, rank, replicas] for rank in range(replicas)
@@ -170,7 +163,19 @@ def training_row(model: str, replicas: int, target: float) -> Row:
         peers.append(peer("PyTorch DDP", "train_pytorch.py", {}))
     setting = "one thread" if replicas == 1 else f"{replicas} replicas, MPI"
     name, rows = f"train_{model}_{replicas}", replicas * ROWS_A_REPLICA
-    return Row(name, setting, target, lambda _: TroupeTraining(model, replicas), peers, rows)
+    fields = f"{job_fields(model, 'images.npy', 'labels.npy')} replicas: {replicas}"
+    return Row(name, setting, lambda _: TroupeTraining("Troupe", fields, rows, replicas), peers, rows)
+
+
+def pipeline_row() -> Row:
+    """Its peer is Troupe itself, on one thread and without microbatches."""
+    fields, rows, checked_step = job_fields("encoder", "sentences.npz", "sentences.npz"), 32, 4
+
+    def entrant(name: str, more: str, ranks: int) -> Entrant:
+        return lambda _: TroupeTraining(name, f"{fields} {more}", rows, ranks, checked_step)
+
+    pipelined, whole = entrant("Troupe", "split: 2 microbatches: 8", 2), entrant("Troupe, one thread", "", 1)
+    return Row("pipeline_encoder", "2 stages, 8 microbatches, MPI", pipelined, [whole], rows)
 
 
 def start_once(command: Command) -> tuple[float, float]:
@@ -190,10 +195,10 @@ def start_once(command: Command) -> tuple[float, float]:
 def measure_start(rounds: int) -> Iterator[Result]:
     commands = [troupe_run("one_op", "one_op"), tensorflow_run("one_op", "one_op", CONFIGS["tuned"])]
     runs = np.array([[start_once(command) for command in commands] for _ in range(2 * rounds + 1)])
-    for index, (name, unit, limit) in enumerate([("start_time", "ms", 30), ("start_memory", "MB", 35)]):
+    for index, (name, unit) in enumerate([("start_time", "ms"), ("start_memory", "MB")]):
         ours, theirs = np.median(runs[..., index], axis=0).tolist()
-        figures = (unit, ours, theirs, "TensorFlow, tuned", theirs / ours, ours < limit)
-        yield Result(name, "local://, one_op", f"under {limit} {unit}", *figures)
+        figures = (unit, ours, theirs, "TensorFlow, tuned", theirs / ours)
+        yield Result(name, "local://, one_op", *figures)
 
 
 MODEL_ROWS = [
@@ -202,17 +207,18 @@ MODEL_ROWS = [
     for batch in (1, 32)
 ]
 ROWS = [
-    local_row("one_op", 2),
-    local_row("chain_1000", 4),
-    local_row("small_mlp", 1.5),
-    distributed_row("remote_op", "tcp", 8),
-    distributed_row("remote_op", "mpi", 150),
-    distributed_row("ping_pong_100", "mpi", 100),
-    distributed_row("ping_pong_100", "tcp", 5),
-    distributed_row("transfer_64mib", "mpi", 2.5),
-    training_row("mlp", 1, 1.3),
-    training_row("cnn", 1, 1.3),
-    training_row("mlp", 2, 5),
-    training_row("cnn", 2, 2),
+    local_row("one_op"),
+    local_row("chain_1000"),
+    local_row("small_mlp"),
+    distributed_row("remote_op", "tcp"),
+    distributed_row("remote_op", "mpi"),
+    distributed_row("ping_pong_100", "mpi"),
+    distributed_row("ping_pong_100", "tcp"),
+    distributed_row("transfer_64mib", "mpi"),
+    training_row("mlp", 1),
+    training_row("cnn", 1),
+    training_row("mlp", 2),
+    training_row("cnn", 2),
+    pipeline_row(),
     *MODEL_ROWS,
 ]

@@ -158,6 +158,27 @@ def write_training(cache: Path) -> None:
         tf.saved_model.save(model, str(cache / name), {"train": tf.function(model.step, inputs)})
 
 
+def write_encoder(cache: Path) -> None:
+    """The transformer between an embedding of 8,000 words and ten classes, with a step of AdamW."""
+    embedding, head = keras.layers.Embedding(8000, 256), keras.layers.Dense(10)
+    model = keras.Sequential([keras.Input((128,), dtype="int32"), embedding, transformer_encoder(), head])
+    optimizer = keras.optimizers.AdamW()
+    optimizer.build(model.trainable_variables)
+
+    def step(x: Any, y: Any) -> dict[str, Any]:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, model(x, training=True)))
+        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+        return {"loss": loss}
+
+    root = tf.Module()
+    root.variables_used = [variable.value for variable in model.variables + optimizer.variables]
+    inputs = [tf.TensorSpec([None, 128], tf.int32, "x"), tf.TensorSpec([None], tf.int32, "y")]
+    tf.saved_model.save(root, str(cache / "encoder"), {"train": tf.function(step, inputs)})
+    draw = np.random.default_rng(0)
+    np.savez(cache / "sentences.npz", x=draw.integers(0, 8000, (320, 128)), y=draw.integers(0, 10, 320))
+
+
 def main(cache: Path) -> None:
     keras.utils.set_random_seed(1)
     for build in (one_op, chain_1000, remote_op, ping_pong_100, transfer_64mib):
@@ -165,6 +186,7 @@ def main(cache: Path) -> None:
     write_graph(cache, small_mlp, random(1, 64))
     write_growth(cache)
     write_training(cache)
+    write_encoder(cache)
     write_frozen(cache, "lstm", lstm())
     write_frozen(cache, "transformer", transformer_encoder())
     untrained = {"weights": None, "classifier_activation": None}

@@ -48,6 +48,10 @@ def test_the_commands_of_the_cli_page(checkout):
         assert shell(command.removeprefix("$ "), checkout) == printed
 
 
+def test_the_commands_of_the_splitting_page(checkout):
+    assert "task:1" in shell("".join(snippets("docs/splitting.md", "sh")), checkout)
+
+
 def test_links_lead_to_files_and_headings():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)

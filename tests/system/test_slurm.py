@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from built_package import package
+from drawn_networks import Network
 from processes import PROGRAM, wait_for
 from slurm import Slurm
 from submitted import ENDLESS, Job, job_file, saved_step
@@ -103,6 +104,15 @@ def test_two_ranks_give_the_weights_of_two_local_workers(troupe, slurm, tmp_path
     assert slurm.json("wait", job.id)["steps"] == 50
     assert (slurm.field(job, "l"), slurm.field(job, "C")) == ("10:00", "2")
     job.assert_trained_as_if_undisturbed(troupe, steps=50, replicas=2)
+
+
+def test_the_stages_of_a_split_are_ranks(troupe, slurm, tmp_path):
+    network = Network()
+    settings = {"steps": 20, "model": network.text, "data": network.data(64)}
+    job = Job(slurm, tmp_path, "--split", 2, "--threads", 1, more="microbatches: 4", **settings)
+    assert slurm.json("wait", job.id)["steps"] == 20
+    assert slurm.field(job, "C") == "2"
+    job.assert_trained_as_if_undisturbed(troupe, more="split: 2 microbatches: 4", **settings)
 
 
 def test_a_job_saves_for_each_kind_of_stop_and_resumes_there(slurm, tmp_path):

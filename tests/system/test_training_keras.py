@@ -103,6 +103,23 @@ def test_a_divided_job_ends_as_keras_does(export, name, replicas):
     assert name not in COMMON_MODELS or not starting("note:", log)
 
 
+@pytest.mark.parametrize(("replicas", "split", "microbatches"), [(1, 3, 4), (2, 2, 3)])
+@pytest.mark.parametrize("name", [*COMMON_MODELS, *OTHER_MODELS, "stateful_rnn", "contrastive_loss"])
+def test_a_pipelined_job_ends_as_keras_does(export, name, replicas, split, microbatches):
+    model = export(name)
+    result, log = model.train(replicas, f"split: {split} microbatches: {microbatches} shard_optimizer: true")
+    model.assert_as_keras(result)
+    if name in COMMON_MODELS:
+        assert bool(starting("note: the step needs a figure of the whole batch", log)) == name.startswith(
+            "dice"
+        )
+
+
+def test_plain_batch_norm_takes_each_microbatchs_own_statistics(export):
+    model = export("plain_batch_norm")
+    model.assert_as_keras(model.train(1, "microbatches: 3")[0])
+
+
 @pytest.mark.parametrize("replicas", [1, 3])
 @pytest.mark.parametrize("name", ["stateful_rnn", "contrastive_loss"])
 def test_work_that_cannot_be_divided_is_done_whole_and_noted(export, name, replicas):

@@ -63,7 +63,13 @@ absl::StatusOr<GraphDivision> GraphFollower::Run(
   result.nodes.resize(graph_.size());
   for (const Node* node : order)
     result.nodes[node->id].outputs.resize(node->output_types.size());
+  // What comes of a complete gradient is an update, which no share needs.
+  std::vector<bool> is_update(graph_.size());
   for (Node* node : order) {
+    is_update[node->id] = IsGradientMark(*node) ||
+                          std::ranges::any_of(node->inputs, [&](Output input) {
+                            return is_update[input.node->id];
+                          });
     Division& division = result.nodes[node->id];
     if (node->role == NodeRole::kArg) {
       division.outputs = {arguments[node->attrs.Int("index")]};
@@ -79,7 +85,7 @@ absl::StatusOr<GraphDivision> GraphFollower::Run(
       division = Visit(*node, inputs,
                        frames.of_node[node->id] == Frames::kRoot &&
                            node->role != NodeRole::kEnter &&
-                           node->schema != nullptr && !IsGradientMark(*node));
+                           node->schema != nullptr && !is_update[node->id]);
     }
     for (int i = 0; i < std::ssize(division.outputs); ++i) {
       if (node->output_types[i].dtype != DType::kVariant)
