@@ -10,7 +10,7 @@
 #include "partition/distribute/cut/spread_loops.h"
 #include "partition/distribute/cut/verify.h"
 #include "partition/distribute/replicate/divide_variables.h"
-#include "partition/distribute/replicate/microbatches.h"
+#include "partition/distribute/replicate/schedule.h"
 #include "partition/distribute/stage/crowding.h"
 #include "partition/optimize/optimize.h"
 #include "partition/place/large_constants.h"

@@ -33,7 +33,8 @@ def draw_spread(case: Any, number: int) -> str:
     draw = random.Random(number)
     replicas = draw.choice([count for count in range(1, case.replicas + 1) if case.replicas % count == 0])
     microbatches = draw.randint(1, case.batch_size // replicas)
-    if "batch_norm" in case.label:  # It must see the same shares, also of a short batch.
+    # These must see the same shares as in Keras, also of a short batch.
+    if "batch_norm" in case.label or "random" in case.label:
         replicas = case.replicas if case.keep_last_batch else replicas
         microbatches = case.replicas // replicas
     return (

@@ -71,6 +71,8 @@ pb::NodeDef HolderOfShard(const pb::NodeDef& holder, const Shards& shards,
                           int shard) {
   pb::NodeDef own = UndividedHolder(holder);
   own.set_device(shards.devices[shard]);
+  pb::AttrValue& name = (*own.mutable_attr())["shared_name"];
+  name.set_s(shards.NameOfShards(name.s()));
   pb::AttrValue& shape = (*own.mutable_attr())["shape"] = {};
   EncodeAttr(AttrValue::Shape(PartialShape(shards.ShapeOf(shard))), shape);
   return own;

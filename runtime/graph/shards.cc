@@ -42,6 +42,12 @@ Shape Shards::ShapeOf(int shard) const {
   return own;
 }
 
+std::string Shards::NameOfShards(const std::string& whole) const {
+  return absl::StrCat(whole, " (one of ", count(),
+                      among_replicas ? " replicas'" : "", " shards along axis ",
+                      axis, ")");
+}
+
 std::optional<int> Shards::AxisFor(const PartialShape& shape, int count) {
   // With this many rows each, one more makes little difference.
   constexpr int64_t kEnoughRows = 16;

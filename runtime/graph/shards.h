@@ -1,5 +1,5 @@
 // A variable or a large constant may be divided along one axis. Each of several
-// devices then holds its share of the rows, under the holder's own name.
+// devices then holds its share of the rows.
 #ifndef TROUPE_RUNTIME_GRAPH_SHARDS_H_
 #define TROUPE_RUNTIME_GRAPH_SHARDS_H_
 
@@ -26,6 +26,10 @@ struct Shards {
   int64_t rows() const { return shape[axis]; }
   Share ShareOf(int shard) const { return Share::Of(rows(), shard, count()); }
   Shape ShapeOf(int shard) const;
+  // The `shared_name` of each shard. It is not the whole's, so a session that
+  // shares the container and has another split cannot take a part for the
+  // whole.
+  std::string NameOfShards(const std::string& whole) const;
 
   Shape shape;  // Of the whole, as the holder declares it.
   int axis = 0;

@@ -27,6 +27,7 @@ class Network:
     references: bool = False  # TensorFlow 1's kind of variable.
     clipped: bool = False
     noisy: bool = False
+    joined: bool = False  # All gradients pass through one IdentityN, as in Keras.
 
     @classmethod
     def drawn(cls, seed):
@@ -39,6 +40,7 @@ class Network:
             start=draw.choice(STARTS),
             references=draw.random() < 0.3,
             clipped=draw.random() < 0.3,
+            joined=draw.random() < 0.5,
         )
 
     def __post_init__(self):
@@ -46,6 +48,9 @@ class Network:
         self.add("x", "Placeholder", dtype=INT, shape="shape " + shape(-1))
         self.add("y", "Placeholder", dtype=FLOAT, shape="shape " + shape(-1, self.widths[-1]))
         gradients = self.backward(self.forward())
+        if self.joined:
+            self.add("join", "IdentityN", *gradients.values(), T=f"list {{ {f'{FLOAT} ' * len(gradients)} }}")
+            gradients = {name: f"join:{index}" for index, name in enumerate(gradients)}
         if self.clipped:
             gradients = self.clip(gradients)
         for name, gradient in gradients.items():

@@ -83,7 +83,9 @@ def test_a_job_resumes_after_a_worker_is_killed_in_mid_pipeline(troupe, cluster,
 @pytest.mark.parametrize("loss", ["mean", "masked"])
 def test_each_stage_takes_one_forward_and_one_backward(troupe, tmp_path, loss):
     job = job_file(
-        tmp_path, steps=3, **pipelined(Network(widths=(64,) * 7, loss=loss), "split: 3 microbatches: 8")
+        tmp_path,
+        steps=3,
+        **pipelined(Network(widths=(64,) * 7, loss=loss, joined=True), "split: 3 microbatches: 8"),
     )
     assert "note:" not in troupe.run("train", job, "--trace=trace.json").stderr
     spans = {}

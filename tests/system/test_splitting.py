@@ -110,7 +110,7 @@ def test_drawn_graphs_give_their_values_in_stages_and_microbatches():
 
 
 def test_stages_share_the_weights_evenly_with_their_slots_and_send_only_activations():
-    network = Network(widths=(256,) * 7, optimizer="momentum")
+    network = Network(widths=(256,) * 7, optimizer="momentum", joined=True)
     with open_session(network, workers=3, split=3) as session:
         held = bytes_in_use(session)
         before = bytes_sent(session)
@@ -163,6 +163,33 @@ def test_microbatches_cut_the_memory_of_activations():
             session.run(target=["train"], feed=feed)
             few = {name: rows[:9] for name, rows in feed.items()}
             fails("INVALID_ARGUMENT", "9 rows is too small for 16", session.run, target=["train"], feed=few)
+
+
+def test_an_update_that_waits_through_a_constant_still_comes_after_the_reads():
+    network = Network(widths=(8,) * 5, references=True)
+    kernel = "dense_3/kernel"
+    network.text += constant("zeros", np.zeros((8, 8))).replace("input: []", "input: ['^total']")
+    network.text += node("clear", "Assign", kernel, "zeros", T=FLOAT)
+    network.text += node("troupe_all_reduce/mark", "Identity", "loss", T=FLOAT)
+    feed = dict(zip("xy", network.data(8), strict=True))
+    losses = []
+    for options in ({}, {"workers": 2, "split": 2, "microbatches": 4}):
+        with open_session(network, **options) as session:
+            losses += session.run(fetch=["troupe_all_reduce/mark"], target=["clear"], feed=feed)
+    assert_same(losses[1:], losses[:1])
+
+
+def test_an_opened_join_still_runs_all_its_inputs_and_orders_what_follows():
+    network = Network(widths=(8,) * 5)
+    text = network.text + constant("ones", np.ones(8))
+    text += node("bump", "AssignAddVariableOp", "dense_3/bias", "ones", dtype=FLOAT)
+    text += node("bumped", "Identity", "ones", "^bump", T=FLOAT) + constant("first", [0])
+    text += node("join", "IdentityN", "first", "bumped", T=f"list {{ {INT} {FLOAT} }}")
+    text += node("after", "ResourceGather", "dense_3/bias", "join:0", dtype=FLOAT, Tindices=INT)
+    with package.Session(graph(text), "local://?split=3") as session:
+        session.run(target=["init"])
+        assert session.run(fetch=["join:0"])[0] == [0]
+        assert session.run(fetch=["after"])[0] == pytest.approx([2.01])
 
 
 LAYOUTS = [

@@ -114,6 +114,9 @@ class VariableDivider {
     Shape own = shards->shape;
     own[shards->axis] = PartialShape::kUnknownDim;
     Shards::Erase(holder.attrs);
+    PinResourceName(holder.op, holder.name, holder.attrs);
+    holder.attrs.Set("shared_name", AttrValue::String(shards->NameOfShards(
+                                        holder.attrs.String("shared_name"))));
     holder.attrs.Set("shape", AttrValue::Shape(PartialShape(own)));
     WorkOnShards(holder, build_);
     build_.SetParts({&holder, 0}, parted);

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "partition/distribute/cut/collectives.h"
+#include "partition/distribute/replicate/microbatches.h"
 #include "partition/distribute/replicate/share_builder.h"
-#include "partition/rewrite/calls.h"
 #include "runtime/core/share.h"
 #include "runtime/graph/shapes/shape_inference.h"
 #include "runtime/graph/traversal.h"
@@ -65,28 +65,22 @@ std::vector<Output> Combine(NodeBuilder& build, const Exchange& exchange,
 
 }  // namespace
 
-absl::StatusOr<std::vector<Exchange>> PlanExchanges(const Graph& graph,
-                                                    bool with_microbatches) {
+absl::StatusOr<std::vector<Exchange>> PlanExchanges(const Graph& graph) {
   TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> order,
                           TopologicalOrder(graph));
   ShapeInference shapes(graph, {.trust_hints = true});
   shapes.Update().IgnoreError();
+  // A sum that microbatches wait for must not travel with one that waits for
+  // them.
+  const std::vector<bool> is_awaited = AwaitedByMicrobatches(graph);
   // A node's round counts the exchanges that it waits for, one after another.
   std::vector<int> rounds(graph.size());
   std::vector<bool> may_be_dead(graph.size());
-  std::vector<bool> is_late(graph.size());
   std::vector<Exchange> exchanges;
   std::map<std::tuple<int, bool, DType, std::string>, size_t> open;
   for (Node* node : order) {
     int& round = rounds[node->id];
     may_be_dead[node->id] = node->role == NodeRole::kSwitch;
-    is_late[node->id] =
-        with_microbatches && (node->traits().cost == OpCost::kProduct ||
-                              IsFunctionalControlFlow(*node));
-    for (const Output& input : node->inputs) {
-      if (is_late[input.node->id] && !node->traits().shape_only)
-        is_late[node->id] = true;
-    }
     ForEachSource(*node, [&](const Node* source) {
       round = std::max(round, rounds[source->id]);
       if (may_be_dead[source->id]) may_be_dead[node->id] = true;
@@ -99,7 +93,7 @@ absl::StatusOr<std::vector<Exchange>> PlanExchanges(const Graph& graph,
     if (CombinerOf(*node) == Arithmetic::kAdd && !may_be_dead[node->id] &&
         bytes < kBucketBytes) {
       size_t& last =
-          open.try_emplace({round, is_late[node->id], dtype, node->device},
+          open.try_emplace({round, is_awaited[node->id], dtype, node->device},
                            index)
               .first->second;
       if (last < index && exchanges[last].bytes >= kBucketBytes) last = index;

@@ -17,12 +17,7 @@ struct Exchange {
 
 // Groups the exchanges of one replica's step. Small sums that do not wait for
 // each other are packed into buckets, in the order in which they are made.
-//
-// A count that comes straight from the inputs is wanted before the first
-// backward pass. So `with_microbatches`, it shares no bucket with what needs a
-// forward pass.
-absl::StatusOr<std::vector<Exchange>> PlanExchanges(const Graph& graph,
-                                                    bool with_microbatches);
+absl::StatusOr<std::vector<Exchange>> PlanExchanges(const Graph& graph);
 
 // Turns the copies of an exchange's nodes, which `copies` gives by replica and
 // by the original's id, into nodes that take every replica's part.

@@ -3,10 +3,8 @@
 #ifndef TROUPE_PARTITION_DISTRIBUTE_REPLICATE_MICROBATCHES_H_
 #define TROUPE_PARTITION_DISTRIBUTE_REPLICATE_MICROBATCHES_H_
 
-#include <string>
 #include <vector>
 
-#include "partition/place/device_name.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {
@@ -20,16 +18,13 @@ inline constexpr char kMicrobatchAttr[] = "_microbatch";
 absl::Status UnrollMicrobatches(Graph& graph, int microbatches,
                                 bool other_replicas);
 
-// Adds the waits by which each stage takes its microbatches in order, and
-// starts one only when it holds fewer than there are stages from it on. That is
-// the schedule "one forward, one backward". A replica has `devices_each`
-// devices. The graph must be optimised already, since the waits would hinder
-// that.
-//
-// It adds to the user's `notes` if some work needs all microbatches at once.
-absl::Status ScheduleMicrobatches(Graph& graph, const DeviceSet& devices,
-                                  int devices_each,
-                                  std::vector<std::string>& notes);
+inline constexpr int kNoMicrobatch = -1;
+
+// The index of the copy that the node is in, or was made of; or kNoMicrobatch.
+int MicrobatchOf(const Node& node);
+
+// Marks, by id, the nodes of microbatches and all that those wait for.
+std::vector<bool> AwaitedByMicrobatches(const Graph& graph);
 
 }  // namespace troupe
 

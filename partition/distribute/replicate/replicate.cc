@@ -75,7 +75,7 @@ class Replicator {
 
   absl::Status Run() {
     TROUPE_ASSIGN_OR_RETURN(const std::vector<Exchange> exchanges,
-                            PlanExchanges(graph_, microbatches_ > 1));
+                            PlanExchanges(graph_));
     TROUPE_RETURN_IF_ERROR(FindCopiedNodes());
     for (int replica = 0; replica < replicas_; ++replica)
       TROUPE_RETURN_IF_ERROR(Copy(replica));

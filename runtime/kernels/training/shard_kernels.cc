@@ -49,7 +49,7 @@ absl::Status PickRows(KernelContext& context) {
   const Tensor& values = context.input(0);
   const Tensor& indices = context.input(1);
   const auto places = context.input(2).flat<int64_t>();
-  if (values.rank() == 0 && indices.rank() > 0) {
+  if (values.rank() == 0) {
     context.ForwardInput(0, 0);
     return absl::OkStatus();
   }
