@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws Keras models, losses, optimizers, metrics and ways to spread them, and compares jobs with Keras's own fit.
+"""Draws Keras models, losses, optimizers, metrics and ways to spread them, and compares jobs with `fit`.
 
 It needs `pip install tensorflow==2.19.*` and any Keras 3. A case depends only on its number.
 """

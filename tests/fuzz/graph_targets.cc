@@ -30,7 +30,10 @@ SessionOptions ChooseOptions(Choices& choices, const Cluster& cluster) {
           .allow_soft_placement = choices.OneIn(2),
           .force_actors = choices.OneIn(8),
           .optimize = !choices.OneIn(4),
-          .replicas = choices.OneIn(16) ? 2 : 1};
+          .replicas = choices.OneIn(16) ? 2 : 1,
+          .split = choices.OneIn(4) ? 2 : 1,
+          .microbatches = choices.OneIn(16) ? 2 : 1,
+          .shard_optimizer = choices.OneIn(4)};
 }
 
 // A made-up graph must not write to made-up paths, or into the log.

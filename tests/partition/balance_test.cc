@@ -75,7 +75,7 @@ TEST(Balance, FindsTheBestCutsThatFit) {
 
 TEST(Balance, DividesOnlyWhatFitsNoDevice) {
   const Layers model = {{{.time = 1, .divisible = {250}},
-                         {.time = 1, .divisible = {30}},
+                         {.time = 1, .divisible = {25}},
                          {.time = 1, .divisible = {45}}}};
   EXPECT_THAT(Balance(model, std::vector(4, 100.0)).value().is_divided,
               testing::ElementsAre(true, false, true));

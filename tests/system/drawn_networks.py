@@ -15,8 +15,9 @@ TRUE = "b: true"
 class Network:
     """`text` takes the rows "x" of a table and the targets "y". It has "init", "train", "loss" and "output".
 
-    Each of `variables` has NAME/sample, which is its first and last row. "momentum" is written in element-wise
-    ops, as Keras writes it, and "adagrad" updates the table by rows. A loss that is "masked" leaves out row 0.
+    Each of `variables` has NAME/sample, which is its first and last row. "momentum" is written in
+    element-wise ops, as Keras writes it, and "adagrad" updates the table by rows. A loss that is "masked"
+    leaves out row 0.
     """
 
     table_rows: int = 50
