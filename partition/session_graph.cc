@@ -71,27 +71,27 @@ absl::Status SessionGraph::AddAndPlace(const pb::GraphDef& def, bool must_fit) {
 
 absl::Status SessionGraph::Place(int first_id, absl::Status& fits,
                                  bool& has_requests) {
-  Graph& graph = graph_;
   // Without a split the stages are chosen only to say how many are needed.
   const bool asks_for_stages =
       splitting_.kernels != nullptr &&
-      (splitting_.is_wanted() || MayNotFit(graph, devices_));
+      (splitting_.is_wanted() || MayNotFit(graph_, devices_));
   const auto choose =
       [&](const PlacementRules& rules) -> absl::StatusOr<std::vector<int>> {
+    mutex_.AssertHeld();
     has_requests |=
         std::any_of(rules.device.begin() + first_id, rules.device.end(),
                     [](int device) { return device > 0; });
     TROUPE_ASSIGN_OR_RETURN(
         ChosenStages chosen,
-        ChooseStages(graph, first_id, rules, devices_, splitting_));
+        ChooseStages(graph_, first_id, rules, devices_, splitting_));
     fits = chosen.fits;
     if (!splitting_.is_wanted()) chosen.devices.clear();
     return std::move(chosen.devices);
   };
   TROUPE_RETURN_IF_ERROR(
-      PlaceNodes(graph, first_id, devices_, allow_soft_placement_,
+      PlaceNodes(graph_, first_id, devices_, allow_soft_placement_,
                  asks_for_stages ? DeviceChooser(choose) : nullptr));
-  if (!fits.ok() && MostCrowded(graph, devices_) <= 1) fits = absl::OkStatus();
+  if (!fits.ok() && MostCrowded(graph_, devices_) <= 1) fits = absl::OkStatus();
   return absl::OkStatus();
 }
 

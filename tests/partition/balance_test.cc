@@ -62,11 +62,12 @@ TEST(Balance, FindsTheBestCutsThatFit) {
     }
     double slowest = 0;
     for (int stage = 0; stage < stages; ++stage) {
-      const auto own = std::ranges::equal_range(found->stage_of, stage);
+      const auto [first, end] = std::equal_range(found->stage_of.begin(),
+                                                 found->stage_of.end(), stage);
       slowest = std::max(
           slowest,
-          StageTime(model.layers, own.begin() - found->stage_of.begin(),
-                    own.end() - found->stage_of.begin(), memory));
+          StageTime(model.layers, first - found->stage_of.begin(),
+                    end - found->stage_of.begin(), memory));
     }
     EXPECT_EQ(slowest, best);
   }
