@@ -135,4 +135,7 @@ def test_one_that_is_damaged_or_does_not_fit_is_refused_by_name():
     short = frozen("short", np.ones((1024, 1024))).replace(b"\x08\x80\x08", b"\x08\x81\x08", 1)
     fails("INVALID_ARGUMENT", "'short'", package.Session, chain() + short)
     fails("INVALID_ARGUMENT", "GraphDef", package.Session, chain()[:-1])
-    fails("RESOURCE_EXHAUSTED", "'w2'", package.Session, chain(), package.Cluster(memory_limit=10 * MIB))
+    cluster = package.Cluster(memory_limit=10 * MIB)
+    fails("RESOURCE_EXHAUSTED", "split=2", package.Session, chain(), cluster)
+    with package.Session(chain(WEIGHTS[:2]), cluster):  # Leaves no room for another weight.
+        fails("RESOURCE_EXHAUSTED", "'w0'", package.Session, chain(WEIGHTS[1:]), cluster)

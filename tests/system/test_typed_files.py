@@ -78,7 +78,7 @@ def test_a_flag_with_leading_zeros_is_decimal(troupe, job):
     assert "over 10 steps" in troupe.run("run", "model.pbtxt", "--fetch=rate", "--repeat=010").stdout
     job.with_name("wide.pbtxt").write_text(linear_model(100_000))
     cluster = troupe.up("--memory-limit=010KiB", workers=1)
-    assert "the limit is 10240" in cluster.error("run", "wide.pbtxt", "--target=init")
+    assert "with 10.0 KiB of memory" in cluster.error("run", "wide.pbtxt", "--target=init")
 
 
 def test_an_empty_job_is_called_so(troupe, job):
