@@ -65,9 +65,8 @@ TEST(Balance, FindsTheBestCutsThatFit) {
       const auto [first, end] = std::equal_range(found->stage_of.begin(),
                                                  found->stage_of.end(), stage);
       slowest = std::max(
-          slowest,
-          StageTime(model.layers, first - found->stage_of.begin(),
-                    end - found->stage_of.begin(), memory));
+          slowest, StageTime(model.layers, first - found->stage_of.begin(),
+                             end - found->stage_of.begin(), memory));
     }
     EXPECT_EQ(slowest, best);
   }
