@@ -8,6 +8,22 @@
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
+namespace {
+
+// Marks, by id, the nodes that read a tensor's shape, and those that work out
+// integers from such sizes.
+std::vector<bool> NodesThatGiveSizes(const Graph& graph) {
+  std::vector<bool> gives_sizes(graph.size());
+  for (const auto& node : graph.nodes()) {
+    gives_sizes[node->id] =
+        node->role == NodeRole::kOrdinary && !node->inputs.empty() &&
+        !node->output_types.empty() && IsInteger(node->output_types[0].dtype) &&
+        (node->traits().shape_only || gives_sizes[node->inputs[0].node->id]);
+  }
+  return gives_sizes;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Dataflow>> Dataflow::Bind(
     const Graph& graph, const std::string& scope, FunctionSource& source,
@@ -125,10 +141,17 @@ absl::Status Dataflow::BindTransfers(const Graph& graph) {
       recv_of_edge_[unit.port] = &unit;
     }
   }
-  const std::vector<bool> leads_to_send =
-      ReachableFrom(graph, sends_to_workers);
+  // A pipeline's triggers put all of one microbatch before the next one's
+  // sends. What another stage needs of this one should still go first.
+  const std::vector<bool> leads_to_send = ReachableFrom(
+      graph, sends_to_workers,
+      [](const Node& node) { return node.role != NodeRole::kControlTrigger; });
+  // A tensor's sizes go in the same message as the tensor. In a later one they
+  // would be read only when the receiver had nothing else to do.
+  const std::vector<bool> gives_sizes = NodesThatGiveSizes(graph);
   for (Unit& unit : units_) {
-    if (unit.role == NodeRole::kSend) {
+    if (unit.role == NodeRole::kSend ||
+        (leads_to_send[unit.node->id] && gives_sizes[unit.node->id])) {
       unit.urgency = kSend;
     } else if (unit.urgency == kNormal && leads_to_send[unit.node->id]) {
       unit.urgency = kLeadsToSend;

@@ -6,6 +6,12 @@ namespace troupe {
 
 std::vector<bool> ReachableFrom(const Graph& graph,
                                 const std::vector<Node*>& roots) {
+  return ReachableFrom(graph, roots, [](const Node&) { return true; });
+}
+
+std::vector<bool> ReachableFrom(
+    const Graph& graph, const std::vector<Node*>& roots,
+    absl::FunctionRef<bool(const Node&)> passes_through) {
   std::vector<bool> reached(graph.size());
   std::vector<Node*> frontier;
   const auto reach = [&](Node* node) {
@@ -16,7 +22,7 @@ std::vector<bool> ReachableFrom(const Graph& graph,
   while (!frontier.empty()) {
     const Node* node = frontier.back();
     frontier.pop_back();
-    ForEachSource(*node, reach);
+    if (passes_through(*node)) ForEachSource(*node, reach);
   }
   return reached;
 }

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {
@@ -23,6 +24,10 @@ inline bool IsBackEdge(const Node& source, const Node& target) {
 // Marks, by id, the roots and all that they depend on.
 std::vector<bool> ReachableFrom(const Graph& graph,
                                 const std::vector<Node*>& roots);
+// The same, but it goes behind only the nodes that it `passes_through`.
+std::vector<bool> ReachableFrom(
+    const Graph& graph, const std::vector<Node*>& roots,
+    absl::FunctionRef<bool(const Node&)> passes_through);
 
 // The nodes from `first_id` on, each after its sources (back edges apart) and
 // otherwise close to the graph's order. Any other cycle is INVALID_ARGUMENT.

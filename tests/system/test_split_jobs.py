@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import numpy as np
@@ -80,21 +81,37 @@ def test_a_job_resumes_after_a_worker_is_killed_in_mid_pipeline(troupe, cluster,
     job.assert_trained_as_if_undisturbed(troupe, **settings)
 
 
+def last_step(troupe, folder, network, settings):
+    """The traced events of microbatches in order, each as its stage, microbatch, op and node."""
+    job = job_file(folder, steps=3, **pipelined(network, settings))
+    assert "note:" not in troupe.run("train", job, "--trace=trace.json").stderr
+    events = json.loads((folder / "trace.json").read_text())["traceEvents"]
+    return [
+        (event["pid"], int(found[1]), event["name"], found[2])
+        for event in sorted(events, key=lambda event: event.get("ts", 0))
+        if (found := re.match(r"troupe_microbatch_(\d+)/(.*)", event.get("args", {}).get("node", "")))
+    ]
+
+
+def test_a_stage_sends_its_gradient_back_before_it_works_out_those_of_its_weights(troupe, tmp_path):
+    events = last_step(troupe, tmp_path, Network(widths=(64,) * 7), SPREAD)
+    last_stage = max(stage for stage, *_ in events)
+    for index in range(4):
+        work = [(op, name) for *turn, op, name in events if turn == [last_stage, index]]
+        sent = [i for i, (op, name) in enumerate(work) if op == "_Send" and name.startswith("gradients/")]
+        is_after = [i > max(sent) for i, (op, _) in enumerate(work) if "MatMul" in op]
+        assert sum(is_after) == len(is_after) / 3 > 0  # Each layer has three products.
+
+
 @pytest.mark.parametrize("loss", ["mean", "masked"])
 def test_each_stage_takes_one_forward_and_one_backward(troupe, tmp_path, loss):
-    job = job_file(
-        tmp_path,
-        steps=3,
-        **pipelined(Network(widths=(64,) * 7, loss=loss, joined=True), "split: 3 microbatches: 8"),
-    )
-    assert "note:" not in troupe.run("train", job, "--trace=trace.json").stderr
+    network = Network(widths=(64,) * 7, loss=loss, joined=True)
     spans = {}
-    for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]:
-        scope = event.get("args", {}).get("node", "").partition("/")[0]
-        if scope.startswith("troupe_microbatch_") and "MatMul" in event["name"]:
-            spans.setdefault(event["pid"], {}).setdefault(int(scope.rpartition("_")[2]), []).append(
-                event["ts"]
-            )
+    for now, (stage, index, op, _) in enumerate(
+        last_step(troupe, tmp_path, network, "split: 3 microbatches: 8")
+    ):
+        if "MatMul" in op:
+            spans.setdefault(stage, {}).setdefault(index, []).append(now)
     assert len(spans) == 3
     for stage, (_, times) in enumerate(sorted(spans.items())):
         starts, ends = ([edge(times[index]) for index in range(8)] for edge in (min, max))
