@@ -26,7 +26,8 @@ class GradientFuser {
             {"AssignSubVariableOp(_, Mul(MatMul))",
              &GradientFuser::SubtractScaled<0>},
             {"AssignSubVariableOp(_, Mul(_, MatMul))",
-             &GradientFuser::SubtractScaled<1>}};
+             &GradientFuser::SubtractScaled<1>},
+            {"AddV2(_, UnsortedSegmentSum)", &GradientFuser::AddToSegments}};
     for (int id = 0, size = graph_.size(); id < size; ++id) {
       Node& node = *graph_.node(id);
       for (const auto& [pattern, rewrite] : kRewrites) {
@@ -78,6 +79,15 @@ class GradientFuser {
     }
     return graph_.Replace(&relu, "MaxPoolGrad", {image, maxima, masked},
                           spread.attrs);
+  }
+
+  absl::Status AddToSegments(Node& add) {
+    const Node& sums = *add.inputs[1].node;
+    if (!add.attrs.Bool(kSameShapesAttr) || !ServesOnly(sums, add))
+      return absl::OkStatus();
+    std::vector<Output> inputs = sums.inputs;
+    inputs.push_back(add.inputs[0]);
+    return graph_.Replace(&add, "_AddToSegments", std::move(inputs));
   }
 
   absl::Status Descend(Node& update) {

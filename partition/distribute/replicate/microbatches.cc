@@ -7,6 +7,7 @@
 #include "partition/distribute/cut/collectives.h"
 #include "partition/distribute/replicate/copy_nodes.h"
 #include "partition/distribute/replicate/share_builder.h"
+#include "partition/optimize/fuse_gradients.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -44,8 +45,11 @@ absl::Status Accumulate(Graph& graph, Node& exchange,
     // A product can take in an AddV2. The first term's must not, or it would
     // wait for the second.
     if (index > 0 && CombinerOf(exchange) == Arithmetic::kAdd) {
+      Attributes attrs;
+      attrs.Set(kSameShapesAttr, AttrValue::Bool(true));
       total = build.Value({.op = "AddV2",
                            .inputs = {total, parts[index]},
+                           .attrs = std::move(attrs),
                            .device = exchange.device});
     } else {
       total = CombineInOrder(

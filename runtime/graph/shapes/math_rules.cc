@@ -239,7 +239,7 @@ void AddMathRules(ShapeRules& rules) {
   rules.Add("Range", Range);
   rules.Add(
       "UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd "
-      "UnsortedSegmentSum",
+      "UnsortedSegmentSum _AddToSegments",
       UnsortedSegments);
   rules.Add(
       "RandomStandardNormal RandomUniform RandomUniformInt "

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <string>
 
 #include "runtime/kernels/array/rows.h"
@@ -109,6 +110,8 @@ struct Routing {
   int row_axes = 1;  // How many leading axes of the data number its rows.
   // If set, a segment starts as its first row and not as the empty value.
   bool sorted = false;
+  // The input that holds what the segments start as, if there is one.
+  std::optional<int> start_input;
 };
 
 class SegmentKernel : public Kernel {
@@ -127,9 +130,9 @@ class SegmentKernel : public Kernel {
     Shape shape = {routing.segments};
     shape.insert(shape.end(), data.shape().begin() + routing.row_axes,
                  data.shape().end());
-    TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
+    TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                            StartOutput(context, shape, routing.start_input));
     if (output->size() == 0) return absl::OkStatus();
-    TROUPE_RETURN_IF_ERROR(FillEmpty(*output));
     const int64_t width = output->size() / routing.segments;
     const size_t row_bytes = output->bytes() / routing.segments;
     const int64_t rows = std::ssize(routing.targets);
@@ -171,6 +174,24 @@ class SegmentKernel : public Kernel {
   Divisor divisor() const { return combination_.divisor; }
 
  private:
+  absl::StatusOr<Tensor*> StartOutput(KernelContext& context,
+                                      const Shape& shape,
+                                      std::optional<int> start_input) const {
+    if (!start_input) {
+      TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                              context.AllocateOutput(0, shape));
+      if (output->size() > 0) TROUPE_RETURN_IF_ERROR(FillEmpty(*output));
+      return output;
+    }
+    const Tensor& start = context.input(*start_input);
+    TROUPE_RETURN_IF_ERROR(ExpectShape(start, shape, "the sums so far"));
+    TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                            context.AllocateOutputOver(*start_input, 0));
+    if (output->raw() != start.raw())
+      std::copy_n(start.raw(), start.bytes(), output->raw());
+    return output;
+  }
+
   absl::Status FillEmpty(Tensor& output) const {
     const Empty empty = combination_.empty;
     if (empty == Empty::kZero) {
@@ -221,10 +242,11 @@ class UnsortedSegments final : public SegmentKernel {
     if (data.size() > 0)
       TROUPE_RETURN_IF_ERROR(
           ExpectIdsBelow(ids.flat<int64_t>(), segments, true, "segment_ids"));
-    return Combine(context, data,
-                   {.targets = ids.flat<int64_t>(),
-                    .segments = segments,
-                    .row_axes = ids.rank()});
+    Routing routing = {.targets = ids.flat<int64_t>(),
+                       .segments = segments,
+                       .row_axes = ids.rank()};
+    if (context.num_inputs() > 3) routing.start_input = 3;
+    return Combine(context, data, routing);
   }
 };
 
@@ -342,6 +364,7 @@ void AddSegmentKernels(KernelRegistry& kernels) {
     kernels.Add("UnsortedSegment" + name,
                 Segments<UnsortedSegments>(combination));
   }
+  kernels.Add("_AddToSegments", Segments<UnsortedSegments>(sum.second));
   for (const auto& [name, combination] : {sum, mean, root}) {
     const std::string op = "SparseSegment" + name;
     kernels.Add(op, Segments<SparseSegments>(combination));
