@@ -170,16 +170,18 @@ def test_microbatches_add_their_rows_into_one_table_of_sums():
     text += node("rows", "Placeholder", dtype=FLOAT, shape=f"shape {shape(-1, 32)}")
     text += constant("count", 32768)  # The sums take 4 MiB, so a second table would not fit.
     text += node("sums", "UnsortedSegmentSum", "rows", "ids", "count", T=FLOAT, Tindices=INT)
+    text += node("troupe_all_reduce/mark", "Identity", "sums", T=FLOAT)
     ids = np.array([5, 5, -1, 32767, 0, 5, 7, -1, 32767], "int32")
     rows = np.arange(9 * 32, dtype="float32").reshape(9, 32)
     wanted = np.zeros((32768, 32), "float32")
     np.add.at(wanted, ids[ids >= 0], rows[ids >= 0])
     cluster = package.Cluster(threads=1, memory_limit=6 * MIB)
     with package.Session(graph(text), cluster, microbatches=4) as session:
+        add_up = session.make_callable(feed=["ids", "rows"], fetch=["troupe_all_reduce/mark"])
         for _ in range(2):
-            np.testing.assert_array_equal(session.run("sums", {"ids": ids, "rows": rows})[0], wanted)
+            np.testing.assert_array_equal(add_up(ids, rows)[0], wanted)
         ids[-1] = 32768
-        fails("INVALID_ARGUMENT", "holds 32768", session.run, "sums", {"ids": ids, "rows": rows})
+        fails("INVALID_ARGUMENT", "holds 32768", add_up, ids, rows)
 
 
 def test_an_update_that_waits_through_a_constant_still_comes_after_the_reads():
