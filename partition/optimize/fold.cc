@@ -54,8 +54,6 @@ std::optional<std::vector<Tensor>> ConstantFolder::Fold(const Node& node) {
 
 std::optional<std::vector<Tensor>> ConstantFolder::Fold(
     const Node& node, std::vector<Tensor> inputs) {
-  size_t allowance = kMaxGrowthBytes;
-  for (const Tensor& input : inputs) allowance += input.bytes();
   KernelSetup setup = {.name = node.name,
                        .op = node.op,
                        .attrs = node.attrs,
