@@ -74,6 +74,12 @@ namespace internal {
 template <typename Request, typename Reply>
 Reply ReplyOfLine(const Takes<Request, Reply>* protocol);
 
+constexpr uint64_t HashOf(absl::string_view name) {
+  uint64_t hash = 0;
+  for (const char letter : name) hash = hash * 31 + letter;
+  return hash;
+}
+
 }  // namespace internal
 
 // The reply of protocol `P` to `Request`. It does not compile, and so neither
@@ -85,9 +91,9 @@ using ReplyTo = decltype(internal::ReplyOfLine<Request>(std::declval<P*>()));
 // actor refuses what was meant for another kind of actor.
 template <typename P, typename Request>
 constexpr uint64_t RequestTypeOf() {
-  uint64_t type = 0;
-  for (const char letter : P::kName) type = type * 31 + letter;
-  return type << 8 | P::template IndexOf<Request>();
+  // At run time Clang may take the name's two ends from different copies of it.
+  constexpr uint64_t kProtocol = internal::HashOf(P::kName);
+  return kProtocol << 8 | P::template IndexOf<Request>();
 }
 
 }  // namespace troupe
