@@ -7,14 +7,37 @@
 #include "runtime/io/checkpoint/checkpoint_install.h"
 
 #include <algorithm>
+#include <chrono>
 #include <filesystem>
 #include <utility>
 
 #include "runtime/core/status.h"
+#include "runtime/io/file_lock.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {
 namespace {
+
+// Long enough for another save to copy its data, where there are no hard links.
+constexpr std::chrono::minutes kTurnWait{2};
+
+// Keeps other saves from giving their names to the checkpoint's files, which
+// could leave the index of one beside the data of another.
+absl::Status TakeTurn(const std::string& index_path, const FileSystem& disk,
+                      FileLock& lock) {
+  const std::string path =
+      absl::StrCat(index_path, OutputFile::kTemporaryMark, "lock");
+  const absl::StatusOr<bool> is_ours =
+      lock.Acquire(path, FileLock::Kind::kPassingFile, kTurnWait);
+  // A program that saves alone needs no lock, and must not lose its state.
+  if (absl::IsFailedPrecondition(is_ours.status())) {
+    disk.WarnIfFailed(is_ours.status());
+    return disk.Remove(path);
+  }
+  if (!is_ours.ok() || *is_ours) return is_ours.status();
+  return FailedPrecondition("another save is replacing ", index_path,
+                            "; stop it, or choose another prefix");
+}
 
 absl::StatusOr<std::vector<std::string>> ResolveDataFiles(
     const std::string& prefix, size_t count, int num_shards,
@@ -84,6 +107,8 @@ absl::Status InstallCheckpoint(CheckpointDraft draft, const std::string& prefix,
   OutputFile index_file(index_path, disk);
   index_file.Append(draft.index.Serialize());
   TROUPE_RETURN_IF_ERROR(index_file.Finish());
+  FileLock lock(disk);
+  TROUPE_RETURN_IF_ERROR(TakeTurn(index_path, disk, lock));
   TROUPE_ASSIGN_OR_RETURN(const bool replaces, disk.Exists(index_path));
   std::vector<std::string> spent;
   if (replaces || draft.borrows_files) {

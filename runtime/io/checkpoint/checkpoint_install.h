@@ -23,7 +23,8 @@ struct CheckpointDraft {
 
 // Moves the draft's data files to `prefix`, writes its index, and removes the
 // data of the checkpoint that was there. After a kill or an error, Troupe and
-// TensorFlow read at `prefix` either what was there or the draft.
+// TensorFlow read at `prefix` either what was there or the draft. Calls for one
+// prefix take turns, also between processes, if the file system has locks.
 absl::Status InstallCheckpoint(CheckpointDraft draft, const std::string& prefix,
                                const FileAccess& files, const FileSystem& disk);
 

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <random>
+#include <thread>
 
 #include "absl/strings/match.h"
 #include "runtime/data/array_file.h"
@@ -137,6 +138,30 @@ TEST_F(SaveFaultTest, ACheckpointOverWhatAKillLeft) {
       if (saved) break;
     }
   }
+}
+
+TEST_F(SaveFaultTest, SavesUnderOnePrefixTakeTurns) {
+  for (int round = 0; round < 20 && !HasFailure(); ++round) {
+    std::vector<std::jthread> savers;
+    for (const char* text : {"one", "second", "the third"}) {
+      savers.emplace_back(
+          [this, text] { EXPECT_OK(SaveText(Path("c"), "a", text)); });
+    }
+    savers.clear();
+    EXPECT_THAT(SavedText(Path("c")),
+                AnyOf("a=one ", "a=second ", "a=the third "));
+    EXPECT_THAT(*FileSystem::Local().List(folder_),
+                ElementsAre("c.data-00000-of-00001", "c.index"));
+  }
+}
+
+TEST_F(SaveFaultTest, ASaveThatCannotLockWarns) {
+  const FaultyDisk no_locks({{FileCall::kLock, ENOLCK}});
+  ASSERT_OK(SaveText(Path("c"), "a", "saved", no_locks));
+  EXPECT_EQ(no_locks.warnings(), 1);
+  EXPECT_EQ(SavedText(Path("c")), "a=saved ");
+  EXPECT_THAT(*FileSystem::Local().List(folder_),
+              ElementsAre("c.data-00000-of-00001", "c.index"));
 }
 
 TEST_F(SaveFaultTest, AMergeKeepsItsSourcesUntilItIsWhole) {
