@@ -29,6 +29,7 @@ class Network:
     clipped: bool = False
     noisy: bool = False
     joined: bool = False  # All gradients pass through one IdentityN, as in Keras.
+    checked: bool = False  # An Assert on the output's shape follows an IdentityN, as with Keras's swish.
 
     @classmethod
     def drawn(cls, seed):
@@ -137,7 +138,7 @@ class Network:
             product = self.math(f"dense_{layer}/MatMul", "MatMul", values[-1], f"{kernel}/read")
             shifted = self.math(f"dense_{layer}/BiasAdd", "BiasAdd", product, f"{bias}/read")
             values.append(self.math(f"dense_{layer}/Tanh", "Tanh", shifted))
-        self.math("output", "Identity", values[-1])
+        self.math("output", "Identity", *(self.check(*values[-2:]) if self.checked else values[-1:]))
         kept = self.add("kept", "GreaterEqual", "x", int(self.loss == "masked"), T=INT)
         mask = self.add("mask", "Cast", kept, SrcT="type: DT_BOOL", DstT=FLOAT)
         self.math(
@@ -150,6 +151,12 @@ class Network:
         self.math("divisor", "Identity", 20.0 if self.loss == "sum" else count)
         self.math("loss", "RealDiv", self.math("total", "L2Loss", "error"), "divisor")
         return values
+
+    def check(self, other, value):
+        value = self.add("check/joined", "IdentityN", value, other, T="list { type: [DT_FLOAT, DT_FLOAT] }")
+        size = self.math("check/size", "Size", value)
+        holds = self.add("check/holds", "Greater", size, 0, T=INT)
+        return value, "^" + self.add("check", "Assert", holds, size, T="list { type: DT_INT32 }")
 
     def backward(self, values):
         """The table's gradient is that of the rows "x"."""

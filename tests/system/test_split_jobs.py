@@ -103,9 +103,9 @@ def test_a_stage_sends_its_gradient_back_before_it_works_out_those_of_its_weight
         assert sum(is_after) == len(is_after) / 3 > 0  # Each layer has three products.
 
 
-@pytest.mark.parametrize("loss", ["mean", "masked"])
-def test_each_stage_takes_one_forward_and_one_backward(troupe, tmp_path, loss):
-    network = Network(widths=(64,) * 7, loss=loss, joined=True)
+@pytest.mark.parametrize("kind", [{}, {"loss": "masked"}, {"checked": True}], ids=str)
+def test_each_stage_takes_one_forward_and_one_backward(troupe, tmp_path, kind):
+    network = Network(widths=(64,) * 7, joined=True, **kind)
     spans = {}
     for now, (stage, index, op, _) in enumerate(
         last_step(troupe, tmp_path, network, "split: 3 microbatches: 8")

@@ -8,6 +8,7 @@
 #include "partition/distribute/replicate/copy_nodes.h"
 #include "partition/distribute/replicate/share_builder.h"
 #include "partition/optimize/fuse_gradients.h"
+#include "partition/place/place.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -64,11 +65,18 @@ absl::Status Accumulate(Graph& graph, Node& exchange,
                         : graph.Replace(&exchange, "Identity", {total});
 }
 
+// Whether a stateful node can at most fail the run, as an Assert does.
+bool OnlyChecks(const Node& node) {
+  return node.traits().transient && node.traits().files == Files::kNone &&
+         std::ranges::none_of(node.input_types, CarriesHandle) &&
+         std::ranges::none_of(node.output_types, CarriesHandle);
+}
+
 bool CanRepeat(const Node& node) {
   const OpTraits& traits = node.traits();
   return node.role <= NodeRole::kConst && !IsExchange(node) &&
          traits.calls == Calls::kNothing &&
-         (traits.reads != Reads::kNothing ||
+         (traits.reads != Reads::kNothing || OnlyChecks(node) ||
           (!node.schema->is_stateful &&
            std::ranges::none_of(node.input_types, &PortType::is_ref)));
 }
