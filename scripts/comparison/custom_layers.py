@@ -51,6 +51,13 @@ class MixRows(Layer):
 MIXES = ["reverse", "cumsum", "first", "place", "branch", "loop", "standardize"]
 
 
+class Recomputed(Layer):
+    """Works out its forward pass again for the gradient, as `keras.remat` has a layer do."""
+
+    def call(self, x: Any) -> Any:
+        return tf.recompute_grad(lambda y: y + ops.sin(y))(x)
+
+
 class TiedDense(Layer):
     """Multiplies by the transpose of another layer's kernel."""
 

@@ -59,6 +59,8 @@ class Drawing:
                 layer_norm=layers.LayerNormalization,
                 group_norm=lambda: layers.GroupNormalization(1),
             )(x)
+        if self.maybe("recomputed", 0.08):
+            x = custom.Recomputed()(x)
         if self.maybe("add_loss", 0.15):
             x = custom.BalancePenalty()(x)
         # These may make plain batch norm take the whole batch's statistics, which is as right.

@@ -6,6 +6,7 @@ This is the only part of the package that imports TensorFlow.
 import contextlib
 import functools
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -263,4 +264,14 @@ def _save(model: keras.Model, path: str, signatures: dict[str, Any]) -> None:
         for part in tf.train.TrackableView(layer).descendants()
         if isinstance(part, tf.saved_model.experimental.TrackableResource)
     ]
-    tf.saved_model.save(root, path, signatures=traces)
+    # The step holds its gradients already. Custom ones are saved only for those who would differentiate the
+    # model in TensorFlow, and TensorFlow cannot save those of `keras.remat` or `tf.recompute_grad`.
+    try:
+        tf.saved_model.save(root, path, signatures=traces)
+    except ValueError as error:
+        if "experimental_custom_gradients" not in str(error):
+            raise
+        warnings.warn("saving the model again without its custom gradients; it trains the same", stacklevel=3)
+        tf.saved_model.save(
+            root, path, traces, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        )
