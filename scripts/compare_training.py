@@ -10,6 +10,7 @@ import json
 import logging
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -59,6 +60,12 @@ def check(case: Any, number: int, build: Path, folder: Path) -> Iterator[str]:
 def check_job(case: Any, build: Path, job: Path, expected: Any, weights: Any) -> Iterator[str]:
     command = [build / "bin" / "troupe", "train", job, "--json", "--threads", "1"]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
+    # Where Keras trains on with weights that are not finite, a job must stop and say so.
+    if not all(np.isfinite(weight).all() for weight in weights):
+        case.label += "\n       Keras's own weights are not finite"
+        if not done.returncode or not re.search("became (NaN|infinite)", done.stderr):
+            yield f"the job does not stop for that: {done.stderr.strip()}"
+        return
     if done.returncode:
         yield done.stderr.strip() or f"exit status {done.returncode}"
         return
