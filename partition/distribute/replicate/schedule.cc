@@ -75,9 +75,9 @@ absl::Status FreeConstants(Graph& graph) {
   return build.status();
 }
 
-// Every wait that it adds goes from one microbatch to a later one of the same
-// round, and no edge leads back to an earlier round or microbatch. So it can
-// make no cycle.
+// Every wait that it adds goes to a later round, or to a later microbatch of
+// the same round, and no edge leads back to an earlier round or microbatch. So
+// it can make no cycle.
 class MicrobatchScheduler {
  public:
   MicrobatchScheduler(Graph& graph, std::vector<Node*> order,
@@ -105,10 +105,10 @@ class MicrobatchScheduler {
       const int device = devices.IndexOf(node->device).value_or(0);
       stages.insert(device % devices_each);
       for (const int leg : {kAllLegs, place.leg})
-        turns_[{device, place.round, leg}][place.microbatch].push_back(node);
+        turns_[{device, leg, place.round}][place.microbatch].push_back(node);
     }
     for (const auto& [key, turns] : turns_) {
-      const auto [device, round, leg] = key;
+      const auto [device, leg, round] = key;
       const auto window =
           leg == kAllLegs
               ? std::distance(stages.find(device % devices_each), stages.end())
@@ -117,6 +117,13 @@ class MicrobatchScheduler {
       for (auto later = std::next(earlier, std::min(window, std::ssize(turns)));
            later != turns.end(); ++later, ++earlier)
         AddWait(earlier->second, later->second);
+      // The first microbatch is a round ahead if the others take a shape from
+      // it, and they must not overtake it.
+      const auto ahead = turns_.upper_bound(key);
+      if (leg != kAllLegs && ahead != turns_.end() &&
+          std::get<0>(ahead->first) == device &&
+          std::get<1>(ahead->first) == leg)
+        AddWait(ahead->second.rbegin()->second, turns.begin()->second);
     }
     return build_.status();
   }
@@ -212,7 +219,7 @@ class MicrobatchScheduler {
   std::vector<std::vector<Consumer>> consumers_;
   std::vector<Place> places_;  // By id.
   NodeBuilder build_;
-  // By device, round and leg, and then by microbatch.
+  // By device, leg and round, and then by microbatch.
   std::map<std::tuple<int, int, int>, std::map<int, std::vector<Node*>>> turns_;
 };
 
