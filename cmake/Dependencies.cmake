@@ -1,4 +1,4 @@
-# All from the system; scripts/packages.txt names Debian's packages.
+# All but one from the system; scripts/packages.txt names Debian's packages.
 
 find_package(absl REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
@@ -20,3 +20,17 @@ foreach(library caf_core caf_io dnnl farmhash isal leveldb re2 snappy zip)
   string(TOUPPER ${library} upper)
   find_library(${upper}_LIBRARY ${library} REQUIRED)
 endforeach()
+
+# PJRT's header comes with OpenXLA's CPU plug-in, from PyPI. Without it, the build has no accelerators.
+find_package(Python COMPONENTS Interpreter)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
+    OUTPUT_VARIABLE python_path)
+endif()
+find_path(PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${python_path} PATH_SUFFIXES xla_plugins/xla_cpu_pjrt/include xla/pjrt/c)
+if(PJRT_INCLUDE_DIR)
+  set(PJRT_BINDING api)
+else()
+  set(PJRT_BINDING no_api)
+  message(WARNING "pjrt_c_api.h was not found, so this build cannot use accelerators; see docs/accelerators.md.")
+endif()

@@ -21,4 +21,12 @@ target_link_libraries(troupe_kernels PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX ${
   ${FARMHASH_LIBRARY} ${RE2_LIBRARY})
 target_compile_definitions(troupe_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
 
-troupe_library(troupe_executor SOURCES executor/*.cc executor/*/*.cc USES troupe_graph troupe_kernels)
+troupe_library(troupe_stablehlo SOURCES stablehlo/*.cc stablehlo/*/*.cc USES troupe_graph troupe_kernels)
+
+troupe_library(troupe_pjrt SOURCES pjrt/*.cc pjrt/${PJRT_BINDING}/*.cc USES troupe_graph ${CMAKE_DL_LIBS})
+if(PJRT_INCLUDE_DIR)
+  target_include_directories(troupe_pjrt SYSTEM PRIVATE ${PJRT_INCLUDE_DIR})
+endif()
+
+troupe_library(troupe_executor SOURCES executor/*.cc executor/*/*.cc
+  USES troupe_graph troupe_kernels troupe_pjrt troupe_stablehlo)

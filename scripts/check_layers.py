@@ -21,6 +21,8 @@ LAYERS = """
     runtime/io/checkpoint
     runtime/io/model
     runtime/kernels
+    runtime/stablehlo
+    runtime/pjrt
     runtime/executor
     partition/place
     partition/rewrite

@@ -3,11 +3,9 @@
 #define TROUPE_PARTITION_REWRITE_REPEAT_STEPS_H_
 
 #include "runtime/graph/graph.h"
+#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
-
-// On the NextIteration of a loop in which each device counts for itself.
-inline constexpr char kSelfPacedAttr[] = "_self_paced";
 
 // For each `_Supply(tensor, value)` node, gives `value` to the consumers of
 // `tensor`, as a feed would.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "runtime/core/status.h"
 #include "runtime/core/tensor.h"
@@ -15,6 +16,17 @@ class CpuDevice;
 class Kernel;
 class KernelRegistry;
 struct KernelSetup;
+
+// What a device says of itself.
+struct DeviceFacts {
+  std::string kind = "CPU";
+  bool is_accelerator = false;
+  // What it may hold. Zero: whatever its host's allocator may.
+  int64_t memory_bytes = 0;
+  // All that has crossed from its host to it, and back.
+  int64_t bytes_uploaded = 0;
+  int64_t bytes_downloaded = 0;
+};
 
 // Where a worker's partitions run. A device owns memory, compiles nodes into
 // kernels, and copies tensors to and from the host. The executor, the
@@ -33,6 +45,8 @@ class DeviceInterface {
 
   // Of the device's memory and the host's together.
   virtual int64_t bytes_in_use() const = 0;
+
+  virtual DeviceFacts Describe() const { return {}; }
 
   // Makes the kernel of one node of a partition.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(

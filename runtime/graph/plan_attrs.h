@@ -22,6 +22,15 @@ inline constexpr char kStableInputAttr[] = "_stable_input";
 // On a stateful random op: the name of its stream, if that is not the node's.
 inline constexpr char kStreamAttr[] = "_stream";
 
+// On a node that an accelerator must leave to its host: the reason, for users.
+inline constexpr char kOnHostAttr[] = "_on_host";
+
+// On a `_Recv` from another worker: its tensor is never dead.
+inline constexpr char kAlwaysLiveAttr[] = "_always_live";
+
+// On the NextIteration of a loop in which each device counts for itself.
+inline constexpr char kSelfPacedAttr[] = "_self_paced";
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_GRAPH_PLAN_ATTRS_H_
