@@ -77,6 +77,13 @@ struct WorkerStatus {
   int64_t actor_bytes_sent = 0;
   int64_t mpi_bytes_sent = 0;
   std::vector<std::string> waiting;  // What its parked steps wait for.
+  std::string
+      kind;  // Of its device: "CPU", or what an accelerator's maker says.
+  bool is_accelerator = false;
+  int64_t memory_bytes = 0;  // What the device may hold.
+  // All that has crossed from the worker's CPU to its accelerator, and back.
+  int64_t bytes_to_device = 0;
+  int64_t bytes_from_device = 0;
 };
 
 struct ClusterStatus {

@@ -23,7 +23,7 @@ target_compile_definitions(troupe_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
 
 troupe_library(troupe_stablehlo SOURCES stablehlo/*.cc stablehlo/*/*.cc USES troupe_graph troupe_kernels)
 
-troupe_library(troupe_pjrt SOURCES pjrt/*.cc pjrt/${PJRT_BINDING}/*.cc USES troupe_graph ${CMAKE_DL_LIBS})
+troupe_library(troupe_pjrt SOURCES pjrt/*.cc pjrt/${PJRT_BINDING}/*.cc USES troupe_io ${CMAKE_DL_LIBS})
 if(PJRT_INCLUDE_DIR)
   target_include_directories(troupe_pjrt SYSTEM PRIVATE ${PJRT_INCLUDE_DIR})
 endif()

@@ -87,7 +87,12 @@ absl::StatusOr<ClusterStatus> Client::GetStatus() {
          worker.in_process_bytes_sent(),
          worker.actor_bytes_sent(),
          worker.mpi_bytes_sent(),
-         {worker.waiting().begin(), worker.waiting().end()}});
+         {worker.waiting().begin(), worker.waiting().end()},
+         worker.description().kind(),
+         worker.description().is_accelerator(),
+         worker.description().memory_bytes(),
+         worker.bytes_to_device(),
+         worker.bytes_from_device()});
   }
   return status;
 }

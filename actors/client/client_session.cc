@@ -34,6 +34,8 @@ ClientSession::ClientSession(std::shared_ptr<Client> client,
       id_(reply.session()),
       devices_(reply.device().begin(), reply.device().end()),
       memory_bytes_(reply.memory_bytes().begin(), reply.memory_bytes().end()),
+      is_accelerator_(reply.is_accelerator().begin(),
+                      reply.is_accelerator().end()),
       is_split_(config.split() > 1 || config.shard_optimizer()) {}
 
 absl::Status ClientSession::CheckOpen() const {

@@ -33,6 +33,7 @@ class ClientSession {
   uint64_t id() const { return id_; }  // At the master.
   const std::vector<std::string>& devices() const { return devices_; }
   const std::vector<int64_t>& memory_bytes() const { return memory_bytes_; }
+  const std::vector<bool>& is_accelerator() const { return is_accelerator_; }
   // Whether the master, and not only the graph, decides where state lies.
   bool is_split() const { return is_split_; }
   const std::shared_ptr<Client>& client() const { return client_; }
@@ -88,6 +89,7 @@ class ClientSession {
   const uint64_t id_;
   const std::vector<std::string> devices_;
   const std::vector<int64_t> memory_bytes_;  // Of each device.
+  const std::vector<bool> is_accelerator_;   // The same.
   const bool is_split_;
   std::atomic<bool> closed_{false};
 

@@ -15,6 +15,25 @@ namespace {
 // A worker that is frozen, but not yet lost, must not hold up a report.
 constexpr std::chrono::seconds kStatusTimeout{2};
 
+// Leaves out the job "worker"'s devices of other kinds than `choice`, and puts
+// those of other jobs last, where only a graph that asks for them uses them.
+absl::Status KeepChosenKind(absl::string_view choice, int64_t needed,
+                            std::vector<const Membership::Member*>& members) {
+  if (choice.empty()) return absl::OkStatus();
+  std::vector<pb::DeviceDescription> devices;
+  devices.reserve(members.size());
+  for (const auto* member : members) devices.push_back(member->description);
+  TROUPE_RETURN_IF_ERROR(CheckChoice(devices, choice, needed));
+  const auto meets = [&](const Membership::Member* member) {
+    return MeetsChoice(member->description, choice);
+  };
+  std::erase_if(members, [&](const Membership::Member* member) {
+    return member->job == "worker" && !meets(member);
+  });
+  std::stable_partition(members.begin(), members.end(), meets);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void Master::OnHostLost(HostId host, const absl::Status& reason) {
@@ -99,6 +118,10 @@ absl::StatusOr<pb::CreateSessionReply> Master::CreateSession(
         "--join'");
 
   const Splitting splitting = SplittingOf(config);
+  const Replication& replication = splitting.replication;
+  TROUPE_RETURN_IF_ERROR(KeepChosenKind(
+      config.device(), int64_t{splitting.stages} * replication.replicas,
+      members));
   if (splitting.stages > std::ssize(members))
     return InvalidArgument("split=", splitting.stages, " needs ",
                            splitting.stages, " workers, but the cluster has ",
@@ -115,13 +138,18 @@ absl::StatusOr<pb::CreateSessionReply> Master::CreateSession(
       worker.ref.set_device(
           FullDeviceName("worker", static_cast<int>(devices.size()), 0));
     devices.push_back({worker.ref.device(), HostOf(worker.ref.endpoint()),
-                       member->memory_bytes});
-    reply.add_memory_bytes(member->memory_bytes);
+                       member->description.memory_bytes(),
+                       member->description.is_accelerator()});
+    reply.add_memory_bytes(devices.back().memory_bytes);
+    reply.add_is_accelerator(devices.back().is_accelerator);
     reply.add_device(worker.ref.device());
     session.workers[devices.back().name] = std::move(worker);
   }
+  const int replica_size = config.devices_each() > 0 || replication.replicas > 1
+                               ? replication.devices_each
+                               : 0;
   session.graph = std::make_shared<SessionGraph>(
-      options_.ops->ops(), DeviceSet(std::move(devices)),
+      options_.ops->ops(), DeviceSet(std::move(devices), replica_size),
       config.allow_soft_placement(), splitting);
   log().Info("session ", reply.session(), " is open, for client ",
              ActorId(client));
@@ -193,6 +221,7 @@ pb::ClusterStatus Master::OwnStatus() const {
     pb::WorkerStatus& worker = *status.add_worker();
     *worker.mutable_ref() = member.ref;
     worker.set_pid(member.pid);
+    *worker.mutable_description() = member.description;
     worker.set_lost(!member.loss.ok());
   }
   return status;

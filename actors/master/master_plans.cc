@@ -303,6 +303,14 @@ void Master::On(Caller<pb::PlanHold> caller, pb::AttachRequest request) {
                  absl::StrCat("the callable published as '", request.name(),
                               "' is lost, and must be published again")));
   }
+  std::vector<pb::DeviceDescription> devices;
+  for (const pb::WorkerRef& worker : plans_[*plan].interface.worker()) {
+    if (const Membership::Member* member = membership_.Find(worker.endpoint()))
+      devices.push_back(member->description);
+  }
+  if (const absl::Status kind = CheckChoice(devices, request.device(), 1);
+      !kind.ok())
+    return Respond(caller, kind);
   log().Debug("client ", ActorId(caller.endpoint), " attaches to plan ", *plan);
   pb::PlanHold reply = AddHold({*plan, caller.endpoint});
   pb::PlanInterface& interface = *reply.mutable_interface();

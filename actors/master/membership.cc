@@ -1,11 +1,59 @@
 #include "actors/master/membership.h"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 
 namespace troupe {
+namespace {
+
+absl::string_view PluginFileName(absl::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string ChoiceThatGives(const pb::DeviceDescription& device) {
+  if (device.is_gpu()) return kGpuChoice;
+  if (!device.plugin().empty()) return kPluginChoice + device.plugin();
+  return device.is_accelerator() ? device.kind() : kCpuChoice;
+}
+
+}  // namespace
+
+bool MeetsChoice(const pb::DeviceDescription& device,
+                 absl::string_view choice) {
+  if (choice == kCpuChoice) return !device.is_accelerator();
+  if (choice == kGpuChoice) return device.is_gpu();
+  if (!absl::ConsumePrefix(&choice, kPluginChoice)) return choice.empty();
+  return !device.plugin().empty() &&
+         PluginFileName(device.plugin()) == PluginFileName(choice);
+}
+
+absl::Status CheckChoice(const std::vector<pb::DeviceDescription>& devices,
+                         absl::string_view choice, int64_t needed) {
+  int64_t meeting = 0;
+  std::set<std::string> others;
+  for (const pb::DeviceDescription& device : devices) {
+    if (MeetsChoice(device, choice)) {
+      ++meeting;
+    } else {
+      others.insert(ChoiceThatGives(device));
+    }
+  }
+  if (others.empty() || meeting >= needed) return absl::OkStatus();
+  return FailedPrecondition(
+      "device=", choice, " is asked for, but ",
+      meeting == 0
+          ? "the workers"
+          : absl::StrCat("only ", meeting, " of the ", needed,
+                         " workers that are needed can have it; the others"),
+      " were started with device=", absl::StrJoin(others, " or "),
+      "; ask for that or for none, or start them anew, as with the --device of "
+      "'troupe up' and 'troupe worker'");
+}
 
 std::string FullDeviceName(const std::string& job, int task, int index) {
   return absl::StrCat("/job:", job, "/replica:0/task:", task,
@@ -40,11 +88,10 @@ absl::StatusOr<std::vector<std::string>> Membership::Join(
 
   std::vector<std::string> names;
   for (int index = 0; index < join.worker_size(); ++index) {
-    Member& member =
-        members_.emplace_back(Member{.job = job,
-                                     .task = task,
-                                     .pid = join.pid(),
-                                     .memory_bytes = join.memory_bytes()});
+    Member& member = members_.emplace_back(
+        Member{.job = job, .task = task, .pid = join.pid()});
+    if (index < join.description_size())
+      member.description = join.description(index);
     member.ref.set_device(names.emplace_back(FullDeviceName(job, task, index)));
     member.ref.set_endpoint(join.worker(index));
     member.ref.set_address(join.address());

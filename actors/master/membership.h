@@ -19,7 +19,7 @@ class Membership {
     int task = 0;
     pb::WorkerRef ref;
     int pid = 0;
-    int64_t memory_bytes = 0;
+    pb::DeviceDescription description;
     absl::Status loss;  // Why it was lost; OK while it is ready.
   };
 
@@ -36,6 +36,20 @@ class Membership {
 };
 
 std::string FullDeviceName(const std::string& job, int task, int index);
+
+// How users choose a kind of device. A plug-in's path follows the last.
+inline constexpr char kCpuChoice[] = "cpu";
+inline constexpr char kGpuChoice[] = "gpu";
+inline constexpr char kPluginChoice[] = "pjrt:";
+
+// Any device meets an empty choice. A plug-in is known by its file's name,
+// since machines may keep it in different folders.
+bool MeetsChoice(const pb::DeviceDescription& device, absl::string_view choice);
+
+// FAILED_PRECONDITION, with the remedy, if some of `devices` do not meet the
+// choice and fewer than `needed` do.
+absl::Status CheckChoice(const std::vector<pb::DeviceDescription>& devices,
+                         absl::string_view choice, int64_t needed);
 
 }  // namespace troupe
 

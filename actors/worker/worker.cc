@@ -197,6 +197,9 @@ void Worker::On(Caller<pb::WorkerStatus> caller,
   pb::WorkerStatus status;
   status.set_plans(std::ssize(plans_));
   status.set_bytes_in_use(device_.bytes_in_use());
+  const DeviceFacts facts = device_.Describe();
+  status.set_bytes_to_device(facts.bytes_uploaded);
+  status.set_bytes_from_device(facts.bytes_downloaded);
   status.set_in_process_bytes_sent(
       steps_.bytes_sent(TransportKind::kInProcess));
   status.set_actor_bytes_sent(steps_.bytes_sent(TransportKind::kActors));

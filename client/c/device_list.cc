@@ -1,12 +1,19 @@
 // Listing a session's devices.
 #include "client/c/session.h"
+#include "client/cpp/session_internals.h"
 
 namespace troupe::c {
 namespace {
 
 TF_DeviceList* ListDevices(const Session& session, TF_Status* status) {
   Report(absl::OkStatus(), status);
-  return new TF_DeviceList{session.devices()};
+  return new TF_DeviceList{session.devices(),
+                           SessionInternals::MemoryOfGpus(session)};
+}
+
+// Its number among the list's GPUs, which is negative for a CPU.
+int GpuNumber(const TF_DeviceList& list, int index) {
+  return index - (Count(list.names) - Count(list.gpu_bytes));
 }
 
 bool CheckIndex(const TF_DeviceList* list, int index, TF_Status* status) {
@@ -42,12 +49,15 @@ const char* TF_DeviceListName(const TF_DeviceList* list, int index,
 
 const char* TF_DeviceListType(const TF_DeviceList* list, int index,
                               TF_Status* status) {
-  return CheckIndex(list, index, status) ? "CPU" : nullptr;
+  if (!CheckIndex(list, index, status)) return nullptr;
+  return GpuNumber(*list, index) < 0 ? "CPU" : "GPU";
 }
 
 int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index,
                                  TF_Status* status) {
-  return CheckIndex(list, index, status) ? 0 : -1;
+  if (!CheckIndex(list, index, status)) return -1;
+  const int gpu = GpuNumber(*list, index);
+  return gpu < 0 ? 0 : list->gpu_bytes[gpu];
 }
 
 uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index,

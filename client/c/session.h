@@ -30,6 +30,7 @@ struct TF_DeprecatedSession {
 
 struct TF_DeviceList {
   std::vector<std::string> names;
+  std::vector<int64_t> gpu_bytes;  // The memory of the GPUs, which come last.
 };
 
 namespace troupe::c {

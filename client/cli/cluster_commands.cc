@@ -38,11 +38,16 @@ Json::Value ToJson(const ClusterStatus& status) {
     entry["device"] = worker.device;
     entry["pid"] = worker.pid;
     entry["state"] = worker.state;
+    entry["kind"] = worker.kind;
+    entry["is_accelerator"] = worker.is_accelerator;
+    entry["memory_bytes"] = worker.memory_bytes;
     entry["plans"] = worker.plans;
     entry["bytes_in_use"] = worker.bytes_in_use;
     entry["in_process_bytes_sent"] = worker.in_process_bytes_sent;
     entry["actor_bytes_sent"] = worker.actor_bytes_sent;
     entry["mpi_bytes_sent"] = worker.mpi_bytes_sent;
+    entry["bytes_to_device"] = worker.bytes_to_device;
+    entry["bytes_from_device"] = worker.bytes_from_device;
     entry["waiting"] = ToJson(worker.waiting);
   }
   return json;
@@ -78,12 +83,21 @@ absl::Status ShowStatus(const CommonFlags& flags) {
   }
   std::vector<std::vector<std::string>> rows = {
       {"DEVICE", "PID", "STATE", "PLANS", "IN USE", "SENT BY ACTORS",
-       "SENT BY MPI"}};
+       "SENT BY MPI", "KIND", "MEMORY"}};
+  const bool has_accelerators =
+      std::ranges::any_of(status.workers, &WorkerStatus::is_accelerator);
+  if (has_accelerators)
+    rows[0].insert(rows[0].end(), {"TO DEVICE", "FROM DEVICE"});
   for (const WorkerStatus& worker : status.workers) {
     rows.push_back({worker.device, absl::StrCat(worker.pid), worker.state,
                     absl::StrCat(worker.plans), ByteCount(worker.bytes_in_use),
                     ByteCount(worker.actor_bytes_sent),
-                    ByteCount(worker.mpi_bytes_sent)});
+                    ByteCount(worker.mpi_bytes_sent), worker.kind,
+                    ByteCount(worker.memory_bytes)});
+    if (has_accelerators)
+      rows.back().insert(rows.back().end(),
+                         {ByteCount(worker.bytes_to_device),
+                          ByteCount(worker.bytes_from_device)});
   }
   PrintTable(rows);
   if (!jobs.empty()) {
@@ -155,9 +169,10 @@ absl::Status ReportDone(const CommonFlags& flags) {
 }
 
 void AddClusterCommands(CommandLine& command_line) {
-  command_line.Add(
-      "status", "Show a cluster's workers, sessions, plans and jobs",
-      "troupe status --cluster troupe://127.0.0.1:7400", ShowStatus);
+  command_line
+      .Add("status", "Show a cluster's workers, sessions, plans and jobs",
+           "troupe status --cluster troupe://127.0.0.1:7400", ShowStatus)
+      .Device();
   command_line.Add("down", "Stop a standing cluster's master and workers",
                    "troupe down --cluster troupe://127.0.0.1:7400", ShutDown);
   AddPublishCommand(command_line);

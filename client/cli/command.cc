@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "actors/log.h"
 #include "cluster/launch/cluster_name.h"
+#include "cluster/launch/device_source.h"
 #include "runtime/core/near_names.h"
 
 namespace troupe {
@@ -189,6 +190,15 @@ Command& Command::Split() {
        "Spread the model over this many workers");
   app_.get_option("--split")->check(
       Within(1, ClusterName::kMaxLocalWorkers, "workers"));
+  return *this;
+}
+
+Command& Command::Device() {
+  Flag("--device", common_.cluster.device,
+       "The workers' device: cpu, gpu or pjrt:PLUGIN.so");
+  app_.get_option("--device")->check([](const std::string& choice) {
+    return std::string(ParseDeviceChoice(choice).status().message());
+  });
   return *this;
 }
 

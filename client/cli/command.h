@@ -49,8 +49,10 @@ class Command {
   Command& Seconds(const std::string& name, std::chrono::nanoseconds& value,
                    const std::string& help);
 
-  // --split, and for a command that may start workers itself, --memory-limit.
+  // --split and --device, and for a command that may start workers itself,
+  // --memory-limit.
   Command& Split();
+  Command& Device();
   Command& MemoryLimit();
 
  private:

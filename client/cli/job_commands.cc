@@ -153,6 +153,7 @@ void AddJobCommands(CommandLine& command_line) {
       Submit)
       .Flag("JOB", flags->path, "The job, as protobuf text")
       .Split()
+      .Device()
       .Flag("--max-restarts", flags->submit.max_restarts,
             "How often it is resumed after losing a worker; by default 3")
       .Flag("--nodes", flags->slurm["nodes"], "Slurm: how many nodes")

@@ -25,7 +25,8 @@ void AddCallableFlags(Command& command, CallableFlags& flags,
       .Flag("--tag", flags.tags, kTagHelp)
       .Flag("--no-optimize", flags.no_optimize,
             "Run the graph as it is written")
-      .Split();
+      .Split()
+      .Device();
 }
 
 }  // namespace

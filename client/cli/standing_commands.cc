@@ -1,10 +1,15 @@
 // The commands that run a standing cluster's processes.
 
+#include <json/reader.h>
+
 #include <algorithm>
 #include <csignal>
 #include <iostream>
 #include <memory>
+#include <optional>
 
+#include "absl/strings/ascii.h"
+#include "actors/master/membership.h"
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
 #include "client/cli/output.h"
@@ -15,6 +20,8 @@
 
 namespace troupe {
 namespace {
+
+constexpr std::chrono::minutes kTimeToCountDevices{2};
 
 // What `up` passes on to its workers.
 struct WorkerFlags {
@@ -47,7 +54,7 @@ void AddMasterFlags(Command& command, MasterProcessOptions& options) {
 }
 
 void AddWorkerFlags(Command& command, WorkerFlags& flags) {
-  command
+  command.Device()
       .Size("--memory-limit", flags.memory_limit,
             "Bytes of tensors for each device, such as 4GiB; by default the "
             "machine's memory")
@@ -96,24 +103,48 @@ absl::StatusOr<std::vector<std::string>> WorkerCommand(
       absl::StrCat("--chunk-bytes=", flags.chunk_bytes)};
   if (!common.log_level.empty())
     command.push_back("--log-level=" + common.log_level);
+  if (!common.device.empty()) command.push_back("--device=" + common.device);
   if (common.insecure) command.emplace_back("--insecure");
   for (const std::string& folder : options.allowed_folders)
     command.push_back("--allow-path=" + folder);
   return command;
 }
 
+// As many as "local://" has. Another process finds that out, since one that has
+// opened a GPU keeps some of its memory to the end.
+absl::StatusOr<int> UsualWorkers(const std::string& device) {
+  if (device.empty() || device == kCpuChoice) return 1;
+  TROUPE_ASSIGN_OR_RETURN(const std::string program, OwnProgram());
+  TROUPE_ASSIGN_OR_RETURN(
+      const CommandOutput output,
+      RunCommand({program, "status", "--json", "--cluster=local://",
+                  "--device=" + device},
+                 Clock::now() + kTimeToCountDevices));
+  Json::Value status;
+  if (output.succeeded && Json::Reader().parse(output.text, status))
+    return static_cast<int>(status["workers"].size());
+  return FailedPrecondition("cannot count this machine's devices:\n",
+                            absl::StripAsciiWhitespace(output.errors));
+}
+
 void AddUp(CommandLine& command_line) {
   const auto flags = std::make_shared<Flags<UpOptions>>();
+  const auto workers = std::make_shared<std::optional<int>>();
   Command command = command_line.Add(
       "up", "Run a master and worker processes on this machine",
       "troupe up --workers 2",
-      [flags](const CommonFlags& common) -> absl::Status {
+      [flags, workers](const CommonFlags& common) -> absl::Status {
         CompleteMaster(common, flags->worker, flags->options);
+        TROUPE_ASSIGN_OR_RETURN(flags->options.workers,
+                                *workers ? absl::StatusOr<int>(**workers)
+                                         : UsualWorkers(common.cluster.device));
         TROUPE_ASSIGN_OR_RETURN(flags->options.worker_command,
                                 WorkerCommand(flags->options, flags->worker));
         return RunUp(flags->options, Interruption().token());
       });
-  command.Flag("--workers", flags->options.workers, "How many; by default one")
+  command
+      .Flag("--workers", *workers,
+            "How many; by default one, or one for each GPU")
       .Flag("--mpi", flags->options.use_mpi,
             "Start them with mpirun, and send tensors between them by MPI");
   AddMasterFlags(command, flags->options);
@@ -147,7 +178,10 @@ void AddWorker(CommandLine& command_line) {
       });
   command.Flag("--join", options.master, "The master's address")
       .Flag("--devices", options.devices,
-            "How many devices it holds; by default one")
+            "How many devices it holds; by default one, or one for each GPU")
+      .Flag("--local-rank", options.local_rank,
+            "Its number among this machine's worker processes, if each is to "
+            "take a GPU of its own")
       .Flag("--job", options.job,
             "The job in its devices' names; by default worker")
       .Flag("--task", options.task,

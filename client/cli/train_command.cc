@@ -40,6 +40,7 @@ absl::Status Train(const CommonFlags& flags, const TrainFlags& own) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes becomes an error.
   const absl::StatusOr<pb::Job> job = ReadJob(own.job, flags.cluster);
   ClusterOptions options = flags.cluster;
+  if (job.ok()) options.device = job->device();
   if (!flags.NamesCluster()) {
     TROUPE_RETURN_IF_ERROR(job.status());
     TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(*job));
@@ -81,6 +82,7 @@ void AddTrainCommand(CommandLine& command_line) {
       .Flag("--trace", own->trace,
             "Write the last step's timeline to this .json file, for Perfetto")
       .Split()
+      .Device()
       .MemoryLimit();
 }
 

@@ -41,6 +41,7 @@ absl::Status Cluster::Reset(const std::vector<std::string>& containers) const {
 
 absl::StatusOr<Callable> Cluster::Attach(const std::string& name) const {
   pb::AttachRequest request;
+  request.set_device(connection_->device());
   request.set_name(name);
   TROUPE_ASSIGN_OR_RETURN(const pb::PlanHold reply,
                           CallMaster(*connection_, request));

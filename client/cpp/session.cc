@@ -5,18 +5,36 @@
 #include "client/cpp/snapshot.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/launch/connection.h"
+#include "cluster/launch/device_source.h"
 #include "cluster/state/constants.h"
 #include "cluster/state/load_model.h"
 #include "cluster/state/session_saver.h"
+#include "partition/place/device_name.h"
 #include "proto/control.pb.h"
 
 namespace troupe {
+
+namespace {
+
+std::vector<std::string> DevicesWithGpus(const ClientSession& session) {
+  std::vector<std::string> names = session.devices();
+  for (size_t i = 0; i < session.devices().size(); ++i) {
+    if (!session.is_accelerator()[i]) continue;
+    DeviceName name = DeviceName::Parse(names[i]).value_or(DeviceName());
+    name.type = "GPU";
+    names.push_back(name.ToString());
+  }
+  return names;
+}
+
+}  // namespace
 
 struct Session::Impl {
   const Cluster cluster;
   const std::shared_ptr<ClientSession> session;
   SessionSaver saver{*session};
   std::map<std::string, Signature> signatures;  // Set only while loading.
+  const std::vector<std::string> devices = DevicesWithGpus(*session);
 };
 
 Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -29,22 +47,28 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(
     return InvalidArgument("split and microbatches must each be 1 or more");
   int split = options.split;
   if (connection != nullptr && split == 0) split = connection->split();
+  TROUPE_ASSIGN_OR_RETURN(std::string device,
+                          ParseDeviceChoice(options.device));
+  if (connection != nullptr && device.empty()) device = connection->device();
   if (connection == nullptr) {
     // Under MPI the connection may be an earlier session's.
     TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
-                            ClusterName::Parse(options.cluster, split));
+                            ClusterName::Parse(options.cluster, split, device));
     split = name.split;
+    device = name.device;
     TROUPE_ASSIGN_OR_RETURN(
         connection, Connection::OpenAsClient({.cluster = options.cluster,
                                               .threads = options.threads,
                                               .custom_ops = options.custom_ops,
-                                              .split = split}));
+                                              .split = split,
+                                              .device = device}));
   }
   pb::SessionConfig config;
   config.set_allow_soft_placement(options.allow_soft_placement);
   config.set_force_actors(options.force_actors);
   config.set_replicas(options.replicas);
   config.set_split(split);
+  config.set_device(device);
   config.set_microbatches(options.microbatches);
   config.set_shard_optimizer(options.shard_optimizer);
   config.set_skip_optimization(!options.optimize);
@@ -66,6 +90,15 @@ absl::StatusOr<std::unique_ptr<Session>> SessionInternals::Load(
   TROUPE_RETURN_IF_ERROR(session->impl_->saver.Load(model));
   session->impl_->signatures = model.signatures;
   return session;
+}
+
+std::vector<int64_t> SessionInternals::MemoryOfGpus(const Session& session) {
+  const ClientSession& state = *session.impl_->session;
+  std::vector<int64_t> bytes;
+  for (size_t i = 0; i < state.devices().size(); ++i) {
+    if (state.is_accelerator()[i]) bytes.push_back(state.memory_bytes()[i]);
+  }
+  return bytes;
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(
@@ -96,7 +129,7 @@ absl::Status Session::Extend(absl::string_view graph_def) {
 }
 
 const std::vector<std::string>& Session::devices() const {
-  return impl_->session->devices();
+  return impl_->devices;
 }
 
 const std::map<std::string, Signature>& Session::signatures() const {

@@ -12,6 +12,7 @@
 #include "actors/client/client.h"
 #include "cluster/state/constants.h"
 #include "cluster/state/divided_value.h"
+#include "partition/place/device_name.h"
 #include "proto/snapshot.pb.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/state_kind.h"
@@ -190,6 +191,24 @@ void LeaveDeviceOpen(pb::GraphDef& graph) {
   for (pb::NodeDef& node : *graph.mutable_node()) node.clear_device();
 }
 
+// The names that placement gave the nodes say CPU, and on an accelerator would
+// pass for requests to stay off it. A real request is kept as an attribute.
+void LeaveTypeOpen(pb::GraphDef& graph, const ClientSession& session) {
+  std::map<std::string, std::string> open_names;
+  for (size_t i = 0; i < session.devices().size(); ++i) {
+    if (!session.is_accelerator()[i]) continue;
+    DeviceName name =
+        DeviceName::Parse(session.devices()[i]).value_or(DeviceName());
+    name.type.reset();
+    open_names[session.devices()[i]] = name.ToString();
+  }
+  for (pb::NodeDef& node : *graph.mutable_node()) {
+    if (const auto open = open_names.find(node.device());
+        open != open_names.end())
+      node.set_device(open->second);
+  }
+}
+
 // Gives each value the holder that it has in the plan's session.
 absl::Status FindHolders(const PlanHandle& plan,
                          std::vector<StateStore::Assignment>& assignments) {
@@ -308,6 +327,7 @@ absl::StatusOr<std::shared_ptr<PlanHandle>> RestoreSnapshot(
   TROUPE_ASSIGN_OR_RETURN(pb::Snapshot snapshot, Decode(bytes, constants));
   TROUPE_RETURN_IF_ERROR(MoveToDevices(session.devices(), snapshot));
   if (session.is_split()) LeaveDeviceOpen(*snapshot.mutable_graph());
+  LeaveTypeOpen(*snapshot.mutable_graph(), session);
   TROUPE_ASSIGN_OR_RETURN(auto assignments, TakeValues(snapshot));
   const std::vector<std::string> unlisted = UnlistedHolders(snapshot);
   TROUPE_RETURN_IF_ERROR(

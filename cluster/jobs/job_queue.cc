@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "actors/master/membership.h"
 #include "cluster/jobs/job_paths.h"
 
 namespace troupe {
@@ -86,6 +87,11 @@ absl::Status JobQueue::CheckRoom(
     const Record& record,
     const absl::StatusOr<pb::ClusterStatus>& members) const {
   TROUPE_RETURN_IF_ERROR(members.status());
+  std::vector<pb::DeviceDescription> devices;
+  for (const pb::WorkerStatus& worker : members->worker())
+    devices.push_back(worker.description());
+  TROUPE_RETURN_IF_ERROR(
+      BlameField("device", CheckChoice(devices, record.job().device(), 1)));
   if (const int most = std::max(fixed_workers_, members->worker_size());
       fixed_workers_ > 0 && record.workers() > most) {
     return BlameField(

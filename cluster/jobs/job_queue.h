@@ -85,7 +85,7 @@ class JobQueue final : public ActorOf<QueueProtocol> {
   void Reschedule();
   void Schedule(const pb::ClusterStatus& members);
   std::vector<const pb::WorkerRef*> FreeWorkers(
-      const pb::ClusterStatus& members) const;
+      const pb::ClusterStatus& members, const pb::Job& job) const;
   const Entry* FindRival(const Entry& entry) const;
   void Launch(Entry& entry, absl::Span<const pb::WorkerRef* const> workers);
   absl::StatusOr<JobProgress> Run(const Record& record,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "actors/master/membership.h"
 #include "cluster/jobs/job_paths.h"
 #include "cluster/jobs/job_queue.h"
 #include "cluster/training/run_job.h"
@@ -18,6 +19,10 @@ constexpr std::chrono::seconds kProgressStoreInterval{3};
 // other ranks are about to go too.
 constexpr std::chrono::seconds kTimeBeforeRestart{1};
 constexpr std::chrono::seconds kTimeForWorkersToReturn{10};
+
+bool CanRun(const pb::WorkerStatus& worker, const pb::Job& job) {
+  return !worker.lost() && MeetsChoice(worker.description(), job.device());
+}
 
 }  // namespace
 
@@ -55,14 +60,16 @@ void JobQueue::Reschedule() {
 // job cannot starve. One that the cluster is too small for holds up nobody.
 void JobQueue::Schedule(const pb::ClusterStatus& members) {
   if (stopping_) return;
-  const int64_t ready =
-      std::ranges::count(members.worker(), false, &pb::WorkerStatus::lost);
   const Clock::time_point now = Clock::now();
   JobId first_in_line = 0;
   for (auto& [id, entry] : entries_) {
     Record& record = entry.record;
     if (record.state() != Record::QUEUED || entry.is_being_cancelled) continue;
-    const std::vector<const pb::WorkerRef*> free = FreeWorkers(members);
+    const pb::Job& job = record.job();
+    const int64_t ready = std::ranges::count_if(
+        members.worker(),
+        [&](const pb::WorkerStatus& worker) { return CanRun(worker, job); });
+    const std::vector<const pb::WorkerRef*> free = FreeWorkers(members, job);
     const int needed = record.workers();
     const std::string old_note = record.note();
     bool is_in_line = true;
@@ -71,7 +78,9 @@ void JobQueue::Schedule(const pb::ClusterStatus& members) {
     } else if (needed > ready) {
       is_in_line = now < entry.keeps_place_until;
       record.set_note(absl::StrCat(
-          "it needs ", WorkersText(needed), " and the cluster has ", ready,
+          "it needs ", WorkersText(needed),
+          job.device().empty() ? "" : " with device=", job.device(),
+          " and the cluster has ", ready,
           is_in_line ? "; waiting for the rest to return"
                      : ", so it can never start unless more join"));
     } else if (const Entry* rival = FindRival(entry)) {
@@ -94,13 +103,13 @@ void JobQueue::Schedule(const pb::ClusterStatus& members) {
 }
 
 std::vector<const pb::WorkerRef*> JobQueue::FreeWorkers(
-    const pb::ClusterStatus& members) const {
+    const pb::ClusterStatus& members, const pb::Job& job) const {
   std::set<Endpoint> busy;
   for (const auto& [id, entry] : entries_)
     busy.insert(entry.workers.begin(), entry.workers.end());
   std::vector<const pb::WorkerRef*> free;
   for (const pb::WorkerStatus& worker : members.worker()) {
-    if (!worker.lost() && !busy.contains(worker.ref().endpoint()))
+    if (CanRun(worker, job) && !busy.contains(worker.ref().endpoint()))
       free.push_back(&worker.ref());
   }
   return free;

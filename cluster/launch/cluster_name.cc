@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "cluster/launch/device_source.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
@@ -17,6 +18,7 @@ absl::StatusOr<ClusterName> ParseLocal(absl::string_view jobs,
                                        ClusterName name) {
   if (jobs.empty()) {
     name.jobs = {{"worker", std::max(name.split, 1)}};
+    name.is_size_open = true;
     return name;
   }
   int total = 0;
@@ -49,22 +51,32 @@ absl::Status ParseOptions(absl::string_view options, const std::string& text,
     const std::pair<absl::string_view, absl::string_view> parts =
         absl::StrSplit(option, absl::MaxSplits('=', 1));
     const absl::string_view key = absl::StripAsciiWhitespace(parts.first);
-    if (key != "split")
+    if (key != "split" && key != "device")
       return InvalidArgument(
           "'", text, "' has the option '", key,
-          "', and the only one is split, as in local://3?split=3");
-    if (name.split != 0)
-      return InvalidArgument("'", text, "' gives split twice");
-    if (!absl::SimpleAtoi(parts.second, &name.split) || !IsSplit(name.split))
+          "', and the only ones are split and device, as in "
+          "local://3?split=3&device=gpu",
+          name.device.empty() ? "" : "; a path here cannot hold an '&'");
+    if (key == "split" ? name.split != 0 : !name.device.empty())
+      return InvalidArgument("'", text, "' gives ", key, " twice");
+    if (key == "device") {
+      TROUPE_ASSIGN_OR_RETURN(name.device, ParseDeviceChoice(parts.second));
+      if (name.device.empty())
+        return InvalidArgument("in '", text,
+                               "', device must be cpu, gpu or pjrt:PLUGIN.so");
+    } else if (!absl::SimpleAtoi(parts.second, &name.split) ||
+               !IsSplit(name.split)) {
       return InvalidArgument("in '", text, "', split must be from 1 to ",
                              ClusterName::kMaxLocalWorkers);
+    }
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<ClusterName> ClusterName::Parse(std::string text, int split) {
+absl::StatusOr<ClusterName> ClusterName::Parse(std::string text, int split,
+                                               const std::string& device) {
   if (const char* preset = std::getenv("TROUPE_CLUSTER");
       text.empty() && preset != nullptr)
     text = preset;
@@ -76,20 +88,26 @@ absl::StatusOr<ClusterName> ClusterName::Parse(std::string text, int split) {
     return InvalidArgument("split must be from 1 to ", kMaxLocalWorkers,
                            ", not ", split);
   if (split != 0) name.split = split;
+  if (!device.empty()) {
+    TROUPE_ASSIGN_OR_RETURN(name.device, ParseDeviceChoice(device));
+  }
   absl::string_view rest = absl::StripAsciiWhitespace(parts.first);
   if (rest.empty() || absl::ConsumePrefix(&rest, "local://"))
     return ParseLocal(rest, text, name);
-  if (rest == "mpi://")
-    return ClusterName{.kind = Kind::kMpi, .split = name.split};
+  if (rest == "mpi://") {
+    name.kind = Kind::kMpi;
+    return name;
+  }
   absl::ConsumeSuffix(&rest, "/");
-  if (absl::ConsumePrefix(&rest, "troupe://"))
-    return ClusterName{.kind = Kind::kStanding,
-                       .location = std::string(rest),
-                       .split = name.split};
+  if (absl::ConsumePrefix(&rest, "troupe://")) {
+    name.kind = Kind::kStanding;
+    name.location = std::string(rest);
+    return name;
+  }
   if (absl::ConsumePrefix(&rest, "slurm:/")) {
-    return ClusterName{.kind = Kind::kSlurm,
-                       .location = std::string(absl::StripPrefix(rest, "/")),
-                       .split = name.split};
+    name.kind = Kind::kSlurm;
+    name.location = std::string(absl::StripPrefix(rest, "/"));
+    return name;
   }
   return InvalidArgument("'", text,
                          "' is not a cluster; use local://N, "

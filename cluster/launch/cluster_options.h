@@ -16,8 +16,8 @@ class CustomOps;
 // Where work runs, and how this process takes part.
 struct ClusterOptions {
   // "local://N", "local://ps=1,worker=2", "troupe://HOST:PORT" or "mpi://".
-  // "?split=N" may follow. Empty: TROUPE_CLUSTER, or else one worker in this
-  // process.
+  // Options may follow, as in "?split=2&device=gpu". Empty: TROUPE_CLUSTER, or
+  // else "local://", which is one worker in this process, or one for each GPU.
   std::string cluster;
 
   // These three apply to the workers in this process.
@@ -41,12 +41,18 @@ struct ClusterOptions {
   // "warning", "error" or "off". Empty: TROUPE_LOG_LEVEL, or else nothing.
   std::string log_level;
 
-  // Makes the device of each worker in this process. Null: its CPU.
+  // Makes the device of each worker in this process. Null: as `device` says.
   DeviceFactory device_factory;
 
   // The split of the sessions and jobs that give none. Zero: that in `cluster`,
   // or else 1. A "local://" without a number has that many workers.
   int split = 0;
+
+  // "cpu", "gpu" or "pjrt:PLUGIN.so": the device of the workers in this
+  // process, and the kind that sessions and jobs which give none demand of a
+  // standing cluster's. Empty: that in `cluster`, or else CPUs here and any
+  // kind there. docs/accelerators.md is the guide.
+  std::string device;
 };
 
 }  // namespace troupe

@@ -1,5 +1,6 @@
 #include "cluster/launch/connection.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <tuple>
 
@@ -36,10 +37,15 @@ Connection::~Connection() {
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
     const ClusterOptions& options) {
   TROUPE_RETURN_IF_ERROR(CheckProcessor());
-  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
-                          ClusterName::Parse(options.cluster, options.split));
+  TROUPE_ASSIGN_OR_RETURN(
+      const ClusterName name,
+      ClusterName::Parse(options.cluster, options.split, options.device));
+  if (options.device_factory && !name.device.empty())
+    return InvalidArgument("device=", name.device,
+                           " and a device_factory are both given; choose one");
   std::shared_ptr<Connection> connection(new Connection);
   connection->split_ = name.split;
+  connection->device_ = name.device;
   switch (name.kind) {
     case ClusterName::Kind::kLocal:
       TROUPE_RETURN_IF_ERROR(connection->StartLocal(name, options));
@@ -74,8 +80,15 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::OpenAsClient(
   return *kWorld;
 }
 
-absl::Status Connection::StartLocal(const ClusterName& name,
+absl::Status Connection::StartLocal(ClusterName name,
                                     const ClusterOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(const DeviceSource source,
+                          DeviceSource::Open(name.device));
+  if (name.is_size_open)
+    name.jobs[0].second = std::max(name.jobs[0].second, source.usual_workers());
+  // The devices are dealt out in this order, so those who compute share last.
+  std::ranges::stable_partition(
+      name.jobs, [](const auto& job) { return job.first == "worker"; });
   int workers = 0;
   for (const auto& [job, tasks] : name.jobs) workers += tasks;
   TROUPE_ASSIGN_OR_RETURN(
@@ -85,14 +98,17 @@ absl::Status Connection::StartLocal(const ClusterName& name,
   const Address<MasterProtocol> master =
       host_->Spawn<Master>(Master::Options{OpsOf(options)}).address();
   client_ = &host_->Spawn<Client>(master);
+  int number = 0;
   for (const auto& [job, tasks] : name.jobs) {
     for (int task = 0; task < tasks; ++task) {
-      TROUPE_RETURN_IF_ERROR(
-          StartWorkers(
-              *host_, master,
-              {.job = job, .task = task, .cores = AvailableCores() / workers},
-              options)
-              .status());
+      TROUPE_RETURN_IF_ERROR(StartWorkers(*host_, master,
+                                          {.job = job,
+                                           .task = task,
+                                           .cores = AvailableCores() / workers,
+                                           .source = source,
+                                           .first_number = number++},
+                                          options)
+                                 .status());
     }
   }
   return absl::OkStatus();
@@ -136,6 +152,9 @@ absl::Status Connection::StartRank(const ClusterOptions& options) {
   TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
   TROUPE_ASSIGN_OR_RETURN(const int rank,
                           MpiMembership::RankIn(options.mpi_communicator));
+  WorkerGroup group = {.task = rank};
+  TROUPE_RETURN_IF_ERROR(
+      OpenDevicesOfRank(options.mpi_communicator, device_, group));
   host_ = std::make_unique<Host>(host_options);
   if (rank == 0) {
     client_ = &host_->Spawn<Client>(
@@ -149,8 +168,8 @@ absl::Status Connection::StartRank(const ClusterOptions& options) {
       connection->LeaveMpi();
   });
   dismissal_ = std::make_shared<Dismissal>();
-  const WorkerGroup group = {
-      .task = mpi_->rank(), .cores = mpi_->cores(), .dismissal = dismissal_};
+  group.cores = mpi_->cores();
+  group.dismissal = dismissal_;
   absl::Status status =
       StartWorkers(*host_, MasterOn(mpi_->host_of(0)), group, options).status();
   status.Update(mpi_->Barrier());

@@ -2,6 +2,7 @@
 #define TROUPE_CLUSTER_LAUNCH_CONNECTION_H_
 
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "cluster/launch/cluster_options.h"
@@ -33,8 +34,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // It keeps this connection open. MPI ranks other than 0 have none.
   absl::StatusOr<std::shared_ptr<Client>> client();
 
-  // That of the options with which it was first opened, or zero.
+  // Those of the options with which it was first opened, or zero and empty.
   int split() const { return split_; }
+  const std::string& device() const { return device_; }
 
   // On an MPI rank other than 0, returns when rank 0 has closed the cluster.
   absl::Status Serve();
@@ -42,8 +44,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   Connection();
 
-  absl::Status StartLocal(const ClusterName& name,
-                          const ClusterOptions& options);
+  absl::Status StartLocal(ClusterName name, const ClusterOptions& options);
   absl::Status Dial(const ClusterName& name, const ClusterOptions& options);
   absl::Status StartRank(const ClusterOptions& options);
   void LeaveMpi();
@@ -53,6 +54,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<Dismissal> dismissal_;
   Client* client_ = nullptr;
   int split_ = 0;
+  std::string device_;
 };
 
 }  // namespace troupe

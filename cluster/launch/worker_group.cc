@@ -7,8 +7,40 @@
 #include <filesystem>
 
 #include "actors/worker/worker.h"
+#include "cluster/mpi/mpi_membership.h"
 
 namespace troupe {
+namespace {
+
+pb::DeviceDescription DescriptionOf(DeviceInterface& device,
+                                    const DeviceSource& source) {
+  const DeviceFacts facts = device.Describe();
+  pb::DeviceDescription description;
+  description.set_kind(facts.kind);
+  description.set_is_accelerator(facts.is_accelerator);
+  description.set_is_gpu(source.is_gpu());
+  description.set_plugin(source.plugin());
+  description.set_memory_bytes(facts.memory_bytes > 0
+                                   ? facts.memory_bytes
+                                   : device.host().allocator().limit());
+  return description;
+}
+
+}  // namespace
+
+absl::Status OpenDevicesOfRank(const void* communicator,
+                               const std::string& choice, WorkerGroup& group) {
+  const std::string first = MpiMembership::Broadcast(communicator, 0, choice);
+  const int local_rank = MpiMembership::LocalRankIn(communicator);
+  const absl::StatusOr<DeviceSource> source = DeviceSource::Open(
+      choice.empty() ? first : choice,
+      group.devices == 1 ? std::optional(local_rank) : std::nullopt);
+  TROUPE_RETURN_IF_ERROR(
+      MpiMembership::FirstFailure(communicator, source.status()));
+  group.source = *source;
+  group.first_number = local_rank * group.devices;
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::vector<std::string>> StartWorkers(
     Host& host, Address<MasterProtocol> master, const WorkerGroup& group,
@@ -39,11 +71,11 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
           settings.device,
           options.device_factory(settings.ops->kernels(), device));
     } else {
-      settings.device =
-          std::make_shared<CpuDevice>(settings.ops->kernels(), device);
+      settings.device = group.source.Make(group.first_number + index,
+                                          settings.ops->kernels(), device);
     }
     join.set_limits_memory(settings.device->host().allocator().has_own_limit());
-    join.set_memory_bytes(settings.device->host().allocator().limit());
+    *join.add_description() = DescriptionOf(*settings.device, group.source);
     last = &host.Spawn<Worker>(settings);
     join.add_worker(last->endpoint());
   }

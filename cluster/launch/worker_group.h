@@ -9,6 +9,7 @@
 #include "actors/host.h"
 #include "actors/protocols.h"
 #include "cluster/launch/cluster_options.h"
+#include "cluster/launch/device_source.h"
 #include "cluster/launch/dismissal.h"
 
 namespace troupe {
@@ -22,7 +23,16 @@ struct WorkerGroup {
   std::string address;  // Where the host listens, if it does.
   std::optional<std::vector<std::string>> allowed_folders;
   std::shared_ptr<Dismissal> dismissal;  // May be null.
+  DeviceSource source;                   // Unless the options have a factory.
+  int first_number = 0;  // Of its workers, among those of the machine.
 };
+
+// Collective among the ranks of `communicator`, which is as in MpiMembership.
+// Gives `group` the devices that its place among its machine's ranks entitles
+// it to. A rank without a `choice` takes rank 0's. If one fails, all do, with
+// its error.
+absl::Status OpenDevicesOfRank(const void* communicator,
+                               const std::string& choice, WorkerGroup& group);
 
 // Spawns the workers on `host` and joins them to `master`. Returns their names.
 absl::StatusOr<std::vector<std::string>> StartWorkers(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 #include <thread>
 #include <utility>
 
@@ -19,14 +20,20 @@ MPI_Comm CommunicatorAt(const void* address) {
                             : MPI_COMM_WORLD;
 }
 
-int RanksOnThisNode(MPI_Comm communicator) {
+struct PlaceOnNode {
+  int rank = 0;
+  int ranks = 1;
+};
+
+PlaceOnNode FindPlaceOnNode(MPI_Comm communicator) {
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
                       &node);
-  int ranks = 1;
-  MPI_Comm_size(node, &ranks);
+  PlaceOnNode place;
+  MPI_Comm_rank(node, &place.rank);
+  MPI_Comm_size(node, &place.ranks);
   MPI_Comm_free(&node);
-  return ranks;
+  return place;
 }
 
 bool IsFinalized() {
@@ -79,6 +86,35 @@ absl::StatusOr<int> MpiMembership::RankIn(const void* communicator) {
   return rank;
 }
 
+int MpiMembership::LocalRankIn(const void* communicator) {
+  return FindPlaceOnNode(CommunicatorAt(communicator)).rank;
+}
+
+std::string MpiMembership::Broadcast(const void* communicator, int root,
+                                     std::string text) {
+  int size = static_cast<int>(text.size());
+  MPI_Bcast(&size, 1, MPI_INT, root, CommunicatorAt(communicator));
+  text.resize(size);
+  MPI_Bcast(text.data(), size, MPI_CHAR, root, CommunicatorAt(communicator));
+  return text;
+}
+
+absl::Status MpiMembership::FirstFailure(const void* communicator,
+                                         const absl::Status& status) {
+  constexpr int kNone = std::numeric_limits<int>::max();
+  int first = kNone;
+  if (!status.ok()) MPI_Comm_rank(CommunicatorAt(communicator), &first);
+  MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN,
+                CommunicatorAt(communicator));
+  if (first == kNone) return absl::OkStatus();
+  int code = static_cast<int>(status.code());
+  MPI_Bcast(&code, 1, MPI_INT, first, CommunicatorAt(communicator));
+  return absl::Status(static_cast<absl::StatusCode>(code),
+                      absl::StrCat("rank ", first, ": ",
+                                   Broadcast(communicator, first,
+                                             std::string(status.message()))));
+}
+
 // MPI deletes the attributes of MPI_COMM_SELF before anything else.
 void MpiMembership::AtFinalize(std::function<void()> callback) {
   const auto run = [](MPI_Comm /*communicator*/, int /*key*/, void* value,
@@ -105,9 +141,9 @@ MpiMembership::MpiMembership(const void* communicator, Host& host,
       transport_(std::make_unique<MpiTransport>(
           CommunicatorAt(communicator), host.router(), limits, timeout)) {
   const int node_cores = static_cast<int>(std::thread::hardware_concurrency());
-  cores_ =
-      std::clamp(node_cores / RanksOnThisNode(CommunicatorAt(communicator)), 1,
-                 AvailableCores());
+  cores_ = std::clamp(
+      node_cores / FindPlaceOnNode(CommunicatorAt(communicator)).ranks, 1,
+      AvailableCores());
   // Not sooner, so that the program can first report what went wrong.
   AtFinalize([abandoned = abandoned_] {
     if (!*abandoned) return;

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "actors/host.h"
 
@@ -20,6 +21,16 @@ class MpiMembership {
   static absl::Status Initialize();
   // Refuses a communicator that cannot be a cluster.
   static absl::StatusOr<int> RankIn(const void* communicator);
+
+  // These three are collective, and wait for as long as the slowest rank takes.
+  // This rank's place among those on its machine.
+  static int LocalRankIn(const void* communicator);
+  // The `text` of the rank `root`.
+  static std::string Broadcast(const void* communicator, int root,
+                               std::string text);
+  // The `status` of the lowest rank that has an error, with that rank's number.
+  static absl::Status FirstFailure(const void* communicator,
+                                   const absl::Status& status);
 
   // Runs `callback` at the start of MPI_Finalize, unless that is in a forked
   // child.

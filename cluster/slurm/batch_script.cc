@@ -86,6 +86,16 @@ absl::Status CheckPassesThrough(absl::string_view option) {
   return absl::OkStatus();
 }
 
+// Slurm has several ways to ask, which add up or clash if two are used.
+bool AsksForGpus(absl::string_view option) {
+  absl::ConsumePrefix(&option, "--");
+  return absl::StartsWith(option, "gpus") ||
+         absl::StartsWith(option, "ntasks-per-gpu") ||
+         ((absl::StartsWith(option, "gres=") ||
+           absl::StartsWith(option, "tres-per-task=")) &&
+          absl::StrContains(option, "gpu"));
+}
+
 }  // namespace
 
 absl::StatusOr<SbatchInput> WriteBatchScript(const BatchJob& job) {
@@ -105,6 +115,10 @@ absl::StatusOr<SbatchInput> WriteBatchScript(const BatchJob& job) {
     options.push_back(absl::StrCat("cpus-per-task=", job.threads));
   if (job.can_resume)
     options.push_back(absl::StrCat("signal=USR1@", kWarningSeconds));
+  // Slurm chooses how many tasks a node gets, so a count for each node, as
+  // --gres gives, could not be right. srun inherits this one.
+  if (job.needs_gpus && std::ranges::none_of(job.options, AsksForGpus))
+    options.emplace_back("gpus-per-task=1");
   // Of two directives for one option, sbatch takes the later.
   for (const std::string& option : job.options) {
     options.emplace_back(absl::StripPrefix(option, "--"));

@@ -18,6 +18,7 @@ struct BatchJob {
   std::string program;
   std::string folder;  // See SlurmFolder.
   std::string log;
+  bool needs_gpus = false;  // One for each task, unless `options` ask for some.
 };
 
 struct SbatchInput {

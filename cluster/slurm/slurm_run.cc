@@ -54,6 +54,20 @@ absl::StatusOr<JobProgress> RunAndReport(const SlurmFolder& folder,
                  .on_log = [&](const std::string& line) { log.Add(line); }});
 }
 
+// Every rank has the same `error`, and the first tells the user. A missing
+// plug-in or driver would be missing again, so the job is not requeued for one.
+absl::Status FailAtStart(const SlurmFolder& folder, Record& record,
+                         const absl::Status& error) {
+  if (absl::NullSafeStringView(std::getenv("SLURM_PROCID")) == "0" &&
+      !IsWorkerLoss(error) && !IsFinished(record) &&
+      !record.cancel_requested()) {
+    FileSystem::Local().WarnIfFailed(folder.LinkIfUnknown(record.id()));
+    SetFailed(error, record);
+    FileSystem::Local().WarnIfFailed(folder.Announce(record));
+  }
+  return error;
+}
+
 // Jobs go on while the controller is restarted, and may end meanwhile.
 absl::StatusOr<std::string> AwaitStateOf(JobId id) {
   const Clock::time_point deadline = Clock::now() + kTimeForController;
@@ -74,8 +88,11 @@ absl::Status RunSlurmRank(const std::string& path, ClusterOptions options,
   const SlurmFolder folder(path);
   TROUPE_ASSIGN_OR_RETURN(Record record, ReadOwnRecord(folder));
   options.cluster = "mpi://";
-  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,
-                          Connection::Open(options));
+  options.device = record.job().device();
+  const absl::StatusOr<std::shared_ptr<Connection>> opened =
+      Connection::Open(options);
+  if (!opened.ok()) return FailAtStart(folder, record, opened.status());
+  const std::shared_ptr<Connection>& connection = *opened;
   if (!connection->client().ok()) return connection->Serve();
   if (IsFinished(record) || record.cancel_requested()) return absl::OkStatus();
   // `troupe submit` may have been killed just after Slurm took the job.

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "absl/strings/numbers.h"
+#include "actors/master/membership.h"
 #include "cluster/jobs/state_folder.h"
 #include "cluster/slurm/batch_script.h"
 #include "cluster/slurm/slurm.h"
@@ -184,7 +185,8 @@ class SlurmService final : public JobService {
          .options = options.sbatch,
          .program = options.program.empty() ? FindProgram() : options.program,
          .folder = folder.path(),
-         .log = folder.log_path()});
+         .log = folder.log_path(),
+         .needs_gpus = job.device() == kGpuChoice});
   }
 
   absl::StatusOr<Record> SubmitIn(const SlurmFolder& folder, const pb::Job& job,

@@ -37,7 +37,11 @@ struct WorkerProcessOptions : ProcessOptions {
   std::string master;  // "troupe://HOST:PORT" or "HOST:PORT".
   std::string job = "worker";
   std::optional<int> task;  // Unset: the first that is free, or the MPI rank.
-  int devices = 1;
+  // Unset: one for each GPU, or else one. A process with a rank then has one.
+  std::optional<int> devices;
+  // Its number among the machine's worker processes, which share out the GPUs.
+  // MPI's ranks find theirs.
+  std::optional<int> local_rank;
   bool use_mpi = false;  // This is a rank, and reaches the others by MPI.
 };
 
@@ -49,7 +53,8 @@ absl::Status RunWorker(const WorkerProcessOptions& options,
 struct UpOptions : MasterProcessOptions {
   int workers = 1;
   bool use_mpi = false;
-  // Starts a worker, once --join, --listen and --task or --mpi are added.
+  // Starts a worker, once --join and --listen are added, and --mpi or else
+  // --task and --local-rank.
   std::vector<std::string> worker_command;
 };
 

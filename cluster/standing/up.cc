@@ -80,6 +80,7 @@ std::vector<Child> PlanChildren(const UpOptions& options,
                         .command = command,
                         .first_task = task});
     children.back().command.push_back(absl::StrCat("--task=", task));
+    children.back().command.push_back(absl::StrCat("--local-rank=", task));
   }
   return children;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/strip.h"
+#include "cluster/launch/cluster_name.h"
 #include "cluster/launch/credentials.h"
 #include "cluster/launch/worker_group.h"
 #include "cluster/mpi/mpi_membership.h"
@@ -30,13 +31,14 @@ class WorkerProcess {
                      absl::StripPrefix(options_.master, "troupe://"), "/")));
     group_ = {.job = options_.job,
               .task = options_.task,
-              .devices = options_.devices,
+              .devices = options_.devices.value_or(1),
               .cores = AvailableCores()};
     TROUPE_ASSIGN_OR_RETURN(group_.allowed_folders,
                             ResolveFolders(options_.allowed_folders));
+    if (!options_.use_mpi) TROUPE_RETURN_IF_ERROR(OpenDevices());
     TROUPE_ASSIGN_OR_RETURN(host_options_,
                             HostOptions(options_.common, /*with_network=*/true,
-                                        options_.devices, "info"));
+                                        group_.devices, "info"));
     log_ = host_options_.log.Named(absl::StrCat("process ", getpid()));
     TROUPE_ASSIGN_OR_RETURN(host_options_.tls,
                             LoadCredentials(options_.common, IfMissing::kMake));
@@ -44,6 +46,23 @@ class WorkerProcess {
   }
 
  private:
+  // Once for all incarnations, and before the master is awaited, so that a
+  // missing plug-in shows at once.
+  absl::Status OpenDevices() {
+    const std::optional<int> rank = options_.local_rank;
+    constexpr int kMost = ClusterName::kMaxLocalWorkers;
+    if (rank && (*rank < 0 || *rank >= kMost))
+      return InvalidArgument("--local-rank must be from 0 to ", kMost - 1);
+    TROUPE_ASSIGN_OR_RETURN(
+        group_.source,
+        DeviceSource::Open(options_.common.device,
+                           group_.devices == 1 ? rank : std::nullopt));
+    if (!rank && !options_.devices)
+      group_.devices = group_.source.usual_workers();
+    group_.first_number = rank.value_or(0) * group_.devices;
+    return absl::OkStatus();
+  }
+
   absl::Status RunAlone() {
     while (!stop_.cancelled()) {
       Host host(host_options_);
@@ -56,6 +75,8 @@ class WorkerProcess {
 
   absl::Status RunAsRank() {
     TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
+    TROUPE_RETURN_IF_ERROR(
+        OpenDevicesOfRank(nullptr, options_.common.device, group_));
     Host host(host_options_);
     MpiMembership mpi(nullptr, host, options_.common.transfer_limits,
                       options_.common.failure_timeout);

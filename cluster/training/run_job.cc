@@ -305,6 +305,7 @@ absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
   config.set_devices_each(replication.devices_each);
   config.set_microbatches(replication.microbatches);
   config.set_split(job.split());
+  config.set_device(job.device());
   config.set_shard_optimizer(job.shard_optimizer());
   config.set_batch_rows(job.batch_size());
   config.set_seed(job.seed());
@@ -312,10 +313,17 @@ absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
       ClientSession::Create(std::move(client), config);
   if (absl::IsInvalidArgument(session.status()))
     return BlameField("split", session.status());
+  if (absl::IsFailedPrecondition(session.status()) && !job.device().empty())
+    return BlameField("device", session.status());
   TROUPE_RETURN_IF_ERROR(session.status());
+  std::vector<DeviceInfo> devices;
+  for (const std::string& name : (*session)->devices())
+    devices.push_back(
+        {.name = name,
+         .is_accelerator = (*session)->is_accelerator()[devices.size()]});
   TROUPE_ASSIGN_OR_RETURN(
       const JobGraph graph,
-      JobGraph::Build(job, std::move(model), (*session)->devices()));
+      JobGraph::Build(job, std::move(model), std::move(devices)));
   return Runner(job, graph, **session, options).Run();
 }
 

@@ -1,5 +1,6 @@
 #include "partition/place/device_name.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -79,8 +80,10 @@ void DeviceName::FillFrom(const DeviceName& other) {
   if (!index) index = other.index;
 }
 
-DeviceSet::DeviceSet(std::vector<DeviceInfo> devices)
-    : devices_(std::move(devices)) {
+DeviceSet::DeviceSet(std::vector<DeviceInfo> devices, int replica_size)
+    : devices_(std::move(devices)),
+      replica_size_(replica_size > 0 ? std::min(replica_size, size())
+                                     : size()) {
   for (const DeviceInfo& device : devices_)
     parsed_.push_back(DeviceName::Parse(device.name).value_or(DeviceName()));
 }
@@ -88,13 +91,32 @@ DeviceSet::DeviceSet(std::vector<DeviceInfo> devices)
 absl::StatusOr<DeviceName> DeviceSet::ParseRequest(
     absl::string_view text) const {
   TROUPE_ASSIGN_OR_RETURN(DeviceName name, DeviceName::Parse(text));
-  if (name.job == "localhost" && !parsed_.empty()) name.job = parsed_[0].job;
+  if (name.job != "localhost" || parsed_.empty()) return name;
+  name.job = parsed_[0].job;
+  if (name.type == "GPU" && name.task == 0 && devices_[0].is_accelerator)
+    name.task.reset();
   return name;
 }
 
+bool DeviceSet::Meets(int index, const DeviceName& request) const {
+  if (request.type != "GPU") return request.IsCompatibleWith(parsed_[index]);
+  if (request.IsNumberedGpu()) return FirstMatch(request) == index;
+  DeviceName as_gpu = parsed_[index];
+  as_gpu.type = "GPU";
+  return devices_[index].is_accelerator && request.IsCompatibleWith(as_gpu);
+}
+
 std::optional<int> DeviceSet::FirstMatch(const DeviceName& request) const {
+  if (request.IsNumberedGpu()) {
+    DeviceName any_gpu = request;
+    any_gpu.index.reset();
+    for (int index = 0, number = 0; index < replica_size_; ++index) {
+      if (Meets(index, any_gpu) && number++ == *request.index) return index;
+    }
+    return std::nullopt;
+  }
   for (int index = 0; index < size(); ++index) {
-    if (request.IsCompatibleWith(parsed_[index])) return index;
+    if (Meets(index, request)) return index;
   }
   return std::nullopt;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/strip.h"
+#include "partition/place/on_host.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -48,8 +49,13 @@ class Placer {
     for (int id = 0; id < first_id_; ++id) Decide(*graph_.node(id), kUndecided);
     if (choose) {
       TROUPE_ASSIGN_OR_RETURN(const std::vector<int> chosen, choose(Rules()));
-      for (int id = first_id_; id < std::ssize(chosen); ++id)
+      for (int id = first_id_; id < std::ssize(chosen); ++id) {
+        Group& group = GroupOf(*graph_.node(id));
+        if (group.device == kUndecided && TakesAnyGpu(group) &&
+            devices_[chosen[id]].is_accelerator)
+          group.device = chosen[id];
         Decide(*graph_.node(id), chosen[id]);
+      }
     }
     std::vector<Node*> producers;
     for (Node* node : order) {
@@ -69,8 +75,11 @@ class Placer {
                         ? kUndecided
                         : GroupOf(*consumers[node->id][0].node).device);
     }
-    for (Node* node : order)
-      node->device = devices_[GroupOf(*node).device].name;
+    for (Node* node : order) {
+      const DeviceInfo& device = devices_[GroupOf(*node).device];
+      if (device.is_accelerator) MarkIfOnHost(*node);
+      node->device = device.name;
+    }
     return absl::OkStatus();
   }
 
@@ -136,10 +145,22 @@ class Placer {
     if (!exact && !soft_) {
       return InvalidArgument("it asks for the device '", text,
                              "', but the cluster has ", DescribeDevices(),
-                             "; allow soft placement to run it on a CPU");
+                             RemedyFor(request));
     }
+    has_several_gpus_ |= exact && request.type == "GPU" && request.index > 0;
     known = std::make_unique<DeviceName>(exact ? request : relaxed);
     return known.get();
+  }
+
+  std::string RemedyFor(const DeviceName& request) const {
+    int gpus = 0;
+    while (devices_.FirstMatch({.type = "GPU", .index = gpus})) ++gpus;
+    if (gpus > 0)
+      return absl::StrCat(", with ", gpus, gpus == 1 ? " GPU" : " GPUs",
+                          " for the graph; allow soft placement to run it on "
+                          "another device");
+    return absl::StrCat("; allow soft placement to run it on a CPU",
+                        request.type == "GPU" ? ", or use device=gpu" : "");
   }
 
   std::string DescribeDevices() const {
@@ -161,6 +182,11 @@ class Placer {
       group.requester = &node;
       return absl::OkStatus();
     }
+    // The name that a placed node has says nothing of CPU or GPU.
+    if (group.requester->id < first_id_ &&
+        devices_.Meets(devices_.FirstMatch(*group.request).value_or(0),
+                       **request))
+      return absl::OkStatus();
     DeviceName merged = *group.request;
     merged.FillFrom(**request);
     if (group.request->IsCompatibleWith(**request) &&
@@ -176,14 +202,22 @@ class Placer {
                            "'; change one of them, or allow soft placement");
   }
 
+  // A graph that names no GPU but the first was written for a machine with one,
+  // and so does not stand in the way of a split.
+  bool TakesAnyGpu(const Group& group) const {
+    return group.request != nullptr && group.request->IsNumberedGpu() &&
+           !has_several_gpus_ && devices_.Meets(0, *group.request);
+  }
+
   // A request that names no task, and that the first device meets, is open.
   PlacementRules Rules() {
     PlacementRules rules;
     for (const auto& node : graph_.nodes()) {
       const Group& group = GroupOf(*node);
-      const bool asks = group.request != nullptr &&
-                        (group.request->task ||
-                         !group.request->IsCompatibleWith(devices_.parsed(0)));
+      const bool asks =
+          group.request != nullptr && !TakesAnyGpu(group) &&
+          (group.request->task || group.request->IsNumberedGpu() ||
+           !devices_.Meets(0, *group.request));
       rules.group.push_back(Root(node->id));
       rules.device.push_back(
           group.device != kUndecided ? group.device
@@ -199,7 +233,7 @@ class Placer {
     if (group.request == nullptr) {
       group.device = std::max(preferred, 0);
     } else if (preferred != kUndecided &&
-               group.request->IsCompatibleWith(devices_.parsed(preferred))) {
+               devices_.Meets(preferred, *group.request)) {
       group.device = preferred;
     } else {
       group.device = devices_.FirstMatch(*group.request).value_or(0);
@@ -210,6 +244,8 @@ class Placer {
   const int first_id_;
   const DeviceSet& devices_;
   const bool soft_;
+  bool has_several_gpus_ =
+      false;                   // Whether a node asks for one past the first.
   std::vector<int> parent_;    // A union-find forest over node ids.
   std::vector<Group> groups_;  // Valid at its roots.
   absl::flat_hash_map<std::string, std::unique_ptr<DeviceName>> requests_;

@@ -51,7 +51,8 @@ using DeviceChooser =
 // joins them; a variable's request then outranks those of its users. With
 // `allow_soft_placement`, a request that cannot be met loses its device type
 // and index, never its job or task. What is left open goes where `choose` says,
-// or else to the first device.
+// or else to the first device. On an accelerator, the nodes that ask for a CPU
+// are marked, as on_host.h says.
 absl::Status PlaceNodes(Graph& graph, int first_id, const DeviceSet& devices,
                         bool allow_soft_placement,
                         const DeviceChooser& choose = nullptr);

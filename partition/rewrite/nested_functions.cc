@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "partition/place/on_host.h"
 #include "partition/rewrite/inline_calls.h"
 #include "partition/rewrite/read_references.h"
 #include "runtime/graph/codec/attr_proto.h"
@@ -33,6 +34,7 @@ absl::Status Prepare(FunctionBody& body) {
   roots.insert(roots.end(), body.control_results.begin(),
                body.control_results.end());
   body.graph.Retain(ReachableFrom(body.graph, roots));
+  TROUPE_RETURN_IF_ERROR(MarkBodyOnHost(body));
   for (const auto& node : body.graph.nodes()) node->device.clear();
   return ReadReferences(body.graph);
 }
@@ -69,20 +71,21 @@ absl::Status NestedFunctions::BindNode(const Graph& graph, Node& node) {
     if (attr.kind != AttrKind::kFunction) continue;
     AttrValue value = *node.attrs.Find(attr.name);
     for (FunctionRef& function : value.functions) {
-      TROUPE_ASSIGN_OR_RETURN(const FunctionBody* body,
+      TROUPE_ASSIGN_OR_RETURN(FunctionBody * body,
                               Instantiate(graph, function));
       const bool is_condition = attr.name == "cond";
       TROUPE_RETURN_IF_ERROR(CheckCallTypes(
           *body, args, is_condition ? nullptr : &node.output_types));
       if (is_condition && body->results.size() != 1)
         return InvalidArgument("a loop's condition must have one result");
+      TROUPE_RETURN_IF_ERROR(PassHostMarkOn(node, *body));
     }
     node.attrs.Set(attr.name, std::move(value));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<const FunctionBody*> NestedFunctions::Instantiate(
+absl::StatusOr<FunctionBody*> NestedFunctions::Instantiate(
     const Graph& graph, FunctionRef& function) {
   // A key spells out the attributes' tensors, with up to four bytes for each.
   TROUPE_RETURN_IF_ERROR(meter_.Add(4 * BytesWithTensors(function.attrs)));

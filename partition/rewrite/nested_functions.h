@@ -38,8 +38,8 @@ class NestedFunctions {
  private:
   absl::Status BindUnvisited();
   absl::Status BindNode(const Graph& graph, Node& node);
-  absl::StatusOr<const FunctionBody*> Instantiate(const Graph& graph,
-                                                  FunctionRef& function);
+  absl::StatusOr<FunctionBody*> Instantiate(const Graph& graph,
+                                            FunctionRef& function);
 
   std::map<std::string, FunctionBody> bodies_;
   // By function and attribute values.

@@ -131,7 +131,7 @@ def test_requests_that_make_no_sense_name_the_remedy(troupe, tmp_path):
     )
     assert "microbatches: a replica has only 16 rows" in error("microbatches: 17")
     assert "split: it must be from 1" in error("split: 0")
-    assert "the only one is split" in error("", "--cluster=local://2?spilt=2")
+    assert "the only ones are split and device" in error("", "--cluster=local://2?spilt=2")
     assert "split must be from 1" in error("", "--cluster=local://2?split=two")
     assert "--split" in error("", "--split=0")
     large = pipelined(Network(table_rows=32768, widths=(32, 4)), "")

@@ -60,6 +60,10 @@ struct SessionOptions {
   int microbatches = 1;
   // Each replica keeps only its part of the optimizer's slots.
   bool shard_optimizer = false;
+
+  // "cpu", "gpu" or "pjrt:PLUGIN.so", as in ClusterOptions. If the workers are
+  // already there and have another kind, that is FAILED_PRECONDITION.
+  std::string device;
 };
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
@@ -97,7 +101,8 @@ class Session {
   // name nodes that the session has. A failure changes nothing.
   absl::Status Extend(absl::string_view graph_def);
 
-  // The full names of the devices that it may use.
+  // The full names of the devices that it may use: each worker's CPU, and then
+  // their accelerators, whose type is GPU.
   const std::vector<std::string>& devices() const;
   // Those of a SavedModel, by name. Any other session has none.
   const std::map<std::string, Signature>& signatures() const;

@@ -101,9 +101,10 @@ void BindJobs(nb::module_& module) {
   nb::class_<Jobs>(module, "Jobs")
       .def_static(
           "connect",
-          [](const std::string& cluster, int threads) {
-            return Hold(Call([&] {
-              return Jobs::Connect({.cluster = cluster, .threads = threads});
+          [](const std::string& cluster, int threads, const nb::bytes& device) {
+            return Hold(Call([&, choice = Text(device)] {
+              return Jobs::Connect(
+                  {.cluster = cluster, .threads = threads, .device = choice});
             }));
           })
       .def(

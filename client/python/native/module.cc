@@ -183,7 +183,9 @@ nb::tuple GetStatus(const Cluster& cluster) {
     workers.append(nb::make_tuple(
         worker.device, worker.pid, worker.state, worker.plans,
         worker.bytes_in_use, worker.in_process_bytes_sent,
-        worker.actor_bytes_sent, worker.mpi_bytes_sent, worker.waiting));
+        worker.actor_bytes_sent, worker.mpi_bytes_sent, worker.waiting,
+        worker.kind, worker.is_accelerator, worker.memory_bytes,
+        worker.bytes_to_device, worker.bytes_from_device));
   }
   return nb::make_tuple(workers, status.sessions, status.plans,
                         status.published, status.published_lost);
@@ -193,12 +195,13 @@ void BindCluster(nb::module_& module) {
   nb::class_<Cluster>(module, "Cluster")
       .def_static("connect",
                   [](const std::string& name, int threads, int64_t memory_limit,
-                     const std::string& log_level) {
-                    return Hold(Call([&] {
+                     const std::string& log_level, const nb::bytes& device) {
+                    return Hold(Call([&, choice = std::string(View(device))] {
                       return Cluster::Connect({.cluster = name,
                                                .threads = threads,
                                                .memory_limit = memory_limit,
-                                               .log_level = log_level});
+                                               .log_level = log_level,
+                                               .device = choice});
                     }));
                   })
       .def("is_client", &Cluster::is_client)
@@ -234,6 +237,7 @@ SessionHolder OpenSession(const nb::bytes& model, bool is_path,
       .split = nb::cast<int>(settings["split"]),
       .microbatches = nb::cast<int>(settings["microbatches"]),
       .shard_optimizer = nb::cast<bool>(settings["shard_optimizer"]),
+      .device = std::string(View(nb::cast<nb::bytes>(settings["device"]))),
   };
   if (!nb::try_cast(cluster, options.cluster))
     options.on = nb::cast<Cluster>(cluster);

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
@@ -12,7 +13,7 @@ def name_tuple(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-class WorkerStatus(NamedTuple):
+class _WorkerItems(NamedTuple):
     device: str
     pid: int
     state: str  # "READY", "SILENT" or "LOST".
@@ -22,6 +23,24 @@ class WorkerStatus(NamedTuple):
     actor_bytes_sent: int
     mpi_bytes_sent: int
     waiting: list[str]  # What its parked steps wait for.
+
+
+class WorkerStatus(_WorkerItems):
+    """A tuple of nine, which programs may unpack. What it knows of its device are only attributes."""
+
+    kind: str = "CPU"  # Or what an accelerator's maker calls it.
+    is_accelerator: bool = False
+    memory_bytes: int = 0
+    # All that has crossed from the worker's CPU to its accelerator, and back.
+    bytes_to_device: int = 0
+    bytes_from_device: int = 0
+
+
+def _worker_status(fields: "_native._Worker") -> WorkerStatus:
+    worker = WorkerStatus(*fields[:9])
+    worker.kind, worker.is_accelerator, worker.memory_bytes = fields[9:12]
+    worker.bytes_to_device, worker.bytes_from_device = fields[12:]
+    return worker
 
 
 class _StatusItems(NamedTuple):
@@ -45,13 +64,20 @@ class Cluster:
     """
 
     def __init__(
-        self, cluster: str = "", *, threads: int = 0, memory_limit: int = 0, log_level: str = ""
+        self,
+        cluster: str = "",
+        *,
+        threads: int = 0,
+        memory_limit: int = 0,
+        log_level: str = "",
+        device: str = "",
     ) -> None:
         """`threads` and `memory_limit` (in bytes) are for each device in this process; 0 is its share.
 
         `log_level` is "debug", "info", "warning", "error" or "off". Empty: TROUPE_LOG_LEVEL, or else off.
+        `device` is "cpu", "gpu" or "pjrt:PLUGIN.so". Empty: as `cluster` says.
         """
-        self._native = _native.Cluster.connect(cluster, threads, memory_limit, log_level)
+        self._native = _native.Cluster.connect(cluster, threads, memory_limit, log_level, os.fsencode(device))
 
     @classmethod
     def _wrap(cls, native: _native.Cluster) -> Self:
@@ -70,7 +96,7 @@ class Cluster:
 
     def status(self) -> ClusterStatus:
         workers, sessions, plans, published, lost = self._native.status()
-        status = ClusterStatus([WorkerStatus(*worker) for worker in workers], sessions, plans, published)
+        status = ClusterStatus([_worker_status(worker) for worker in workers], sessions, plans, published)
         status.published_lost = lost
         return status
 

@@ -76,8 +76,12 @@ class Session:
         split: int = 0,
         microbatches: int = 1,
         shard_optimizer: bool = False,
+        device: str = "",
     ) -> None:
-        """`model` is the path of a SavedModel or a GraphDef file, or the bytes of a GraphDef."""
+        """`model` is the path of a SavedModel or a GraphDef file, or the bytes of a GraphDef.
+
+        `device` is "cpu", "gpu" or "pjrt:PLUGIN.so". Workers that are already there must have that kind.
+        """
         settings = {
             "threads": int(threads),
             "tags": name_tuple(tags),
@@ -89,6 +93,7 @@ class Session:
             "split": int(split),
             "microbatches": int(microbatches),
             "shard_optimizer": bool(shard_optimizer),
+            "device": os.fsencode(device),
         }
         if not isinstance(cluster, str | Cluster):
             raise TypeError(f"cluster must be a string such as 'local://2' or a Cluster, not {cluster!r}")
@@ -100,6 +105,7 @@ class Session:
 
     @property
     def devices(self) -> list[str]:
+        """Each worker's CPU, and then their accelerators, whose type is GPU."""
         return self._native.devices()
 
     @property

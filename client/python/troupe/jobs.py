@@ -81,9 +81,12 @@ def _draw_bar(job: JobInfo, text: str) -> None:
 class Jobs:
     """The jobs of a "troupe://HOST:PORT" or "slurm://PARTITION" cluster, by default $TROUPE_CLUSTER."""
 
-    def __init__(self, cluster: str = "", *, threads: int = 0) -> None:
-        """Under Slurm, `threads` is the cores to ask for, for each worker."""
-        self._native = _native.Jobs.connect(cluster, threads)
+    def __init__(self, cluster: str = "", *, threads: int = 0, device: str = "") -> None:
+        """Under Slurm, `threads` is the cores to ask for, for each worker.
+
+        `device` is "cpu", "gpu" or "pjrt:PLUGIN.so", and takes the place of each submitted job's.
+        """
+        self._native = _native.Jobs.connect(cluster, threads, os.fsencode(device))
 
     def submit(
         self,

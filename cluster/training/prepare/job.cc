@@ -3,27 +3,23 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <filesystem>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/launch/cluster_options.h"
+#include "cluster/launch/device_source.h"
 #include "runtime/core/status.h"
 #include "runtime/io/file_system.h"
 #include "runtime/io/proto_file.h"
+#include "runtime/io/user_path.h"
 
 namespace troupe {
 namespace {
 
-namespace fs = std::filesystem;
 using google::protobuf::TextFormat;
 
 constexpr char kFieldPayload[] = "troupe/job_field";
@@ -46,23 +42,6 @@ std::vector<std::pair<std::string, std::string*>> PathsOf(pb::Job& job) {
   if (job.has_evaluate()) add_inputs("evaluate", *job.mutable_evaluate());
   std::erase_if(paths, [](const auto& path) { return path.second->empty(); });
   return paths;
-}
-
-// `folder` holds no links, so leading ".." parts can be taken off it.
-absl::StatusOr<std::string> Anchored(fs::path folder, absl::string_view path) {
-  if (std::ranges::any_of(path, absl::ascii_iscntrl))
-    return InvalidArgument("'", absl::Utf8SafeCHexEscape(path),
-                           "' holds a control character, as a backslash starts "
-                           "an escape; write / between folders");
-  if (absl::ConsumePrefix(&path, "~/")) {
-    const char* home = std::getenv("HOME");
-    if (home == nullptr || *home != '/')
-      return InvalidArgument(
-          "HOME is not set, so give the whole path in place of ~");
-    return absl::StrCat(home, "/", path);
-  }
-  while (absl::ConsumePrefix(&path, "../")) folder = folder.parent_path();
-  return (folder / std::string(path)).string();
 }
 
 // The line, from 1, of the field or else of the nearest one around it; 0 if
@@ -118,24 +97,31 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
                            " is empty; a job names a model, a train step, a "
                            "batch_size and its epochs");
   TROUPE_RETURN_IF_ERROR(LocateInJobFile(path, CheckJobFields(job)));
-  TROUPE_ASSIGN_OR_RETURN(const fs::path folder,
-                          FileSystem::Local().Canonical(ParentFolder(path)));
+  const std::string folder = ParentFolder(path);
   for (const auto& [field, value] : PathsOf(job)) {
-    absl::StatusOr<std::string> anchored = Anchored(folder, *value);
+    absl::StatusOr<std::string> anchored = AbsoluteUserPath(*value, folder);
     if (!anchored.ok())
       return LocateInJobFile(path, BlameField(field, anchored.status()));
     *value = *std::move(anchored);
   }
+  const absl::StatusOr<std::string> device =
+      ParseDeviceChoice(job.device(), folder);
+  if (!device.ok())
+    return LocateInJobFile(path, BlameField("device", device.status()));
+  job.set_device(*device);
   return job;
 }
 
 absl::StatusOr<pb::Job> ReadJob(const std::string& path,
                                 const ClusterOptions& cluster) {
-  TROUPE_ASSIGN_OR_RETURN(const ClusterName name,
-                          ClusterName::Parse(cluster.cluster, cluster.split));
+  TROUPE_ASSIGN_OR_RETURN(
+      const ClusterName name,
+      ClusterName::Parse(cluster.cluster, cluster.split, cluster.device));
   TROUPE_ASSIGN_OR_RETURN(pb::Job job, ReadJob(path));
   if (cluster.split != 0 || (name.split != 0 && !job.has_split()))
     job.set_split(name.split);
+  if (!cluster.device.empty() || job.device().empty())
+    job.set_device(name.device);
   return job;
 }
 

@@ -17,8 +17,8 @@ struct Model;
 // not opened.
 absl::StatusOr<pb::Job> ReadJob(const std::string& path);
 
-// The same, for a job that is to run on that cluster. The flag's split takes
-// the place of the job's, and that takes the place of the cluster string's.
+// The same, for a job that is to run on that cluster. The flags' split and
+// device take the place of the job's, and those of the cluster string's.
 absl::StatusOr<pb::Job> ReadJob(const std::string& path,
                                 const ClusterOptions& cluster);
 

@@ -388,12 +388,14 @@ pb::CallableOptions ToProto(const CallableOptions& options) {
 }
 
 absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
-                                         std::vector<std::string> devices) {
+                                         std::vector<DeviceInfo> devices) {
   JobGraph graph = {.model = std::move(model)};
   TROUPE_ASSIGN_OR_RETURN(graph.size, SizeOfJob(job, graph.model));
   graph.replication = ReplicationOf(job, graph.size);
   if (devices.empty()) {
-    TROUPE_ASSIGN_OR_RETURN(devices, DevicesOf(graph.size));
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                            DevicesOf(graph.size));
+    for (const std::string& name : names) devices.push_back({name});
   }
   if (std::ssize(devices) < graph.size.workers)
     return BlameField(
@@ -405,11 +407,10 @@ absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
                         "; start more, or use --cluster ",
                         graph.size.local_cluster));
   TROUPE_RETURN_IF_ERROR(BlameField("output", CheckOutputIsElsewhere(job)));
-  std::vector<DeviceInfo> infos;
-  infos.reserve(devices.size());
-  for (const std::string& device : devices) infos.push_back({device});
   graph.local = std::make_unique<SessionGraph>(
-      BuiltinOps(), DeviceSet(std::move(infos)), /*allow_soft_placement=*/true);
+      BuiltinOps(),
+      DeviceSet(std::move(devices), graph.replication.devices_each),
+      /*allow_soft_placement=*/true);
   TROUPE_RETURN_IF_ERROR(BlameField(
       "model", graph.local->Extend(graph.model.meta_graph.graph_def())));
   TROUPE_RETURN_IF_ERROR(Builder(job, graph).Run());

@@ -53,7 +53,7 @@ struct JobGraph {
   // `devices` are those of the session that will run it. If there are none, it
   // is checked against a cluster of the right size.
   static absl::StatusOr<JobGraph> Build(const pb::Job& job, Model model,
-                                        std::vector<std::string> devices);
+                                        std::vector<DeviceInfo> devices);
 
   Model model;
   pb::GraphDef additions;
