@@ -37,6 +37,11 @@ add_executable(system_mpi_host system/mpi_host.cc)
 target_link_libraries(system_mpi_host PRIVATE troupe_client test_support MPI::MPI_CXX)
 add_library(system_file_faults MODULE system/file_faults.c)
 target_link_libraries(system_file_faults PRIVATE ${CMAKE_DL_LIBS})
+if(PJRT_INCLUDE_DIR)
+  add_library(system_fake_plugin MODULE system/fake_plugin.c)
+  target_include_directories(system_fake_plugin SYSTEM PRIVATE ${PJRT_INCLUDE_DIR})
+  target_link_libraries(system_fake_plugin PRIVATE ${CMAKE_DL_LIBS})
+endif()
 
 # These see only what the shared library exports.
 troupe_test(library_test SOURCES library/*.cc USES Troupe::troupe)

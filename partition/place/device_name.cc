@@ -93,7 +93,8 @@ absl::StatusOr<DeviceName> DeviceSet::ParseRequest(
   TROUPE_ASSIGN_OR_RETURN(DeviceName name, DeviceName::Parse(text));
   if (name.job != "localhost" || parsed_.empty()) return name;
   name.job = parsed_[0].job;
-  if (name.type == "GPU" && name.task == 0 && devices_[0].is_accelerator)
+  if (name.type == "GPU" && name.task == 0 &&
+      std::ranges::any_of(devices_, &DeviceInfo::is_accelerator))
     name.task.reset();
   return name;
 }

@@ -91,6 +91,7 @@ def environment(troupe):
     other = troupe.folder / "other"
     effects = {
         "TROUPE_CLUSTER": says("task:2", "status", TROUPE_CLUSTER="local://3"),
+        "TROUPE_GPU_PLUGIN": says(str(other), "status", "--device=gpu", TROUPE_GPU_PLUGIN=other),
         "TROUPE_INSECURE": says("0 sessions", *insecure, TROUPE_INSECURE=1),
         "TROUPE_CREDENTIALS": says(f"{other}/credentials.pem", *secure, TROUPE_CREDENTIALS=other),
         "XDG_CONFIG_HOME": says(f"{other}/troupe/credentials.pem", *secure, XDG_CONFIG_HOME=other),

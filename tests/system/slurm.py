@@ -30,7 +30,8 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
-NodeName=localhost CPUs=2
+GresTypes=gpu
+NodeName=localhost CPUs=2 Gres=gpu:{gpus}
 PartitionName=batch Nodes=localhost Default=YES
 PartitionName=urgent Nodes=localhost PriorityTier=2
 """
@@ -54,12 +55,17 @@ while sleep 1000; do :; done
 class Slurm:
     """Has the `run`, `json` and `error` of processes.Cluster."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, gpus=0):
         if subprocess.run([*NAMESPACES, "true"], capture_output=True, check=False).returncode != 0:
             pytest.skip("making namespaces needs root and unshare")
         if not all(map(shutil.which, ["munged", "slurmctld", "slurmd", "sbatch"])):
             pytest.skip("needs Slurm and munge: see scripts/test-packages.txt")
-        (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
+        (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, gpus=gpus))
+        # Slurm hands out only GPUs that have a file, and numbers them as those are.
+        files = [folder / f"gpu{number}" for number in range(gpus)]
+        for file in files:
+            file.symlink_to("/dev/null")
+        (folder / "gres.conf").write_text("".join(f"Name=gpu File={file}\n" for file in files))
         (folder / "munge.key").write_bytes(os.urandom(64))
         self.troupe = Troupe(folder)
         # Every path in the batch script goes through this name.

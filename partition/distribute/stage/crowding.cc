@@ -9,6 +9,7 @@
 
 #include "partition/distribute/stage/estimate.h"
 #include "partition/distribute/stage/function_contents.h"
+#include "runtime/graph/plan_attrs.h"
 #include "runtime/graph/shards.h"
 
 namespace troupe {
@@ -51,6 +52,9 @@ double MostCrowded(const Graph& graph, const DeviceSet& devices,
     if (own == 0 || (counts && !counts(*node)) ||
         !seen.emplace(StateKeyOf(*node).value_or(node->name), node->device)
              .second)
+      continue;
+    if (node->attrs.Find(kOnHostAttr) != nullptr &&
+        devices[devices.IndexOf(node->device).value_or(0)].is_accelerator)
       continue;
     const std::optional<Shards> shards = Shards::Of(node->attrs);
     for (const std::string& device :

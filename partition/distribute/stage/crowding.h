@@ -23,7 +23,8 @@ double TotalStateBytes(const Graph& graph);
 bool MayNotFit(const Graph& graph, const DeviceSet& devices);
 
 // Of the devices of a placed graph, the greatest part of its memory that any
-// needs for the holders that `counts` picks.
+// needs for the holders that `counts` picks. Those that an accelerator leaves
+// to its host need none.
 double MostCrowded(const Graph& graph, const DeviceSet& devices,
                    const std::function<bool(const Node&)>& counts = nullptr);
 

@@ -122,7 +122,7 @@ TF_CAPI_EXPORT const char* TF_DeviceListName(const TF_DeviceList* list,
 TF_CAPI_EXPORT const char* TF_DeviceListType(const TF_DeviceList* list,
                                              int index, TF_Status* status);
 
-// Troupe reports neither: both are 0 for a device that exists.
+// Troupe reports only a GPU's memory; the rest is 0 for a device that exists.
 TF_CAPI_EXPORT int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list,
                                                 int index, TF_Status* status);
 TF_CAPI_EXPORT uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list,
