@@ -87,8 +87,8 @@ absl::Status Connection::StartLocal(ClusterName name,
   if (name.is_size_open)
     name.jobs[0].second = std::max(name.jobs[0].second, source.usual_workers());
   // The devices are dealt out in this order, so those who compute share last.
-  std::ranges::stable_partition(
-      name.jobs, [](const auto& job) { return job.first == "worker"; });
+  std::stable_partition(name.jobs.begin(), name.jobs.end(),
+                        [](const auto& job) { return job.first == "worker"; });
   int workers = 0;
   for (const auto& [job, tasks] : name.jobs) workers += tasks;
   TROUPE_ASSIGN_OR_RETURN(

@@ -184,9 +184,9 @@ TEST_P(SessionTest, FeedsAreCheckedByName) {
 }
 
 TEST_P(SessionTest, AKernelErrorNamesItsNodeAndDeviceAndTheSessionGoesOn) {
-  EXPECT_TRUE(
-      FailsWith(Eval(*session_, "back", NAN), kInvalidArgument,
-                "'checked' (CheckNumerics) on " + session_->devices().back()));
+  EXPECT_TRUE(FailsWith(Eval(*session_, "back", NAN), kInvalidArgument,
+                        "'checked' (CheckNumerics) on " +
+                            session_->devices()[GetParam().workers - 1]));
   EXPECT_EQ(Eval(*session_, "back", 1).value(), -4);
 }
 
@@ -333,7 +333,7 @@ TEST_P(SessionTest, MetadataHasEachKernelOnItsDevice) {
       std::find_if(metadata.nodes.begin(), metadata.nodes.end(),
                    [](const auto& node) { return node.node == "checked"; });
   ASSERT_NE(checked, metadata.nodes.end());
-  EXPECT_EQ(checked->device, session_->devices().back());
+  EXPECT_EQ(checked->device, session_->devices()[GetParam().workers - 1]);
   EXPECT_GT(checked->start_ns, 0);
 }
 

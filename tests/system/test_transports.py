@@ -1,5 +1,6 @@
 """The C++ session suite, which ctest runs in one process, over the transports between processes."""
 
+from plugins import CPU_PLUGIN, needs_cpu_plugin
 from processes import BUILD, PATIENCE, mpirun
 
 
@@ -14,6 +15,11 @@ def run_session_suite(troupe, cluster, prefix=()):
     output = process.communicate(timeout=PATIENCE)[0].decode()
     assert process.returncode == 0, output
     assert "OK ] Clusters/SessionTest.ManyThreadsRunOneCallable/Named" in output
+
+
+@needs_cpu_plugin
+def test_sessions_on_accelerators(troupe):
+    run_session_suite(troupe, f"local://2?device=pjrt:{CPU_PLUGIN}")
 
 
 def test_sessions_on_a_standing_cluster(troupe, cluster, transport):
