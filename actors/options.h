@@ -45,6 +45,8 @@ struct RunMetadata {
     std::string op;
     int64_t start_ns = 0;  // Since 1970.
     int64_t duration_ns = 0;
+    // Why an accelerator left the node to its host, if it computes anything.
+    std::string why_on_host;
   };
 
   std::vector<NodeTiming> nodes;

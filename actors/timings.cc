@@ -1,6 +1,7 @@
 #include "actors/timings.h"
 
 #include "actors/actor.h"
+#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
 namespace {
@@ -31,6 +32,7 @@ Tensor EncodeTimings(const std::vector<NodeTiming>& timings) {
     pb::StepTimings::Node& node = *proto.add_node();
     node.set_name(NameOf(*timing.node));
     node.set_op(timing.node->op);
+    node.set_why_on_host(timing.node->attrs.String(kOnHostAttr));
     node.set_start_ns((timing.start.time_since_epoch() + epoch).count());
     node.set_duration_ns((timing.end - timing.start).count());
   }
@@ -42,8 +44,8 @@ absl::Status AddTimings(const Tensor& encoded, const std::string& device,
   pb::StepTimings proto;
   TROUPE_RETURN_IF_ERROR(DecodeBody(encoded, proto));
   for (const pb::StepTimings::Node& node : proto.node()) {
-    metadata.nodes.push_back(
-        {device, node.name(), node.op(), node.start_ns(), node.duration_ns()});
+    metadata.nodes.push_back({device, node.name(), node.op(), node.start_ns(),
+                              node.duration_ns(), node.why_on_host()});
   }
   return absl::OkStatus();
 }

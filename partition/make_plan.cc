@@ -1,5 +1,6 @@
 #include "partition/make_plan.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -185,6 +186,12 @@ absl::Status CheckAssignedVariablesFit(const Graph& graph,
              : absl::OkStatus();
 }
 
+bool UsesCpuDevice(const Graph& graph, const DeviceSet& devices) {
+  return std::ranges::any_of(graph.nodes(), [&](const auto& node) {
+    return !devices[devices.IndexOf(node->device).value_or(0)].is_accelerator;
+  });
+}
+
 // Spreads the step over microbatches, shards and replicas.
 absl::StatusOr<DividedStep> Distribute(Graph& graph, NestedFunctions& functions,
                                        const DeviceSet& devices,
@@ -259,11 +266,11 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
                                          *settings.kernels));
   }
   if (settings.optimize) {
-    TROUPE_RETURN_IF_ERROR(
-        Optimize(graph, *settings.kernels, may_copy_weights));
+    const OptimizeOptions how = {.for_cpu = UsesCpuDevice(graph, devices),
+                                 .may_copy_weights = may_copy_weights};
+    TROUPE_RETURN_IF_ERROR(Optimize(graph, *settings.kernels, how));
     for (auto& [name, body] : functions.bodies())
-      TROUPE_RETURN_IF_ERROR(
-          Optimize(body.graph, *settings.kernels, may_copy_weights));
+      TROUPE_RETURN_IF_ERROR(Optimize(body.graph, *settings.kernels, how));
   }
 
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
@@ -282,8 +289,10 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   const bool repeatable = IsRepeatable(graph, functions);
   TROUPE_RETURN_IF_ERROR(EncodePartitions(graph, functions, devices, plan));
-  for (pb::Partition& partition : *plan.mutable_partition())
+  for (pb::Partition& partition : *plan.mutable_partition()) {
     partition.set_repeatable(repeatable);
+    partition.set_partial(options.partial());
+  }
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   TROUPE_RETURN_IF_ERROR(VerifyPlan(plan));
   return plan;

@@ -21,7 +21,7 @@ target_link_libraries(troupe_kernels PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX ${
   ${FARMHASH_LIBRARY} ${RE2_LIBRARY})
 target_compile_definitions(troupe_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
 
-troupe_library(troupe_stablehlo SOURCES stablehlo/*.cc stablehlo/*/*.cc USES troupe_graph troupe_kernels)
+troupe_library(troupe_stablehlo SOURCES stablehlo/*.cc stablehlo/*/*.cc USES troupe_graph troupe_kernels OPTIONS -O1)
 
 troupe_library(troupe_pjrt SOURCES pjrt/*.cc pjrt/${PJRT_BINDING}/*.cc USES troupe_io ${CMAKE_DL_LIBS})
 if(PJRT_INCLUDE_DIR)

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "actors/host.h"
 #include "actors/timings.h"
+#include "runtime/executor/groups/device_group.h"
 #include "runtime/graph/codec/import.h"
 
 namespace troupe {
@@ -150,6 +151,8 @@ absl::Status Worker::Compile(const pb::RegisterPlanRequest& request,
     TROUPE_RETURN_IF_ERROR(ExtendGraph(
         body, program->functions.emplace(name, Graph(ops)).first->second));
   }
+  TROUPE_RETURN_IF_ERROR(
+      GroupForDevice(*program, request.partition().partial()));
   if (!request.leased()) {
     TROUPE_ASSIGN_OR_RETURN(std::vector<StepPeer> peers, ReachPeers(request));
     return steps_.AddPlan(request.plan(), std::move(program), std::move(peers));

@@ -54,8 +54,11 @@ void AddModelCommands(CommandLine& command_line) {
       .Flag("--dot", plan->dot,
             "Print a drawing for Graphviz; with a split, of the stages and "
             "their layers")
-      .Flag("--batch-size", plan->batch_size,
-            "The rows of a batch, for the estimate; by default 1")
+      .Flag(
+          "--batch-size", plan->batch_size,
+          "The rows of a batch, for the estimate and the modules; by default 1")
+      .Flag("--stablehlo", plan->stablehlo,
+            "Plan for accelerators, and write their modules to this folder")
       .MemoryLimit();
 
   command_line.Add("ops", "List the ops that Troupe runs",

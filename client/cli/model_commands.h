@@ -65,6 +65,7 @@ struct PlanFlags {
   CallableFlags callable;
   bool dot = false;
   int64_t batch_size = 1;
+  std::string stablehlo;  // A folder.
 };
 
 absl::Status RunModel(const CommonFlags& common, const RunFlags& flags);

@@ -10,6 +10,7 @@
 #include "actors/client/client_session.h"
 #include "client/cli/model_commands.h"
 #include "client/cli/output.h"
+#include "client/cli/plan_groups.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/launch/connection.h"
 #include "partition/make_plan.h"
@@ -146,6 +147,7 @@ void PrintPlan(const Json::Value& json) {
                     FlopsText(partition), BytesText(partition),
                     CommonestOps(partition["nodes"])});
   PrintTable(rows);
+  PrintGroups(json["partitions"]);
   std::cout << "\n";
   rows = {{"TRANSFER", "TYPE", "FROM", "TO", "BYTES"}};
   for (const Json::Value& row : json["transfers"])
@@ -267,6 +269,7 @@ absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
   if (!connection->client().ok()) return connection->Serve();
   pb::SessionConfig config;
   config.set_split(connection->split());
+  config.set_device(connection->device());
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<ClientSession> session,
                           ClientSession::Create(*connection->client(), config));
   std::vector<DeviceInfo> devices;
@@ -278,7 +281,9 @@ absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
     devices.push_back(
         {.name = name,
          .memory_bytes =
-             minds_memory ? session->memory_bytes()[devices.size()] : 0});
+             minds_memory ? session->memory_bytes()[devices.size()] : 0,
+         .is_accelerator = session->is_accelerator()[devices.size()] ||
+                           !flags.stablehlo.empty()});
   const int stages = std::max(connection->split(), 1);
 
   TROUPE_ASSIGN_OR_RETURN(const Model model,
@@ -310,7 +315,10 @@ absl::Status PlanModel(const CommonFlags& common, const PlanFlags& flags) {
                 .report = &report,
                 .report_rows = flags.batch_size});
   TROUPE_RETURN_IF_ERROR(requested.Explain(plan.status()));
-  const Json::Value json = DescribePlan(*plan, std::move(report));
+  Json::Value json = DescribePlan(*plan, std::move(report));
+  TROUPE_RETURN_IF_ERROR(DescribeGroups(*plan, graph.devices(),
+                                        flags.batch_size, flags.stablehlo,
+                                        json["partitions"]));
   if (flags.dot) {
     stages > 1 ? PrintStages(json) : PrintDot(*plan);
   } else {

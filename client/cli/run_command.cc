@@ -10,6 +10,7 @@
 #include "client/cli/results.h"
 #include "client/cli/timeline.h"
 #include "cluster/training/prepare/job_data.h"
+#include "runtime/core/byte_count.h"
 #include "runtime/data/array_file.h"
 #include "runtime/kernels/common/lossless_convert.h"
 
@@ -63,10 +64,53 @@ absl::StatusOr<double> MicrosecondsAStep(const Callable& callable,
          static_cast<double>(steps);
 }
 
+// The bytes that have crossed between workers' CPUs and their accelerators.
+struct Crossings {
+  // Nothing if the cluster has no accelerator.
+  static absl::StatusOr<std::optional<Crossings>> SoFar(
+      const Cluster& cluster) {
+    TROUPE_ASSIGN_OR_RETURN(const ClusterStatus status, cluster.GetStatus());
+    std::optional<Crossings> total;
+    for (const WorkerStatus& worker : status.workers) {
+      if (!worker.is_accelerator) continue;
+      total = total.value_or(Crossings());
+      total->to_device += worker.bytes_to_device;
+      total->from_device += worker.bytes_from_device;
+    }
+    return total;
+  }
+
+  int64_t to_device = 0;
+  int64_t from_device = 0;
+};
+
+struct TracedStep {
+  RunMetadata metadata;
+  std::optional<Crossings> crossings;
+};
+
+absl::StatusOr<TracedStep> RunTraced(const Cluster& cluster,
+                                     const Callable& callable,
+                                     const std::vector<Tensor>& feeds,
+                                     RunOptions options,
+                                     std::vector<Tensor>& fetches) {
+  TracedStep step;
+  options.metadata = &step.metadata;
+  TROUPE_ASSIGN_OR_RETURN(const auto before, Crossings::SoFar(cluster));
+  TROUPE_RETURN_IF_ERROR(callable.Run(feeds, &fetches, options));
+  if (!before) return step;
+  TROUPE_ASSIGN_OR_RETURN(const auto after, Crossings::SoFar(cluster));
+  if (after)
+    step.crossings = {after->to_device - before->to_device,
+                      after->from_device - before->from_device};
+  return step;
+}
+
 absl::Status Report(const CommonFlags& common, const RunFlags& flags,
                     const NamedTensors& results,
                     std::optional<double> microseconds,
-                    const RunMetadata& metadata) {
+                    const TracedStep& traced) {
+  const auto& [metadata, crossings] = traced;
   if (!flags.trace.empty())
     TROUPE_RETURN_IF_ERROR(WriteTrace(metadata, flags.trace));
   if (!flags.out.empty())
@@ -76,6 +120,10 @@ absl::Status Report(const CommonFlags& common, const RunFlags& flags,
     json["outputs"] = ToJson(results);
     if (microseconds) json["us_per_step"] = *microseconds;
     if (flags.profile) json["profile"] = ProfileOf(metadata);
+    if (flags.profile && crossings) {
+      json["bytes_to_device"] = crossings->to_device;
+      json["bytes_from_device"] = crossings->from_device;
+    }
     PrintJson(json);
     return absl::OkStatus();
   }
@@ -84,6 +132,11 @@ absl::Status Report(const CommonFlags& common, const RunFlags& flags,
     std::cout << absl::StrFormat("%.3f us a step, over %s\n", *microseconds,
                                  CountText(flags.repeat, "step"));
   if (flags.profile) PrintProfile(ProfileOf(metadata));
+  if (flags.profile && crossings)
+    std::cout << ByteCount(static_cast<double>(crossings->to_device))
+              << " went to the device, and "
+              << ByteCount(static_cast<double>(crossings->from_device))
+              << " came from it.\n";
   return absl::OkStatus();
 }
 
@@ -146,7 +199,7 @@ absl::StatusOr<ReadyCallable> Attach(const Cluster& cluster,
 }
 
 absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
-                          const ReadyCallable& ready) {
+                          const Cluster& cluster, const ReadyCallable& ready) {
   const auto& [session, requested, callable, first_timeout] = ready;
   TROUPE_RETURN_IF_ERROR(CheckFeedFiles(requested));
   TROUPE_RETURN_IF_ERROR(
@@ -162,13 +215,16 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
   }
 
   const RunOptions options = {.timeout = flags.timeout};
-  RunMetadata metadata;
-  RunOptions last = options;
-  if (flags.profile || !flags.trace.empty()) last.metadata = &metadata;
+  const bool is_traced = flags.profile || !flags.trace.empty();
+  TracedStep traced;
   std::vector<Tensor> fetches;
-  RunOptions first = flags.repeat == 0 ? last : options;
-  first.timeout = first_timeout;
-  TROUPE_RETURN_IF_ERROR(callable.Run(feeds, &fetches, first));
+  const RunOptions first = {.timeout = first_timeout};
+  if (is_traced && flags.repeat == 0) {
+    TROUPE_ASSIGN_OR_RETURN(
+        traced, RunTraced(cluster, callable, feeds, first, fetches));
+  } else {
+    TROUPE_RETURN_IF_ERROR(callable.Run(feeds, &fetches, first));
+  }
   NamedTensors results;
   for (size_t i = 0; i < fetches.size(); ++i)
     results.emplace_back(requested.fetch_labels[i], std::move(fetches[i]));
@@ -178,12 +234,14 @@ absl::Status RunAndReport(const CommonFlags& common, const RunFlags& flags,
         microseconds,
         MicrosecondsAStep(callable, feeds, options, flags.repeat));
     // Tracing takes time, so it has a step of its own.
-    if (last.metadata != nullptr)
-      TROUPE_RETURN_IF_ERROR(callable.Run(feeds, &fetches, last));
+    if (is_traced) {
+      TROUPE_ASSIGN_OR_RETURN(
+          traced, RunTraced(cluster, callable, feeds, options, fetches));
+    }
   }
   if (!flags.save.empty())
     TROUPE_RETURN_IF_ERROR(session->SaveCheckpoint(flags.save));
-  return Report(common, flags, results, microseconds, metadata);
+  return Report(common, flags, results, microseconds, traced);
 }
 
 }  // namespace
@@ -210,7 +268,7 @@ absl::Status RunModel(const CommonFlags& common, const RunFlags& flags) {
                               ? Load(cluster, *flags.model, flags.callable,
                                      flags.init, flags.timeout)
                               : Attach(cluster, flags));
-  return RunAndReport(common, flags, ready);
+  return RunAndReport(common, flags, cluster, ready);
 }
 
 absl::Status PublishModel(const CommonFlags& common,

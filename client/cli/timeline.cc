@@ -3,6 +3,7 @@
 #include <json/writer.h>
 
 #include <algorithm>
+#include <iostream>
 #include <map>
 #include <utility>
 #include <vector>
@@ -110,6 +111,7 @@ Json::Value ProfileOf(const RunMetadata& metadata) {
     int64_t calls = 0;
     int64_t nanoseconds = 0;
     std::map<std::string, int64_t> by_node;
+    std::string why_on_host;
   };
   std::map<std::string, Cost> costs;
   const auto charge = [&](const Timing& timing, int64_t nanoseconds) {
@@ -125,6 +127,8 @@ Json::Value ProfileOf(const RunMetadata& metadata) {
       if (!enclosing.empty()) charge(*enclosing.back(), -timing->duration_ns);
       charge(*timing, timing->duration_ns);
       ++costs[timing->op].calls;
+      if (!timing->why_on_host.empty())
+        costs[timing->op].why_on_host = timing->why_on_host;
       enclosing.push_back(timing);
     }
   }
@@ -134,6 +138,7 @@ Json::Value ProfileOf(const RunMetadata& metadata) {
     row["op"] = op;
     row["calls"] = cost.calls;
     row["us"] = Microseconds(cost.nanoseconds);
+    if (!cost.why_on_host.empty()) row["why_on_host"] = cost.why_on_host;
     row["costliest_node"] =
         std::ranges::max_element(cost.by_node, {}, [](const auto& node) {
           return node.second;
@@ -160,6 +165,12 @@ void PrintProfile(const Json::Value& profile) {
          row["costliest_node"].asString()});
   }
   PrintTable(rows);
+  for (const Json::Value& row : profile) {
+    if (row.isMember("why_on_host"))
+      std::cout << row["op"].asString()
+                << " ran on the host: " << row["why_on_host"].asString()
+                << ".\n";
+  }
 }
 
 absl::Status WriteTrace(const RunMetadata& metadata, const std::string& path) {

@@ -1,6 +1,5 @@
 #include "partition/optimize/fold.h"
 
-#include <memory>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -37,8 +36,7 @@ int64_t FoldingBudget(const Graph& graph) {
 
 ConstantFolder::ConstantFolder(const KernelRegistry& kernels,
                                const Graph& graph)
-    : budget_(FoldingBudget(graph)),
-      device_(kernels, {.memory_limit = kScratchBytes}) {}
+    : budget_(FoldingBudget(graph)), evaluator_(kernels, kScratchBytes) {}
 
 std::optional<std::vector<Tensor>> ConstantFolder::Fold(const Node& node) {
   std::vector<Tensor> inputs;
@@ -49,32 +47,15 @@ std::optional<std::vector<Tensor>> ConstantFolder::Fold(const Node& node) {
         inputs.back().dtype() != input.type().dtype)
       return std::nullopt;
   }
-  return Fold(node, std::move(inputs));
+  return Fold(node, inputs);
 }
 
 std::optional<std::vector<Tensor>> ConstantFolder::Fold(
-    const Node& node, std::vector<Tensor> inputs) {
-  KernelSetup setup = {.name = node.name,
-                       .op = node.op,
-                       .attrs = node.attrs,
-                       .input_is_constant = std::vector<bool>(inputs.size()),
-                       .environment = {&device_, &resources_, &no_files_}};
-  std::vector<KernelContext::Input> slots;
-  for (Tensor& input : inputs) {
-    setup.input_types.push_back(input.dtype());
-    slots.push_back({&input, /*last_use=*/false});
-  }
-  for (const PortType& type : node.output_types)
-    setup.output_types.push_back(type.dtype);
-  // A kernel's factory may change its setup.
-  const std::vector<DType> output_types = setup.output_types;
-  const absl::StatusOr<std::unique_ptr<Kernel>> kernel =
-      device_.kernels().Create(setup);
-  std::vector<Tensor> outputs(output_types.size());
-  const StopSignal never;
-  KernelContext context(slots, absl::MakeSpan(outputs), output_types.data(),
-                        device_, never);
-  if (!kernel.ok() || !(*kernel)->Compute(context).ok()) return std::nullopt;
+    const Node& node, const std::vector<Tensor>& inputs) {
+  absl::StatusOr<std::vector<Tensor>> evaluated =
+      evaluator_.Evaluate(node, inputs);
+  if (!evaluated.ok()) return std::nullopt;
+  std::vector<Tensor> outputs = *std::move(evaluated);
   int64_t growth = 0;
   for (const Tensor& output : outputs) growth += BytesWithCharacters(output);
   const int64_t cost = growth > kFreeBytes ? growth : 0;

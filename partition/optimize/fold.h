@@ -4,16 +4,12 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/device/file_access.h"
-#include "runtime/device/kernel_registry.h"
-#include "runtime/device/resource.h"
-#include "runtime/graph/graph.h"
+#include "runtime/graph/node_evaluator.h"
 
 namespace troupe {
 
-// Computes nodes whose inputs are all constants. It runs their kernels on the
-// calling thread, on a device of its own, where they can reach no file and no
-// session's state. One thread at a time may use it.
+// Computes nodes whose inputs are all constants. One thread at a time may use
+// it.
 class ConstantFolder {
  public:
   // All that it gives for the nodes of `graph` stays in proportion to that.
@@ -24,13 +20,11 @@ class ConstantFolder {
   std::optional<std::vector<Tensor>> Fold(const Node& node);
   // The same, for given values of its inputs.
   std::optional<std::vector<Tensor>> Fold(const Node& node,
-                                          std::vector<Tensor> inputs);
+                                          const std::vector<Tensor>& inputs);
 
  private:
   int64_t budget_;  // In bytes.
-  CpuDevice device_;
-  ResourceStore resources_;
-  FileAccess no_files_{std::vector<std::string>()};
+  NodeEvaluator evaluator_;
 };
 
 }  // namespace troupe

@@ -29,15 +29,16 @@ std::vector<Node*> RootsOf(const Graph& graph) {
 }  // namespace
 
 absl::Status Optimize(Graph& graph, const KernelRegistry& kernels,
-                      bool may_copy_weights) {
+                      const OptimizeOptions& options) {
   const std::vector<Node*> roots = RootsOf(graph);
   const auto drop_unused = [&] { graph.Retain(ReachableFrom(graph, roots)); };
   TROUPE_RETURN_IF_ERROR(Simplify(graph, kernels));
   drop_unused();
+  if (!options.for_cpu) return absl::OkStatus();
   TROUPE_RETURN_IF_ERROR(FuseGradients(graph));
   drop_unused();
   TROUPE_ASSIGN_OR_RETURN(const bool fused,
-                          FuseProducts(graph, may_copy_weights));
+                          FuseProducts(graph, options.may_copy_weights));
   if (fused) {
     drop_unused();
     TROUPE_RETURN_IF_ERROR(Simplify(graph, kernels));

@@ -6,13 +6,19 @@
 
 namespace troupe {
 
+struct OptimizeOptions {
+  // If not, nothing is fused or kept, as an accelerator's compiler fuses
+  // better.
+  bool for_cpu = true;
+  // If not, nothing is folded into weights, which takes their room again.
+  bool may_copy_weights = true;
+};
+
 // Rewrites a pruned and placed graph, or a function's body, to give the same
 // results with less work. Results may differ by rounding. Stateful nodes, and
-// the hops between devices that the graph asks for, all stay. Without
-// `may_copy_weights` it folds nothing into weights, which takes their room
-// again.
+// the hops between devices that the graph asks for, all stay.
 absl::Status Optimize(Graph& graph, const KernelRegistry& kernels,
-                      bool may_copy_weights = true);
+                      const OptimizeOptions& options = {});
 
 }  // namespace troupe
 

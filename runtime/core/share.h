@@ -39,6 +39,12 @@ struct Share {
   int64_t rows = 0;  // Of the whole batch.
 };
 
+// Where the part with this index starts, of `parts` that are as equal as can
+// be.
+inline int64_t ChunkStart(int64_t size, int index, int parts) {
+  return size / parts * index + size % parts * index / parts;
+}
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_CORE_SHARE_H_

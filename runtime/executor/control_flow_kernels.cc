@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/executor/groups/group_kernels.h"
 #include "runtime/executor/program.h"
 #include "runtime/kernels/builtin_kernels.h"
 #include "runtime/kernels/common/convert.h"
@@ -28,11 +29,10 @@ class Callee {
                                "'; is its recursion endless?");
     }
     if (routine_ == nullptr) {
-      const auto body = source_->program.functions.find(name_);
-      if (body == source_->program.functions.end())
+      const Graph* body = source_->FindFunction(name_);
+      if (body == nullptr)
         return Internal("the plan lacks function '", name_, "'");
-      TROUPE_ASSIGN_OR_RETURN(routine_,
-                              source_->Bind(body->second, name_ + "/"));
+      TROUPE_ASSIGN_OR_RETURN(routine_, source_->Bind(*body, name_ + "/"));
     }
     ++source_->call_depth;
     absl::Status status = routine_->Call(args, results);
@@ -73,12 +73,6 @@ absl::StatusOr<bool> IsTrue(const Tensor& tensor,
   return truth.scalar<bool>();
 }
 
-absl::Span<Tensor> OutputsOf(KernelContext& context) {
-  return context.num_outputs() > 0
-             ? absl::MakeSpan(&context.output(0), context.num_outputs())
-             : absl::Span<Tensor>();
-}
-
 // If and Case: the first input picks the function that gets the others.
 class Branch final : public Kernel {
  public:
@@ -100,7 +94,8 @@ class Branch final : public Kernel {
 
  private:
   absl::StatusOr<size_t> Choose(const KernelContext& context) const {
-    const Tensor& selector = context.input(0);
+    Tensor selector = context.input(0);
+    TROUPE_RETURN_IF_ERROR(ToHost(selector));
     if (!by_index_) return IsTrue(selector, context);
     if (selector.rank() != 0)
       return InvalidArgument(
@@ -173,6 +168,7 @@ const KernelRegistry& CpuKernels() {
     }
     kernels->Add("ToBool", ToBool);
     kernels->Add("FakeParam", FakeParam);
+    AddGroupKernels(*kernels);
     return kernels;
   }();
   return *kKernels;

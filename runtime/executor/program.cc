@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "runtime/executor/dataflow.h"
+#include "runtime/executor/groups/group_kernels.h"
 #include "runtime/executor/sequence.h"
+#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
 
@@ -14,6 +16,14 @@ absl::StatusOr<std::unique_ptr<Routine>> FunctionSource::Bind(
       [](const auto& node) { return node->role > NodeRole::kRetval; });
   if (branches) return Dataflow::Bind(graph, scope, *this, /*outbox=*/nullptr);
   return BindSequence(graph, scope, *this);
+}
+
+const Graph* FunctionSource::FindFunction(const std::string& name) const {
+  const auto& bodies = uses_groups && !program.grouped_functions.empty()
+                           ? program.grouped_functions
+                           : program.functions;
+  const auto body = bodies.find(name);
+  return body != bodies.end() ? &body->second : nullptr;
 }
 
 absl::Status FunctionSource::Blame(const Node& node,
@@ -41,22 +51,20 @@ absl::StatusOr<std::unique_ptr<Kernel>> FunctionSource::MakeKernel(
   absl::StatusOr<std::unique_ptr<Kernel>> kernel =
       program.device->Compile(setup);
   if (!kernel.ok()) return Blame(node, kernel.status());
+  if (node.attrs.Bool(kPrefetchAttr))
+    return WithPrefetch(*std::move(kernel), *this);
   return program.kept->Wrap(node, setup, *std::move(kernel));
 }
 
 absl::Status FunctionSource::ComputeTraced(const Node& node, Kernel& kernel,
                                            KernelContext& context) const {
   const Clock::time_point start = Clock::now();
+  const size_t earlier = trace->size();
   absl::Status status = kernel.Compute(context);
-  trace->push_back({&node, start, Clock::now()});
+  // A group that did not run as one module has its parts' rows instead.
+  if (!node.traits().runs_module || trace->size() == earlier)
+    trace->push_back({&node, start, Clock::now()});
   return status;
-}
-
-bool UpdatesVariable(const Node& node) {
-  return !node.input_types.empty() &&
-         RuntimeType(node.input_types[0]) == DType::kResource &&
-         node.inputs.size() > 1 && node.role == NodeRole::kOrdinary &&
-         (node.output_types.empty() || node.output_types[0].is_ref);
 }
 
 }  // namespace troupe

@@ -31,6 +31,9 @@ struct Program {
   std::string device_name;
   Graph graph;
   std::map<std::string, Graph> functions;  // The bodies of If, Case and While.
+  // On an accelerator: the same with their ops in groups, for the If, Case and
+  // While nodes that its host runs.
+  std::map<std::string, Graph> grouped_functions;
   DeviceInterface* device = nullptr;
   KernelEnvironment environment;  // With that device's host.
   KeptValues* kept = nullptr;
@@ -57,6 +60,13 @@ class Routine {
                             absl::Span<Tensor> results) = 0;
 };
 
+// What a step does while it waits for its accelerator.
+class IdleWork {
+ public:
+  virtual ~IdleWork() = default;
+  virtual void Do() = 0;
+};
+
 // What the routines of one step share, however deeply they are nested. It is
 // also where control-flow kernels get their functions.
 class FunctionSource {
@@ -69,6 +79,9 @@ class FunctionSource {
   // `scope` goes before node names, to tell apart the state of their kernels.
   absl::StatusOr<std::unique_ptr<Routine>> Bind(const Graph& graph,
                                                 const std::string& scope = "");
+
+  // One of the program's functions, or null.
+  const Graph* FindFunction(const std::string& name) const;
 
   // An error in `node`, with its name and device.
   absl::Status Blame(const Node& node, const absl::Status& error) const;
@@ -84,6 +97,8 @@ class FunctionSource {
   StopSignal stop;
   std::vector<NodeTiming>* trace = nullptr;  // Null unless the step is traced.
   int call_depth = 0;
+  bool uses_groups = true;  // If not, functions run wholly on the host.
+  std::vector<IdleWork*> idle_work;
 };
 
 // The type of the tensors that a port carries at run time.
@@ -91,13 +106,15 @@ inline DType RuntimeType(PortType type) {
   return type.is_ref ? DType::kResource : type.dtype;
 }
 
+inline absl::Span<Tensor> OutputsOf(KernelContext& context) {
+  return context.num_outputs() > 0
+             ? absl::MakeSpan(&context.output(0), context.num_outputs())
+             : absl::Span<Tensor>();
+}
+
 inline void ResetAll(absl::Span<Tensor> tensors) {
   for (Tensor& tensor : tensors) tensor.Reset();
 }
-
-// Whether the node writes to a variable. Such nodes run as late as they can: a
-// write while a read's value is still in use would have to copy the variable.
-bool UpdatesVariable(const Node& node);
 
 }  // namespace troupe
 

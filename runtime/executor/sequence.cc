@@ -1,7 +1,6 @@
 #include "runtime/executor/sequence.h"
 
 #include <algorithm>
-#include <queue>
 #include <utility>
 #include <vector>
 
@@ -9,34 +8,6 @@
 
 namespace troupe {
 namespace {
-
-// Depth first from the results, so that a value is made shortly before its use,
-// but with variable updates put off while anything else can run.
-absl::StatusOr<std::vector<Node*>> ExecutionOrder(const Graph& graph) {
-  TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> natural,
-                          TopologicalOrder(graph));
-  const int count = graph.size();
-  std::vector<int> turn(count);
-  std::vector<size_t> pending(count);
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-  for (int rank = 0; rank < count; ++rank) {
-    const Node& node = *natural[rank];
-    turn[node.id] = UpdatesVariable(node) ? rank + count : rank;
-    pending[node.id] = node.inputs.size() + node.control_inputs.size();
-    if (pending[node.id] == 0) ready.push(turn[node.id]);
-  }
-  const auto consumers = ConsumersOf(graph);
-  std::vector<Node*> order;
-  while (!ready.empty()) {
-    order.push_back(natural[ready.top() % count]);
-    ready.pop();
-    for (const Consumer& consumer : consumers[order.back()->id]) {
-      if (--pending[consumer.node->id] == 0)
-        ready.push(turn[consumer.node->id]);
-    }
-  }
-  return order;
-}
 
 class Sequence final : public Routine {
  public:

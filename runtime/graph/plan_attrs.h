@@ -25,6 +25,9 @@ inline constexpr char kStreamAttr[] = "_stream";
 // On a node that an accelerator must leave to its host: the reason, for users.
 inline constexpr char kOnHostAttr[] = "_on_host";
 
+// On a node that reads a job's batches: only groups use them.
+inline constexpr char kPrefetchAttr[] = "_prefetch";
+
 // On a `_Recv` from another worker: its tensor is never dead.
 inline constexpr char kAlwaysLiveAttr[] = "_always_live";
 

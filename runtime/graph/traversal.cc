@@ -1,5 +1,6 @@
 #include "runtime/graph/traversal.h"
 
+#include <queue>
 #include <utility>
 
 namespace troupe {
@@ -85,6 +86,40 @@ std::vector<std::vector<Consumer>> ConsumersOf(const Graph& graph) {
       consumers[source->id].push_back({node.get(), Consumer::kControl});
   }
   return consumers;
+}
+
+bool UpdatesVariable(const Node& node) {
+  return !node.input_types.empty() &&
+         (node.input_types[0].is_ref ||
+          node.input_types[0].dtype == DType::kResource) &&
+         node.inputs.size() > 1 && node.role == NodeRole::kOrdinary &&
+         (node.output_types.empty() || node.output_types[0].is_ref);
+}
+
+absl::StatusOr<std::vector<Node*>> ExecutionOrder(const Graph& graph) {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Node*> natural,
+                          TopologicalOrder(graph));
+  const int count = graph.size();
+  std::vector<int> turn(count);
+  std::vector<size_t> pending(count);
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (int rank = 0; rank < count; ++rank) {
+    const Node& node = *natural[rank];
+    turn[node.id] = UpdatesVariable(node) ? rank + count : rank;
+    pending[node.id] = node.inputs.size() + node.control_inputs.size();
+    if (pending[node.id] == 0) ready.push(turn[node.id]);
+  }
+  const auto consumers = ConsumersOf(graph);
+  std::vector<Node*> order;
+  while (!ready.empty()) {
+    order.push_back(natural[ready.top() % count]);
+    ready.pop();
+    for (const Consumer& consumer : consumers[order.back()->id]) {
+      if (--pending[consumer.node->id] == 0)
+        ready.push(turn[consumer.node->id]);
+    }
+  }
+  return order;
 }
 
 }  // namespace troupe

@@ -34,6 +34,14 @@ std::vector<bool> ReachableFrom(
 absl::StatusOr<std::vector<Node*>> TopologicalOrder(const Graph& graph,
                                                     int first_id = 0);
 
+// Whether the node writes to a variable. Such nodes run as late as they can: a
+// write while a read's value is still in use would have to copy the variable.
+bool UpdatesVariable(const Node& node);
+
+// Depth first from the results, so that a value is made shortly before its use,
+// but with variable updates put off while anything else can run.
+absl::StatusOr<std::vector<Node*>> ExecutionOrder(const Graph& graph);
+
 // Marks, by id, the nodes that may be dead or in a loop.
 absl::StatusOr<std::vector<bool>> UnderControlFlow(const Graph& graph);
 

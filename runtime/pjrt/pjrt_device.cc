@@ -12,9 +12,9 @@ namespace {
 // Stands for the start of an array. No memory is ever mapped there.
 char* ArrayStart() { return reinterpret_cast<char*>(uintptr_t{1} << 62); }
 
-// Whether the host's kernel passes tensors on without reading their elements.
+// Whether the op's kernel needs none of its inputs' elements on the host.
 bool LeavesElementsAlone(const OpTraits& traits) {
-  return traits.forwards || traits.shape_only ||
+  return traits.forwards || traits.shape_only || traits.runs_module ||
          traits.calls != Calls::kNothing;
 }
 
@@ -55,9 +55,10 @@ DeviceFacts PjrtDevice::Describe() const {
   const int64_t memory = client_->MemoryBytes(index_);
   return {.kind = absl::StrCat(client_->DeviceKind(index_), " (PJRT)"),
           .is_accelerator = true,
-          .memory_bytes = memory_limit_ > 0 && (memory == 0 || memory > memory_limit_)
-                              ? memory_limit_
-                              : memory,
+          .memory_bytes =
+              memory_limit_ > 0 && (memory == 0 || memory > memory_limit_)
+                  ? memory_limit_
+                  : memory,
           .bytes_uploaded = bytes_uploaded_,
           .bytes_downloaded = bytes_downloaded_};
 }
@@ -99,6 +100,24 @@ absl::Status PjrtDevice::MoveHere(Tensor& tensor) {
   TROUPE_RETURN_IF_ERROR(ToHost(tensor));
   TROUPE_ASSIGN_OR_RETURN(tensor, CopyFromHost(tensor));
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Tensor>> PjrtDevice::Resident(
+    const Tensor& constant) {
+  const std::pair key(constant.raw(), DTypeName(constant.dtype()) +
+                                          ShapeText(constant.shape()));
+  const LockGuard hold(residents_mutex_);
+  if (std::shared_ptr<const Tensor> known = residents_[key].lock())
+    return known;
+  std::erase_if(residents_,
+                [](const auto& entry) { return entry.second.expired(); });
+  // The original is held too, so that nothing else comes to its address.
+  const auto both =
+      std::make_shared<std::pair<Tensor, Tensor>>(constant, constant);
+  TROUPE_RETURN_IF_ERROR(MoveHere(both->second));
+  std::shared_ptr<const Tensor> copy(both, &both->second);
+  residents_[key] = copy;
+  return copy;
 }
 
 absl::StatusOr<std::vector<Tensor>> PjrtDevice::Launch(

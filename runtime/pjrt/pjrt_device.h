@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -38,6 +39,11 @@ class PjrtDevice final : public DeviceInterface {
   // Makes the tensor a whole array in this device's memory, if it is not.
   absl::Status MoveHere(Tensor& tensor);
 
+  // The device's copy of a tensor that never changes. All who ask for the same
+  // tensor while the copy is held share it.
+  absl::StatusOr<std::shared_ptr<const Tensor>> Resident(
+      const Tensor& constant);
+
   // Starts a compiled module on tensors that MoveHere has seen, and gives its
   // results, whose types are known. `aliased` lists the arguments whose memory
   // the module may use for results. Each of them that the caller owns alone is
@@ -64,6 +70,10 @@ class PjrtDevice final : public DeviceInterface {
   std::atomic<int64_t> bytes_held_{0};
   std::atomic<int64_t> bytes_uploaded_{0};
   std::atomic<int64_t> bytes_downloaded_{0};
+  Mutex residents_mutex_;
+  // By the address and the type of the original.
+  std::map<std::pair<const char*, std::string>, std::weak_ptr<const Tensor>>
+      residents_ ABSL_GUARDED_BY(residents_mutex_);
 };
 
 }  // namespace troupe

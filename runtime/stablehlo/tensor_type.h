@@ -12,6 +12,10 @@ namespace troupe {
 // to the host.
 absl::string_view ElementText(DType dtype);
 
+inline bool IsUnsigned(DType dtype) {
+  return IsInteger(dtype) && ElementText(dtype)[0] == 'u';
+}
+
 // All that a compiled module knows of a tensor.
 struct TensorType {
   static TensorType Of(const Tensor& tensor) {

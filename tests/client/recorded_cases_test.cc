@@ -6,6 +6,7 @@
 
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/kernels/common/convert.h"
+#include "tests/support/cpu_plugin.h"
 #include "tests/support/recorded_cases.h"
 #include "tests/support/status_matchers.h"
 #include "troupe/session.h"
@@ -96,12 +97,14 @@ void Scatter(pb::GraphDef& graph, int tasks) {
 
 class RecordedCases : public testing::TestWithParam<std::string> {
  protected:
-  static void Replay(int workers, SessionOptions options) {
+  static void Replay(int workers, SessionOptions options,
+                     const std::string& device = "cpu") {
     ASSERT_OK_AND_ASSIGN(pb::RecordedCases recorded,
                          ReadRecordedCases(GetParam()));
     ASSERT_OK_AND_ASSIGN(
         options.on,
-        Cluster::Connect({.cluster = absl::StrCat("local://", workers)}));
+        Cluster::Connect({.cluster = absl::StrCat("local://", workers,
+                                                  "?device=", device)}));
     for (pb::RecordedCases::Case& one : *recorded.mutable_cases()) {
       SCOPED_TRACE(one.name());
       if (workers > 1) Scatter(*one.mutable_graph(), workers);
@@ -118,6 +121,12 @@ TEST_P(RecordedCases, MatchOnALeasedPlan) { Replay(1, {}); }
 
 TEST_P(RecordedCases, MatchThroughAWorkerUnoptimized) {
   Replay(1, {.force_actors = true, .optimize = false});
+}
+
+TEST_P(RecordedCases, MatchOnAPjrtDevice) { Replay(1, {}, CpuPluginDevice()); }
+
+TEST_P(RecordedCases, MatchScatteredOverPjrtDevices) {
+  Replay(2, {.allow_soft_placement = true}, CpuPluginDevice());
 }
 
 TEST_P(RecordedCases, MatchScatteredOverThreeWorkers) {

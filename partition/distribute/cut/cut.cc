@@ -7,15 +7,20 @@
 #include "partition/place/place.h"
 #include "partition/rewrite/node_builder.h"
 #include "partition/rewrite/prune_rewrite.h"
+#include "runtime/graph/conditions.h"
 #include "runtime/graph/frames.h"
+#include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
 namespace {
 
 class Cutter {
  public:
-  Cutter(Graph& graph, const DeviceSet& devices, Frames frames)
-      : graph_(graph), frames_(std::move(frames)) {
+  Cutter(Graph& graph, const DeviceSet& devices, Frames frames,
+         std::vector<int> conditions)
+      : graph_(graph),
+        frames_(std::move(frames)),
+        conditions_(std::move(conditions)) {
     for (int index = 0; index < devices.size(); ++index)
       devices_[devices[index].name] = devices[index];
   }
@@ -52,6 +57,8 @@ class Cutter {
                .attrs = attrs,
                .device = tensor.node->device});
     attrs.Set("tensor_type", AttrValue::Type(tensor.type().dtype));
+    if (!conditions_.empty() && IsAlwaysLive(tensor))
+      attrs.Set(kAlwaysLiveAttr, AttrValue::Bool(true));
     if (const int frame = frames_.of_node[consumer.id];
         frame != Frames::kRoot) {
       attrs.Set(kFramePathAttr, AttrValue::Strings(frames_.Path(frame)));
@@ -60,6 +67,16 @@ class Cutter {
         build.Add({.op = "_Recv", .attrs = attrs, .device = consumer.device});
     TROUPE_RETURN_IF_ERROR(build.status());
     return recv;
+  }
+
+  // A token is as live as the nodes that it follows.
+  bool IsAlwaysLive(Output tensor) const {
+    const auto is_live = [&](const Node* node) {
+      return conditions_[node->id] == SetPool::kEmpty;
+    };
+    if (tensor.node->id >= std::ssize(conditions_))
+      return std::ranges::all_of(tensor.node->control_inputs, is_live);
+    return is_live(tensor.node) && tensor.node->role != NodeRole::kSwitch;
   }
 
   absl::Status CutControlEdges(Node& node) {
@@ -86,6 +103,7 @@ class Cutter {
 
   Graph& graph_;
   const Frames frames_;
+  const std::vector<int> conditions_;  // Empty if no device needs to know.
   absl::flat_hash_map<std::string, DeviceInfo> devices_;
   absl::flat_hash_map<std::pair<Output, std::string>, Node*> transfers_;
   absl::flat_hash_map<std::vector<Node*>, Output> tokens_;
@@ -95,7 +113,14 @@ class Cutter {
 
 absl::Status CutAtDevices(Graph& graph, const DeviceSet& devices) {
   TROUPE_ASSIGN_OR_RETURN(Frames frames, Frames::Of(graph));
-  return Cutter(graph, devices, std::move(frames)).Run();
+  // An accelerator groups only ops that are dead together.
+  std::vector<int> conditions;
+  for (int index = 0; index < devices.size() && conditions.empty(); ++index) {
+    if (!devices[index].is_accelerator) continue;
+    SetPool pool;
+    TROUPE_ASSIGN_OR_RETURN(conditions, ConditionsOf(graph, pool));
+  }
+  return Cutter(graph, devices, std::move(frames), std::move(conditions)).Run();
 }
 
 }  // namespace troupe

@@ -63,6 +63,7 @@ constexpr TraitSpelling kTraitSpellings[] = {
     {"polynomial", ChooseTrait<&OpTraits::polynomial>},
     {"random", ChooseTrait<&OpTraits::random>},
     {"reshapes", ChooseTrait<&OpTraits::reshapes>},
+    {"runs_module", ChooseTrait<&OpTraits::runs_module>},
     {"shape_only", ChooseTrait<&OpTraits::shape_only>},
     {"stops_gradient", ChooseTrait<&OpTraits::stops_gradient>},
     {"transient", ChooseTrait<&OpTraits::transient>},

@@ -151,6 +151,8 @@ struct OpTraits {
   bool random = false;
   // Its output has the elements of input 0, in their order.
   bool reshapes = false;
+  // It runs a StableHLO module, and takes tensors wherever they live.
+  bool runs_module = false;
   // Its outputs depend on its inputs' shapes alone.
   bool shape_only = false;
   // It forwards values, but gradients do not pass back through it.

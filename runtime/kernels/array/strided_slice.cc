@@ -26,7 +26,7 @@ class SliceBuilder {
   void TakeWholeAxes(int count) {
     for (int i = 0; i < count; ++i) {
       slice_.shape.push_back(dim());
-      slice_.extents.push_back(dim());
+      Take(0, dim(), 1);
     }
   }
 
@@ -67,6 +67,8 @@ class SliceBuilder {
     slice_.layout.offset += begin * step;
     step *= stride;
     slice_.extents.push_back(extent);
+    slice_.begin.push_back(begin);
+    slice_.steps.push_back(stride);
   }
 
   const Shape& shape_;
@@ -161,12 +163,14 @@ SliceMasks::SliceMasks(const Attributes& attrs)
       new_axis(attrs.Int("new_axis_mask")),
       shrink_axis(attrs.Int("shrink_axis_mask")) {}
 
-absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const KernelContext& context,
+absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const Tensor& begin,
+                                                  const Tensor& end,
+                                                  const Tensor& strides,
                                                   const SliceMasks& masks,
                                                   const Shape& shape) {
-  const int64_t count = context.input(1).size();
-  for (int input = 1; input <= 3; ++input) {
-    const Tensor& bounds = context.input(input);
+  const int64_t count = begin.size();
+  for (const Tensor* input : {&begin, &end, &strides}) {
+    const Tensor& bounds = *input;
     if (bounds.rank() != 1 || bounds.size() != count ||
         count > kMaxSliceItems ||
         (bounds.dtype() != DType::kInt32 && bounds.dtype() != DType::kInt64 &&
@@ -180,8 +184,7 @@ absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const KernelContext& context,
   if (std::popcount(masks.ellipsis) > 1) {
     return InvalidArgument("a slice may have only one ellipsis");
   }
-  const auto read = [&](int input, int item) -> int64_t {
-    const Tensor& bounds = context.input(input);
+  const auto read = [](const Tensor& bounds, int item) -> int64_t {
     if (bounds.dtype() == DType::kInt32) return bounds.data<int32_t>()[item];
     if (bounds.dtype() == DType::kInt64) return bounds.data<int64_t>()[item];
     return bounds.data<int16_t>()[item];
@@ -199,7 +202,7 @@ absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const KernelContext& context,
   SliceBuilder builder(shape, slice);
   for (int item = 0; item < count; ++item) {
     const auto has = [&](uint32_t mask) { return (mask >> item & 1) != 0; };
-    const int64_t stride = read(3, item);
+    const int64_t stride = read(strides, item);
     if (has(masks.ellipsis)) {
       builder.TakeWholeAxes(axes_unnamed);
     } else if (has(masks.new_axis)) {
@@ -207,9 +210,9 @@ absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const KernelContext& context,
     } else if (stride == 0) {
       return InvalidArgument("strides[", item, "] must not be zero");
     } else if (has(masks.shrink_axis)) {
-      TROUPE_RETURN_IF_ERROR(builder.TakeIndex(read(1, item), stride));
+      TROUPE_RETURN_IF_ERROR(builder.TakeIndex(read(begin, item), stride));
     } else {
-      builder.TakeRange(read(1, item), has(masks.begin), read(2, item),
+      builder.TakeRange(read(begin, item), has(masks.begin), read(end, item),
                         has(masks.end), stride);
     }
   }

@@ -23,15 +23,25 @@ struct SliceMasks {
 
 // The part of a tensor that a slice picks.
 struct ResolvedSlice {
-  Shape extents;  // One for each axis of the tensor.
+  Shape extents;  // These three have an item for each axis of the tensor.
+  Shape begin;
+  Shape steps;
   Layout layout;
   Shape shape;  // Of the result: with new axes and without shrunk ones.
 };
 
-// Applies the slice in inputs 1 to 3 (begin, end and strides) to a valid shape.
-absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const KernelContext& context,
+// Applies a slice to a valid shape.
+absl::StatusOr<ResolvedSlice> ResolveStridedSlice(const Tensor& begin,
+                                                  const Tensor& end,
+                                                  const Tensor& strides,
                                                   const SliceMasks& masks,
                                                   const Shape& shape);
+// The same, for the slice in inputs 1 to 3.
+inline absl::StatusOr<ResolvedSlice> ResolveStridedSlice(
+    const KernelContext& context, const SliceMasks& masks, const Shape& shape) {
+  return ResolveStridedSlice(context.input(1), context.input(2),
+                             context.input(3), masks, shape);
+}
 
 // Broadcasts input 4 into the slice of `target` that inputs 1 to 3 pick.
 // `target` must be writable. After an error it is unchanged.

@@ -7,7 +7,7 @@
 
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/image/image_kernels.h"
-#include "runtime/kernels/image/pixels.h"
+#include "runtime/kernels/image/resize_axis.h"
 
 namespace troupe {
 namespace {
@@ -64,41 +64,10 @@ constexpr SamplingKernel kSamplingKernels[] = {
     {"mitchellcubic", 2, Mitchell},
 };
 
-// How one axis is resized.
-struct Axis {
-  int64_t Clamped(float position) const {
-    return std::min(
-        static_cast<int64_t>(position > 0 ? std::min(position, 0x1p31F) : 0),
-        source_size - 1);
-  }
-  float SourceOf(int64_t i) const {
-    const auto position = static_cast<float>(i);
-    return half_pixel_centers ? RoundedProduct(position + 0.5F, step) - 0.5F
-                              : RoundedProduct(position, step);
-  }
-  int64_t NearestTo(int64_t i) const {
-    const float position =
-        (static_cast<float>(i) + (half_pixel_centers ? 0.5F : 0)) * step;
-    return Clamped(align_corners ? std::round(position) : position);
-  }
-  Between Around(int64_t i) const {
-    const float position = SourceOf(i);
-    return {Clamped(position), Clamped(std::ceil(position)),
-            position - std::floor(position)};
-  }
-
-  int64_t source_size;
-  int64_t resized_size;
-  bool align_corners;
-  bool half_pixel_centers;
-  float step;       // In source pixels, for each resized pixel.
-  float shift = 0;  // Likewise; for ScaleAndTranslate.
-};
-
 // Receives the source pixels of one resized pixel, and their weights.
 using TapVisitor = absl::FunctionRef<void(int64_t source, float weight)>;
 
-void VisitBicubicTaps(const Axis& axis, int64_t i, TapVisitor visit) {
+void VisitBicubicTaps(const ResizeAxis& axis, int64_t i, TapVisitor visit) {
   const float position = axis.SourceOf(i);
   const float origin = std::floor(position);
   // TensorFlow's weights come from a table with this many steps.
@@ -121,7 +90,7 @@ void VisitBicubicTaps(const Axis& axis, int64_t i, TapVisitor visit) {
   }
 }
 
-void VisitAreaTaps(const Axis& axis, int64_t i, TapVisitor visit) {
+void VisitAreaTaps(const ResizeAxis& axis, int64_t i, TapVisitor visit) {
   const float begin = axis.SourceOf(i);
   const float end = axis.SourceOf(i + 1);
   for (auto source = static_cast<int64_t>(begin);
@@ -132,8 +101,9 @@ void VisitAreaTaps(const Axis& axis, int64_t i, TapVisitor visit) {
   }
 }
 
-void VisitKernelTaps(const Axis& axis, int64_t i, const SamplingKernel& kernel,
-                     bool antialias, TapVisitor visit) {
+void VisitKernelTaps(const ResizeAxis& axis, int64_t i,
+                     const SamplingKernel& kernel, bool antialias,
+                     TapVisitor visit) {
   const float centre =
       RoundedProduct(static_cast<float>(i) + 0.5F, axis.step) + axis.shift;
   if (!(centre >= 0 && centre <= static_cast<float>(axis.source_size))) return;
@@ -181,9 +151,9 @@ class ResizeKernel final : public Kernel {
                             has_original
                                 ? SizeOfImages(context.input(1).shape())
                                 : ReadImageSize(context.input(1), "size"));
-    TROUPE_ASSIGN_OR_RETURN(const Axis rows,
+    TROUPE_ASSIGN_OR_RETURN(const ResizeAxis rows,
                             AxisOf(context, 0, given.height, wanted.height));
-    TROUPE_ASSIGN_OR_RETURN(const Axis columns,
+    TROUPE_ASSIGN_OR_RETURN(const ResizeAxis columns,
                             AxisOf(context, 1, given.width, wanted.width));
     const Shape shape = {input.dim(0), wanted.height, wanted.width,
                          input.dim(3)};
@@ -201,14 +171,11 @@ class ResizeKernel final : public Kernel {
   }
 
  private:
-  absl::StatusOr<Axis> AxisOf(const KernelContext& context, int index,
-                              int64_t given, int64_t wanted) const {
-    const int64_t source = is_gradient_ ? wanted : given;
-    const int64_t resized = is_gradient_ ? given : wanted;
-    const int corner = align_corners_ && resized > 1 ? 1 : 0;
-    Axis axis{source, resized, align_corners_, half_pixel_centers_,
-              static_cast<float>(source - corner) /
-                  static_cast<float>(resized - corner)};
+  absl::StatusOr<ResizeAxis> AxisOf(const KernelContext& context, int index,
+                                    int64_t given, int64_t wanted) const {
+    ResizeAxis axis = ResizeAxis::Of(is_gradient_ ? wanted : given,
+                                     is_gradient_ ? given : wanted,
+                                     align_corners_, half_pixel_centers_);
     if (method_ != Method::kScaleAndTranslate) return axis;
     TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(2), {2}, "scale"));
     TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(3), {2}, "translation"));
@@ -220,7 +187,7 @@ class ResizeKernel final : public Kernel {
     return axis;
   }
 
-  void VisitTaps(const Axis& axis, int64_t i, TapVisitor visit) const {
+  void VisitTaps(const ResizeAxis& axis, int64_t i, TapVisitor visit) const {
     switch (method_) {
       case Method::kNearest:
         return visit(axis.NearestTo(i), 1);
@@ -241,7 +208,7 @@ class ResizeKernel final : public Kernel {
   // The gradient sends each value back along the same taps.
   absl::StatusOr<Tensor> ResampleAxis(const KernelContext& context,
                                       const Tensor& images, int dimension,
-                                      const Axis& axis) const {
+                                      const ResizeAxis& axis) const {
     Shape shape = images.shape();
     shape[dimension] = is_gradient_ ? axis.source_size : axis.resized_size;
     TROUPE_ASSIGN_OR_RETURN(Tensor result,
@@ -269,7 +236,8 @@ class ResizeKernel final : public Kernel {
   }
 
   static absl::Status CopyNearest(KernelContext& context, const Shape& shape,
-                                  const Axis& rows, const Axis& columns) {
+                                  const ResizeAxis& rows,
+                                  const ResizeAxis& columns) {
     const Tensor& images = context.input(0);
     TROUPE_ASSIGN_OR_RETURN(Tensor * out, context.AllocateOutput(0, shape));
     const int64_t pixel_bytes =
@@ -294,8 +262,9 @@ class ResizeKernel final : public Kernel {
 
   static absl::Status InterpolateBilinear(KernelContext& context,
                                           const Tensor& images,
-                                          const Shape& shape, const Axis& rows,
-                                          const Axis& columns) {
+                                          const Shape& shape,
+                                          const ResizeAxis& rows,
+                                          const ResizeAxis& columns) {
     TROUPE_ASSIGN_OR_RETURN(Tensor * out, context.AllocateOutput(0, shape));
     TROUPE_ASSIGN_OR_RETURN(
         Tensor table,

@@ -147,7 +147,6 @@ absl::Status FillBits(const CpuDevice& device, Philox start, Tensor& samples) {
 }  // namespace
 
 Philox Philox::FromScrambledSeeds(uint64_t first, uint64_t second) {
-  constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
   std::array<uint32_t, 4> block;
   FromParts(kScramblingKey, first, second).Generate(1, block.data());
   const auto halves = std::bit_cast<std::array<uint64_t, 2>>(block);

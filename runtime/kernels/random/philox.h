@@ -16,6 +16,7 @@ struct Philox {
 
   // TensorFlow sets this many blocks aside for each sample that an op draws.
   static constexpr uint64_t kBlocksPerSample = 256;
+  static constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
 
   static Philox FromParts(uint64_t key, uint64_t counter_low,
                           uint64_t counter_high) {

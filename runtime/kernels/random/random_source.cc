@@ -32,6 +32,12 @@ class RandomStream final : public Resource {
     return std::exchange(*place_, place_->Skipped(blocks));
   }
 
+  void GiveBack(Philox start, uint64_t blocks) {
+    const LockGuard hold(lock_);
+    if (place_->key == start.key && place_->counter == start.counter + blocks)
+      place_ = start;
+  }
+
   std::optional<Philox> place() {
     const LockGuard hold(lock_);
     return place_;
@@ -248,6 +254,10 @@ absl::StatusOr<Philox> RandomSource::Reserve(const KernelContext& context,
   TROUPE_RETURN_IF_ERROR(ExpectVectorOfAtLeast(counter, 2, "counter"));
   return Philox::FromParts(key.scalar<uint64_t>(), counter.data<uint64_t>()[0],
                            counter.data<uint64_t>()[1]);
+}
+
+void RandomSource::GiveBack(Philox start, uint64_t blocks) const {
+  stream_->GiveBack(start, blocks);
 }
 
 void AddRandomStateKernels(KernelRegistry& kernels) {

@@ -26,6 +26,9 @@ class RandomSource {
   absl::StatusOr<Philox> Reserve(const KernelContext& context,
                                  uint64_t blocks) const;
 
+  // Undoes a stateful source's Reserve, unless another has followed it.
+  void GiveBack(Philox start, uint64_t blocks) const;
+
  private:
   const Kind kind_;
   const int first_input_;

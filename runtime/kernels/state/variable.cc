@@ -25,6 +25,7 @@ absl::Status Variable::Assign(Tensor value, bool validate_shape,
                               Allocator& allocator) {
   const DType dtype = value.dtype();
   const bool aliased = sharing_ == Sharing::kAliased && IsPlain(dtype);
+  if (aliased) TROUPE_RETURN_IF_ERROR(ToHost(value));
   const bool can_adopt = aliased ? value.IsSoleOwner() : !value.IsVolatile();
 
   const LockGuard hold(lock_);

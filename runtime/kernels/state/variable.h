@@ -13,7 +13,7 @@
 namespace troupe {
 
 // A tensor that steps change. Reads share its buffer and never copy. The two
-// kinds differ in what such a read sees of later writes. A resource variable
+// kinds differ in what such a read sees of later writes. Either
 // may live on a device, and moves to the host when a CPU kernel needs its
 // elements. Thread-safe.
 class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
@@ -45,6 +45,7 @@ class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
     const LockGuard hold(lock_);
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
+    if (sharing_ == Sharing::kAliased) TROUPE_RETURN_IF_ERROR(MoveToHost());
     value = value_;
     return absl::OkStatus();
   }
@@ -65,7 +66,7 @@ class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
     LockGuard hold(lock_);
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
-    TROUPE_RETURN_IF_ERROR(ToHost(value_));
+    TROUPE_RETURN_IF_ERROR(MoveToHost());
     if (is_updated_in_place_) return use(value_);
     const Tensor snapshot = value_;
     hold.unlock();
@@ -82,7 +83,7 @@ class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
     lock_.AssertHeld();
     if (!Holds(dtype)) [[unlikely]]
       return WhyNot(dtype);
-    TROUPE_RETURN_IF_ERROR(ToHost(value_));
+    TROUPE_RETURN_IF_ERROR(MoveToHost());
     if (!CanOverwrite() || HasUncountedStrings(value_)) [[unlikely]] {
       TROUPE_ASSIGN_OR_RETURN(value_, allocator.Copy(value_));
     }
@@ -90,7 +91,21 @@ class ABSL_LOCKABLE Variable final : public Holder, public MovableState {
     return &value_;
   }
 
+  // The value wherever it lives, if there is one. An accelerator's kernel may
+  // put another in its place while it holds the lock.
+  Tensor& Held() {
+    lock_.AssertHeld();
+    return value_;
+  }
+
  private:
+  absl::Status MoveToHost() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    if (!value_.IsOnDevice()) [[likely]]
+      return absl::OkStatus();
+    TROUPE_RETURN_IF_ERROR(ToHost(value_));
+    if (sharing_ == Sharing::kAliased) value_.MarkAliased();
+    return absl::OkStatus();
+  }
   absl::StatusOr<std::vector<Tensor>> HeldObjects() override;
   bool Holds(DType dtype) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
     return value_.has_value() && value_.dtype() == dtype;

@@ -1,15 +1,10 @@
 // The computing parts of collectives, whose transfers are ordinary edges.
+#include "runtime/core/share.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/training/training_kernels.h"
 
 namespace troupe {
 namespace {
-
-// Where the part with this index starts, of `parts` that are as equal as can
-// be.
-int64_t PartStart(int64_t size, int index, int parts) {
-  return size / parts * index + size % parts * index / parts;
-}
 
 // Sets output 0 to the elements of the first `count` inputs, one after another.
 absl::Status Join(KernelContext& context, int count,
@@ -57,8 +52,8 @@ absl::Status SplitChunks(KernelContext& context) {
                           context.input(0).Reshaped({context.input(0).size()}));
   const int parts = context.num_outputs();
   for (int i = 0; i < parts; ++i)
-    context.SetOutput(i, flat.Rows(PartStart(flat.size(), i, parts),
-                                   PartStart(flat.size(), i + 1, parts)));
+    context.SetOutput(i, flat.Rows(ChunkStart(flat.size(), i, parts),
+                                   ChunkStart(flat.size(), i + 1, parts)));
   return absl::OkStatus();
 }
 
