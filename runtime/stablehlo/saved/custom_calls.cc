@@ -36,11 +36,17 @@ absl::Status UnsupportedCall(absl::string_view target) {
       absl::StrContains(target, "ShardToFull") ||
       absl::StartsWith(target, "xla.sdy."))
     return refuse("divides work among devices; save it without shard_map");
+  if (absl::StartsWith(target, "lapack_") ||
+      absl::StrContains(target, "blas_") ||
+      absl::StrContains(target, "solver_")) {
+    return refuse(
+        "needs a kernel from jaxlib that PJRT plug-ins lack; save the model "
+        "with native_serialization_platforms=[\"tpu\"], for which JAX writes "
+        "most linear algebra in portable ops");
+  }
   return refuse(
-      "needs a kernel that JAX registers for one platform and that PJRT "
-      "plug-ins lack; save the model without that operation, or try "
-      "native_serialization_platforms=[\"tpu\"], for which JAX writes most "
-      "linear algebra in portable ops");
+      "needs a kernel of one platform, and is not supported; save the model "
+      "for another platform, or without that operation");
 }
 
 // The message has "{0}" and so on for the operands after the condition.

@@ -235,6 +235,8 @@ class EntryDecoder {
     const int64_t number =
         element.Wrap(element.bits <= 8 ? in.Fixed(1) : in.SignedNumber());
     if (is_float) {
+      if (element.bits < 32)
+        return UnsupportedAttr("a ", element.name, " number");
       return Attr::Scalar(absl::StrFormat("#vhlo.float_v1<%s : !vhlo.%s>",
                                           FloatText(number, element.bits),
                                           element.in_vhlo));
@@ -244,8 +246,7 @@ class EntryDecoder {
         number);
   }
 
-  // VHLO's parser reads a float of any type as a double. Ops have no floats of
-  // other widths than these.
+  // VHLO's parser reads a float of any type as a double.
   static std::string FloatText(int64_t pattern, int bits) {
     const double wide =
         bits == 32 ? std::bit_cast<float>(static_cast<uint32_t>(pattern))

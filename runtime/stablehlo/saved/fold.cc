@@ -34,9 +34,10 @@ MaybeNumber FoldBinary(absl::string_view name, int64_t a, int64_t b,
   if (name == "add") return static_cast<int64_t>(bits + b);
   if (name == "subtract") return static_cast<int64_t>(bits - b);
   if (name == "multiply") return static_cast<int64_t>(bits * b);
-  if (b == 0) return std::nullopt;
-  if (name == "divide") return b == -1 ? Negated(a) : a / b;
-  if (name == "remainder") return b == -1 ? 0 : a % b;
+  // Division by zero gives what it does in XLA's compiled code. It is not left
+  // to the plug-in, which may trap when it folds such constants itself.
+  if (name == "divide") return b == 0 ? -1 : b == -1 ? Negated(a) : a / b;
+  if (name == "remainder") return b == 0 ? a : b == -1 ? 0 : a % b;
   return std::nullopt;
 }
 

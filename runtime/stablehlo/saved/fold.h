@@ -9,7 +9,7 @@ namespace troupe::saved {
 
 // The elements of an op's one result, which has the static type `result`, if
 // the op is among those that compute shapes and its operands are known. An op
-// that is ill formed, or whose result depends on the platform, gives nothing.
+// that is too ill formed to evaluate gives nothing.
 std::optional<Ints> Fold(const Instruction& instruction, const Type& result);
 
 }  // namespace troupe::saved

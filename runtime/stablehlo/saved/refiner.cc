@@ -11,9 +11,16 @@
 namespace troupe::saved {
 namespace {
 
-// Calls can multiply a module's size without bound. An op costs a step, and
-// another for each operand and result. XLA could not compile so many anyway.
-constexpr size_t kMostSteps = size_t{1} << 23;
+// Calls can multiply a module's size without bound. This allows about a million
+// ops, which is more than XLA could compile.
+constexpr size_t kMostSteps = size_t{1} << 22;
+
+// An op costs a step, and more for each of its operands and results.
+size_t StepsFor(const Values& values) {
+  size_t steps = 0;
+  for (const Value& value : values) steps += 1 + value.dims().size() / 8;
+  return steps;
+}
 
 std::vector<Type> TypesOf(const Values& values) {
   std::vector<Type> types;
@@ -56,9 +63,9 @@ absl::StatusOr<Values> Refiner::Inline(const Region& region, Values args) {
 absl::StatusOr<Values> Refiner::RefineOps(const Region& region, Values args) {
   TROUPE_RETURN_IF_ERROR(Bind(region.args, std::move(args)));
   for (const Op& op : region.ops) {
-    TROUPE_RETURN_IF_ERROR(Spend(1 + op.operands.size() + op.regions.size()));
     Values operands;
     for (const int operand : op.operands) operands.push_back(values_[operand]);
+    TROUPE_RETURN_IF_ERROR(Spend(1 + StepsFor(operands) + op.regions.size()));
     if (op.name == "return_v1") return operands;
     TROUPE_ASSIGN_OR_RETURN(Values results, RefineOp(op, std::move(operands)));
     TROUPE_RETURN_IF_ERROR(Bind(op.results, std::move(results)));
@@ -211,6 +218,7 @@ absl::Status Refiner::Bind(absl::Span<const Definition> definitions,
     return Malformed(values.size(), " values are given for ",
                      definitions.size());
   }
+  TROUPE_RETURN_IF_ERROR(Spend(StepsFor(values)));
   for (size_t i = 0; i < values.size(); ++i) {
     // What a sharding hint gives is declared in MLIR's own types.
     const Type& declared = *definitions[i].type;
@@ -222,7 +230,7 @@ absl::Status Refiner::Bind(absl::Span<const Definition> definitions,
     }
     values_[definitions[i].value] = std::move(values[i]);
   }
-  return Spend(values.size());
+  return absl::OkStatus();
 }
 
 absl::Status Refiner::Spend(size_t steps) {
