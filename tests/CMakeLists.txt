@@ -23,7 +23,7 @@ troupe_proto_library(recorded_cases_proto ${CMAKE_CURRENT_SOURCE_DIR}/support/re
 target_link_libraries(recorded_cases_proto PUBLIC troupe_proto)
 troupe_library(test_support SOURCES support/*.cc USES troupe_partition troupe_io recorded_cases_proto)
 
-troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels)
+troupe_test(runtime_test SOURCES runtime/*.cc USES troupe_kernels troupe_stablehlo)
 troupe_test(executor_test SOURCES executor/*.cc USES troupe_executor test_support)
 troupe_test(cluster_test SOURCES partition/*.cc actors/*.cc cluster/*.cc USES troupe_cluster test_support)
 troupe_test(client_test SOURCES client/*.cc USES troupe_client test_support)

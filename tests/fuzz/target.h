@@ -27,12 +27,14 @@ FuzzTarget ArrayTarget(const std::string& folder);
 FuzzTarget JobTarget(const std::string& folder);
 FuzzTarget MessageTarget(const std::string& folder);
 FuzzTarget PacketTarget(const std::string& folder);
+FuzzTarget SavedModuleTarget(const std::string& folder);
 
 inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
   return {{"graph", GraphTarget},       {"model", ModelTarget},
           {"snapshot", SnapshotTarget}, {"checkpoint", CheckpointTarget},
           {"array", ArrayTarget},       {"job", JobTarget},
-          {"message", MessageTarget},   {"packet", PacketTarget}};
+          {"message", MessageTarget},   {"packet", PacketTarget},
+          {"module", SavedModuleTarget}};
 }
 
 }  // namespace troupe
