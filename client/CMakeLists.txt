@@ -16,7 +16,7 @@ target_link_options(troupe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURC
 set_target_properties(troupe PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc cli/*/*.cc)
 add_executable(troupe_cli ${cli_sources})
 target_link_libraries(troupe_cli PRIVATE troupe_client JsonCpp::JsonCpp)
 set_source_files_properties(cli/command.cc PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")

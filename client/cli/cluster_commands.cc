@@ -19,13 +19,7 @@ namespace {
 
 constexpr std::chrono::seconds kTimeToExit{2};
 
-Json::Value ToJson(const std::vector<std::string>& texts) {
-  Json::Value json = Json::arrayValue;
-  for (const std::string& text : texts) json.append(text);
-  return json;
-}
-
-Json::Value ToJson(const ClusterStatus& status) {
+Json::Value StatusJson(const ClusterStatus& status) {
   Json::Value json;
   json["sessions"] = status.sessions;
   json["plans"] = status.plans;
@@ -76,7 +70,7 @@ absl::Status ShowStatus(const CommonFlags& flags) {
                  "printed, or set TROUPE_CLUSTER\n";
   }
   if (flags.json) {
-    Json::Value json = ToJson(status);
+    Json::Value json = StatusJson(status);
     json["jobs"] = ToJson(jobs);
     PrintJson(json);
     return absl::OkStatus();

@@ -38,4 +38,10 @@ std::string CountText(int64_t number, const std::string& noun) {
   return absl::StrCat(number, " ", noun, number == 1 ? "" : "s");
 }
 
+Json::Value ToJson(const std::vector<std::string>& texts) {
+  Json::Value json = Json::arrayValue;
+  for (const std::string& text : texts) json.append(text);
+  return json;
+}
+
 }  // namespace troupe

@@ -19,6 +19,8 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows);
 // "1 plan", "2 plans".
 std::string CountText(int64_t number, const std::string& noun);
 
+Json::Value ToJson(const std::vector<std::string>& texts);
+
 }  // namespace troupe
 
 #endif  // TROUPE_CLIENT_CLI_OUTPUT_H_

@@ -70,11 +70,12 @@ absl::StatusOr<std::unique_ptr<Kernel>> PjrtDevice::Compile(
              : host_.CompileFallback(setup);
 }
 
-absl::StatusOr<Tensor> PjrtDevice::CopyFromHost(const Tensor& tensor) {
+absl::StatusOr<Tensor> PjrtDevice::Upload(const Tensor& tensor,
+                                          bool may_share) {
   const TensorType type = TensorType::Of(tensor);
   TROUPE_RETURN_IF_ERROR(CheckRoomFor(type.bytes()));
   absl::StatusOr<std::unique_ptr<PluginBuffer>> buffer =
-      client_->Upload(index_, tensor);
+      client_->Upload(index_, tensor, may_share);
   if (!buffer.ok()) return WithRemedy(buffer.status());
   bytes_uploaded_ += type.bytes();
   return Adopt(*std::move(buffer), type);

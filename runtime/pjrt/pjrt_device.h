@@ -30,11 +30,16 @@ class PjrtDevice final : public DeviceInterface {
   }
   DeviceFacts Describe() const override;
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(KernelSetup& setup) override;
-  absl::StatusOr<Tensor> CopyFromHost(const Tensor& tensor) override;
+  absl::StatusOr<Tensor> CopyFromHost(const Tensor& tensor) override {
+    return Upload(tensor, /*may_share=*/false);
+  }
   absl::StatusOr<Tensor> CopyToHost(const Tensor& tensor) override;
 
   const std::string& platform() const { return client_->platform(); }
   Compiler& compiler() { return compiler_; }
+
+  // As CopyFromHost, but see PluginClient::Upload.
+  absl::StatusOr<Tensor> Upload(const Tensor& tensor, bool may_share);
 
   // Makes the tensor a whole array in this device's memory, if it is not.
   absl::Status MoveHere(Tensor& tensor);

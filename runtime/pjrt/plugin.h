@@ -66,9 +66,10 @@ class PluginClient {
   // How much it may allocate; zero if the plug-in does not say.
   virtual int64_t MemoryBytes(int device) const = 0;
 
-  // The elements have been read when it returns.
+  // The elements have been read when it returns, unless it `may_share` them. A
+  // device in the host's memory may then hold the tensor and use it in place.
   virtual absl::StatusOr<std::unique_ptr<PluginBuffer>> Upload(
-      int device, const Tensor& tensor) = 0;
+      int device, const Tensor& tensor, bool may_share) = 0;
 
   // `module` is StableHLO. This may take minutes, and cannot be interrupted.
   virtual absl::StatusOr<std::unique_ptr<PluginExecutable>> Compile(

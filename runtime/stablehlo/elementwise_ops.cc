@@ -66,6 +66,10 @@ Value Unary(absl::string_view op, Value x) {
 Value Binary(absl::string_view op, Value x, Value y) {
   if (x.dtype() != y.dtype() || !Suits(op, x.dtype()) || !Stretch({&x, &y}))
     return Misfit(x);
+  // A compiler that folds an integer division by zero can trap. Rules check
+  // their divisors, so what this gives for one is never seen.
+  if (IsInteger(y.dtype()) && (op == "divide" || op == "remainder"))
+    y = Select(IsZero(y), Number(y, 1), y);
   return x.builder().Emit(absl::StrCat("stablehlo.", op), {x, y}, x.type());
 }
 

@@ -59,6 +59,12 @@ void OpContext::CheckIndices(Value indices, int64_t count) const {
   Check(indices < builder().Integer(indices.dtype(), count));
 }
 
+Value OpContext::WithoutPadding(Value indices) const {
+  if (!live_rows_) return indices;
+  const Value rows = Iota(builder(), {DType::kInt32, indices.shape()}, 0);
+  return Select(rows < live_rows_, indices, Number(indices, -1));
+}
+
 absl::StatusOr<Value> OpContext::Read(int input, DType dtype) const {
   const auto* handle = As<Handle>(input);
   if (handle == nullptr)
@@ -122,7 +128,7 @@ Rule FindRule(const Node& node) {
           AddExchangeRules, AddImageRules, AddIndexRules, AddJoinRules,
           AddListRules, AddLoopRules, AddNormalizationRules, AddOptimizerRules,
           AddPoolingRules, AddProductRules, AddRandomRules, AddReductionRules,
-          AddShapeRules, AddSliceRules, AddVariableRules})
+          AddShapeRules, AddSliceRules, AddUniqueRules, AddVariableRules})
       add(*rules);
     return rules;
   }();

@@ -70,6 +70,10 @@ class OpContext {
   void Check(Value condition) const { translator_.Check(condition); }
   void CheckIndices(Value indices, int64_t count) const;
 
+  // `indices`, with -1 in place of those that are only padding.
+  Value WithoutPadding(Value indices) const;
+  void SkipRowsFrom(Value count) { live_rows_ = count; }
+
   // The value of the variable that an input names, which must have `dtype`.
   absl::StatusOr<Value> Read(int input, DType dtype) const;
   // Gives that variable a value, and the node's reference output, if it has
@@ -97,6 +101,7 @@ class OpContext {
   const Node& node_;
   const Symbols inputs_;
   const bool widens_;
+  Value live_rows_;  // None if no input is padded.
   Symbols outputs_;
 };
 
@@ -112,6 +117,9 @@ using Rules = RulesByOp<Rule>;
 
 // Without a function if the op has none.
 Rule FindRule(const Node& node);
+
+// Applies `rule` to inputs of which some are Padded, if that is possible.
+absl::Status TranslateWithPadding(OpContext& op, const Rule& rule);
 
 // One for each file of rules/.
 void AddArithmeticRules(Rules& rules);
@@ -131,6 +139,7 @@ void AddRandomRules(Rules& rules);
 void AddReductionRules(Rules& rules);
 void AddShapeRules(Rules& rules);
 void AddSliceRules(Rules& rules);
+void AddUniqueRules(Rules& rules);
 void AddVariableRules(Rules& rules);
 
 }  // namespace troupe::hlo

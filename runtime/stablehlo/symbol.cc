@@ -75,6 +75,13 @@ void List::Stack(const Shape& item_shape) {
   each = Value();
 }
 
+const Padded* FindPadded(const Symbols& symbols) {
+  for (const Symbol& symbol : symbols) {
+    if (const auto* padded = std::get_if<Padded>(&symbol)) return padded;
+  }
+  return nullptr;
+}
+
 std::vector<Value*> PartsOf(Symbol& symbol) {
   std::vector<Value*> parts;
   if (auto* value = std::get_if<Value>(&symbol)) parts = {value};
@@ -92,6 +99,8 @@ std::vector<Value*> PartsOf(Symbol& symbol) {
 absl::StatusOr<bool> Generalize(Symbol& symbol, const Symbol& other,
                                 int first_inner) {
   if (symbol.index() != other.index()) return Varies("the kind of a value");
+  if (std::holds_alternative<Padded>(symbol))
+    return Varies("the number of rows of a tensor");
   if (auto* list = std::get_if<List>(&symbol))
     return GeneralizeList(*list, std::get<List>(other), first_inner);
   if (auto* optional = std::get_if<Optional>(&symbol))

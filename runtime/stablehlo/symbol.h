@@ -49,8 +49,20 @@ struct Optional {
   std::vector<Value> parts;  // None if no run gives it any.
 };
 
-using Symbol = std::variant<Opaque, Value, Handle, List, Optional>;
+// A tensor of which only a run knows how many rows it has, or that number. The
+// module holds it as it would be with the most rows; see rules/unique_rules.cc.
+struct Padded {
+  Value value;
+  Value count;         // An int32 scalar.
+  const Node* origin;  // In the group's own body.
+  bool is_count = false;
+};
+
+using Symbol = std::variant<Opaque, Value, Handle, List, Optional, Padded>;
 using Symbols = std::vector<Symbol>;
+
+// The first that is padded, or null.
+const Padded* FindPadded(const Symbols& symbols);
 
 // The tensors that it is made of. Symbols of one form give the same types.
 std::vector<Value*> PartsOf(Symbol& symbol);

@@ -32,6 +32,8 @@ class Assembler {
       const int64_t index = node->attrs.Int("index");
       if (const std::optional<Source> source = SourceOf(outputs[index])) {
         module_.outputs[index] = *source;
+      } else if (const auto* padded = std::get_if<Padded>(&outputs[index])) {
+        refusals_.emplace(padded->origin->name, kLengthIsOpen);
       } else {
         refusals_.emplace(node->inputs[0].node->name,
                           "it makes a list that the host needs");

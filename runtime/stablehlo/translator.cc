@@ -109,11 +109,11 @@ absl::StatusOr<Symbols> Translator::Walk(const Graph& graph,
     }
     const int first_made = builder_.next_id();
     if (refusals != nullptr) current_ = node;
-    absl::StatusOr<Symbols> made = TranslateNode(*node, std::move(inputs));
+    absl::StatusOr<Symbols> made = TranslateNode(*node, inputs);
     if (!made.ok() && refusals == nullptr)
       return Annotate(made.status(), node->Describe());
     if (!made.ok()) {
-      Refuse(*node, made.status(), *refusals);
+      Refuse(*node, inputs, made.status(), *refusals);
       is_skipped[node->id] = true;
       continue;
     }
@@ -129,14 +129,16 @@ absl::StatusOr<Symbols> Translator::Walk(const Graph& graph,
 
 // If the node needs a value that the group computes, it is enough to compute
 // that on the host: it is then an input of the node's group.
-void Translator::Refuse(const Node& node, const absl::Status& why,
-                        Refusals& refusals) {
+void Translator::Refuse(const Node& node, const Symbols& inputs,
+                        const absl::Status& why, Refusals& refusals) {
   const Value wanted = std::exchange(wanted_, Value());
   const auto maker = wanted && options_.may_specialize &&
                              wanted.size() <= kMostDecidingElements
                          ? makers_.find(wanted.id())
                          : makers_.end();
-  if (maker != makers_.end()) {
+  if (const Padded* padded = FindPadded(inputs)) {
+    refusals.emplace(padded->origin->name, kLengthIsOpen);
+  } else if (maker != makers_.end()) {
     refusals.emplace(maker->second->name,
                      absl::StrCat("it decides a shape in ", node.Describe()));
   } else {
@@ -164,7 +166,9 @@ absl::StatusOr<Symbols> Translator::TranslateNode(const Node& node,
     return constants;
   }
   OpContext context(*this, node, std::move(inputs), rule.widens);
-  const absl::Status status = rule.translate(context);
+  const absl::Status status = FindPadded(context.symbols()) != nullptr
+                                  ? TranslateWithPadding(context, rule)
+                                  : rule.translate(context);
   absl::Status failure = builder_.TakeStatus();
   failure.Update(status);
   TROUPE_RETURN_IF_ERROR(failure);

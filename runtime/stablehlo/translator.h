@@ -11,6 +11,9 @@
 
 namespace troupe::hlo {
 
+inline constexpr char kLengthIsOpen[] =
+    "only a run knows the length of its result";
+
 // Walks graphs, and has each node's rule print it. What depends only on shapes
 // and constants is worked out by the host's kernels instead. It belongs to one
 // thread.
@@ -77,6 +80,8 @@ class Translator {
     int& depth_;
   };
 
+  // The node of the group's own body that is being translated.
+  const Node& current() const { return *current_; }
   Builder& builder() { return builder_; }
   // What the module may be given, in the order in which they were made.
   const std::vector<std::pair<Value, Source>>& given() const { return given_; }
@@ -100,7 +105,8 @@ class Translator {
   absl::StatusOr<Symbols> TranslateNode(const Node& node, Symbols inputs);
   std::optional<std::vector<Sample>> TryToEvaluate(const Node& node,
                                                    const Symbols& inputs);
-  void Refuse(const Node& node, const absl::Status& why, Refusals& refusals);
+  void Refuse(const Node& node, const Symbols& inputs, const absl::Status& why,
+              Refusals& refusals);
 
   const TranslateOptions& options_;
   Builder builder_;
@@ -116,7 +122,7 @@ class Translator {
   // The nodes of the group's own body that made values, by the value's id.
   absl::flat_hash_map<int, const Node*> makers_;
   Value wanted_;  // The last whose elements were needed and unknown.
-  const Node* current_ = nullptr;  // In the group's own body.
+  const Node* current_ = nullptr;
 
   int region_depth_ = 0;
   int call_depth_ = 0;

@@ -1,11 +1,10 @@
-// Replays what TensorFlow did with the graphs in tests/fixtures/ops.
+// Replays what TensorFlow did with the graphs in tests/fixtures/ops and
+// tests/fixtures/jax.
 
-#include <cmath>
-#include <cstring>
 #include <random>
 
 #include "runtime/graph/codec/tensor_proto.h"
-#include "runtime/kernels/common/convert.h"
+#include "tests/support/compare_tensors.h"
 #include "tests/support/cpu_plugin.h"
 #include "tests/support/recorded_cases.h"
 #include "tests/support/status_matchers.h"
@@ -13,55 +12,6 @@
 
 namespace troupe {
 namespace {
-
-// Complex numbers count as two.
-std::vector<double> AsDoubles(Tensor tensor) {
-  if (!IsFloating(tensor.dtype())) {
-    tensor = tensor.Reinterpreted(
-        tensor.dtype() == DType::kComplex64 ? DType::kFloat : DType::kDouble,
-        {2 * tensor.size()});
-  }
-  Tensor wide = Tensor::Allocate(DType::kDouble, {tensor.size()}).value();
-  EXPECT_OK(ConvertElements(tensor, wide));
-  return {wide.data<double>(), wide.data<double>() + wide.size()};
-}
-
-void ExpectClose(const Tensor& got, const Tensor& want, double tolerance) {
-  if (want.dtype() == DType::kHalf) tolerance = std::max(tolerance, 0x1p-8);
-  if (want.dtype() == DType::kBfloat16) tolerance = std::max(tolerance, 0x1p-5);
-  const std::vector<double> actual = AsDoubles(got);
-  const std::vector<double> expected = AsDoubles(want);
-  double scale = 0;
-  for (double value : expected)
-    scale = std::max(scale, std::isfinite(value) ? std::abs(value) : 0);
-  for (size_t i = 0; i < expected.size(); ++i) {
-    if (actual[i] == expected[i] ||
-        (std::isnan(actual[i]) && std::isnan(expected[i])))
-      continue;
-    ASSERT_NEAR(actual[i], expected[i], tolerance * scale)
-        << "at element " << i;
-  }
-}
-
-void ExpectSame(const Tensor& got, const Tensor& want, double tolerance) {
-  ASSERT_EQ(DTypeName(got.dtype()), DTypeName(want.dtype()));
-  ASSERT_EQ(ShapeText(got.shape()), ShapeText(want.shape()));
-  if (IsFloating(want.dtype()) || want.dtype() == DType::kComplex64 ||
-      want.dtype() == DType::kComplex128) {
-    return ExpectClose(got, want, tolerance);
-  }
-  const size_t size = ElementSize(want.dtype());
-  for (int64_t i = 0; i < want.size(); ++i) {
-    if (want.dtype() == DType::kString) {
-      ASSERT_EQ(got.data<std::string>()[i], want.data<std::string>()[i])
-          << "at element " << i;
-    } else {
-      ASSERT_EQ(std::string(got.raw() + i * size, size),
-                std::string(want.raw() + i * size, size))
-          << "at element " << i;
-    }
-  }
-}
 
 void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
                 double tolerance) {
@@ -73,9 +23,11 @@ void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
   ASSERT_EQ(status.code(), static_cast<absl::StatusCode>(step.error_code()))
       << status;
   for (int i = 0; i < std::ssize(results); ++i) {
-    SCOPED_TRACE(fetch[i]);
-    ExpectSame(results[i], DecodeTensor(step.fetch(i).tensor()).value(),
-               tolerance);
+    EXPECT_EQ(
+        Difference(results[i], DecodeTensor(step.fetch(i).tensor()).value(),
+                   tolerance),
+        "")
+        << fetch[i];
   }
 }
 
@@ -133,9 +85,15 @@ TEST_P(RecordedCases, MatchScatteredOverThreeWorkers) {
   Replay(3, {.allow_soft_placement = true});
 }
 
+std::string NameOf(const testing::TestParamInfo<std::string>& family) {
+  return family.param.substr(family.param.find('/') + 1);
+}
+
 INSTANTIATE_TEST_SUITE_P(Ops, RecordedCases,
-                         testing::ValuesIn(RecordedFamilies()),
-                         [](const auto& family) { return family.param; });
+                         testing::ValuesIn(RecordedFamilies()), NameOf);
+
+INSTANTIATE_TEST_SUITE_P(Jax, RecordedCases,
+                         testing::ValuesIn(RecordedFamilies("jax")), NameOf);
 
 }  // namespace
 }  // namespace troupe

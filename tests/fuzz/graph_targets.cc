@@ -5,12 +5,15 @@
 
 #include "client/cpp/session_internals.h"
 #include "proto/snapshot.pb.h"
+#include "runtime/core/variant.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/io/model/model.h"
 #include "tests/fuzz/graph_mutator.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/target_support.h"
+#include "tests/support/compare_tensors.h"
+#include "tests/support/cpu_plugin.h"
 #include "tests/support/recorded_cases.h"
 #include "troupe/session.h"
 
@@ -19,9 +22,10 @@ namespace {
 
 constexpr RunOptions kBriefly = {.timeout = std::chrono::milliseconds(100)};
 
-Cluster SmallCluster() {
-  return Cluster::Connect(
-             {.cluster = "local://2", .threads = 1, .memory_limit = 4 << 20})
+Cluster SmallCluster(const std::string& device = "cpu") {
+  return Cluster::Connect({.cluster = "local://2?device=" + device,
+                           .threads = 1,
+                           .memory_limit = 4 << 20})
       .value();
 }
 
@@ -126,27 +130,99 @@ absl::Status RunModel(Choices& choices, const std::string& path,
   return RunCallable(choices, callable);
 }
 
-}  // namespace
-
-FuzzTarget GraphTarget(const std::string& /*folder*/) {
+std::vector<pb::RecordedCases> ReadFamilies() {
   std::vector<pb::RecordedCases> families;
   for (const std::string& family : RecordedFamilies())
     families.push_back(ReadRecordedCases(family).value());
-  return [families = std::move(families),
-          cluster = SmallCluster()](Choices& choices) {
-    const SessionOptions options = ChooseOptions(choices, cluster);
-    pb::RecordedCases::Case trial;
-    if (choices.OneIn(2)) {
-      trial = choices.From(choices.From(families).cases());
-      for (int left = ChooseChangeCount(choices); left > 0; --left)
-        MutateCase(choices, trial);
-    } else {
-      trial.add_step();
-      for (int left = choices.Among({1, 1, 1, 2, 3}); left > 0; --left)
-        AddRandomOp(choices, trial);
+  return families;
+}
+
+// A recorded case with some changes, or a few random ops.
+pb::RecordedCases::Case ChooseCase(
+    Choices& choices, const std::vector<pb::RecordedCases>& families) {
+  pb::RecordedCases::Case trial;
+  if (choices.OneIn(2)) {
+    trial = choices.From(choices.From(families).cases());
+    for (int left = ChooseChangeCount(choices); left > 0; --left)
+      MutateCase(choices, trial);
+  } else {
+    trial.add_step();
+    for (int left = choices.Among({1, 1, 1, 2, 3}); left > 0; --left)
+      AddRandomOp(choices, trial);
+  }
+  return trial;
+}
+
+// Both sessions must give the same results, or both refuse. The host has fewer
+// types for some ops, and either may run out of memory or time first.
+absl::Status CompareStep(Session& on_host, Session& on_device,
+                         const pb::RecordedCases::Step& step) {
+  const NamedTensors feeds = FeedsOf(step);
+  const std::vector<std::string> fetches = FetchesOf(step);
+  const std::vector<std::string> targets(step.target().begin(),
+                                         step.target().end());
+  std::vector<Tensor> expected;
+  std::vector<Tensor> results;
+  absl::Status wanted =
+      on_host.Run(feeds, fetches, targets, &expected, kBriefly);
+  if (absl::IsDeadlineExceeded(wanted) || absl::IsResourceExhausted(wanted))
+    return wanted;
+  absl::Status status = on_device.Run(feeds, fetches, targets, &results,
+                                      {.timeout = std::chrono::seconds(20)});
+  if (absl::IsResourceExhausted(status) || absl::IsUnimplemented(wanted))
+    return status.ok() ? wanted : status;
+  if (status.ok() != wanted.ok())
+    return Internal("the host says ", wanted.ToString(), ", but the device ",
+                    status.ToString());
+  for (size_t i = 0; status.ok() && i < results.size(); ++i) {
+    if (CanOwnObjects(results[i].dtype())) continue;
+    const std::string difference = Difference(results[i], expected[i], 1e-3);
+    if (!difference.empty())
+      return Internal("of ", fetches[i], ", ", difference);
+  }
+  return status;
+}
+
+}  // namespace
+
+FuzzTarget DeviceTarget(const std::string& /*folder*/) {
+  return [families = ReadFamilies(), host = SmallCluster(),
+          device = SmallCluster(CpuPluginDevice())](
+             Choices& choices) -> absl::Status {
+    pb::RecordedCases::Case trial = ChooseCase(choices, families);
+    RemoveWriters(*trial.mutable_graph());
+    for (pb::NodeDef& node : *trial.mutable_graph()->mutable_node()) {
+      if (BuiltinTraits(node.op()).random &&
+          BuiltinOps().Find(node.op())->is_stateful)
+        (*node.mutable_attr())["seed"].set_i(1);
     }
-    return RunCase(choices, trial, options);
+    const std::string graph = trial.graph().SerializeAsString();
+    SessionOptions options = {
+        .on = host, .allow_soft_placement = true, .optimize = false};
+    TROUPE_ASSIGN_OR_RETURN(const auto on_host,
+                            Session::Create(graph, options));
+    options.on = device;
+    TROUPE_ASSIGN_OR_RETURN(const auto on_device,
+                            Session::Create(graph, options));
+    // After an error, the two may have come differently far with their updates.
+    for (const pb::RecordedCases::Step& step : trial.step()) {
+      const absl::Status status = CompareStep(*on_host, *on_device, step);
+      if (absl::IsInternal(status))
+        return Annotate(
+            status, trial.graph().ShortDebugString() + step.ShortDebugString());
+      TROUPE_RETURN_IF_ERROR(status);
+    }
+    return absl::OkStatus();
   };
+}
+
+FuzzTarget GraphTarget(const std::string& /*folder*/) {
+  return
+      [families = ReadFamilies(), cluster = SmallCluster()](Choices& choices) {
+        const SessionOptions options = ChooseOptions(choices, cluster);
+        pb::RecordedCases::Case trial = ChooseCase(choices, families);
+        return RunCase(choices, trial, options);
+      };
 }
 
 // A SavedModel, or a GraphDef in text.

@@ -20,6 +20,7 @@ using FuzzTarget = std::function<absl::Status(Choices&)>;
 // Each is given an empty folder of its own to write in.
 using FuzzTargetMaker = FuzzTarget (*)(const std::string& folder);
 FuzzTarget GraphTarget(const std::string& folder);
+FuzzTarget DeviceTarget(const std::string& folder);
 FuzzTarget ModelTarget(const std::string& folder);
 FuzzTarget SnapshotTarget(const std::string& folder);
 FuzzTarget CheckpointTarget(const std::string& folder);
@@ -30,11 +31,11 @@ FuzzTarget PacketTarget(const std::string& folder);
 FuzzTarget SavedModuleTarget(const std::string& folder);
 
 inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
-  return {{"graph", GraphTarget},       {"model", ModelTarget},
-          {"snapshot", SnapshotTarget}, {"checkpoint", CheckpointTarget},
-          {"array", ArrayTarget},       {"job", JobTarget},
-          {"message", MessageTarget},   {"packet", PacketTarget},
-          {"module", SavedModuleTarget}};
+  return {{"graph", GraphTarget},        {"model", ModelTarget},
+          {"snapshot", SnapshotTarget},  {"checkpoint", CheckpointTarget},
+          {"array", ArrayTarget},        {"job", JobTarget},
+          {"message", MessageTarget},    {"packet", PacketTarget},
+          {"module", SavedModuleTarget}, {"device", DeviceTarget}};
 }
 
 }  // namespace troupe

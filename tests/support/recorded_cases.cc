@@ -9,17 +9,17 @@
 namespace troupe {
 namespace {
 
-constexpr char kFolder[] = "tests/fixtures/ops";
+constexpr char kFolder[] = "tests/fixtures/";
 
 }  // namespace
 
-std::vector<std::string> RecordedFamilies() {
+std::vector<std::string> RecordedFamilies(const std::string& folder) {
   std::vector<std::string> families;
   std::error_code missing;  // GoogleTest fails a suite that has no instances.
   for (const auto& entry :
-       std::filesystem::directory_iterator(kFolder, missing)) {
+       std::filesystem::directory_iterator(kFolder + folder, missing)) {
     if (entry.path().extension() == ".pb")
-      families.push_back(entry.path().stem());
+      families.push_back(folder / entry.path().stem());
   }
   std::sort(families.begin(), families.end());
   return families;
@@ -28,7 +28,7 @@ std::vector<std::string> RecordedFamilies() {
 absl::StatusOr<pb::RecordedCases> ReadRecordedCases(const std::string& family) {
   pb::RecordedCases recorded;
   TROUPE_RETURN_IF_ERROR(
-      ReadProto(absl::StrCat(kFolder, "/", family, ".pb"), recorded));
+      ReadProto(absl::StrCat(kFolder, family, ".pb"), recorded));
   if (recorded.cases().empty()) return NotFound(family, " has no cases");
   return recorded;
 }

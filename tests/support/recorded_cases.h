@@ -1,4 +1,4 @@
-// Reading the files in tests/fixtures/ops.
+// Reading the files of recorded cases in tests/fixtures.
 #ifndef TROUPE_TESTS_SUPPORT_RECORDED_CASES_H_
 #define TROUPE_TESTS_SUPPORT_RECORDED_CASES_H_
 
@@ -12,7 +12,8 @@
 
 namespace troupe {
 
-std::vector<std::string> RecordedFamilies();
+// As in "ops/matmul".
+std::vector<std::string> RecordedFamilies(const std::string& folder = "ops");
 absl::StatusOr<pb::RecordedCases> ReadRecordedCases(const std::string& family);
 
 std::vector<std::pair<std::string, Tensor>> FeedsOf(

@@ -148,10 +148,23 @@ class SavedModuleKernel final : public Kernel {
  public:
   SavedModuleKernel(std::shared_ptr<PluginCpu> owner,
                     std::shared_ptr<DeviceGroup> group, FunctionSource& source)
-      : owner_(std::move(owner)), inner_(std::move(group), source, "") {}
+      : owner_(std::move(owner)),
+        device_(group->device()),
+        inner_(std::move(group), source, "") {}
 
   absl::Status Compute(KernelContext& context) override {
-    absl::Status status = inner_.Compute(context);
+    std::vector<Tensor> inputs(context.num_inputs());
+    std::vector<KernelContext::Input> slots;
+    for (int i = 0; i < context.num_inputs(); ++i) {
+      inputs[i] = context.TakeInput(i);
+      slots.push_back({&inputs[i], /*last_use=*/true});
+      // Weights are used where they are, and not copied for every call.
+      if (owner_ != nullptr && !inputs[i].IsVolatile()) {
+        TROUPE_ASSIGN_OR_RETURN(inputs[i], device_.Upload(inputs[i], true));
+      }
+    }
+    KernelContext shared = context.WithInputs(slots);
+    absl::Status status = inner_.Compute(shared);
     for (Tensor& output : OutputsOf(context)) {
       if (status.ok()) status = ToHost(output);
     }
@@ -161,6 +174,7 @@ class SavedModuleKernel final : public Kernel {
 
  private:
   const std::shared_ptr<PluginCpu> owner_;  // Of the device, or null.
+  PjrtDevice& device_;
   GroupKernel inner_;
 };
 

@@ -263,7 +263,7 @@ class ApiClient final : public PluginClient {
   }
 
   absl::StatusOr<std::unique_ptr<PluginBuffer>> Upload(
-      int device, const Tensor& tensor) override {
+      int device, const Tensor& tensor, bool may_share) override {
     TROUPE_PJRT_ARGS(PJRT_Client_BufferFromHostBuffer, args);
     args.type = BufferTypeOf(tensor.dtype());
     if (args.type == PJRT_Buffer_Type_INVALID)
@@ -273,12 +273,21 @@ class ApiClient final : public PluginClient {
     args.dims = tensor.shape().data();
     args.num_dims = tensor.shape().size();
     args.host_buffer_semantics =
-        PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
+        may_share ? PJRT_HostBufferSemantics_kImmutableZeroCopy
+                  : PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
     args.device = devices_[device].handle;
     TROUPE_RETURN_IF_ERROR(
         api_.Check(api_->PJRT_Client_BufferFromHostBuffer(&args)));
     auto buffer = std::make_unique<ApiBuffer>(api_, args.buffer, row_major_);
-    TROUPE_RETURN_IF_ERROR(api_.Await(args.done_with_host_buffer));
+    PJRT_Event* const is_read = args.done_with_host_buffer;
+    if (!may_share || is_read == nullptr) {
+      TROUPE_RETURN_IF_ERROR(api_.Await(is_read));
+      return buffer;
+    }
+    const absl::Status is_held =
+        api_.WhenReady(is_read, [tensor](const absl::Status&) {});
+    api_.Free(is_read);
+    TROUPE_RETURN_IF_ERROR(is_held);
     return buffer;
   }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <memory>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "runtime/pjrt/latch.h"
@@ -87,33 +88,39 @@ absl::Status FunctionTable::Check(PJRT_Error* error) const {
 absl::Status FunctionTable::Await(PJRT_Event* event,
                                   const StopSignal* stop) const {
   if (event == nullptr) return absl::OkStatus();
-  const absl::Cleanup free_event = [&] {
-    TROUPE_PJRT_ARGS(PJRT_Event_Destroy, args);
+  const absl::Cleanup free_event = [&] { Free(event); };
+  if (stop == nullptr) {
+    TROUPE_PJRT_ARGS(PJRT_Event_Await, args);
     args.event = event;
-    Check(api_->PJRT_Event_Destroy(&args)).IgnoreError();
-  };
-  if (stop != nullptr) return AwaitOrStop(event, *stop);
-  TROUPE_PJRT_ARGS(PJRT_Event_Await, args);
-  args.event = event;
-  return Check(api_->PJRT_Event_Await(&args));
+    return Check(api_->PJRT_Event_Await(&args));
+  }
+  const auto latch = std::make_shared<Latch>();
+  TROUPE_RETURN_IF_ERROR(WhenReady(event, [latch](absl::Status outcome) {
+    latch->Open(std::move(outcome));
+  }));
+  return latch->Await(*stop);
 }
 
-absl::Status FunctionTable::AwaitOrStop(PJRT_Event* event,
-                                        const StopSignal& stop) const {
+absl::Status FunctionTable::WhenReady(
+    PJRT_Event* event, std::function<void(absl::Status)> done) const {
   struct Listener {
     FunctionTable table;
-    std::shared_ptr<Latch> latch;
+    std::function<void(absl::Status)> done;
   };
-  const auto latch = std::make_shared<Latch>();
   TROUPE_PJRT_ARGS(PJRT_Event_OnReady, args);
   args.event = event;
-  args.user_arg = new Listener{*this, latch};
+  args.user_arg = new Listener{*this, std::move(done)};
   args.callback = [](PJRT_Error* error, void* user_arg) {
     const std::unique_ptr<Listener> listener(static_cast<Listener*>(user_arg));
-    listener->latch->Open(listener->table.Check(error));
+    listener->done(listener->table.Check(error));
   };
-  TROUPE_RETURN_IF_ERROR(Check(api_->PJRT_Event_OnReady(&args)));
-  return latch->Await(stop);
+  return Check(api_->PJRT_Event_OnReady(&args));
+}
+
+void FunctionTable::Free(PJRT_Event* event) const {
+  TROUPE_PJRT_ARGS(PJRT_Event_Destroy, args);
+  args.event = event;
+  Check(api_->PJRT_Event_Destroy(&args)).IgnoreError();
 }
 
 }  // namespace troupe

@@ -4,6 +4,7 @@
 #include <pjrt_c_api.h>
 
 #include <cstddef>
+#include <functional>
 #include <string>
 
 #include "runtime/core/cancellation.h"
@@ -14,7 +15,7 @@
   function##_Args name = {.struct_size = function##_Args_STRUCT_SIZE}
 
 // Whether a plug-in's table is long enough to have a function, and has it.
-#define TROUPE_PJRT_HAS(table, function)                               \
+#define TROUPE_PJRT_HAS(table, function)                           \
   ((table)->struct_size >= PJRT_STRUCT_SIZE(PJRT_Api, function) && \
    (table)->function != nullptr)
 
@@ -38,10 +39,13 @@ class FunctionTable {
   // that is only for work that touches none of the caller's memory.
   absl::Status Await(PJRT_Event* event, const StopSignal* stop = nullptr) const;
 
+  // Calls `done` with the outcome of an event, on any thread.
+  absl::Status WhenReady(PJRT_Event* event,
+                         std::function<void(absl::Status)> done) const;
+  void Free(PJRT_Event* event) const;
+
  private:
   explicit FunctionTable(const PJRT_Api* api) : api_(api) {}
-
-  absl::Status AwaitOrStop(PJRT_Event* event, const StopSignal& stop) const;
 
   const PJRT_Api* api_;
 };

@@ -1,4 +1,6 @@
 // Convolutions, and their gradients, each of which is a convolution too.
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "runtime/stablehlo/rules/fusion.h"
 #include "runtime/stablehlo/rules/image_layout.h"
@@ -73,13 +75,15 @@ struct Convolution {
                      " : i64, ", kFullPrecision));
   }
 
+  // XLA's CPU code gets some convolutions with negative padding wrong. So that
+  // counts as none here, and the caller cuts off its Surplus.
   void AddAxis(int64_t stride, int64_t input_dilation, int64_t filter_dilation,
                int64_t pad_before, int64_t pad_after) {
     strides.push_back(stride);
     input_dilations.push_back(input_dilation);
     filter_dilations.push_back(filter_dilation);
-    before.push_back(pad_before);
-    after.push_back(pad_after);
+    before.push_back(std::max<int64_t>(pad_before, 0));
+    after.push_back(std::max<int64_t>(pad_after, 0));
   }
 
   int64_t groups = 1;
@@ -90,6 +94,8 @@ struct Convolution {
   Shape before;
   Shape after;
 };
+
+int64_t Surplus(int64_t padding) { return std::max<int64_t>(-padding, 0); }
 
 // From the first window's start to the last one's, both included.
 int64_t StridedLength(const WindowAxis& axis) {
@@ -119,10 +125,18 @@ absl::Status Forward(OpContext& op, bool depthwise) {
 Value InputGradient(const Geometry& geometry, const Shape& input, Value filter,
                     Value gradient) {
   Convolution convolution = {geometry.groups};
-  for (const WindowAxis& axis : geometry.windows.SpatialAxes())
-    convolution.AddAxis(1, axis.stride, axis.dilation,
-                        axis.span() - 1 - axis.pad_before,
-                        axis.input + axis.pad_before - StridedLength(axis));
+  Shape end = geometry.order.ToChannelsLast(input);
+  Shape begin(end.size(), 0);
+  Shape padded = end;
+  for (int i = 0; i < geometry.windows.spatial_rank; ++i) {
+    const WindowAxis& axis = geometry.windows.SpatialAxes()[i];
+    const int64_t before = axis.span() - 1 - axis.pad_before;
+    const int64_t after = axis.input + axis.pad_before - StridedLength(axis);
+    convolution.AddAxis(1, axis.stride, axis.dilation, before, after);
+    begin[i + 1] = Surplus(before);
+    end[i + 1] += Surplus(before);
+    padded[i + 1] = end[i + 1] + Surplus(after);
+  }
   // Within each group, inputs and outputs change places.
   const int64_t channels = geometry.windows.channels;
   const int64_t outputs = geometry.outputs / geometry.groups;
@@ -134,17 +148,21 @@ Value InputGradient(const Geometry& geometry, const Shape& input, Value filter,
                    Axes(0, geometry.windows.spatial_rank));
   return InNodeOrder(
       geometry.order,
-      convolution.Of(gradient, filter, geometry.order.ToChannelsLast(input)));
+      Slice(convolution.Of(gradient, filter, padded), begin, end));
 }
 
 Value FilterGradient(const Geometry& geometry, Value input, Value gradient) {
   Convolution convolution = {geometry.groups, /*sums_batch=*/true};
-  for (const WindowAxis& axis : geometry.windows.SpatialAxes())
-    convolution.AddAxis(
-        axis.dilation, 1, axis.stride, axis.pad_before,
-        StridedLength(axis) + axis.span() - 1 - axis.input - axis.pad_before);
-  return convolution.Of(ChannelsLast(geometry.order, input), gradient,
-                        geometry.GroupedFilterShape());
+  input = ChannelsLast(geometry.order, input);
+  for (int i = 0; i < geometry.windows.spatial_rank; ++i) {
+    const WindowAxis& axis = geometry.windows.SpatialAxes()[i];
+    const int64_t after =
+        StridedLength(axis) + axis.span() - 1 - axis.input - axis.pad_before;
+    convolution.AddAxis(axis.dilation, 1, axis.stride, axis.pad_before, after);
+    if (axis.input <= Surplus(after)) return Misfit(input);
+    input = SliceAlong(input, i + 1, 0, axis.input - Surplus(after));
+  }
+  return convolution.Of(input, gradient, geometry.GroupedFilterShape());
 }
 
 // Input 0 stands for the forward input, and input 1 for the filter. The one

@@ -72,6 +72,7 @@ absl::Status GatherPlaces(OpContext& op) {
 absl::Status ScatterInto(OpContext& op, Arithmetic by, Value x, Value places,
                          Value updates) {
   TROUPE_RETURN_IF_ERROR(CheckPlaces(op, places, x));
+  places = op.WithoutPadding(places);
   const Value scattered = Scatter(by, x, places, updates);
   const auto* handle = op.As<Handle>(0);
   if (handle == nullptr) return op.Give(scattered);
@@ -132,8 +133,8 @@ absl::Status Segments(OpContext& op, Arithmetic by) {
     op.Check(Equal(data, data));
   }
   op.Check(ids < op.builder().Integer(DType::kInt64, count));
-  const Value segments =
-      Scatter(by, BroadcastTo(start, shape), AsPlaces(ids), data);
+  const Value segments = Scatter(by, BroadcastTo(start, shape),
+                                 AsPlaces(op.WithoutPadding(ids)), data);
   return op.Give(op.num_inputs() > 3 ? op.In(3) + segments : segments);
 }
 

@@ -143,6 +143,7 @@ absl::Status Apply(OpContext& op, void (*update)(Step&)) {
     TROUPE_REQUIRE(op.In(*indices).rank() == 1 && whole[0].rank() > 0);
     places = Reshape(op.Indices(*indices), {op.In(*indices).dim(0), 1});
     op.CheckIndices(places, whole[0].dim(0));
+    places = op.WithoutPadding(places);
     CheckDistinct(op, places, whole[0].dim(0));
     for (Value& variable : step.variables)
       variable = Gather(variable, places, {0}, Axes(1, variable.rank()));

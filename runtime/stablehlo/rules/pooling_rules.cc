@@ -57,14 +57,13 @@ Value TapCounts(const Pooling& pooling, Value like) {
   return counts;
 }
 
-// As on the host, a NaN is no maximum.
-Value Maxima(const Pooling& pooling, Value image) {
+// As on the host, a NaN is no maximum. Every pixel is above -infinity.
+Value AboveLowest(Value image) {
   const Value lowest =
       Number(image, image.dtype() == DType::kDouble
                         ? std::numeric_limits<double>::lowest()
                         : std::numeric_limits<float>::lowest());
-  return ReduceWindows(Arithmetic::kMaximum,
-                       Select(image > lowest, image, lowest), pooling.window);
+  return Select(image > lowest, image, lowest);
 }
 
 absl::Status Pool(OpContext& op, bool averages) {
@@ -74,7 +73,8 @@ absl::Status Pool(OpContext& op, bool averages) {
   const Value pooled =
       averages ? ReduceWindows(Arithmetic::kAdd, image, pooling.window) /
                      TapCounts(pooling, image)
-               : Maxima(pooling, image);
+               : ReduceWindows(Arithmetic::kMaximum, AboveLowest(image),
+                               pooling.window);
   return op.Give(InNodeOrder(pooling.order, pooled));
 }
 
@@ -99,17 +99,25 @@ absl::Status MaxPoolGrad(OpContext& op) {
       {builder.Argument({image.dtype()}), builder.Argument({image.dtype()})}};
   {
     const Builder::Scope scope(builder, keeps);
-    builder.Return({~(keeps.arguments[1] > keeps.arguments[0])});
+    builder.Return({keeps.arguments[0] >= keeps.arguments[1]});
   }
   const WindowShape& window = pooling.window;
+  op.Check(Equal(image, image));
+  // XLA's own padding can win a window whose pixels are all below zero.
+  const Value padded =
+      Pad(AboveLowest(image),
+          Identity(builder, Arithmetic::kMaximum, image.dtype()), window.before,
+          window.after);
   const Value spread = builder.Emit(
-      "stablehlo.select_and_scatter", {image, gradient, Number(image, 0)},
-      image.type(),
+      "stablehlo.select_and_scatter", {padded, gradient, Number(image, 0)},
+      padded.type(),
       absl::StrCat("window_dimensions = ", ArrayText(window.sizes),
-                   ", window_strides = ", ArrayText(window.strides), ", ",
-                   PaddingText(window.before, window.after)),
+                   ", window_strides = ", ArrayText(window.strides)),
       {keeps, Combiner(builder, Arithmetic::kAdd, image.dtype())});
-  return op.Give(InNodeOrder(pooling.order, spread));
+  Shape end = image.shape();
+  for (size_t axis = 0; axis < end.size(); ++axis)
+    end[axis] += window.before[axis];
+  return op.Give(InNodeOrder(pooling.order, Slice(spread, window.before, end)));
 }
 
 // Each pixel sums the shares of the windows that cover it.

@@ -1,4 +1,4 @@
-#include "client/cli/results.h"
+#include "client/cli/model/results.h"
 
 #include <algorithm>
 #include <complex>

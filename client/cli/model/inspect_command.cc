@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "absl/strings/str_split.h"
-#include "client/cli/model_commands.h"
+#include "client/cli/model/model_commands.h"
 #include "client/cli/output.h"
 #include "partition/rewrite/inline_calls.h"
 #include "partition/rewrite/nested_functions.h"

@@ -1,6 +1,6 @@
 // How `troupe run` shows and writes what it fetched.
-#ifndef TROUPE_CLIENT_CLI_RESULTS_H_
-#define TROUPE_CLIENT_CLI_RESULTS_H_
+#ifndef TROUPE_CLIENT_CLI_MODEL_RESULTS_H_
+#define TROUPE_CLIENT_CLI_MODEL_RESULTS_H_
 
 #include <json/value.h>
 
@@ -25,4 +25,4 @@ absl::Status WriteResults(const NamedTensors& results, const std::string& path);
 
 }  // namespace troupe
 
-#endif  // TROUPE_CLIENT_CLI_RESULTS_H_
+#endif  // TROUPE_CLIENT_CLI_MODEL_RESULTS_H_

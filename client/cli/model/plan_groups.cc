@@ -1,4 +1,4 @@
-#include "client/cli/plan_groups.h"
+#include "client/cli/model/plan_groups.h"
 
 #include <iostream>
 #include <map>

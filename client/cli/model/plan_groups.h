@@ -1,6 +1,6 @@
 // The part of `troupe plan` that says what accelerators would run.
-#ifndef TROUPE_CLIENT_CLI_PLAN_GROUPS_H_
-#define TROUPE_CLIENT_CLI_PLAN_GROUPS_H_
+#ifndef TROUPE_CLIENT_CLI_MODEL_PLAN_GROUPS_H_
+#define TROUPE_CLIENT_CLI_MODEL_PLAN_GROUPS_H_
 
 #include <json/value.h>
 
@@ -23,4 +23,4 @@ void PrintGroups(const Json::Value& partitions);
 
 }  // namespace troupe
 
-#endif  // TROUPE_CLIENT_CLI_PLAN_GROUPS_H_
+#endif  // TROUPE_CLIENT_CLI_MODEL_PLAN_GROUPS_H_

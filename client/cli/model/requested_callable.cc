@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "client/cli/model_commands.h"
+#include "client/cli/model/model_commands.h"
 #include "cluster/state/load_model.h"
 
 namespace troupe {

@@ -1,6 +1,6 @@
 // The commands that take a model.
-#ifndef TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_
-#define TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_
+#ifndef TROUPE_CLIENT_CLI_MODEL_MODEL_COMMANDS_H_
+#define TROUPE_CLIENT_CLI_MODEL_MODEL_COMMANDS_H_
 
 #include <chrono>
 #include <map>
@@ -83,4 +83,4 @@ absl::Status PublishModel(const CommonFlags& common, const PublishFlags& flags);
 
 }  // namespace troupe
 
-#endif  // TROUPE_CLIENT_CLI_MODEL_COMMANDS_H_
+#endif  // TROUPE_CLIENT_CLI_MODEL_MODEL_COMMANDS_H_

@@ -1,6 +1,6 @@
 // What `troupe run` makes of a traced step.
-#ifndef TROUPE_CLIENT_CLI_TIMELINE_H_
-#define TROUPE_CLIENT_CLI_TIMELINE_H_
+#ifndef TROUPE_CLIENT_CLI_MODEL_TIMELINE_H_
+#define TROUPE_CLIENT_CLI_MODEL_TIMELINE_H_
 
 #include <json/value.h>
 
@@ -21,4 +21,4 @@ absl::Status WriteTrace(const RunMetadata& metadata, const std::string& path);
 
 }  // namespace troupe
 
-#endif  // TROUPE_CLIENT_CLI_TIMELINE_H_
+#endif  // TROUPE_CLIENT_CLI_MODEL_TIMELINE_H_

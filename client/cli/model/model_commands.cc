@@ -1,4 +1,4 @@
-#include "client/cli/model_commands.h"
+#include "client/cli/model/model_commands.h"
 
 #include <memory>
 

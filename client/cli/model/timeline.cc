@@ -1,4 +1,4 @@
-#include "client/cli/timeline.h"
+#include "client/cli/model/timeline.h"
 
 #include <json/writer.h>
 
