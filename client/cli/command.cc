@@ -261,6 +261,8 @@ int CommandLine::Run(int argc, char** argv) {
   if (status.ok()) return EXIT_SUCCESS;
   std::cerr << "troupe: " << absl::StatusCodeToString(status.code()) << ": "
             << status.message() << "\n";
+  // A usual exit would wait for an accelerator's compiler to end what it began.
+  if (absl::IsDeadlineExceeded(status)) std::_Exit(EXIT_FAILURE);
   return EXIT_FAILURE;
 }
 

@@ -1,12 +1,10 @@
 #ifndef TROUPE_RUNTIME_PJRT_COMPILER_H_
 #define TROUPE_RUNTIME_PJRT_COMPILER_H_
 
-#include <deque>
 #include <memory>
 #include <string>
-#include <thread>
+#include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "runtime/pjrt/latch.h"
 #include "runtime/pjrt/plugin.h"
 
@@ -33,14 +31,14 @@ class Compilation {
   Latch done_;
 };
 
-// Compiles one device's modules on a thread of its own, since a plug-in's
+// Compiles one device's modules on threads of its own, since a plug-in's
 // compiler cannot be interrupted and a step's wait can. Thread-safe.
 class Compiler {
  public:
-  // `client` must outlive this, and this its compilations.
-  Compiler(PluginClient& client, int device)
-      : client_(client), device_(device) {}
-  // Waits for the module that is being compiled, if any.
+  // It must outlive its compilations.
+  Compiler(std::shared_ptr<PluginClient> client, int device);
+  // It does not wait for a module that is being compiled. The process does when
+  // it exits, since the plug-in must not be torn down under its compiler.
   ~Compiler();
   Compiler(const Compiler&) = delete;
   Compiler& operator=(const Compiler&) = delete;
@@ -50,19 +48,9 @@ class Compiler {
   std::shared_ptr<Compilation> Start(std::string module);
 
  private:
-  void Work();
-  std::shared_ptr<Compilation> AwaitNext();
+  class Workshop;
 
-  PluginClient& client_;
-  const int device_;
-  Mutex mutex_;
-  CondVar changed_;
-  // By the hash of the module.
-  absl::flat_hash_map<size_t, std::weak_ptr<Compilation>> known_
-      ABSL_GUARDED_BY(mutex_);
-  std::deque<std::weak_ptr<Compilation>> waiting_ ABSL_GUARDED_BY(mutex_);
-  bool is_ending_ ABSL_GUARDED_BY(mutex_) = false;
-  std::thread thread_;  // Started with the first module.
+  std::unique_ptr<Workshop> workshop_;
 };
 
 }  // namespace troupe

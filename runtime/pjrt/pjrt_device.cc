@@ -49,7 +49,7 @@ PjrtDevice::PjrtDevice(std::shared_ptr<PluginClient> client, int index,
       index_(index),
       memory_limit_(options.memory_limit),
       host_(kernels, options),
-      compiler_(*client_, index) {}
+      compiler_(client_, index) {}
 
 DeviceFacts PjrtDevice::Describe() const {
   const int64_t memory = client_->MemoryBytes(index_);

@@ -1,5 +1,7 @@
 #include "runtime/stablehlo/builder.h"
 
+#include <algorithm>
+
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "runtime/kernels/common/convert.h"
@@ -10,6 +12,16 @@ namespace {
 // The host refuses what is larger with an error, where XLA might not.
 constexpr int64_t kMostElements = int64_t{1} << 36;
 constexpr int kMostAxes = 16;
+
+// XLA walks the other axes of an empty tensor, however long they are.
+bool IsInRange(const TensorType& type) {
+  constexpr int64_t kMostEmptyPlaces = int64_t{1} << 16;
+  if (type.size() < 0 || type.rank() > kMostAxes) return false;
+  Shape sizes = type.shape;
+  std::ranges::replace(sizes, 0, 1);
+  return NumElements(sizes) <=
+         (type.size() > 0 ? kMostElements : kMostEmptyPlaces);
+}
 
 std::string NameOf(Value value) { return absl::StrCat("%", value.id()); }
 
@@ -73,8 +85,7 @@ std::optional<int64_t> Value::AsInt() const {
 Value Builder::Argument(TensorType type) {
   if (ElementText(type.dtype).empty())
     return Fail(absl::StrCat("it has the type ", DTypeName(type.dtype)));
-  if (type.size() < 0 || type.size() > kMostElements || type.rank() > kMostAxes)
-    return Fail("a shape is out of range", type.dtype);
+  if (!IsInRange(type)) return Fail("a shape is out of range", type.dtype);
   definitions_.push_back({.type = std::move(type)});
   return {this, next_id() - 1};
 }

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "runtime/core/variant.h"
-#include "runtime/graph/plan_attrs.h"
 #include "runtime/stablehlo/rule.h"
 #include "runtime/stablehlo/saved/specialize.h"
 #include "runtime/stablehlo/translator.h"
@@ -42,9 +40,8 @@ class Assembler {
   }
 
   void AddUpdates() {
-    const Value passed = translator_.passed();
-    const bool has_checks = passed.AsInt() != 1;
-    if (has_checks) module_.passed = ResultFor(passed);
+    const Value passed = AddChecks();
+    const bool has_checks = module_.passed.has_value();
     // What only initialises variables needs no module.
     const bool computes =
         !results_.empty() ||
@@ -103,6 +100,21 @@ class Assembler {
   }
 
  private:
+  // Whether they all pass; none if there are none.
+  Value AddChecks() {
+    std::vector<Value> verdicts;
+    for (const auto& [node, verdict] : translator_.verdicts()) {
+      module_.checked.push_back(node);
+      verdicts.push_back(Reshape(verdict, {1}));
+    }
+    if (verdicts.empty()) return {};
+    const Value each = Concat(verdicts, 0);
+    const Value passed = All(each);
+    module_.verdicts = ResultFor(each);
+    module_.passed = ResultFor(passed);
+    return passed;
+  }
+
   bool IsComputed(Value value) const {
     return !value.is_constant() && !given_.contains(value.id());
   }
@@ -175,44 +187,6 @@ absl::StatusOr<Translation> TranslateSaved(
   return Translation{std::move(module)};
 }
 
-std::string WhyTypesDoNotSuit(const Node& node) {
-  for (const auto* types : {&node.input_types, &node.output_types}) {
-    for (const PortType& type : *types) {
-      if (ElementText(type.dtype).empty() && !CanOwnObjects(type.dtype))
-        return absl::StrCat("it works on ", DTypeName(type.dtype), " values");
-    }
-  }
-  return "";
-}
-
-std::string WhyNotWithin(const Node& node, const Functions& functions,
-                         std::set<std::string>& seen) {
-  if (node.attrs.Find(kOnHostAttr) != nullptr)
-    return node.attrs.String(kOnHostAttr);
-  if (node.traits().forwards || node.role == NodeRole::kConst) return "";
-  const Rule rule = FindRule(node);
-  if (std::string why = WhyTypesDoNotSuit(node);
-      !why.empty() && !rule.takes_any_type)
-    return why;
-  if (!rule.translate) return "its op has no translation";
-  for (const auto& [name, value] : node.attrs.entries()) {
-    if (node.traits().calls == Calls::kNothing) break;
-    for (const FunctionRef& function : value.functions) {
-      const auto body = functions.find(function.name);
-      if (body == functions.end() || !seen.insert(function.name).second)
-        continue;
-      for (const auto& inner : body->second.nodes()) {
-        if (inner->role == NodeRole::kArg || inner->role == NodeRole::kRetval)
-          continue;
-        if (std::string why = WhyNotWithin(*inner, functions, seen);
-            !why.empty())
-          return absl::StrCat(inner->Describe(), ": ", why);
-      }
-    }
-  }
-  return "";
-}
-
 }  // namespace
 
 absl::StatusOr<Translation> Translate(const Graph& body,
@@ -236,12 +210,6 @@ absl::StatusOr<Translation> Translate(const Graph& body,
   if (translation.refusals.empty()) assembler.Print();
   TROUPE_RETURN_IF_ERROR(translator.builder().status());
   return translation;
-}
-
-std::string WhyUntranslatable(const Node& node, const Functions& functions) {
-  if (node.traits().runs_module) return "";
-  std::set<std::string> seen;
-  return WhyNotWithin(node, functions, seen);
 }
 
 }  // namespace troupe::hlo

@@ -69,6 +69,9 @@ struct Module {
   // index out of range. The updates then leave their variables as they were,
   // and the group must be run again on the host.
   std::optional<int> passed;
+  // A result that says the same of each of the nodes that are `checked`.
+  int verdicts = 0;
+  std::vector<const Node*> checked;
 };
 
 // Why each of some nodes must run on the host, by name.

@@ -108,7 +108,11 @@ absl::StatusOr<Symbols> Translator::Walk(const Graph& graph,
       continue;
     }
     const int first_made = builder_.next_id();
-    if (refusals != nullptr) current_ = node;
+    if (refusals != nullptr) {
+      current_ = node;
+      passed_ = builder_.Integer(DType::kBool, 1);
+      wanted_ = Value();
+    }
     absl::StatusOr<Symbols> made = TranslateNode(*node, inputs);
     if (!made.ok() && refusals == nullptr)
       return Annotate(made.status(), node->Describe());
@@ -118,9 +122,11 @@ absl::StatusOr<Symbols> Translator::Walk(const Graph& graph,
       continue;
     }
     outputs[node->id] = *std::move(made);
+    if (refusals == nullptr) continue;
+    if (passed_.AsInt() != 1) verdicts_.emplace_back(node, passed_);
     for (const Symbol& symbol : outputs[node->id]) {
       const auto* value = std::get_if<Value>(&symbol);
-      if (refusals != nullptr && value != nullptr && value->id() >= first_made)
+      if (value != nullptr && value->id() >= first_made)
         makers_[value->id()] = node;
     }
   }
@@ -131,10 +137,9 @@ absl::StatusOr<Symbols> Translator::Walk(const Graph& graph,
 // that on the host: it is then an input of the node's group.
 void Translator::Refuse(const Node& node, const Symbols& inputs,
                         const absl::Status& why, Refusals& refusals) {
-  const Value wanted = std::exchange(wanted_, Value());
-  const auto maker = wanted && options_.may_specialize &&
-                             wanted.size() <= kMostDecidingElements
-                         ? makers_.find(wanted.id())
+  const auto maker = wanted_ && options_.may_specialize &&
+                             wanted_.size() <= kMostDecidingElements
+                         ? makers_.find(wanted_.id())
                          : makers_.end();
   if (const Padded* padded = FindPadded(inputs)) {
     refusals.emplace(padded->origin->name, kLengthIsOpen);

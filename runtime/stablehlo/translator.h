@@ -50,7 +50,10 @@ class Translator {
 
   // The run goes to the host unless all of `condition` is true.
   void Check(Value condition);
-  Value passed() const { return passed_; }
+  // The nodes of the group's own body that have checks, and whether those pass.
+  const std::vector<std::pair<const Node*, Value>>& verdicts() const {
+    return verdicts_;
+  }
 
   // Three uint64: the key and the counter at which a stateful random node's
   // next `blocks` start.
@@ -114,7 +117,8 @@ class Translator {
   Symbols args_;
   std::vector<std::pair<Value, Source>> given_;
   std::vector<VariableState> variables_;  // By the index of the input.
-  Value passed_;
+  Value passed_;                          // Of the current node.
+  std::vector<std::pair<const Node*, Value>> verdicts_;
   std::vector<Module::Draw> draws_;
 
   absl::flat_hash_map<int, Sample> samples_;  // By the value's id.

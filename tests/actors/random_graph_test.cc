@@ -3,10 +3,13 @@
 
 #include "tests/support/random_graph.h"
 
+#include <gmock/gmock.h>
+
 #include "actors/client/client.h"
 #include "actors/client/client_session.h"
 #include "actors/master/master.h"
 #include "cluster/launch/worker_group.h"
+#include "tests/support/cpu_plugin.h"
 #include "tests/support/shuffling_transport.h"
 #include "tests/support/status_matchers.h"
 
@@ -15,8 +18,10 @@ namespace {
 
 constexpr int kTasks = 3;
 constexpr unsigned kSeeds = 40;
+constexpr unsigned kSeedsOnAccelerators = 12;
 
-class RandomGraphs : public testing::Test {
+// The parameter says whether all workers but the first have accelerators.
+class RandomGraphs : public testing::TestWithParam<bool> {
  protected:
   void SetUp() override {
     host_.router().AddRoute(host_.router().host(), &transport_);
@@ -26,8 +31,14 @@ class RandomGraphs : public testing::Test {
     const Address<MasterProtocol> master =
         host_.Spawn<Master>(Master::Options{ops}).address();
     client_ = {std::shared_ptr<void>(), &host_.Spawn<Client>(master)};
-    for (int task = 0; task < kTasks; ++task)
-      ASSERT_OK(StartWorkers(host_, master, {}, {.custom_ops = ops}));
+    for (int task = 0; task < kTasks; ++task) {
+      WorkerGroup group;
+      if (GetParam() && task > 0) {
+        ASSERT_OK_AND_ASSIGN(group.source,
+                             DeviceSource::Open(CpuPluginDevice()));
+      }
+      ASSERT_OK(StartWorkers(host_, master, group, {.custom_ops = ops}));
+    }
   }
   void TearDown() override { host_.Stop(); }
 
@@ -64,9 +75,10 @@ class RandomGraphs : public testing::Test {
   std::shared_ptr<Client> client_;
 };
 
-TEST_F(RandomGraphs, GiveTheOneDeviceResultOrTheInjectedError) {
+TEST_P(RandomGraphs, GiveTheOneDeviceResultOrTheInjectedError) {
   int faults_seen = 0;
-  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+  for (unsigned seed = 0; seed < (GetParam() ? kSeedsOnAccelerators : kSeeds);
+       ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     const RandomGraph drawn(seed, kTasks);
     ASSERT_OK_AND_ASSIGN(const auto reference,
@@ -93,7 +105,9 @@ TEST_F(RandomGraphs, GiveTheOneDeviceResultOrTheInjectedError) {
             Run(*session, drawn, x, fault);
         if (result.ok() || fault == 0) {
           ASSERT_OK(result);
-          ASSERT_EQ(*result, expected);
+          ASSERT_THAT(*result, testing::Pointwise(
+                                   testing::FloatNear(GetParam() ? 1e-4F : 0),
+                                   expected));
         } else {
           ASSERT_TRUE(FailsWith(result, absl::StatusCode::kDataLoss,
                                 absl::StrCat("injected fault ", fault)));
@@ -102,14 +116,20 @@ TEST_F(RandomGraphs, GiveTheOneDeviceResultOrTheInjectedError) {
       }
     }
   }
-  EXPECT_GT(faults_seen, 20);
+  EXPECT_GT(faults_seen, GetParam() ? 5 : 20);
   const ClusterStatus status = client_->GetStatus().value();
   for (const WorkerStatus& worker : status.workers) {
     EXPECT_GT(worker.in_process_bytes_sent, 0);
+    EXPECT_EQ(worker.bytes_to_device > 0, worker.is_accelerator);
     EXPECT_EQ(worker.plans, 0);
     EXPECT_EQ(worker.bytes_in_use, 0);
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Devices, RandomGraphs, testing::Bool(),
+                         [](const auto& mixed) {
+                           return mixed.param ? "Mixed" : "Cpus";
+                         });
 
 }  // namespace
 }  // namespace troupe

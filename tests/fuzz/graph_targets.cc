@@ -171,7 +171,7 @@ absl::Status CompareStep(Session& on_host, Session& on_device,
                                       {.timeout = std::chrono::seconds(20)});
   if (absl::IsResourceExhausted(status) || absl::IsUnimplemented(wanted))
     return status.ok() ? wanted : status;
-  if (status.ok() != wanted.ok())
+  if (status.ok() != wanted.ok() || absl::IsDeadlineExceeded(status))
     return Internal("the host says ", wanted.ToString(), ", but the device ",
                     status.ToString());
   for (size_t i = 0; status.ok() && i < results.size(); ++i) {

@@ -7,6 +7,7 @@ import tarfile
 import numpy as np
 import pytest
 from built_package import package
+from plugins import CPU_PLUGIN, needs_cpu_plugin
 from processes import ROOT
 from text_graphs import constant, graph, node, scalar
 from training import FLOAT
@@ -113,6 +114,39 @@ def test_a_pipelined_job_ends_as_keras_does(export, name, replicas, split, micro
         assert bool(starting("note: the step needs a figure of the whole batch", log)) == name.startswith(
             "dice"
         )
+
+
+ON_PJRT = f'device: "pjrt:{CPU_PLUGIN}"'
+
+
+@needs_cpu_plugin
+@pytest.mark.parametrize(
+    ("name", "replicas", "settings"),
+    [
+        ("masked_lstm", 1, ""),
+        ("many_figures", 1, ""),
+        ("stateful_rnn", 1, ""),
+        ("table_in_cond", 1, ""),
+        ("attention", 2, ""),
+        ("loss_scaling", 2, ""),
+        ("dice_and_synchronized_batch_norm", 2, ""),
+        ("masked_gru", 1, "split: 2 microbatches: 2"),
+        ("averaged_weights", 2, "split: 2 microbatches: 2 shard_optimizer: true"),
+    ],
+)
+def test_a_job_on_accelerators_ends_as_keras_does(export, name, replicas, settings):
+    model = export(name)
+    model.assert_as_keras(model.train(replicas, f"{settings} {ON_PJRT}")[0])
+
+
+@needs_cpu_plugin
+@pytest.mark.parametrize(("first", "then"), [(ON_PJRT, ""), ("", ON_PJRT)])
+def test_a_job_resumes_on_another_kind_of_device(export, first, then):
+    model, saving = export("averaged_weights"), 'checkpoint { dir: "saved" }'
+    model.train(2, f"{saving} {first}", steps=3)
+    result, _ = model.train(1, f"{saving} {then}")
+    assert result["resumed_from_step"] == 3
+    model.assert_as_keras(result)
 
 
 def test_plain_batch_norm_takes_each_microbatchs_own_statistics(export):

@@ -18,6 +18,10 @@ constexpr int64_t kMostOfOneShape = 8;
 // Past this many variants, a light group runs new shapes on the host.
 constexpr int64_t kMostWhenLight = 16;
 constexpr size_t kMostRegroupings = 64;
+// A group is divided when failed checks have sent this many of its runs to the
+// host, and one in so many.
+constexpr int64_t kLeastRunsOnHost = 3;
+constexpr int64_t kRunsForEachOnHost = 100;
 
 absl::StatusOr<Graph> WithGroups(const Graph& graph,
                                  const hlo::GroupOptions& options,
@@ -109,6 +113,8 @@ absl::StatusOr<std::shared_ptr<const GroupVariant>> DeviceGroup::VariantFor(
     GroupArguments& arguments) {
   arguments.Describe();
   LockGuard hold(mutex_);
+  ++runs_;
+  if (divided_ != nullptr) return divided_;
   if (auto known = Find(arguments)) return known;
   const bool gives_up = is_light_ && variants_made_ >= kMostWhenLight;
   const bool may_specialize =
@@ -135,6 +141,22 @@ absl::StatusOr<std::shared_ptr<const GroupVariant>> DeviceGroup::VariantFor(
     variants_.pop_back();
   }
   return variants_.front();
+}
+
+absl::Status DeviceGroup::NoteRunOnHost(const Node& failed) {
+  LockGuard hold(mutex_);
+  if (++runs_on_host_ < std::max(kLeastRunsOnHost, runs_ / kRunsForEachOnHost))
+    return absl::OkStatus();
+  hold.unlock();
+  TROUPE_ASSIGN_OR_RETURN(
+      const Graph* divided,
+      Regrouped(
+          {{failed.name,
+            "the device could not give TensorFlow's result for its values"}}));
+  const LockGuard hold_again(mutex_);
+  divided_ = std::make_shared<GroupVariant>(GroupVariant{divided});
+  variants_.clear();
+  return absl::OkStatus();
 }
 
 std::shared_ptr<const GroupVariant> DeviceGroup::Find(

@@ -67,6 +67,11 @@ class DeviceGroup final : public Resource {
   absl::StatusOr<std::shared_ptr<const GroupVariant>> VariantFor(
       GroupArguments& arguments);
 
+  // Call this when the host has done without an error what a check of `failed`
+  // kept from the device. If that is common, the node stays on the host, so
+  // that the rest of the group need not.
+  absl::Status NoteRunOnHost(const Node& failed);
+
  private:
   std::shared_ptr<const GroupVariant> Find(const GroupArguments& arguments)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -86,6 +91,10 @@ class DeviceGroup final : public Resource {
   // The one used last comes first.
   std::list<std::shared_ptr<const GroupVariant>> variants_
       ABSL_GUARDED_BY(mutex_);
+  // If set, it takes the place of them all.
+  std::shared_ptr<const GroupVariant> divided_ ABSL_GUARDED_BY(mutex_);
+  int64_t runs_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t runs_on_host_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t variants_made_ ABSL_GUARDED_BY(mutex_) = 0;
   // By the names of the refused nodes. Traces point into these, so they stay.
   std::map<std::vector<std::string>, Graph> regrouped_ ABSL_GUARDED_BY(mutex_);

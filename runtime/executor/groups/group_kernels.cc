@@ -45,7 +45,10 @@ class GroupKernel final : public Kernel {
                               runner_.Run(*variant, arguments_, context));
       if (outcome == Outcome::kDone) return absl::OkStatus();
       ResetAll(OutputsOf(context));
-      if (outcome == Outcome::kCheckFailed) return RunOnHost(context);
+      if (outcome == Outcome::kCheckFailed) {
+        TROUPE_RETURN_IF_ERROR(RunOnHost(context));
+        return group_->NoteRunOnHost(runner_.failed());
+      }
       TROUPE_RETURN_IF_ERROR(context.stop().Check());
     }
   }

@@ -76,13 +76,19 @@ class ModuleRunner::Pass {
     TROUPE_RETURN_IF_ERROR(SetOutputs(/*computed=*/true));
     const int awaited = module_.passed.value_or(0);
     Tensor signal = results_.empty() ? Tensor() : results_[awaited];
+    Tensor verdicts = module_.passed ? results_[module_.verdicts] : Tensor();
     results_.clear();
     for (IdleWork* work : runner_.source_.idle_work) work->Do();
     if (!signal.has_value()) return absl::OkStatus();
     TROUPE_RETURN_IF_ERROR(device_.Await(signal, context_.stop()));
     if (!module_.passed) return absl::OkStatus();
     TROUPE_RETURN_IF_ERROR(ToHost(signal));
-    if (!signal.scalar<bool>()) outcome_ = Outcome::kCheckFailed;
+    if (signal.scalar<bool>()) return absl::OkStatus();
+    TROUPE_RETURN_IF_ERROR(ToHost(verdicts));
+    const absl::Span<const bool> each = std::as_const(verdicts).flat<bool>();
+    runner_.failed_ =
+        module_.checked[std::ranges::min_element(each) - each.begin()];
+    outcome_ = Outcome::kCheckFailed;
     return absl::OkStatus();
   }
 

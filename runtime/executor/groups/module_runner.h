@@ -29,6 +29,9 @@ class ModuleRunner {
                               const GroupArguments& arguments,
                               KernelContext& context);
 
+  // After kCheckFailed: the first node whose check failed.
+  const Node& failed() const { return *failed_; }
+
  private:
   class Pass;
 
@@ -38,6 +41,7 @@ class ModuleRunner {
   FunctionSource& source_;
   const std::string scope_;
   std::map<const Node*, RandomSource> streams_;
+  const Node* failed_ = nullptr;
 };
 
 }  // namespace troupe

@@ -8,6 +8,7 @@ namespace troupe::hlo {
 namespace {
 
 struct Branch {
+  const FunctionRef* function;
   Block block;
   Symbols results;  // The node's outputs, and then the translator's state.
 };
@@ -31,33 +32,33 @@ absl::Status Align(Builder& builder, std::vector<Branch>& branches,
   return builder.status();
 }
 
-absl::Status Choose(OpContext& op, Value index,
-                    const std::vector<FunctionRef>& functions) {
-  Translator& translator = op.translator();
-  const Symbols args(op.symbols().begin() + 1, op.symbols().end());
-  TROUPE_REQUIRE(index.rank() == 0 && !functions.empty());
-  // Here and in XLA, an index out of range takes the last branch.
-  if (const std::optional<int64_t> known = index.AsInt()) {
-    const size_t chosen =
-        std::min(static_cast<size_t>(*known), functions.size() - 1);
-    TROUPE_ASSIGN_OR_RETURN(Symbols results,
-                            translator.Call(functions[chosen], args));
-    return op.Give(std::move(results));
-  }
-  const Symbols before = translator.State();
-  const int first_inner = op.builder().next_id();
-  std::vector<Branch> branches(functions.size());
-  for (size_t i = 0; i < branches.size(); ++i) {
-    const Translator::Region region(translator, branches[i].block);
-    Symbols& results = branches[i].results;
-    TROUPE_ASSIGN_OR_RETURN(results, translator.Call(functions[i], args));
-    TROUPE_REQUIRE(std::ssize(results) == op.num_outputs());
-    const Symbols after = translator.State();
-    results.insert(results.end(), after.begin(), after.end());
-    translator.SetState(before);
-  }
-  TROUPE_RETURN_IF_ERROR(Align(op.builder(), branches, first_inner));
+// The outputs of a function that every run takes.
+absl::Status Inline(OpContext& op, const FunctionRef& function) {
+  TROUPE_ASSIGN_OR_RETURN(
+      Symbols results, op.translator().Call(function, {op.symbols().begin() + 1,
+                                                       op.symbols().end()}));
+  return op.Give(std::move(results));
+}
 
+absl::StatusOr<Branch> TranslateBranch(const OpContext& op,
+                                       const FunctionRef& function) {
+  Translator& translator = op.translator();
+  const Symbols before = translator.State();
+  Branch branch = {&function};
+  const Translator::Region region(translator, branch.block);
+  absl::StatusOr<Symbols> results =
+      translator.Call(function, {op.symbols().begin() + 1, op.symbols().end()});
+  const Symbols after = translator.State();
+  translator.SetState(before);
+  TROUPE_ASSIGN_OR_RETURN(branch.results, std::move(results));
+  TROUPE_REQUIRE(std::ssize(branch.results) == op.num_outputs());
+  branch.results.insert(branch.results.end(), after.begin(), after.end());
+  return branch;
+}
+
+absl::Status Join(OpContext& op, Value index, std::vector<Branch>& branches,
+                  int first_inner) {
+  TROUPE_RETURN_IF_ERROR(Align(op.builder(), branches, first_inner));
   // Only what differs between the branches is a result of XLA's op.
   Symbols joined = branches[0].results;
   std::vector<Value*> chosen;
@@ -90,9 +91,49 @@ absl::Status Choose(OpContext& op, Value index,
         op.builder().EmitMany("stablehlo.case", {index}, types, "", regions);
     for (size_t i = 0; i < chosen.size(); ++i) *chosen[i] = results[i];
   }
-  translator.SetState(absl::MakeSpan(joined).subspan(op.num_outputs()));
+  op.translator().SetState(absl::MakeSpan(joined).subspan(op.num_outputs()));
   joined.resize(op.num_outputs());
   return op.Give(std::move(joined));
+}
+
+// A run that takes a branch with no translation goes to the host. Such a branch
+// is often one that words an error, or handles a rare case.
+absl::Status Choose(OpContext& op, Value index,
+                    const std::vector<FunctionRef>& functions) {
+  TROUPE_REQUIRE(index.rank() == 0 && !functions.empty());
+  TROUPE_RETURN_IF_ERROR(op.builder().status());
+  // An index out of range takes the last branch.
+  const size_t last = functions.size() - 1;
+  if (const std::optional<int64_t> known = index.AsInt())
+    return Inline(op, functions[std::min(static_cast<size_t>(*known), last)]);
+  const auto number = [&](size_t branch) {
+    return Number(index, static_cast<double>(branch));
+  };
+  const Value taken =
+      Select((index >= 0) & (index < number(last)), index, number(last));
+  Value among_translated = taken;
+  const int first_inner = op.builder().next_id();
+  std::vector<Branch> branches;
+  absl::Status refusal;
+  for (size_t i = 0; i <= last; ++i) {
+    absl::StatusOr<Branch> branch = TranslateBranch(op, functions[i]);
+    refusal.Update(branch.status());
+    if (branch.ok()) branches.push_back(*std::move(branch));
+  }
+  if (branches.empty()) return refusal;
+  Value is_translated = op.builder().Integer(DType::kBool, 1);
+  for (size_t i = 0; i <= last; ++i) {
+    if (std::ranges::count(branches, &functions[i], &Branch::function) > 0)
+      continue;
+    is_translated = is_translated & Unequal(taken, number(i));
+    among_translated =
+        among_translated - Convert(taken > number(i), DType::kInt32);
+  }
+  TROUPE_RETURN_IF_ERROR(
+      branches.size() == 1 ? Inline(op, *branches[0].function)
+                           : Join(op, among_translated, branches, first_inner));
+  op.Check(is_translated);
+  return absl::OkStatus();
 }
 
 absl::Status If(OpContext& op) {

@@ -36,7 +36,9 @@ absl::StatusOr<Value> Multiplied(Value x, Value y, bool transposes_x,
 
 // The factors are inputs `first` and the next.
 absl::StatusOr<Value> MatrixProduct(const OpContext& op, int first) {
-  TROUPE_REQUIRE(op.In(first).rank() == 2 && op.In(first + 1).rank() == 2);
+  // Only a fused product may be one of stacks.
+  TROUPE_REQUIRE((op.In(first).rank() == 2 && op.In(first + 1).rank() == 2) ||
+                 op.attrs().Find("activation") != nullptr);
   return Multiplied(op.In(first), op.In(first + 1),
                     op.attrs().Bool("transpose_a"),
                     op.attrs().Bool("transpose_b"));

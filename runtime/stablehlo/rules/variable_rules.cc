@@ -49,6 +49,7 @@ absl::Status Assert(OpContext& op) {
 }
 
 absl::Status CheckFinite(OpContext& op) {
+  TROUPE_REQUIRE(op.num_inputs() == 1 || op.In(1).size() == 1);  // A step.
   op.Check(IsFinite(op.In(0)));
   return op.num_outputs() > 0 ? op.Give(op.In(0)) : absl::OkStatus();
 }
