@@ -1,4 +1,4 @@
-"""Runs Troupe beside TensorFlow and PyTorch. docs/performance.md gives the method."""
+"""Runs Troupe beside TensorFlow, PyTorch and JAX. docs/performance.md gives the method."""
 
 import argparse
 import json
@@ -13,6 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from gpu_rows import GPU_ROWS, measure_on_device
+from gpu_sizes import SIZES
 from growth import measure_nodes, measure_workers
 from programs import CACHE, Failure, prepare
 from report import cells, chart, sections, update_page
@@ -21,7 +23,7 @@ from rows import ROWS, Result, measure_start
 RESULTS = CACHE / "results.json"
 COMPARISONS = {row.name: row for row in ROWS}
 GROWTH = {"nodes": measure_nodes, "workers": measure_workers}
-NAMES = [*COMPARISONS, "start", *GROWTH]
+NAMES = [*COMPARISONS, "start", *GROWTH, *GPU_ROWS]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -34,6 +36,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--keep", action="store_true", help="keep the last results of the rows that are not run"
     )
+    parser.add_argument(
+        "--stand-in",
+        metavar="PLUGIN.so",
+        type=Path,
+        help="run the GPU rows on XLA's CPU plug-in, beside JAX on the CPU",
+    )
+    parser.add_argument(
+        "--scale", choices=list(SIZES), default="full", help="the size of the GPU rows' models"
+    )
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     parser.add_argument(
         "--update-docs", action="store_true", help="rewrite docs/performance.md's figures and chart"
@@ -44,6 +55,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"no row is named {pattern}; there are {', '.join(NAMES)}")
     if arguments.rounds < 1 or not arguments.seconds > 0:
         parser.error("--rounds and --seconds must be positive")
+    if arguments.update_docs and (arguments.stand_in or arguments.scale != "full"):
+        parser.error("--update-docs takes the GPU rows only from a GPU, at the full scale")
     return arguments
 
 
@@ -57,12 +70,16 @@ def describe_machine() -> str:
     )
 
 
-def measure(name: str, rounds: int, seconds: float, report: dict[str, Any]) -> bool:
-    """Puts the figures of `name` in `report`, and says whether it ran."""
+def measure(name: str, arguments: argparse.Namespace, report: dict[str, Any]) -> bool:
+    """Puts the figures of `name` in `report`, and says whether it ran or was skipped."""
+    rounds, seconds = arguments.rounds, arguments.seconds
     start, results, error = time.monotonic(), [], ""
     try:
         if name in GROWTH:
             report[name] = list(GROWTH[name](rounds, seconds))
+        elif name in GPU_ROWS:
+            device = f"pjrt:{arguments.stand_in.resolve()}" if arguments.stand_in else "gpu"
+            results = [measure_on_device(name, device, arguments.scale, rounds, seconds)]
         else:
             results = (
                 list(measure_start(rounds))
@@ -73,6 +90,8 @@ def measure(name: str, rounds: int, seconds: float, report: dict[str, Any]) -> b
         error = f"{type(failure).__name__}: {failure}"
         if row := COMPARISONS.get(name):
             results = [Result(name, row.setting, error=error)]
+        elif name in GPU_ROWS:
+            results = [Result(name, f"{arguments.scale} size", error=error)]
     report["rows"] |= {result.name: asdict(result) for result in results}
     summary = error or "; ".join(" ".join(cells(result)[2:]) for result in results)
     print(f"{name} ({time.monotonic() - start:.0f} s): {summary}", file=sys.stderr)
@@ -81,16 +100,17 @@ def measure(name: str, rounds: int, seconds: float, report: dict[str, Any]) -> b
 
 def main() -> int:
     arguments = parse_arguments()
-    prepare()
+    names = [name for name in NAMES if any(fnmatch(name, pattern) for pattern in arguments.rows)]
     report: dict[str, Any] = {"rows": {}, "nodes": [], "workers": []}
     if arguments.keep and RESULTS.exists():
         report = json.loads(RESULTS.read_text())
-    report["machine"] = describe_machine()
+    if set(names) - set(GPU_ROWS):  # The GPU rows also run where there is no TensorFlow or compiler.
+        prepare()
+        report["machine"] = describe_machine()
     succeeded = True
-    for name in NAMES:
-        if any(fnmatch(name, pattern) for pattern in arguments.rows):
-            succeeded &= measure(name, arguments.rounds, arguments.seconds, report)
-            RESULTS.write_text(json.dumps(report, indent=1))
+    for name in names:
+        succeeded &= measure(name, arguments, report)
+        RESULTS.write_text(json.dumps(report, indent=1))
     RESULTS.with_suffix(".svg").write_text(chart(report))
     if arguments.update_docs:
         update_page(report)

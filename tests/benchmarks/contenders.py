@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 import numpy as np
-from programs import BIN, CACHE, DRIVER, Command, Program, first_line, mpirun
+from programs import BIN, CACHE, DRIVER, PATIENCE_SECONDS, Command, Program, first_line, mpirun
 from training import CHECKED_STEP
 
 
@@ -16,6 +16,7 @@ class Contender(ABC):
         self.name = name
         self.answer: list[float] = []
         self.samples: list[float] = []  # Microseconds a step.
+        self.first_steps = 1  # How many to try while the pace is unknown.
 
     @abstractmethod
     def time(self, steps: int) -> float:
@@ -23,7 +24,7 @@ class Contender(ABC):
 
     def sample(self, seconds: float) -> None:
         """Adds the figure of a run that lasted about `seconds`, or of one step if that takes longer."""
-        steps = math.ceil(seconds * 1e6 / self.samples[-1]) if self.samples else 1
+        steps = math.ceil(seconds * 1e6 / self.samples[-1]) if self.samples else self.first_steps
         while (microseconds := self.time(steps)) * steps < seconds * 1e6 / 2:
             steps = math.ceil(seconds * 1e6 / microseconds)
         self.samples.append(microseconds)
@@ -32,10 +33,21 @@ class Contender(ABC):
 class Peer(Contender):
     """Programs that speak the protocol of tensorflow_driver.cc, in step. The first speaks for all."""
 
-    def __init__(self, name: str, stack: ExitStack, commands: list[Command], **environment: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        stack: ExitStack,
+        commands: list[Command],
+        patience: float = PATIENCE_SECONDS,
+        /,
+        **environment: str,
+    ) -> None:
         super().__init__(name)
-        self.programs = [stack.enter_context(Program(command, **environment)) for command in commands]
+        self.programs = [
+            stack.enter_context(Program(command, patience, **environment)) for command in commands
+        ]
         greeting = json.loads(self.hear())
+        self.name = greeting.get("name", name)
         self.answer = greeting["answer"]
         self.ops = Counter(greeting.get("ops", []))
 

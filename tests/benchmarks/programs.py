@@ -34,7 +34,8 @@ class Failure(Exception):
 class Program(contextlib.AbstractContextManager["Program"]):
     """A child process that talks in lines. Leaving the context ends it, and all that it started."""
 
-    def __init__(self, command: Command, **environment: str) -> None:
+    def __init__(self, command: Command, patience: float = PATIENCE_SECONDS, /, **environment: str) -> None:
+        self.patience = patience
         self.errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self.process = subprocess.Popen(
             [str(word) for word in command],
@@ -53,8 +54,8 @@ class Program(contextlib.AbstractContextManager["Program"]):
 
     def hear(self) -> str:
         assert self.process.stdout
-        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
-            raise Failure(f"no answer in {PATIENCE_SECONDS} s from {self.process.args!r}")
+        if not select.select([self.process.stdout], [], [], self.patience)[0]:
+            raise Failure(f"no answer in {self.patience} s from {self.process.args!r}")
         if line := self.process.stdout.readline():
             return line.strip()
         self.errors.seek(0)
@@ -68,8 +69,8 @@ class Program(contextlib.AbstractContextManager["Program"]):
         self.errors.close()
 
 
-def first_line(command: Command) -> str:
-    with Program(command) as program:
+def first_line(command: Command, patience: float = PATIENCE_SECONDS, /, **environment: str) -> str:
+    with Program(command, patience, **environment) as program:
         line = program.hear()
         program.process.communicate(timeout=PATIENCE_SECONDS)
         return line

@@ -5,6 +5,7 @@ import re
 import statistics
 from typing import Any
 
+from gpu_rows import GPU_ROWS
 from growth import Figures
 from programs import ROOT
 from rows import MODEL_ROWS, Result
@@ -38,8 +39,8 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def cells(result: Result) -> list[str]:
-    if result.error:
-        return [f"`{result.name}`", result.setting, "failed", "", "", ""]
+    if result.error or result.skipped:
+        return [f"`{result.name}`", result.setting, "failed" if result.error else "skipped", "", "", ""]
     figures = [f"{number(value)} {result.unit}" if value else "" for value in (result.troupe, result.peer)]
     return [f"`{result.name}`", result.setting, *figures, result.peer_name, f"{number(result.ratio)}x"]
 
@@ -50,6 +51,17 @@ def comparison_table(results: list[Result]) -> str:
     if len(ratios) == len(MODEL_ROWS) and all(ratios):
         rows.append(cells(Result("models", "geometric mean", ratio=statistics.geometric_mean(ratios))))
     return table(["row", "setting", "Troupe", "fastest peer", "which", "ratio"], rows)
+
+
+def gpu_table(results: list[Result]) -> str:
+    text = table(["row", "setting", "Troupe", "JAX", "which", "ratio"], [cells(result) for result in results])
+    if all(result.skipped for result in results):
+        text += f"\n\n**Nothing has been measured on a GPU.** On this machine {results[0].skipped}."
+    return text
+
+
+def results_of(report: dict[str, Any], on_gpu: bool) -> list[Result]:
+    return [Result(**row) for name, row in report["rows"].items() if (name in GPU_ROWS) == on_gpu]
 
 
 def growth_table(columns: dict[str, str], rows: list[Figures]) -> str:
@@ -73,9 +85,11 @@ def prediction(rows: list[Figures]) -> str:
 
 def sections(report: dict[str, Any]) -> dict[str, str]:
     """The Markdown for each part of the page that `report` has figures for."""
-    texts = {"machine": report["machine"]}
-    if report["rows"]:
-        texts["comparison"] = comparison_table([Result(**row) for row in report["rows"].values()])
+    texts = {"machine": report["machine"]} if "machine" in report else {}
+    if results := results_of(report, on_gpu=False):
+        texts["comparison"] = comparison_table(results)
+    if results := results_of(report, on_gpu=True):
+        texts["gpu"] = gpu_table(results)
     if report["nodes"]:
         texts["nodes"] = growth_table(NODE_COLUMNS, report["nodes"])
     if report["workers"]:
@@ -87,7 +101,7 @@ def sections(report: dict[str, Any]) -> dict[str, str]:
 
 def chart(report: dict[str, Any]) -> str:
     """A bar for each ratio on a logarithmic axis, from 1."""
-    results = [Result(**row) for row in report["rows"].values() if not row["error"]]
+    results = [result for result in results_of(report, on_gpu=False) if not result.error]
     bottom = 44 + 22 * len(results)
 
     def x(ratio: float) -> int:
@@ -120,4 +134,5 @@ def update_page(report: dict[str, Any]) -> None:
         start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
         page = re.sub(f"{start}.*{end}", f"{start}\n{markdown}\n{end}", page, flags=re.DOTALL)
     PAGE.write_text(page)
-    PAGE.with_suffix(".svg").write_text(chart(report))
+    if results_of(report, on_gpu=False):
+        PAGE.with_suffix(".svg").write_text(chart(report))

@@ -51,6 +51,7 @@ class Result:
     ratio: float = 0
     samples: dict[str, list[float]] = field(default_factory=dict)
     error: str = ""
+    skipped: str = ""  # Why this machine cannot run the row.
 
 
 @dataclass
@@ -60,6 +61,7 @@ class Row:
     troupe: Entrant
     peers: list[Entrant]
     rows_a_step: int = 0  # If set, the figures are samples a second.
+    tolerance: float = 5e-3  # Of the answers, against their largest element.
 
     def measure(self, rounds: int, seconds: float) -> Result:
         """Tries each peer once, and then takes turns between Troupe and the fastest."""
@@ -68,7 +70,7 @@ class Row:
             troupe.sample(seconds)
             peers = list(self.try_peers(stack, seconds))
             for peer in peers:
-                check_answers(troupe, peer)
+                check_answers(troupe, peer, self.tolerance)
             best = min(peers, key=lambda peer: peer.samples[0])
             for _, side in itertools.product(range(rounds - 1), (troupe, best)):
                 side.sample(seconds)
@@ -87,9 +89,9 @@ class Row:
             yield peer
 
 
-def check_answers(troupe: Contender, peer: Contender) -> None:
+def check_answers(troupe: Contender, peer: Contender, tolerance: float) -> None:
     ours, theirs = np.array(troupe.answer), np.array(peer.answer)
-    if ours.shape != theirs.shape or not np.abs(ours - theirs).max() < 5e-3 * np.abs(theirs).max():
+    if ours.shape != theirs.shape or not np.abs(ours - theirs).max() < tolerance * np.abs(theirs).max():
         raise Failure(f"Troupe answers {ours[:4]}, but {peer.name} answers {theirs[:4]}")
 
 
