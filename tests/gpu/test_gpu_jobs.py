@@ -1,5 +1,7 @@
 """Training on the GPU gives what training on the CPU does."""
 
+import json
+
 import numpy as np
 from device_case import DEVICE, DeviceCase, Workload, gpu_names
 
@@ -28,11 +30,10 @@ class Jobs(DeviceCase):
         np.testing.assert_allclose(result["train"]["loss"], last, rtol=0, atol=0.01 * abs(first - last))
 
     def assert_ran_on_the_device(self, name):
-        trace = (self.folder / f"{name}.json").read_text()
-        self.assertTrue("_DeviceGroup" in trace, "no group ran on the device")
-        self.assertEqual(
-            [op for op in ("Conv2D", "Einsum") if f'"{op}' in trace], [], "these ran on the host"
-        )
+        events = json.loads((self.folder / f"{name}.json").read_text())["traceEvents"]
+        ops = {event["name"] for event in events if event.get("cat") != "transfer"}
+        self.assertIn("_DeviceGroup", ops)
+        self.assertEqual(ops & {"Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter", "Einsum"}, set())
 
     def check_job(self, model, more=""):
         self.prepare(model)
