@@ -14,8 +14,8 @@ char* ArrayStart() { return reinterpret_cast<char*>(uintptr_t{1} << 62); }
 
 // Whether the op's kernel needs none of its inputs' elements on the host.
 bool LeavesElementsAlone(const OpTraits& traits) {
-  return traits.forwards || traits.shape_only || traits.runs_module ||
-         traits.calls != Calls::kNothing;
+  return traits.forwards || (traits.shape_only && !traits.is_elementwise()) ||
+         traits.runs_module || traits.calls != Calls::kNothing;
 }
 
 }  // namespace

@@ -127,6 +127,31 @@ TEST_F(DeviceGroups, RecordedProductsAndConvolutionsRunOnTheDevice) {
   }
 }
 
+TEST_F(DeviceGroups, TheWeightsOfASavedModuleGoUpOnce) {
+  Connect();
+  ASSERT_OK_AND_ASSIGN(const pb::RecordedCases recorded,
+                       ReadRecordedCases("jax/keras_models"));
+  const pb::RecordedCases::Case& one = recorded.cases(0);
+  ASSERT_OK_AND_ASSIGN(
+      session_,
+      Session::Create(one.graph().SerializeAsString(), {.on = *cluster_}));
+  int64_t fed = 0;
+  int64_t uploaded = 0;
+  for (const int index : {0, 1, 1}) {
+    const pb::RecordedCases::Step& step = one.step(index);
+    const int64_t before = Worker().bytes_to_device;
+    ASSERT_OK(Run(FeedsOf(step), FetchesOf(step),
+                  {step.target().begin(), step.target().end()}));
+    uploaded = Worker().bytes_to_device - before;
+    fed = 0;
+    for (const auto& [name, feed] : FeedsOf(step))
+      fed += static_cast<int64_t>(feed.bytes());
+  }
+  EXPECT_GT(fed, 0);
+  EXPECT_EQ(uploaded, fed);
+  EXPECT_GT(Worker().bytes_to_device, 2 * fed);
+}
+
 constexpr char kTable[] = R"(
     x = Placeholder() dtype=float32
     ids = Placeholder() dtype=int32
@@ -217,6 +242,20 @@ TEST_F(DeviceGroups, ConcurrentStepsLoseNoUpdateWhileTheShapeChanges) {
   for (std::thread& thread : threads) thread.join();
   ASSERT_OK(Run({}, {"ticks"}));
   EXPECT_THAT(Result(), ElementsAre(3 * kSteps));
+}
+
+TEST_F(DeviceGroups, TheHostTakesTensorsThatLiveOnTheDevice) {
+  Open(R"(
+      x = Placeholder() dtype=float32
+      y = Square(x)
+      zeros = ZerosLike(y) @/device:CPU:0
+      z = Neg(x)
+      ones = OnesLike(z) @/device:CPU:0
+      size = Size(z) @/device:CPU:0)");
+  ASSERT_OK(Run({{"x", Floats(2, 3)}}, {"zeros", "ones", "size"}));
+  EXPECT_THAT(Result(0), ElementsAre(0, 0));
+  EXPECT_THAT(Result(1), ElementsAre(1, 1));
+  EXPECT_THAT(Result<int32_t>(2), ElementsAre(2));
 }
 
 TEST_F(DeviceGroups, IntegerDivisionByZeroIsAnErrorThoughTheZeroIsAConstant) {

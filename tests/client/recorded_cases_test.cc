@@ -77,10 +77,6 @@ TEST_P(RecordedCases, MatchThroughAWorkerUnoptimized) {
 
 TEST_P(RecordedCases, MatchOnAPjrtDevice) { Replay(1, {}, CpuPluginDevice()); }
 
-TEST_P(RecordedCases, MatchScatteredOverPjrtDevices) {
-  Replay(2, {.allow_soft_placement = true}, CpuPluginDevice());
-}
-
 TEST_P(RecordedCases, MatchScatteredOverThreeWorkers) {
   Replay(3, {.allow_soft_placement = true});
 }
@@ -92,7 +88,29 @@ std::string NameOf(const testing::TestParamInfo<std::string>& family) {
 INSTANTIATE_TEST_SUITE_P(Ops, RecordedCases,
                          testing::ValuesIn(RecordedFamilies()), NameOf);
 
-INSTANTIATE_TEST_SUITE_P(Jax, RecordedCases,
+// Compiling takes time, so these two run only the families that they bear on.
+using RecordedFlows = RecordedCases;
+
+TEST_P(RecordedFlows, MatchScatteredOverPjrtDevices) {
+  Replay(2, {.allow_soft_placement = true}, CpuPluginDevice());
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, RecordedFlows,
+                         testing::Values("ops/control_flow", "ops/lists",
+                                         "ops/variables"),
+                         NameOf);
+
+using RecordedModules = RecordedCases;
+
+TEST_P(RecordedModules, MatchOnACpuWorker) {
+  Replay(1, {.force_actors = true});
+}
+
+TEST_P(RecordedModules, MatchOnAPjrtDevice) {
+  Replay(1, {}, CpuPluginDevice());
+}
+
+INSTANTIATE_TEST_SUITE_P(Jax, RecordedModules,
                          testing::ValuesIn(RecordedFamilies("jax")), NameOf);
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/graph/traversal.h"
 #include "runtime/kernels/state/variable.h"
 #include "runtime/stablehlo/group/group.h"
 
@@ -23,14 +24,28 @@ constexpr size_t kMostRegroupings = 64;
 constexpr int64_t kLeastRunsOnHost = 3;
 constexpr int64_t kRunsForEachOnHost = 100;
 
+bool MayPassToDevice(const Node& node) {
+  const OpTraits& traits = node.traits();
+  return traits.runs_module || traits.forwards ||
+         traits.calls != Calls::kNothing || node.role == NodeRole::kEnter ||
+         node.role == NodeRole::kSwitch;
+}
+
 absl::StatusOr<Graph> WithGroups(const Graph& graph,
                                  const hlo::GroupOptions& options,
                                  PjrtDevice& device) {
   TROUPE_ASSIGN_OR_RETURN(hlo::GroupedGraph grouped,
                           hlo::GroupOps(graph, options));
+  const auto consumers = ConsumersOf(grouped.graph);
   for (hlo::Group& group : grouped.groups) {
+    std::vector<bool> is_for_device(group.node->output_types.size());
+    for (const auto& [user, input] : consumers[group.node->id]) {
+      if (input != Consumer::kControl && MayPassToDevice(*user))
+        is_for_device[user->inputs[input].index] = true;
+    }
     const ResourcePtr shared = std::make_shared<DeviceGroup>(
-        group.node->name, std::move(group.body), *options.functions, device);
+        group.node->name, std::move(group.body), *options.functions, device,
+        std::move(is_for_device));
     group.node->attrs.Set(kGroupAttr,
                           AttrValue::OfTensor(Tensor::Scalar(shared)));
   }
@@ -85,11 +100,13 @@ void GroupArguments::Describe() {
 }
 
 DeviceGroup::DeviceGroup(std::string name, Graph body,
-                         const hlo::Functions& functions, PjrtDevice& device)
+                         const hlo::Functions& functions, PjrtDevice& device,
+                         std::vector<bool> is_for_device)
     : Resource(std::move(name)),
       body_(std::move(body)),
       functions_(functions),
-      device_(device) {
+      device_(device),
+      is_for_device_(std::move(is_for_device)) {
   for (const auto& node : body_.nodes()) {
     const OpTraits& traits = node->traits();
     if (traits.cost == OpCost::kProduct || traits.calls != Calls::kNothing ||

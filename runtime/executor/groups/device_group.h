@@ -52,15 +52,19 @@ class DeviceGroup final : public Resource {
   // The most variants that a group keeps. The one used least lately goes first.
   static constexpr size_t kMostVariants = 32;
 
-  // `functions` and `device` must outlive it.
+  // `functions` and `device` must outlive it. `is_for_device` marks the outputs
+  // that another group may use.
   DeviceGroup(std::string name, Graph body, const hlo::Functions& functions,
-              PjrtDevice& device);
+              PjrtDevice& device, std::vector<bool> is_for_device = {});
 
   // That of a `_DeviceGroup` node; null if no pass made the node.
   static std::shared_ptr<DeviceGroup> Of(const Attributes& attrs);
 
   const Graph& body() const { return body_; }
   PjrtDevice& device() const { return device_; }
+  bool IsForDevice(size_t output) const {
+    return output < is_for_device_.size() && is_for_device_[output];
+  }
   void Clear() override {}
 
   // Its module may still be compiling.
@@ -83,6 +87,7 @@ class DeviceGroup final : public Resource {
   const Graph body_;
   const hlo::Functions& functions_;
   PjrtDevice& device_;
+  const std::vector<bool> is_for_device_;
   std::vector<bool> is_constant_;  // By input.
   // It has no product and no state, so it is not worth many compilations.
   bool is_light_ = true;

@@ -21,7 +21,7 @@ class GroupKernel final : public Kernel {
         source_(source),
         host_source_(source.program),
         scope_(std::move(scope)),
-        runner_(group_->device(), source, scope_) {
+        runner_(*group_, source, scope_) {
     host_source_.uses_groups = false;
   }
 

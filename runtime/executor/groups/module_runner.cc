@@ -16,7 +16,7 @@ class ModuleRunner::Pass {
   Pass(ModuleRunner& runner, const GroupVariant& variant,
        const GroupArguments& arguments, KernelContext& context)
       : runner_(runner),
-        device_(runner.device_),
+        device_(runner.group_.device()),
         variant_(variant),
         module_(variant.module),
         arguments_(arguments),
@@ -181,7 +181,10 @@ class ModuleRunner::Pass {
       const hlo::Source& source = module_.outputs[i];
       if ((source.kind == SourceKind::kResult) != computed || IsUpdated(source))
         continue;
-      TROUPE_ASSIGN_OR_RETURN(context_.output(i), Fetch(source, false));
+      // Or else the group that uses a variable would upload it in every run.
+      const bool moves =
+          source.kind == SourceKind::kVariable && runner_.group_.IsForDevice(i);
+      TROUPE_ASSIGN_OR_RETURN(context_.output(i), Fetch(source, moves));
     }
     return absl::OkStatus();
   }

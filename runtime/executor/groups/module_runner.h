@@ -21,8 +21,9 @@ class ModuleRunner {
   };
 
   // `scope` goes before the names of the group's nodes.
-  ModuleRunner(PjrtDevice& device, FunctionSource& source, std::string scope)
-      : device_(device), source_(source), scope_(std::move(scope)) {}
+  ModuleRunner(const DeviceGroup& group, FunctionSource& source,
+               std::string scope)
+      : group_(group), source_(source), scope_(std::move(scope)) {}
 
   // Sets the context's outputs, if it is done.
   absl::StatusOr<Outcome> Run(const GroupVariant& variant,
@@ -37,7 +38,7 @@ class ModuleRunner {
 
   absl::StatusOr<const RandomSource*> StreamOf(const Node& node);
 
-  PjrtDevice& device_;
+  const DeviceGroup& group_;
   FunctionSource& source_;
   const std::string scope_;
   std::map<const Node*, RandomSource> streams_;

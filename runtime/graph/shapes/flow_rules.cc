@@ -144,6 +144,13 @@ void Loop(ShapeContext& context) {
   }
 }
 
+void SavedModule(ShapeContext& context) {
+  const std::vector<PartialShape>& shapes = context.attrs().Shapes("Sout");
+  if (!context.trust_hints() || std::ssize(shapes) != context.num_outputs())
+    return;
+  for (int i = 0; i < context.num_outputs(); ++i) context.Set(i, shapes[i]);
+}
+
 }  // namespace
 
 void AddFlowRules(ShapeRules& rules) {
@@ -184,6 +191,7 @@ void AddFlowRules(ShapeRules& rules) {
   rules.Add("TensorListGetItem", ListItem<2>);
   rules.Add("TensorListStack", ListStack);
   rules.Add("PartitionedCall StatefulPartitionedCall", Call);
+  rules.Add("XlaCallModule", SavedModule);
   rules.Add("Case If StatelessCase StatelessIf", Branch);
   rules.Add("StatelessWhile While", Loop);
 }
