@@ -74,14 +74,14 @@ def write_modules(plan_arguments: list[str], folder: Path) -> list[Path]:
     raise CompileError("the plan has no module")
 
 
-def compile_apart(compiler_path: Path, module: str, log: Path) -> None:
+def compile_apart(plugin: Path, module: str, log: Path) -> None:
     """Compiles in a child process, since XLA aborts on some faults. Raises with the end of what it said."""
 
     def child() -> None:
         with log.open("w") as file:
             os.dup2(file.fileno(), sys.stderr.fileno())
         try:
-            H100Compiler(compiler_path).compile(module)
+            H100Compiler(plugin).compile(module)
         except CompileError as error:
             log.write_text(str(error))
             sys.exit(1)
@@ -100,12 +100,12 @@ def check_toolchain(plugin: Path, log: Path) -> None:
     try:
         compile_apart(plugin, f"func.func @main(%x: {vector}) -> {vector} {{ {body} }}", log)
     except CompileError as error:
-        said = " ".join(str(error).split())[:300]
         if not any(tool in str(error).lower() for tool in ("ptx", "libdevice", "nvlink")):
+            said = " ".join(str(error).split())[:300]
             sys.exit(f'{plugin} cannot compile for an H100; run "pip install -U jax-cuda13-pjrt" ({said})')
         sys.exit(
             'ptxas or libdevice is missing; run "pip install nvidia-cuda-nvcc nvidia-nvvm" beside the '
-            f"plug-in, or set XLA_FLAGS=--xla_gpu_cuda_data_dir=CUDA_FOLDER ({said})"
+            "plug-in, or set XLA_FLAGS=--xla_gpu_cuda_data_dir=CUDA_FOLDER"
         )
 
 
