@@ -28,6 +28,9 @@ class Suites(DeviceCase):
     def test_device_groups(self):
         self.run_suite("DeviceGroups.*")
 
+    def test_control_flow_across_two_workers(self):
+        self.run_suite("Ops/Recorded*.MatchScatteredOverPjrtDevices/*")
+
     def test_sessions(self):
         self.run_suite("Clusters/SessionTest.*", TROUPE_TEST_CLUSTER=f"local://2?device={DEVICE}")
 
@@ -35,5 +38,5 @@ class Suites(DeviceCase):
 # A test for each family of recorded cases, so that they can run side by side.
 for folder in ("ops", "jax"):
     for file in (ROOT / "tests/fixtures" / folder).glob("*.pb"):
-        pattern = f"{folder.title()}/RecordedCases.MatchOnAPjrtDevice/{file.stem}"
+        pattern = f"{folder.title()}/Recorded*.MatchOnAPjrtDevice/{file.stem}"
         setattr(Suites, f"test_recorded_{folder}_{file.stem}", partialmethod(Suites.run_suite, pattern))
