@@ -89,5 +89,6 @@ def measure_on_device(name: str, device: str, scale: str, rounds: int, seconds: 
         side.first_steps = first_steps
         return side
 
-    # Both sides are XLA, so they must agree more closely than other peers.
-    return Row(name, setting, enter_troupe, [enter_jax], rows, tolerance=1e-3).measure(rounds, seconds)
+    # A loss is a mean, which rounding hardly moves, and a wrong gradient moves it only a little at first.
+    tolerance = 1e-4 if workload.training else 1e-3
+    return Row(name, setting, enter_troupe, [enter_jax], rows, tolerance).measure(rounds, seconds)
