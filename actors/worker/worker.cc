@@ -209,6 +209,9 @@ void Worker::On(Caller<pb::WorkerStatus> caller,
   status.set_mpi_bytes_sent(steps_.bytes_sent(TransportKind::kMpi));
   for (std::string& wait : steps_.DescribeWaits())
     status.add_waiting(std::move(wait));
+  if (auto* accelerator = dynamic_cast<PjrtDevice*>(&device_);
+      accelerator != nullptr && accelerator->compiler().IsBusy())
+    status.add_waiting(kWaitsForCompiler);
   Respond(caller, status);
 }
 

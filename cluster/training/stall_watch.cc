@@ -1,10 +1,12 @@
 #include "cluster/training/stall_watch.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "actors/client/client.h"
+#include "runtime/pjrt/compiler.h"
 
 namespace troupe {
 namespace {
@@ -14,6 +16,27 @@ constexpr auto kLookInterval = std::chrono::milliseconds(500);
 constexpr auto kPatience = std::chrono::seconds(4);
 constexpr int kSlowness = 4;
 constexpr auto kStopPatience = std::chrono::seconds(20);
+
+bool IsCompiling(const ClusterStatus& status) {
+  return std::ranges::any_of(status.workers, [](const WorkerStatus& worker) {
+    return std::ranges::count(worker.waiting, kWaitsForCompiler) > 0;
+  });
+}
+
+std::string DescribeWorkers(const absl::StatusOr<ClusterStatus>& status) {
+  if (!status.ok())
+    return absl::StrCat(" the master does not answer: ",
+                        status.status().message());
+  std::string text;
+  for (const WorkerStatus& worker : status->workers) {
+    absl::StrAppend(&text, "\n  ", worker.device, " (pid ", worker.pid, "): ",
+                    worker.state != "READY" ? "does not answer"
+                    : worker.waiting.empty()
+                        ? "waits for nothing"
+                        : absl::StrJoin(worker.waiting, "; "));
+  }
+  return text;
+}
 
 }  // namespace
 
@@ -59,27 +82,16 @@ void StallWatch::Watch() {
     report_at_ = now + waited;
     reported_step = step_;
     lock.unlock();
-    log_(absl::StrCat("warning: no progress for ",
-                      waited / std::chrono::seconds(1), " s after step ",
-                      reported_step, ":", DescribeWorkers()));
+    const absl::StatusOr<ClusterStatus> status = client_.GetStatus();
+    const int64_t seconds = waited / std::chrono::seconds(1);
+    log_(status.ok() && IsCompiling(*status)
+             ? absl::StrCat("compiling for the device, for ", seconds,
+                            " s so far")
+             : absl::StrCat("warning: no progress for ", seconds,
+                            " s after step ", reported_step, ":",
+                            DescribeWorkers(status)));
     lock.lock();
   }
-}
-
-std::string StallWatch::DescribeWorkers() {
-  const absl::StatusOr<ClusterStatus> status = client_.GetStatus();
-  if (!status.ok())
-    return absl::StrCat(" the master does not answer: ",
-                        status.status().message());
-  std::string text;
-  for (const WorkerStatus& worker : status->workers) {
-    absl::StrAppend(&text, "\n  ", worker.device, " (pid ", worker.pid, "): ",
-                    worker.state != "READY" ? "does not answer"
-                    : worker.waiting.empty()
-                        ? "waits for nothing"
-                        : absl::StrJoin(worker.waiting, "; "));
-  }
-  return text;
 }
 
 }  // namespace troupe

@@ -30,7 +30,6 @@ class StallWatch {
 
  private:
   void Watch();
-  std::string DescribeWorkers();
 
   Client& client_;
   const CancellationToken* const stop_;

@@ -38,12 +38,15 @@ class Compiler::Workshop {
     return compilation;
   }
 
-  // Says whether a module is still being compiled.
-  bool Close() {
+  bool IsBusy() {
+    const LockGuard hold(mutex_);
+    return busy_ > 0;
+  }
+
+  void Close() {
     const LockGuard hold(mutex_);
     is_closed_ = true;
     changed_.SignalAll();
-    return busy_ > 0;
   }
 
  private:
@@ -95,11 +98,14 @@ Compiler::Compiler(std::shared_ptr<PluginClient> client, int device)
     : workshop_(std::make_unique<Workshop>(std::move(client), device)) {}
 
 Compiler::~Compiler() {
-  if (!workshop_->Close()) return;
+  workshop_->Close();
+  if (!IsBusy()) return;
   on_exit(
       [](int /*status*/, void* left) { delete static_cast<Workshop*>(left); },
       workshop_.release());
 }
+
+bool Compiler::IsBusy() const { return workshop_->IsBusy(); }
 
 std::shared_ptr<Compilation> Compiler::Start(std::string module) {
   return workshop_->Start(std::move(module));

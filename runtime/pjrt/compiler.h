@@ -10,6 +10,9 @@
 
 namespace troupe {
 
+// What a worker's status says while one of its modules is being compiled.
+inline constexpr char kWaitsForCompiler[] = "waits for its device's compiler";
+
 // A module that is compiled, or waits its turn. Thread-safe.
 class Compilation {
  public:
@@ -46,6 +49,8 @@ class Compiler {
   // Equal modules share a compilation while anybody holds it. One that nobody
   // holds when its turn comes is skipped.
   std::shared_ptr<Compilation> Start(std::string module);
+
+  bool IsBusy() const;
 
  private:
   class Workshop;

@@ -124,11 +124,13 @@ Rule FindRule(const Node& node) {
   static const Rules* const kRules = [] {
     auto* rules = new Rules;
     for (const auto add :
-         {AddArithmeticRules, AddBranchRules, AddConvolutionRules,
-          AddExchangeRules, AddImageRules, AddIndexRules, AddJoinRules,
-          AddListRules, AddLoopRules, AddNormalizationRules, AddOptimizerRules,
-          AddPoolingRules, AddProductRules, AddRandomRules, AddReductionRules,
-          AddShapeRules, AddSliceRules, AddUniqueRules, AddVariableRules})
+         {AddArithmeticRules, AddBranchRules,        AddConvolutionRules,
+          AddExchangeRules,   AddImageRules,         AddIndexRules,
+          AddJoinRules,       AddListRules,          AddLoopRules,
+          AddMatrixRules,     AddNormalizationRules, AddOptimizerRules,
+          AddPoolingRules,    AddProductRules,       AddRandomRules,
+          AddReductionRules,  AddShapeRules,         AddSliceRules,
+          AddUniqueRules,     AddVariableRules})
       add(*rules);
     return rules;
   }();

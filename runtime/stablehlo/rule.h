@@ -131,6 +131,7 @@ void AddIndexRules(Rules& rules);
 void AddJoinRules(Rules& rules);
 void AddListRules(Rules& rules);
 void AddLoopRules(Rules& rules);
+void AddMatrixRules(Rules& rules);
 void AddNormalizationRules(Rules& rules);
 void AddOptimizerRules(Rules& rules);
 void AddPoolingRules(Rules& rules);

@@ -329,11 +329,15 @@ TEST_P(SessionTest, APartialRunComputesNothingTwiceAndNeverHangs) {
 TEST_P(SessionTest, MetadataHasEachKernelOnItsDevice) {
   RunMetadata metadata;
   ASSERT_OK(Eval(*session_, "back", 1, {.metadata = &metadata}));
+  const std::string device = session_->devices()[GetParam().workers - 1];
+  // On an accelerator the node is within a group.
   const auto checked =
-      std::find_if(metadata.nodes.begin(), metadata.nodes.end(),
-                   [](const auto& node) { return node.node == "checked"; });
+      std::ranges::find_if(metadata.nodes, [&](const auto& node) {
+        return node.node == "checked" ||
+               (node.op == "_DeviceGroup" && node.device == device);
+      });
   ASSERT_NE(checked, metadata.nodes.end());
-  EXPECT_EQ(checked->device, session_->devices()[GetParam().workers - 1]);
+  EXPECT_EQ(checked->device, device);
   EXPECT_GT(checked->start_ns, 0);
 }
 

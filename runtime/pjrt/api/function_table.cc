@@ -1,7 +1,9 @@
 #include "runtime/pjrt/api/function_table.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 
+#include <filesystem>
 #include <memory>
 #include <utility>
 
@@ -36,6 +38,17 @@ absl::Status CheckVersion(const PJRT_Api* api, const std::string& path) {
   return absl::OkStatus();
 }
 
+// A plug-in from PyPI finds NVIDIA's libraries beside it. But cuDNN opens the
+// run-time compiler by its bare name, which works only if it is already loaded.
+void PreloadRunTimeCompiler(const std::string& plugin) {
+  const std::string pattern = std::filesystem::path(plugin).parent_path() /
+                              "../../nvidia/*/lib/libnvrtc.so.*";
+  glob_t found = {};
+  if (glob(pattern.c_str(), 0, nullptr, &found) == 0)
+    dlopen(found.gl_pathv[found.gl_pathc - 1], RTLD_NOW | RTLD_LOCAL);
+  globfree(&found);
+}
+
 }  // namespace
 
 absl::StatusOr<FunctionTable> FunctionTable::Load(const std::string& path) {
@@ -56,6 +69,7 @@ absl::StatusOr<FunctionTable> FunctionTable::Load(const std::string& path) {
   TROUPE_RETURN_IF_ERROR(
       Annotate(table.Check(table->PJRT_Plugin_Initialize(&args)),
                absl::StrCat("the plug-in ", path, " cannot start")));
+  if (table.DrivesGpus()) PreloadRunTimeCompiler(path);
   return table;
 }
 

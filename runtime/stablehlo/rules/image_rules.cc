@@ -1,7 +1,7 @@
 // Resizing to the nearest pixel or between two, and moving pixels into
 // channels.
 #include "runtime/kernels/image/resize_axis.h"
-#include "runtime/stablehlo/rule.h"
+#include "runtime/stablehlo/rules/image_layout.h"
 
 namespace troupe::hlo {
 namespace {
@@ -103,6 +103,36 @@ absl::Status MovePixels(OpContext& op, bool to_depth) {
                       : Shape{batch, rows * side, columns * side, depth}));
 }
 
+// Each tap of the window is a strided slice of the padded image.
+absl::Status ExtractPatches(OpContext& op) {
+  constexpr int64_t kMostTaps = 1024;
+  const Value x = op.In(0);
+  TROUPE_ASSIGN_OR_RETURN(const WindowRule rule,
+                          ReadAsKernel<WindowRule>(op, 2));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Shape sizes,
+      rule.SpatialItems(op.attrs().Ints("ksizes"), "ksizes"));
+  TROUPE_ASSIGN_OR_RETURN(const Windows windows, rule.Over(x.shape(), sizes));
+  TROUPE_REQUIRE(x.size() > 0 && windows.count() > 0 &&
+                 windows.Taps() <= kMostTaps);
+  const WindowAxis& rows = windows.SpatialAxes()[0];
+  const WindowAxis& columns = windows.SpatialAxes()[1];
+  const Value padded =
+      Pad(x, Number(x, 0), {0, rows.pad_before, columns.pad_before, 0},
+          {0, rows.pad_after, columns.pad_after, 0});
+  std::vector<Value> taps;
+  for (int64_t tap = 0; tap < windows.Taps(); ++tap) {
+    const int64_t top = tap / columns.size * rows.dilation;
+    const int64_t left = tap % columns.size * columns.dilation;
+    taps.push_back(
+        Slice(padded, {0, top, left, 0},
+              {x.dim(0), top + (rows.output - 1) * rows.stride + 1,
+               left + (columns.output - 1) * columns.stride + 1, x.dim(3)},
+              {1, rows.stride, columns.stride, 1}));
+  }
+  return op.Give(Concat(taps, 3));
+}
+
 }  // namespace
 
 void AddImageRules(Rules& rules) {
@@ -115,6 +145,7 @@ void AddImageRules(Rules& rules) {
   add("ResizeNearestNeighborGrad", true, true);
   add("ResizeBilinear", false, false);
   add("ResizeBilinearGrad", false, true);
+  rules.Add("ExtractImagePatches", {ExtractPatches});
   rules.Add("SpaceToDepth",
             {[](OpContext& op) { return MovePixels(op, true); }});
   rules.Add("DepthToSpace",

@@ -132,6 +132,7 @@ absl::Status Segments(OpContext& op, Arithmetic by) {
     start = Number(data, by == Arithmetic::kMaximum ? -most : most);
     op.Check(Equal(data, data));
   }
+  TROUPE_REQUIRE(op.num_inputs() == 3 || op.In(3).shape() == shape);
   op.Check(ids < op.builder().Integer(DType::kInt64, count));
   const Value segments = Scatter(by, BroadcastTo(start, shape),
                                  AsPlaces(op.WithoutPadding(ids)), data);

@@ -33,7 +33,9 @@ absl::Status Reduction(OpContext& op) {
 // The first place of the extreme. Where a NaN stands in the order is the host's
 // to say.
 absl::Status PlaceOfExtreme(OpContext& op, Arithmetic by) {
-  const Value x = op.In(0);
+  const Value x = op.In(0).dtype() == DType::kBool
+                      ? Convert(op.In(0), DType::kInt32)
+                      : op.In(0);
   TROUPE_ASSIGN_OR_RETURN(const int axis, op.Axis(1, x.rank()));
   TROUPE_REQUIRE(x.dim(axis) > 0 && IsInteger(op.output_type()) &&
                  ElementSize(op.output_type()) >= 4 &&

@@ -1,9 +1,7 @@
 // Ops that ask or change a tensor's shape, or make a tensor from one.
-#include <algorithm>
-#include <cmath>
+#include <cstdlib>
 
 #include "runtime/kernels/common/arguments.h"
-#include "runtime/kernels/common/convert.h"
 #include "runtime/stablehlo/rule.h"
 
 namespace troupe::hlo {
@@ -117,22 +115,6 @@ absl::Status OneHot(OpContext& op) {
              op.In(2), op.In(3)));
 }
 
-absl::Status BandPart(OpContext& op) {
-  const Value x = op.In(0);
-  TROUPE_ASSIGN_OR_RETURN(const int64_t below, op.Int(1));
-  TROUPE_ASSIGN_OR_RETURN(const int64_t above, op.Int(2));
-  const int64_t rows = x.dim(x.rank() - 2);
-  const int64_t columns = x.dim(x.rank() - 1);
-  TROUPE_REQUIRE(x.rank() >= 2 && below <= rows && above <= columns);
-  Builder& builder = op.builder();
-  const TensorType places = {DType::kInt64, {rows, columns}};
-  const Value offset = Iota(builder, places, 1) - Iota(builder, places, 0);
-  const Value inside =
-      (offset >= builder.Integer(DType::kInt64, below < 0 ? -rows : -below)) &
-      (offset <= builder.Integer(DType::kInt64, above < 0 ? columns : above));
-  return op.Give(Select(inside, x, Number(x, 0)));
-}
-
 }  // namespace
 
 void AddShapeRules(Rules& rules) {
@@ -154,12 +136,15 @@ void AddShapeRules(Rules& rules) {
               TROUPE_ASSIGN_OR_RETURN(const Shape shape, op.IntVector(1));
               return op.Give(BroadcastTo(op.In(0), shape));
             }});
+  rules.Add("Empty", {[](OpContext& op) -> absl::Status {
+              TROUPE_ASSIGN_OR_RETURN(const Shape shape, op.IntVector(0));
+              return op.Give(Zeros(op.builder(), {op.output_type(), shape}));
+            }});
   rules.Add("Range", {Range});
   rules.Add("Tile", {Tile});
   rules.Add("Transpose", {TransposeRule});
   rules.Add("ReverseV2", {ReverseRule});
   rules.Add("OneHot", {OneHot});
-  rules.Add("MatrixBandPart", {BandPart});
 }
 
 }  // namespace troupe::hlo
