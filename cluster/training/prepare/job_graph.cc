@@ -8,15 +8,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "cluster/state/load_model.h"
+#include "cluster/training/prepare/batch_readers.h"
 #include "cluster/training/prepare/check_state.h"
 #include "cluster/training/prepare/job_data.h"
 #include "cluster/training/prepare/job_size.h"
 #include "cluster/training/prepare/keras_export.h"
 #include "cluster/training/prepare/node_def.h"
+#include "cluster/training/prepare/step_signature.h"
 #include "partition/rewrite/prune_rewrite.h"
-#include "runtime/core/near_names.h"
 #include "runtime/graph/codec/export.h"
 #include "runtime/io/file_system.h"
 #include "runtime/io/model/model_folder.h"
@@ -96,19 +96,6 @@ class Builder {
                                                  : PartialShape())}});
   }
 
-  absl::StatusOr<SignatureTensor> Describe(const std::string& name) const {
-    TROUPE_ASSIGN_OR_RETURN(const CallableGraph part,
-                            graph_.local->Extract(ToProto({.fetch = {name}})));
-    TROUPE_ASSIGN_OR_RETURN(
-        const Output tensor,
-        FindTensor(part.graph, part.options.fetch(0), "use"));
-    return SignatureTensor{
-        std::string(absl::StripSuffix(name, ":0")),
-        absl::StrContains(name, ":") ? name : name + ":0", tensor.type().dtype,
-        tensor.node->traits().placeholder ? tensor.node->attrs.Shape("shape")
-                                          : PartialShape()};
-  }
-
   // The signature "troupe_NAME_ROLE" of a step whose own is NAME, or null.
   const Signature* Companion(const pb::Job::Step& step,
                              const std::string& role) const {
@@ -144,58 +131,13 @@ class Builder {
     return absl::OkStatus();
   }
 
-  // Its inputs are in the order of the step's.
-  absl::StatusOr<Signature> SignatureOf(const pb::Job::Step& step,
-                                        const std::string& field) const {
-    Signature declared;
-    if (!step.signature().empty()) {
-      const absl::StatusOr<const Signature*> found =
-          FindSignature(graph_.model.signatures, step.signature());
-      if (!found.ok()) return BlameField(field + ".signature", found.status());
-      declared = **found;
-      if (const Signature* accumulating = Companion(step, "accumulate");
-          accumulating != nullptr && &step == &job_.evaluate())
-        declared = *accumulating;
-    }
-    Signature signature = {.outputs = declared.outputs};
-    std::vector<absl::string_view> keys;
-    for (const SignatureTensor& input : declared.inputs)
-      keys.emplace_back(input.key);
-    for (int i = 0; i < step.input_size(); ++i) {
-      const std::string& name = step.input(i).name();
-      const auto known =
-          std::ranges::find(declared.inputs, name, &SignatureTensor::key);
-      const absl::StatusOr<SignatureTensor> input =
-          known != declared.inputs.end() ? *known
-          : step.signature().empty()
-              ? Describe(name)
-              : NotFound("the signature has no input '", name, "', only ",
-                         absl::StrJoin(keys, ", "), SuggestNames(name, keys));
-      if (!input.ok())
-        return BlameField(absl::StrCat(field, ".input[", i, "].name"),
-                          input.status());
-      signature.inputs.push_back(*input);
-    }
-    for (absl::string_view key : keys) {
-      if (std::ranges::count(signature.inputs, key, &SignatureTensor::key) == 0)
-        return BlameField(
-            field,
-            InvalidArgument("the signature also needs the input '", key, "'"));
-    }
-    for (int i = 0; i < step.fetch_size(); ++i) {
-      const absl::StatusOr<SignatureTensor> output = Describe(step.fetch(i));
-      if (!output.ok())
-        return BlameField(absl::StrCat(field, ".fetch[", i, "]"),
-                          output.status());
-      signature.outputs.push_back(*output);
-    }
-    return signature;
-  }
-
   absl::Status AddPhase(const pb::Job::Step& step, const std::string& field,
                         JobPhase& phase) {
-    TROUPE_ASSIGN_OR_RETURN(phase.signature, SignatureOf(step, field));
     const bool training = &phase == &graph_.train;
+    TROUPE_ASSIGN_OR_RETURN(
+        phase.signature,
+        SignatureOfStep(step, field, graph_.model, *graph_.local,
+                        training ? nullptr : Companion(step, "accumulate")));
     phase.begin = OutputsOf(Companion(step, "begin"));
     phase.end = OutputsOf(Companion(step, "end"));
     phase.accumulates = !training && Companion(step, "accumulate") != nullptr;
@@ -294,27 +236,17 @@ class Builder {
                 CallableOptions& callable) {
     const bool shuffle =
         &phase == &graph_.train && (!job_.has_shuffle() || job_.shuffle());
-    const char* division = DivisionOf(phase, rows);
-    for (size_t i = 0; i < data.size(); ++i) {
-      const SignatureTensor& input = phase.signature.inputs[i];
-      const std::string name = absl::StrCat(scope, "_input_", i);
-      Shape shape = data[i].row_shape;
-      shape.insert(shape.begin(), rows);
-      const std::string batch =
-          Add(name, "_ReadBatch", {step_},
-              {{"dtype", AttrValue::Type(input.dtype)},
-               {"shape", AttrValue::Shape(PartialShape(shape))},
-               {"files", AttrValue::Strings(data[i].files)},
-               {"arrays", AttrValue::Strings(data[i].arrays)},
-               {"batch_size", AttrValue::Int(phase.batch_size)},
-               {"steps_an_epoch", AttrValue::Int(phase.steps_an_epoch())},
-               {"shuffle", AttrValue::Bool(shuffle)},
-               {"seed", AttrValue::Int(job_.seed())},
-               {"division", AttrValue::String(division)}});
-      callable.target.push_back(Add(name + "/supply", "_Supply",
-                                    {input.tensor, batch},
-                                    {{"T", AttrValue::Type(input.dtype)}}));
-    }
+    const std::vector<std::string> targets = AddBatchReaders(
+        graph_.additions, kScope + scope, phase.signature.inputs, data,
+        {.step = step_,
+         .rows = rows,
+         .batch_size = phase.batch_size,
+         .steps_an_epoch = phase.steps_an_epoch(),
+         .shuffle = shuffle,
+         .seed = job_.seed(),
+         .division = DivisionOf(phase, rows)});
+    callable.target.insert(callable.target.end(), targets.begin(),
+                           targets.end());
   }
 
   // Other outputs, such as a precision, may be NaN for good reason.
