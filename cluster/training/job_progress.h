@@ -16,6 +16,15 @@ struct JobArray {
   std::vector<double> values;  // In row-major order.
 };
 
+// What the job's `evaluate` gave after a step.
+struct JobValidation {
+  int64_t step = 0;
+  std::map<std::string, double> figures;
+  std::map<std::string, JobArray> arrays;
+};
+
+struct JobTrial;
+
 // How far a job has come.
 struct JobProgress {
   int64_t steps = 0;  // Done, with those before it was resumed.
@@ -30,6 +39,23 @@ struct JobProgress {
   // The results of a Keras model that are not single numbers.
   std::map<std::string, JobArray> train_arrays;
   std::map<std::string, JobArray> evaluate_arrays;
+
+  std::vector<JobValidation> history;  // With those before it was resumed.
+  int64_t best_step = 0;               // Of `history`; 0 if there is none.
+  bool stopped_early = false;  // It finished because its patience ran out.
+  int replicas = 0;            // That it has, or last had.
+  // Only a sweep has these. Until it has finished, the steps and the rate above
+  // are sums over them; then all that is above is the best trial's.
+  std::vector<JobTrial> trials;
+};
+
+// One run of a sweep.
+struct JobTrial {
+  std::map<std::string, double> set;  // By variable, as the job names them.
+  std::string checkpoint_dir;         // If the job has one.
+  std::string error;                  // Why it failed, if it did.
+  bool is_best = false;
+  JobProgress result;
 };
 
 // "step 10/500  loss 0.3  9000 samples/s  0:00:07 left".
