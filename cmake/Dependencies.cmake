@@ -3,9 +3,12 @@
 find_package(absl REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(CLI11 REQUIRED)
+find_package(GIF 5.1 REQUIRED)
+find_package(JPEG REQUIRED)  # It must be libjpeg-turbo, whose pixels are TensorFlow's.
 find_package(jsoncpp REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(OpenSSL 3 REQUIRED)
+find_package(PNG 1.6 REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)

@@ -11,6 +11,7 @@ troupe_library(troupe_graph SOURCES graph/*.cc graph/*/*.cc USES troupe_core tro
 
 troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
+target_link_libraries(troupe_io PRIVATE GIF::GIF JPEG::JPEG PNG::PNG)
 
 troupe_library(troupe_kernels SOURCES kernels/*.cc kernels/*/*.cc
   USES troupe_core troupe_io
