@@ -7,9 +7,9 @@
 #include "client/cli/model/timeline.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
+#include "cluster/jobs/any_job.h"
 #include "cluster/launch/connection.h"
 #include "cluster/training/prepare/job.h"
-#include "cluster/training/run_job.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
@@ -21,12 +21,13 @@ absl::StatusOr<JobProgress> RunWithBar(const pb::Job& job,
                                        RunMetadata* trace) {
   TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<Client> client, connection.client());
   ProgressBar bar;
-  return RunJob(job, std::move(client),
-                {.stop = &stop,
-                 .on_progress =
-                     [&](const JobProgress& progress) { bar.Update(progress); },
-                 .on_log = [&](const std::string& line) { bar.Log(line); },
-                 .trace = trace});
+  return RunAnyJob(
+      job, std::move(client),
+      {.stop = &stop,
+       .on_progress =
+           [&](const JobProgress& progress) { bar.Update(progress); },
+       .on_log = [&](const std::string& line) { bar.Log(line); },
+       .trace = trace});
 }
 
 struct TrainFlags {
@@ -43,7 +44,7 @@ absl::Status Train(const CommonFlags& flags, const TrainFlags& own) {
   if (job.ok()) options.device = job->device();
   if (!flags.NamesCluster()) {
     TROUPE_RETURN_IF_ERROR(job.status());
-    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(*job));
+    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckAnyJob(*job));
     options.cluster = size.local_cluster;
   }
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "actors/master/membership.h"
+#include "cluster/jobs/any_job.h"
 #include "cluster/jobs/job_paths.h"
 
 namespace troupe {
@@ -76,7 +77,7 @@ absl::StatusOr<pb::JobRecord> JobQueue::Check(
   TROUPE_RETURN_IF_ERROR(CheckJobPaths(request.job(), allowed_));
   TROUPE_ASSIGN_OR_RETURN(
       const JobSize size,
-      CheckJob(
+      CheckAnyJob(
           WithModelIn(folder_.ModelFolder(request.upload()), request.job())));
   Record record = NewRecord(request.job(), size, request.max_restarts());
   record.set_upload(request.upload());

@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_join.h"
 #include "actors/master/membership.h"
+#include "cluster/jobs/any_job.h"
 #include "cluster/jobs/job_paths.h"
 #include "cluster/jobs/job_queue.h"
-#include "cluster/training/run_job.h"
 
 namespace troupe {
 namespace {
@@ -160,7 +160,7 @@ absl::StatusOr<JobProgress> JobQueue::Run(const Record& record,
       entry.is_stored = false;
     });
   };
-  return RunJob(
+  return RunAnyJob(
       job, {client_.shared_from_this(), &client_},
       {.workers = workers,
        .stop = &stop,

@@ -4,11 +4,11 @@
 #include <thread>
 
 #include "absl/strings/numbers.h"
+#include "cluster/jobs/any_job.h"
 #include "cluster/launch/connection.h"
 #include "cluster/slurm/slurm.h"
 #include "cluster/slurm/slurm_folder.h"
 #include "cluster/slurm/slurm_tools.h"
-#include "cluster/training/run_job.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
@@ -47,11 +47,11 @@ absl::StatusOr<JobProgress> RunAndReport(const SlurmFolder& folder,
     // The job matters more than news of its progress.
     FileSystem::Local().WarnIfFailed(folder.Write(record));
   };
-  return RunJob(WithModelIn(folder.model_path(), record.job()),
-                std::move(client),
-                {.stop = &stop,
-                 .on_progress = report,
-                 .on_log = [&](const std::string& line) { log.Add(line); }});
+  return RunAnyJob(WithModelIn(folder.model_path(), record.job()),
+                   std::move(client),
+                   {.stop = &stop,
+                    .on_progress = report,
+                    .on_log = [&](const std::string& line) { log.Add(line); }});
 }
 
 // Every rank has the same `error`, and the first tells the user. A missing

@@ -11,6 +11,7 @@
 
 #include "absl/strings/numbers.h"
 #include "actors/master/membership.h"
+#include "cluster/jobs/any_job.h"
 #include "cluster/jobs/state_folder.h"
 #include "cluster/slurm/batch_script.h"
 #include "cluster/slurm/slurm.h"
@@ -116,7 +117,7 @@ class SlurmService final : public JobService {
 
   absl::StatusOr<std::string> BatchScript(
       const pb::Job& job, const SubmitOptions& options) override {
-    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(job));
+    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckAnyJob(job));
     TROUPE_ASSIGN_OR_RETURN(const SbatchInput input,
                             ScriptFor(NewFolder(), job, size, options));
     return input.script;
@@ -191,7 +192,7 @@ class SlurmService final : public JobService {
 
   absl::StatusOr<Record> SubmitIn(const SlurmFolder& folder, const pb::Job& job,
                                   const SubmitOptions& options) const {
-    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckJob(job));
+    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckAnyJob(job));
     TROUPE_ASSIGN_OR_RETURN(const SbatchInput input,
                             ScriptFor(folder, job, size, options));
     TROUPE_ASSIGN_OR_RETURN(

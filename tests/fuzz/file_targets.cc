@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "cluster/jobs/any_job.h"
 #include "cluster/jobs/job_paths.h"
 #include "cluster/training/prepare/job.h"
 #include "runtime/data/archive.h"
@@ -228,7 +229,7 @@ FuzzTarget JobTarget(const std::string& folder) {
         PutFile(path, text);
         TROUPE_ASSIGN_OR_RETURN(const pb::Job job, ReadJob(path));
         TROUPE_RETURN_IF_ERROR(CheckJobPaths(job, FileAccess({folder})));
-        return LocateInJobFile(path, CheckJob(job).status());
+        return LocateInJobFile(path, CheckAnyJob(job).status());
       };
 }
 
