@@ -1,4 +1,4 @@
-# All but one from the system; scripts/packages.txt names Debian's packages.
+# All but two from the system; scripts/packages.txt names Debian's packages.
 
 find_package(absl REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
@@ -36,4 +36,18 @@ if(PJRT_INCLUDE_DIR)
 else()
   set(PJRT_BINDING no_api)
   message(WARNING "pjrt_c_api.h was not found, so this build cannot use accelerators; see docs/accelerators.md.")
+endif()
+
+# Arrow's headers and libraries come with pyarrow, from PyPI. Without them, the build cannot read or write Parquet.
+find_path(PYARROW_DIR include/parquet/parquet_version.h HINTS ${python_path} PATH_SUFFIXES pyarrow NO_DEFAULT_PATH)
+if(PYARROW_DIR)
+  set(ARROW_IS_FOUND true)
+  set(arrow_config ${PYARROW_DIR}/include/arrow/util/config.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${arrow_config})
+  file(READ ${arrow_config} arrow_config)
+  string(REGEX REPLACE ".*ARROW_VERSION_STRING \"([0-9]+\\.[0-9]+).*" "\\1" ARROW_RELEASE "${arrow_config}")
+  string(REGEX REPLACE ".*ARROW_SO_VERSION \"([0-9]+).*" "\\1" ARROW_SO_VERSION "${arrow_config}")
+else()
+  set(ARROW_IS_FOUND false)
+  message(WARNING "pyarrow was not found, so this build cannot read or write Parquet; see docs/install.md.")
 endif()

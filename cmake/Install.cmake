@@ -1,5 +1,10 @@
 # What `cmake --install`, the Debian package and the wheel hold. docs/install.md is the guide.
 
+# Where runtime/io/installed_library.h looks for modules.
+if(TARGET troupe_parquet)
+  install(TARGETS troupe_parquet DESTINATION $<IF:$<BOOL:${SKBUILD}>,troupe,lib/troupe>)
+endif()
+
 # A wheel keeps the library inside the package, and has no headers.
 if(SKBUILD)
   set_target_properties(troupe_python PROPERTIES INSTALL_RPATH $ORIGIN)
@@ -87,6 +92,9 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+if(PYARROW_DIR)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PYARROW_DIR})  # Debian has no Arrow to depend on.
+endif()
 # Beyond the libraries that are linked: mpirun, and the headers that Troupe's own include.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, openmpi-bin")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)

@@ -9,9 +9,26 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/runtime/graph/op_table.inc
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS graph/ops/op_table.txt)
 troupe_library(troupe_graph SOURCES graph/*.cc graph/*/*.cc USES troupe_core troupe_proto)
 
-troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc
+troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
-target_link_libraries(troupe_io PRIVATE GIF::GIF JPEG::JPEG PNG::PNG)
+target_link_libraries(troupe_io PRIVATE GIF::GIF JPEG::JPEG PNG::PNG ${CMAKE_DL_LIBS})
+
+# Arrow is linked only to this module, which data/parquet/load_arrow.cc loads on first use.
+configure_file(data/parquet/arrow_version.h.in ${PROJECT_BINARY_DIR}/generated/runtime/data/parquet/arrow_version.h @ONLY)
+if(PYARROW_DIR)
+  file(GLOB arrow_sources CONFIGURE_DEPENDS data/parquet/arrow/*.cc)
+  set(arrow_exports ${CMAKE_CURRENT_SOURCE_DIR}/data/parquet/arrow/exports.map)
+  # A shared library has a name of its own, by which the loader can ask whether it is loaded.
+  add_library(troupe_parquet SHARED ${arrow_sources})
+  target_include_directories(troupe_parquet SYSTEM PRIVATE ${PYARROW_DIR}/include)
+  target_link_libraries(troupe_parquet PRIVATE
+    ${PYARROW_DIR}/libparquet.so.${ARROW_SO_VERSION} ${PYARROW_DIR}/libarrow.so.${ARROW_SO_VERSION})
+  target_link_options(troupe_parquet PRIVATE LINKER:--version-script=${arrow_exports} LINKER:--no-undefined)
+  set_target_properties(troupe_parquet PROPERTIES
+    LINK_DEPENDS ${arrow_exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/troupe SKIP_BUILD_RPATH ON)
+  troupe_group_by_folder(troupe_parquet)
+  add_dependencies(troupe_io troupe_parquet)
+endif()
 
 troupe_library(troupe_kernels SOURCES kernels/*.cc kernels/*/*.cc
   USES troupe_core troupe_io
