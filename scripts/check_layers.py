@@ -17,6 +17,7 @@ LAYERS = """
     runtime/graph runtime/graph/codec
     runtime/graph/shapes
     runtime/io
+    runtime/io/image
     runtime/data
     runtime/io/checkpoint
     runtime/io/model

@@ -25,17 +25,19 @@ FuzzTarget ModelTarget(const std::string& folder);
 FuzzTarget SnapshotTarget(const std::string& folder);
 FuzzTarget CheckpointTarget(const std::string& folder);
 FuzzTarget ArrayTarget(const std::string& folder);
+FuzzTarget ImageTarget(const std::string& folder);
 FuzzTarget JobTarget(const std::string& folder);
 FuzzTarget MessageTarget(const std::string& folder);
 FuzzTarget PacketTarget(const std::string& folder);
 FuzzTarget SavedModuleTarget(const std::string& folder);
 
 inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
-  return {{"graph", GraphTarget},        {"model", ModelTarget},
-          {"snapshot", SnapshotTarget},  {"checkpoint", CheckpointTarget},
-          {"array", ArrayTarget},        {"job", JobTarget},
-          {"message", MessageTarget},    {"packet", PacketTarget},
-          {"module", SavedModuleTarget}, {"device", DeviceTarget}};
+  return {{"graph", GraphTarget},       {"model", ModelTarget},
+          {"snapshot", SnapshotTarget}, {"checkpoint", CheckpointTarget},
+          {"array", ArrayTarget},       {"job", JobTarget},
+          {"image", ImageTarget},       {"message", MessageTarget},
+          {"packet", PacketTarget},     {"module", SavedModuleTarget},
+          {"device", DeviceTarget}};
 }
 
 }  // namespace troupe

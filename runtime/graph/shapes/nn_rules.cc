@@ -1,4 +1,4 @@
-// Convolutions, pooling, normalisation, losses and images.
+// Convolutions, pooling, normalisation and losses.
 #include "runtime/graph/shapes/shape_rules.h"
 
 namespace troupe {
@@ -136,13 +136,6 @@ void TopK(ShapeContext& context) {
   for (const int output : {0, 1}) context.SetDims(output, dims);
 }
 
-void Resize(ShapeContext& context) {
-  const Shape image = context.Dims(0, 4);
-  const PartialShape size = context.AsShape(1);
-  const Shape sides = size.rank() == 2 ? size.dims() : Shape(2, kUnknown);
-  context.SetDims(0, {image[0], sides[0], sides[1], image[3]});
-}
-
 template <bool kToDepth>
 void MoveBetweenSpaceAndDepth(ShapeContext& context) {
   if (IsVectorized(context)) return;
@@ -190,8 +183,7 @@ void MoveBetweenSpaceAndBatch(ShapeContext& context) {
 
 void AddNnRules(ShapeRules& rules) {
   rules.Add(
-      "AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB LRN LRNGrad "
-      "LogSoftmax MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 RGBToHSV Softmax",
+      "LRN LRNGrad LogSoftmax MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 Softmax",
       ShapeOfInput<0>);
   rules.Add("Conv2D", Convolution<4>);
   rules.Add("DepthwiseConv2dNative", Convolution<4, /*kDepthwise=*/true>);
@@ -215,10 +207,6 @@ void AddNnRules(ShapeRules& rules) {
   rules.Add("L2Loss", ScalarShape);
   rules.Add("InTopK InTopKV2", ShapeOfInput<1>);
   rules.Add("TopK TopKV2", TopK);
-  rules.Add(
-      "ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor "
-      "ResizeNearestNeighborGrad",
-      Resize);
   rules.Add("DepthToSpace", MoveBetweenSpaceAndDepth</*kToDepth=*/false>);
   rules.Add("SpaceToDepth", MoveBetweenSpaceAndDepth</*kToDepth=*/true>);
   rules.Add("BatchToSpaceND", MoveBetweenSpaceAndBatch</*kToBatch=*/false>);

@@ -133,6 +133,7 @@ inline void ScalarShape(ShapeContext& context) { context.SetDims(0, {}); }
 // One for each file.
 void AddArrayRules(ShapeRules& rules);
 void AddFlowRules(ShapeRules& rules);
+void AddImageRules(ShapeRules& rules);
 void AddMathRules(ShapeRules& rules);
 void AddNnRules(ShapeRules& rules);
 void AddSliceRules(ShapeRules& rules);

@@ -55,7 +55,10 @@ struct JpegDecoding {
   std::optional<ImageWindow> window;  // Of the shrunk picture.
   bool smooth_chroma = true;
   bool accurate_dct = false;
-  bool allow_truncated = false;
+  // These two serve `as_tensorflow`. A file that is cut short has its missing
+  // pixels made up, or else black if it has at least this part of its lines.
+  bool recover = false;
+  float least_part = 1;
 };
 
 struct ImageDecoding {
@@ -66,10 +69,9 @@ struct ImageDecoding {
   bool all_frames = false;
   // Whether a PNG of 16 bits gives uint16, or its high bytes.
   bool keep_16_bits = false;
-  // TensorFlow's decoders give a palette's indices for a BMP, and for a PNG in
-  // one channel. They paint over the damaged part of a JPEG, and refuse a few
-  // files and conversions that are sound. Graphs expect all that. Without this
-  // option, the pixels are the same wherever TensorFlow's show the picture.
+  // TensorFlow's decoders give a BMP's indices into its palette, paint over the
+  // damaged part of a JPEG, and refuse a few files and conversions that are
+  // sound. Graphs expect all that. Other pixels are the same without this.
   bool as_tensorflow = false;
   JpegDecoding jpeg;
 };

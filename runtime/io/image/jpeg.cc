@@ -81,7 +81,16 @@ class JpegReader {
         Tensor image,
         allocator.Allocate(DType::kUint8,
                            {window.height, window.width, channels}));
-    TROUPE_RETURN_IF_ERROR(guard_.Run([&] { ReadPixels(window, image); }));
+    int64_t lines = 0;
+    TROUPE_RETURN_IF_ERROR(
+        guard_.Run([&] { lines = ReadLines(window, image); }));
+    if (lines == window.height) return image;
+    if (static_cast<float>(lines) / static_cast<float>(window.height) <
+        options_.jpeg.least_part) {
+      return DamagedImage(header.format, kImageIsCutShort);
+    }
+    Tensor missing = image.Rows(lines, window.height);
+    SetZero(missing);
     return image;
   }
 
@@ -118,15 +127,26 @@ class JpegReader {
     reader.guard_.EscapeIfFailed();
   }
 
-  // Supplies the missing end marker, once. Unless damage is allowed, Warn then
-  // tells a file that lacks only that from one that lacks pixels; but a file of
-  // several scans might lack whole ones.
+  // Here the source still shows the bytes that libjpeg has taken since it last
+  // finished something, such as a block. True has it read on, and false has it
+  // give no more lines.
   static boolean ReadPastEnd(j_decompress_ptr codec) {
     static constexpr JOCTET kEnd[] = {0xff, JPEG_EOI};
     JpegReader& reader = Of(codec);
+    const ImageDecoding& options = reader.options_;
+    const absl::Span<const JOCTET> taken(codec->src->next_input_byte,
+                                         codec->src->bytes_in_buffer);
+    if (options.jpeg.recover) {
+      // TensorFlow reads them again. Padding alone would be read for ever.
+      if (std::ranges::any_of(taken, [](JOCTET byte) { return byte != 0xff; }))
+        return TRUE;
+    } else if (options.as_tensorflow && reader.is_at_lines_ && !taken.empty()) {
+      return FALSE;
+    }
+    // Given an end, Warn tells a file that lacks only that from one that lacks
+    // pixels. A file of several scans, which are read earlier, may lack some.
     const bool may_end =
-        reader.options_.jpeg.allow_truncated ||
-        (!reader.options_.as_tensorflow && reader.is_in_only_scan_);
+        options.jpeg.recover || (!options.as_tensorflow && reader.is_at_lines_);
     if (std::exchange(reader.has_ended_, true) || !may_end) {
       reader.guard_.Note(DamagedImage(ImageFormat::kJpeg, kImageIsCutShort));
       reader.guard_.Escape();
@@ -139,6 +159,7 @@ class JpegReader {
   static void Skip(j_decompress_ptr codec, int64_t count) {
     if (count <= 0) return;
     if (static_cast<size_t>(count) > codec->src->bytes_in_buffer) {
+      codec->src->bytes_in_buffer = 0;
       ReadPastEnd(codec);
       return;
     }
@@ -173,15 +194,16 @@ class JpegReader {
     return window;
   }
 
-  void ReadPixels(const ImageWindow& window, Tensor& image) {
+  // Gives the number of lines that the file had.
+  int64_t ReadLines(const ImageWindow& window, Tensor& image) {
     jpeg_start_decompress(&codec_);
-    is_in_only_scan_ = jpeg_has_multiple_scans(&codec_) == 0;
     if (options_.jpeg.window) {
       auto left = static_cast<JDIMENSION>(window.left);
       auto width = static_cast<JDIMENSION>(window.width);
       jpeg_crop_scanline(&codec_, &left, &width);  // Widens it to the left.
       jpeg_skip_scanlines(&codec_, window.top);
     }
+    is_at_lines_ = true;
     const int64_t line_bytes = window.width * image.dim(2);
     const int64_t margin =
         (codec_.output_width - window.width) * codec_.output_components;
@@ -192,8 +214,7 @@ class JpegReader {
     for (int64_t y = 0; y < window.height; ++y) {
       uint8_t* line = image.data<uint8_t>() + y * line_bytes;
       JSAMPROW target = is_cmyk || margin > 0 ? spare : line;
-      // The source never suspends, so each call gives its line or escapes.
-      jpeg_read_scanlines(&codec_, &target, 1);
+      if (jpeg_read_scanlines(&codec_, &target, 1) == 0) return y;
       if (is_cmyk) {
         CmykToRgb(spare + margin, window.width, line);
       } else if (margin > 0) {
@@ -202,6 +223,7 @@ class JpegReader {
     }
     if (codec_.output_scanline == codec_.output_height)
       jpeg_finish_decompress(&codec_);
+    return window.height;
   }
 
   void CmykToRgb(const uint8_t* in, int64_t pixels, uint8_t* out) const {
@@ -221,7 +243,7 @@ class JpegReader {
   jpeg_progress_mgr progress_ = {};
   jpeg_source_mgr source_ = {};
   int64_t calls_ = 0;
-  bool is_in_only_scan_ = false;
+  bool is_at_lines_ = false;
   bool has_ended_ = false;
 };
 

@@ -60,7 +60,7 @@ class PngReader {
         options.keep_16_bits && png_get_bit_depth(codec_, info_) == 16;
     int passes = 0;
     TROUPE_RETURN_IF_ERROR(guard_.Run([&] {
-      ChooseColors(header.channels, options.as_tensorflow);
+      ChooseColors(header.channels);
       ChooseAlpha(header.channels, options.as_tensorflow);
       png_set_packing(codec_);
       is_wide ? png_set_swap(codec_) : png_set_strip_16(codec_);
@@ -110,8 +110,7 @@ class PngReader {
     return png_get_valid(codec_, info_, PNG_INFO_tRNS) != 0;
   }
 
-  void ChooseColors(int channels, bool as_tensorflow) {
-    if (HasPalette() && channels == 1 && as_tensorflow) return;
+  void ChooseColors(int channels) {
     if (HasPalette()) png_set_palette_to_rgb(codec_);
     if ((png_get_color_type(codec_, info_) & PNG_COLOR_MASK_COLOR) != 0) {
       if (channels < 3)

@@ -3,8 +3,10 @@
 namespace troupe {
 
 void AddImageKernels(KernelRegistry& kernels) {
+  AddBoxKernels(kernels);
   AddColorKernels(kernels);
   AddPatchKernels(kernels);
+  AddPictureKernels(kernels);
   AddResizeKernels(kernels);
   AddSamplingKernels(kernels);
   AddSuppressionKernels(kernels);

@@ -8,8 +8,10 @@ namespace troupe {
 // Adds every kernel in this folder.
 void AddImageKernels(KernelRegistry& kernels);
 
+void AddBoxKernels(KernelRegistry& kernels);
 void AddColorKernels(KernelRegistry& kernels);
 void AddPatchKernels(KernelRegistry& kernels);
+void AddPictureKernels(KernelRegistry& kernels);
 void AddResizeKernels(KernelRegistry& kernels);
 void AddSamplingKernels(KernelRegistry& kernels);
 void AddSuppressionKernels(KernelRegistry& kernels);

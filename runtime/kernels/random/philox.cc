@@ -174,6 +174,11 @@ void Philox::Generate(int64_t blocks, uint32_t* words) const {
   }
 }
 
+float WordReader::UnitFloat() {
+  const uint32_t word = Word();
+  return Unit<float>(&word);
+}
+
 double WordReader::UnitDouble() {
   const uint32_t words[] = {Word(), Word()};
   return Unit<double>(words);

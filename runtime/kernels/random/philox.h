@@ -50,6 +50,7 @@ class WordReader {
     }
     return block_[used_++];
   }
+  float UnitFloat();    // In [0, 1), from one word.
   double UnitDouble();  // In [0, 1), from two words.
 
  private:
