@@ -19,7 +19,7 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 
 # These have no CMake package, or one that asks for more than they need.
-foreach(library caf_core caf_io dnnl farmhash isal leveldb re2 snappy zip)
+foreach(library caf_core caf_io csv dnnl farmhash isal leveldb re2 snappy zip)
   string(TOUPPER ${library} upper)
   find_library(${upper}_LIBRARY ${library} REQUIRED)
 endforeach()

@@ -5,6 +5,7 @@
 #include "cluster/training/prepare/job.h"
 #include "cluster/training/prepare/job_data.h"
 #include "runtime/core/status.h"
+#include "runtime/data/source/image_folder.h"
 #include "runtime/io/model/model_folder.h"
 #include "runtime/io/model/model_swap.h"
 
@@ -22,12 +23,17 @@ absl::Status CheckInput(const std::string& pattern, const FileAccess& files) {
   return absl::OkStatus();
 }
 
+absl::Status CheckInput(const pb::Job::Input& input, const FileAccess& files) {
+  return input.images().empty() ? CheckInput(input.file(), files)
+                                : ListImages(input.images(), files).status();
+}
+
 absl::Status CheckInputs(const std::string& field, const pb::Job::Step& step,
                          const FileAccess& files) {
   for (int i = 0; i < step.input_size(); ++i) {
+    const pb::Job::Input& input = step.input(i);
     TROUPE_RETURN_IF_ERROR(
-        BlameField(absl::StrCat(field, ".input[", i, "].file"),
-                   CheckInput(step.input(i).file(), files)));
+        BlameField(FieldOfInput(field, i, input), CheckInput(input, files)));
   }
   return absl::OkStatus();
 }

@@ -24,7 +24,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kFormatVersion = 2;
+constexpr int64_t kFormatVersion = 3;
+constexpr int64_t kVersionWithoutBlocks = 2;
 constexpr int kDefaultKeep = 3;
 constexpr char kNamePrefix[] = "step-";
 constexpr char kIndexSuffix[] = ".index";
@@ -32,7 +33,8 @@ constexpr char kDataSuffix[] = ".data-";
 constexpr char kLockName[] = ".troupe-checkpoints.lock";
 
 // The int64 vector under kJobHeaderKey. From kRows on it gives the order of the
-// data. Version 1 ends before kKeepLastBatch.
+// data. Version 1 ends before kKeepLastBatch. Version 3 is written only for a
+// shuffle by blocks, whose sizes follow kHeaderSize.
 enum HeaderField {
   kVersion,
   kStep,
@@ -137,7 +139,7 @@ std::set<int64_t, std::greater<>> NewestFirst(
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(
-    const pb::Job& job, const Model& model, int64_t rows, Log log,
+    const pb::Job& job, const Model& model, const Data& data, Log log,
     const FileSystem& disk) {
   std::unique_ptr<CheckpointFolder> folder(new CheckpointFolder(model, disk));
   folder->folder_ = job.checkpoint().dir();
@@ -146,8 +148,11 @@ absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(
   TROUPE_ASSIGN_OR_RETURN(folder->model_checksum_,
                           ChecksumOf(model, kFormatVersion));
   const bool shuffle = !job.has_shuffle() || job.shuffle();
-  folder->data_order_ = {rows, job.batch_size(), shuffle ? 1 : 0, job.seed(),
-                         job.keep_last_batch() ? 1 : 0};
+  folder->data_order_ = {data.rows, job.batch_size(), shuffle ? 1 : 0,
+                         job.seed(), job.keep_last_batch() ? 1 : 0};
+  folder->data_order_.insert(folder->data_order_.end(),
+                             data.blocks_of_order.begin(),
+                             data.blocks_of_order.end());
   folder->log_ = std::move(log);
   TROUPE_RETURN_IF_ERROR(disk.MakeFolder(folder->folder_));
   TROUPE_RETURN_IF_ERROR(folder->Lock());
@@ -201,7 +206,9 @@ absl::Status CheckpointFolder::CheckHeader(const Tensor& header,
     fields.push_back(0);  // Its epochs dropped their last short batch.
     TROUPE_ASSIGN_OR_RETURN(model_checksum, ChecksumOf(model_, version));
   }
-  if (fields.size() != kHeaderSize || fields[kStep] != step)
+  if (fields.size() < kHeaderSize ||
+      (fields.size() > kHeaderSize) != (version > kVersionWithoutBlocks) ||
+      fields[kStep] != step)
     return DataLoss(prefix, " is not a checkpoint of step ", step);
   constexpr char kRemedy[] =
       ". To start afresh, remove that folder or choose another checkpoint dir";
@@ -209,9 +216,16 @@ absl::Status CheckpointFolder::CheckHeader(const Tensor& header,
     return FailedPrecondition(
         prefix, " is a checkpoint of another model, or of another export of it",
         kRemedy);
-  if (std::equal(data_order_.begin(), data_order_.end(),
-                 fields.begin() + kRows))
+  if (std::equal(data_order_.begin(), data_order_.end(), fields.begin() + kRows,
+                 fields.end()))
     return absl::OkStatus();
+  if (std::equal(fields.begin() + kRows, fields.begin() + kHeaderSize,
+                 data_order_.begin()))
+    return FailedPrecondition(
+        prefix,
+        " has its place in another order of the data: large data is "
+        "shuffled by blocks, which depend on its files' format and sizes",
+        kRemedy);
   return FailedPrecondition(
       prefix, " has its place in other data: ", fields[kRows],
       " rows with batch_size: ", fields[kBatchSize],
@@ -263,6 +277,7 @@ absl::Status CheckpointFolder::Write(JobCheckpoint checkpoint) {
   std::vector<int64_t> header = {kFormatVersion, checkpoint.step,
                                  model_checksum_};
   header.insert(header.end(), data_order_.begin(), data_order_.end());
+  if (header.size() == kHeaderSize) header[kVersion] = kVersionWithoutBlocks;
   CheckpointWriter writer(PrefixOf(checkpoint.step), disk_);
   TROUPE_RETURN_IF_ERROR(writer.Add(kJobHeaderKey, Tensor::Vector(header)));
   while (!checkpoint.tensors.empty()) {

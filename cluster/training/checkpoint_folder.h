@@ -30,9 +30,15 @@ class CheckpointFolder {
  public:
   using Log = std::function<void(const std::string&)>;
 
-  // `rows` is the size of the training data. `model` must outlive the result.
+  // What decides the order of the training data, beside the job's fields.
+  struct Data {
+    int64_t rows = 0;
+    std::vector<int64_t> blocks_of_order;
+  };
+
+  // `model` must outlive the result.
   static absl::StatusOr<std::unique_ptr<CheckpointFolder>> Open(
-      const pb::Job& job, const Model& model, int64_t rows, Log log,
+      const pb::Job& job, const Model& model, const Data& data, Log log,
       const FileSystem& disk = FileSystem::Local());
   ~CheckpointFolder();  // Waits for a write.
 

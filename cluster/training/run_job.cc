@@ -101,6 +101,7 @@ class Runner {
     TROUPE_RETURN_IF_ERROR(BlameField("evaluate", evaluate_.Compile()));
     for (const std::string& warning : graph_.warnings)
       Log("warning: " + warning);
+    for (const std::string& note : graph_.notes) Log("note: " + note);
     for (const std::string& note : train_.Notes()) Log("note: " + note);
     TROUPE_RETURN_IF_ERROR(state_.Prepare());
     // A folder that cannot be written should show now, and not after the
@@ -127,8 +128,10 @@ class Runner {
     std::optional<JobCheckpoint> newest;
     if (job_.has_checkpoint()) {
       TROUPE_ASSIGN_OR_RETURN(
-          checkpoints_, CheckpointFolder::Open(job_, graph_.model,
-                                               graph_.train.rows, Logger()));
+          checkpoints_,
+          CheckpointFolder::Open(
+              job_, graph_.model,
+              {graph_.train.rows, graph_.train.blocks_of_order}, Logger()));
       TROUPE_ASSIGN_OR_RETURN(newest, checkpoints_->ReadNewest());
     }
     if (newest) {

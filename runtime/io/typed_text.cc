@@ -27,22 +27,6 @@ bool IsAmong(char32_t character, std::u32string_view set) {
   return set.find(character) != std::u32string_view::npos;
 }
 
-absl::StatusOr<std::string> Utf16ToUtf8(absl::string_view bytes) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1)
-    return absl::ErrnoToStatus(errno, "cannot read UTF-16; save it as UTF-8");
-  const absl::Cleanup close_converter = [converter] { iconv_close(converter); };
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* from = const_cast<char*>(bytes.data());
-  char* to = text.data();
-  size_t left = bytes.size();
-  size_t room = text.size();
-  iconv(converter, &from, &left, &to, &room);
-  if (left > 0) return InvalidArgument("its UTF-16 is cut short or damaged");
-  text.resize(text.size() - room);
-  return text;
-}
-
 // No string or comment of protobuf text goes on past its line.
 absl::Status AppendPlainLine(absl::string_view line, std::string& text) {
   std::u32string_view closers;  // Of the string that is open, if one is.
@@ -85,6 +69,23 @@ absl::Status AppendPlainLine(absl::string_view line, std::string& text) {
 bool IsUtf16(absl::string_view bytes) {
   return absl::StartsWith(bytes, "\xFF\xFE") ||
          absl::StartsWith(bytes, "\xFE\xFF");
+}
+
+absl::StatusOr<std::string> Utf16ToUtf8(absl::string_view bytes,
+                                        const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1)
+    return absl::ErrnoToStatus(errno, "cannot read UTF-16; save it as UTF-8");
+  const absl::Cleanup close_converter = [converter] { iconv_close(converter); };
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data();
+  size_t left = bytes.size();
+  size_t room = text.size();
+  iconv(converter, &from, &left, &to, &room);
+  if (left > 0) return InvalidArgument("its UTF-16 is cut short or damaged");
+  text.resize(text.size() - room);
+  return text;
 }
 
 bool MayNeedCleaning(absl::string_view bytes) {

@@ -12,6 +12,10 @@ namespace troupe {
 // Whether `bytes` start with UTF-16's byte-order mark.
 bool IsUtf16(absl::string_view bytes);
 
+// `encoding` is iconv's name, and needs the byte order if there is no mark.
+absl::StatusOr<std::string> Utf16ToUtf8(absl::string_view bytes,
+                                        const char* encoding = "UTF-16");
+
 // False if `bytes` are plain text already.
 bool MayNeedCleaning(absl::string_view bytes);
 

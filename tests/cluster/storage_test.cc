@@ -37,7 +37,7 @@ class CheckpointFolderTest : public FileTest {
   absl::StatusOr<std::unique_ptr<CheckpointFolder>> Open(
       const FileSystem& disk) const {
     return CheckpointFolder::Open(
-        job_, model_, 100, [](const std::string&) {}, disk);
+        job_, model_, {100}, [](const std::string&) {}, disk);
   }
 
   // Resumes, as a job does, and saves `step`.

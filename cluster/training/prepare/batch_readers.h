@@ -32,6 +32,11 @@ std::vector<std::string> AddBatchReaders(
     const std::vector<SignatureTensor>& inputs,
     const std::vector<InputData>& data, const BatchChoice& choice);
 
+// What decides the order of `data` beside `choice` and its number of rows.
+// Empty, unless it is shuffled by blocks.
+std::vector<int64_t> BlocksOfOrder(const std::vector<InputData>& data,
+                                   const BatchChoice& choice);
+
 }  // namespace troupe
 
 #endif  // TROUPE_CLUSTER_TRAINING_PREPARE_BATCH_READERS_H_

@@ -34,9 +34,13 @@ std::vector<std::pair<std::string, std::string*>> PathsOf(pb::Job& job) {
     paths.emplace_back("checkpoint.dir",
                        job.mutable_checkpoint()->mutable_dir());
   const auto add_inputs = [&](const char* field, pb::Job::Step& step) {
-    for (int i = 0; i < step.input_size(); ++i)
-      paths.emplace_back(absl::StrCat(field, ".input[", i, "].file"),
+    for (int i = 0; i < step.input_size(); ++i) {
+      const std::string input = absl::StrCat(field, ".input[", i, "]");
+      paths.emplace_back(input + ".file",
                          step.mutable_input(i)->mutable_file());
+      paths.emplace_back(input + ".images",
+                         step.mutable_input(i)->mutable_images());
+    }
   };
   add_inputs("train", *job.mutable_train());
   if (job.has_evaluate()) add_inputs("evaluate", *job.mutable_evaluate());

@@ -32,8 +32,10 @@ absl::Status CheckStep(const pb::Job::Step& step, const std::string& field) {
   for (int i = 0; i < step.input_size(); ++i) {
     const pb::Job::Input& input = step.input(i);
     const std::string input_field = absl::StrCat(field, ".input[", i, "]");
-    if (input.name().empty() || input.file().empty())
-      return Mistake(input_field, "it needs a name and a file");
+    if (input.name().empty() || input.file().empty() == input.images().empty())
+      return Mistake(
+          input_field,
+          "it needs a name and a file, or a name and a folder of images");
     if (!names.insert(input.name()).second)
       return Mistake(input_field, "'", input.name(), "' is given twice");
   }

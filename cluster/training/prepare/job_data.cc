@@ -7,20 +7,11 @@
 #include <utility>
 
 #include "runtime/core/status.h"
-#include "runtime/data/array_file.h"
-#include "runtime/kernels/common/lossless_convert.h"
+#include "runtime/executor/control_flow_kernels.h"
+#include "runtime/kernels/training/source_tools.h"
 
 namespace troupe {
 namespace {
-
-// Up to this size an array is read, so that a value that does not convert shows
-// before the job starts.
-constexpr int64_t kMaxCheckedElements = int64_t{1} << 20;
-
-Shape WithoutOnes(Shape shape) {
-  shape.erase(std::remove(shape.begin(), shape.end(), 1), shape.end());
-  return shape;
-}
 
 // The paths in `folder` that one part of a pattern names.
 absl::Status AddMatches(const std::filesystem::path& folder,
@@ -43,15 +34,14 @@ absl::Status AddMatches(const std::filesystem::path& folder,
 
 }  // namespace
 
-std::optional<Shape> FitRow(const Shape& row, const PartialShape& batch) {
-  if (!batch.has_rank()) return row;
-  const PartialShape wanted(
-      Shape(batch.dims().begin() + 1, batch.dims().end()));
-  if (wanted.Accepts(row)) return row;
-  const bool fits =
-      wanted.IsFullyKnown() && NumElements(wanted.dims()) == NumElements(row) &&
-      (wanted.rank() == 1 || WithoutOnes(wanted.dims()) == WithoutOnes(row));
-  return fits ? std::optional(wanted.dims()) : std::nullopt;
+const std::string& PathOfInput(const pb::Job::Input& input) {
+  return input.images().empty() ? input.file() : input.images();
+}
+
+std::string FieldOfInput(const std::string& step, int index,
+                         const pb::Job::Input& input) {
+  return absl::StrCat(step, ".input[", index, "].",
+                      input.images().empty() ? "file" : "images");
 }
 
 // The C library's glob takes a listing that fails for one that has ended.
@@ -78,43 +68,28 @@ absl::StatusOr<std::vector<std::string>> FilesMatching(
 }
 
 absl::StatusOr<InputData> FindInputData(const pb::Job::Input& input,
-                                        DType dtype,
-                                        const PartialShape& shape) {
+                                        DType dtype, const PartialShape& shape,
+                                        const DataOptions& options) {
   if (shape.rank() == 0)
     return InvalidArgument("'", input.name(),
                            "' is a scalar, so it cannot take a batch of rows");
-  InputData data;
-  TROUPE_ASSIGN_OR_RETURN(data.files, FilesMatching(input.file()));
-  for (const std::string& file : data.files) {
-    TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> members,
-                            ListArrays(file));
-    const std::string& member = data.arrays.emplace_back(
-        input.array().empty() && members.size() > 1 ? input.name()
-                                                    : input.array());
-    TROUPE_ASSIGN_OR_RETURN(const ArrayLayout layout,
-                            DescribeArray(file, member));
-    const std::optional<Shape> row =
-        layout.shape.empty()
-            ? std::nullopt
-            : FitRow(Shape(layout.shape.begin() + 1, layout.shape.end()),
-                     shape);
-    if (!row || NumElements(layout.shape) < 0)
-      return InvalidArgument(file, " has shape ", layout.shape, ", but '",
-                             input.name(), "' takes batches of shape ", shape);
-    if (data.arrays.size() > 1 && *row != data.row_shape)
-      return InvalidArgument(file, " has rows of shape ", *row, ", but ",
-                             data.files[0], " has ", data.row_shape);
-    data.row_shape = *row;
-    if (__builtin_add_overflow(data.rows, layout.shape[0], &data.rows))
-      return InvalidArgument(file, " has too many rows");
-    if (NumElements(layout.shape) <=
-        kMaxCheckedElements / std::ssize(data.files)) {
-      TROUPE_ASSIGN_OR_RETURN(const Tensor array, ReadArray(file, member));
-      TROUPE_RETURN_IF_ERROR(
-          Annotate(ConvertLosslessly(array, dtype).status(), file));
-    }
+  InputRequest request = {
+      .name = input.name(),
+      .dtype = dtype,
+      .shape = shape,
+      .array = input.array(),
+      .columns = {input.column().begin(), input.column().end()},
+      .images = input.images(),
+      .skips_loose_pictures = options.skips_loose_pictures};
+  if (input.images().empty()) {
+    TROUPE_ASSIGN_OR_RETURN(request.files, FilesMatching(input.file()));
   }
-  return data;
+  CpuDevice device(CpuKernels(), {.threads = AvailableCores()});
+  const FileAccess any_path;  // A standing cluster has checked the job's.
+  DataCatalog own_catalog;
+  return DescribeInput(
+      request, MakeSourceTools(device, any_path),
+      options.catalog != nullptr ? *options.catalog : own_catalog);
 }
 
 }  // namespace troupe

@@ -163,10 +163,13 @@ class Builder {
     for (int i = 0; i < step.input_size(); ++i) {
       absl::StatusOr<InputData> found = FindInput(step, i, keeps_last, phase);
       if (!found.ok())
-        return BlameField(absl::StrCat(field, ".input[", i, "].file"),
+        return BlameField(FieldOfInput(field, i, step.input(i)),
                           found.status());
       data.push_back(*std::move(found));
     }
+    if (training)
+      phase.blocks_of_order = BlocksOfOrder(
+          data, {.batch_size = phase.batch_size, .shuffle = Shuffles(phase)});
     const int64_t left_over = keeps_last ? phase.rows % phase.batch_size : 0;
     if (left_over > 0) {
       phase.last_batch = callable;
@@ -185,17 +188,43 @@ class Builder {
                                   : PartialShape::kUnknownDim;
   }
 
+  // A class is known to the model only by its number, so all must agree.
+  absl::Status NoteData(const std::string& path, const InputData& data) {
+    for (const std::string& warning : data.warnings) {
+      if (std::ranges::count(graph_.warnings, warning) == 0)
+        graph_.warnings.push_back(warning);
+    }
+    if (data.classes.empty() || data.classes == classes_)
+      return absl::OkStatus();
+    const std::string names = absl::StrJoin(data.classes, ", ");
+    if (!classes_.empty())
+      return InvalidArgument(
+          path, " has the classes ", names,
+          ", but the job's earlier images have ", absl::StrJoin(classes_, ", "),
+          "; give both the same subfolders, some of which may be empty");
+    classes_ = data.classes;
+    graph_.notes.push_back(absl::StrCat("the ", classes_.size(), " classes of ",
+                                        path, " are, from number 0: ", names));
+    return absl::OkStatus();
+  }
+
+  bool Shuffles(const JobPhase& phase) const {
+    return &phase == &graph_.train && (!job_.has_shuffle() || job_.shuffle());
+  }
+
   // Also sets the phase's rows.
   absl::StatusOr<InputData> FindInput(const pb::Job::Step& step, int index,
-                                      bool keeps_last, JobPhase& phase) const {
+                                      bool keeps_last, JobPhase& phase) {
     const SignatureTensor& input = phase.signature.inputs[index];
-    const std::string& file = step.input(index).file();
+    const std::string& file = PathOfInput(step.input(index));
     TROUPE_ASSIGN_OR_RETURN(
         InputData data,
-        FindInputData(step.input(index), input.dtype, input.shape));
+        FindInputData(step.input(index), input.dtype, input.shape,
+                      {.catalog = &catalog_, .skips_loose_pictures = true}));
+    TROUPE_RETURN_IF_ERROR(NoteData(file, data));
     if (index > 0 && data.rows != phase.rows)
       return InvalidArgument(file, " has ", data.rows, " rows, but ",
-                             step.input(0).file(), " has ", phase.rows);
+                             PathOfInput(step.input(0)), " has ", phase.rows);
     phase.rows = data.rows;
     if (data.rows < (keeps_last ? 1 : phase.batch_size))
       return InvalidArgument(file, " has ", data.rows,
@@ -234,15 +263,13 @@ class Builder {
   void AddBatch(const std::string& scope, const std::vector<InputData>& data,
                 int64_t rows, const JobPhase& phase,
                 CallableOptions& callable) {
-    const bool shuffle =
-        &phase == &graph_.train && (!job_.has_shuffle() || job_.shuffle());
     const std::vector<std::string> targets = AddBatchReaders(
         graph_.additions, kScope + scope, phase.signature.inputs, data,
         {.step = step_,
          .rows = rows,
          .batch_size = phase.batch_size,
          .steps_an_epoch = phase.steps_an_epoch(),
-         .shuffle = shuffle,
+         .shuffle = Shuffles(phase),
          .seed = job_.seed(),
          .division = DivisionOf(phase, rows)});
     callable.target.insert(callable.target.end(), targets.begin(),
@@ -303,6 +330,8 @@ class Builder {
 
   const pb::Job& job_;
   JobGraph& graph_;
+  DataCatalog catalog_;
+  std::vector<std::string> classes_;  // Of its images.
   int export_version_ = 0;
   std::string first_step_;
   std::string end_step_;

@@ -37,6 +37,7 @@ struct JobPhase {
   Signature signature;              // The same step, with its batch fed.
   int64_t rows = 0;
   int64_t batch_size = 1;
+  std::vector<int64_t> blocks_of_order;  // See BlocksOfOrder.
 };
 
 // Devices whose random streams a checkpoint holds as one list: a single one, or
@@ -66,6 +67,7 @@ struct JobGraph {
   std::vector<StreamGroup> stream_groups;
   std::vector<std::string> before_output;  // Targets.
   std::vector<std::string> warnings;
+  std::vector<std::string> notes;
 };
 
 pb::CallableOptions ToProto(const CallableOptions& options);

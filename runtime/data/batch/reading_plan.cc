@@ -101,8 +101,7 @@ ReadingPlan ReadingPlan::For(absl::Span<const InputData> inputs,
   for (const InputData& input : inputs) {
     int index = static_cast<int>(plan.sources.size());
     // The workers that take only classes or names need not decode pictures.
-    const bool takes_names =
-        input.field.of_picture() > pb::SourceField::PIXELS;
+    const bool takes_names = input.field.of_picture() > pb::SourceField::PIXELS;
     if (!IsArrays(*input.source))
       index = shared
                   .try_emplace(input.source->SerializeAsString() +
@@ -114,7 +113,7 @@ ReadingPlan ReadingPlan::For(absl::Span<const InputData> inputs,
     plan.places.push_back({index, plan.sources[index].field_size()});
     *plan.sources[index].add_field() = input.field;
   }
-  order.set_rows(inputs[0].rows);
+  order.set_rows(inputs.empty() ? 0 : inputs[0].rows);
   const PieceCosts costs(plan.sources, order.rows());
   pb::Pieces pieces = ChoosePieces(costs);
   if (order.shuffle() && !costs.fits) ShuffleByBlocks(costs, pieces, order);

@@ -17,9 +17,10 @@ struct ReadingPlan {
   };
 
   // Inputs from the same files become fields of one source. All have one order:
-  // `order`, which is made a shuffle by blocks if the data needs that. There
-  // must be inputs, with equal numbers of rows.
-  static ReadingPlan For(absl::Span<const InputData> inputs, pb::RowOrder order);
+  // `order`, which is made a shuffle by blocks if the data needs that. The
+  // inputs have equal numbers of rows.
+  static ReadingPlan For(absl::Span<const InputData> inputs,
+                         pb::RowOrder order);
 
   std::vector<pb::Source> sources;
   std::vector<Place> places;  // For each input.

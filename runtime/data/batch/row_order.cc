@@ -112,7 +112,8 @@ int64_t RowOrder::RowInStream(int64_t place, uint64_t key) const {
   const int64_t groups = std::max<int64_t>(stretches / settings_.ways(), 1);
   const int64_t group = PartOf(stretches, place / stretch, groups);
   const int64_t first_slot = PartStart(stretches, group, groups);
-  const int64_t whole = PartStart(stretches, group + 1, groups) - first_slot - 1;
+  const int64_t whole =
+      PartStart(stretches, group + 1, groups) - first_slot - 1;
   const int64_t last_rows =
       std::min(stretch, rows - (first_slot + whole) * stretch);
 
@@ -127,13 +128,14 @@ int64_t RowOrder::RowInStream(int64_t place, uint64_t key) const {
   const int64_t window_start = whole * passed + std::min(last_rows, passed);
   const int64_t window_rows =
       whole * piece + std::clamp<int64_t>(last_rows - passed, 0, piece);
-  const int64_t within = Shuffled<kRounds>(
-      offset - window_start, window_rows,
-      Mix(key + 1 + first_slot * stretch + window_start));
+  const int64_t within =
+      Shuffled<kRounds>(offset - window_start, window_rows,
+                        Mix(key + 1 + first_slot * stretch + window_start));
 
   const int64_t slot = first_slot + within / piece;
-  const int64_t chosen =
-      slot == stretches - 1 ? slot : Shuffled<kRounds>(slot, stretches - 1, key);
+  const int64_t chosen = slot == stretches - 1
+                             ? slot
+                             : Shuffled<kRounds>(slot, stretches - 1, key);
   return chosen * stretch + passed + within % piece;
 }
 

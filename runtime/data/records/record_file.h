@@ -79,8 +79,9 @@ class RecordFile {
              std::unique_ptr<const RecordFormat> format, PausedReads& paused);
 
   // Calls `use` on rows [begin, end), until it fails.
-  absl::Status Read(int64_t begin, int64_t end, const StopSignal& stop,
-                    absl::FunctionRef<absl::Status(const FileRecord&)> use) const;
+  absl::Status Read(
+      int64_t begin, int64_t end, const StopSignal& stop,
+      absl::FunctionRef<absl::Status(const FileRecord&)> use) const;
 
  private:
   absl::StatusOr<PausedReads::Cursor> CursorBefore(int64_t row,

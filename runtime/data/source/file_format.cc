@@ -42,7 +42,9 @@ absl::Status RefuseOtherFormats(absl::string_view start,
     return InvalidArgument(
         "this is a spreadsheet's workbook; save its sheet as CSV (\"CSV "
         "UTF-8\" in Excel)");
-  if (absl::StartsWith(start, "\xFD" "7zXZ") ||
+  if (absl::StartsWith(start,
+                       "\xFD"
+                       "7zXZ") ||
       absl::StartsWith(start, "\x28\xB5\x2F\xFD") ||
       (absl::StartsWith(start, "BZh") && absl::StrContains(start, "1AY&SY")))
     return InvalidArgument(
@@ -107,10 +109,12 @@ absl::Status Identify(const DataFile& file, const InputRequest& request,
 
 absl::StatusOr<pb::SourceFile> IdentifyFile(const std::string& path,
                                             const InputRequest& request) {
-  TROUPE_ASSIGN_OR_RETURN(const FileKind kind, FileSystem::Local().KindOf(path));
+  TROUPE_ASSIGN_OR_RETURN(const FileKind kind,
+                          FileSystem::Local().KindOf(path));
   if (kind == FileKind::kFolder)
     return InvalidArgument(
-        path, " is not a regular file but a folder; name its files with a "
+        path,
+        " is not a regular file but a folder; name its files with a "
         "pattern such as \"*.csv\", or give a folder of pictures as `images`");
   TROUPE_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(path));
   pb::SourceFile found;

@@ -17,11 +17,13 @@ namespace {
 using Field = pb::SourceField;
 
 constexpr int64_t kMostPictureBytes = 1 << 30;
-// A folder's first pictures, up to this size, are decoded before its job starts.
+// A folder's first pictures, up to this size, are decoded before its job
+// starts.
 constexpr int64_t kMostCheckedPictureBytes = 1 << 20;
 
 std::string PathOfPicture(const pb::ImageFolder& folder, int64_t row) {
-  return absl::StrCat(folder.path(), "/", folder.picture(static_cast<int>(row)));
+  return absl::StrCat(folder.path(), "/",
+                      folder.picture(static_cast<int>(row)));
 }
 
 // Empty for a picture that is in no subfolder.
@@ -57,7 +59,8 @@ class ImageSource final : public RowSource {
         if (kind == Field::BYTES || kind == Field::PIXELS) {
           needs_files = true;
         } else {
-          TROUPE_RETURN_IF_ERROR(FillFromNames(kind, batch.rows, batch.fields[i]));
+          TROUPE_RETURN_IF_ERROR(
+              FillFromNames(kind, batch.rows, batch.fields[i]));
         }
       }
       for (int64_t i = 0; needs_files && i < std::ssize(batch.rows); ++i)
@@ -134,7 +137,8 @@ class ImageSource final : public RowSource {
   // cut short or may only have more after them, which decoding tells.
   absl::Status CheckImageIsWhole(absl::string_view bytes) const {
     TROUPE_ASSIGN_OR_RETURN(const ImageHeader header, ReadImageHeader(bytes));
-    if ((header.format == ImageFormat::kJpeg && absl::EndsWith(bytes, "\xFF\xD9")) ||
+    if ((header.format == ImageFormat::kJpeg &&
+         absl::EndsWith(bytes, "\xFF\xD9")) ||
         (header.format == ImageFormat::kPng &&
          absl::EndsWith(bytes, "IEND\xAE\x42\x60\x82")))
       return absl::OkStatus();
@@ -205,9 +209,9 @@ absl::StatusOr<std::pair<Field::OfPicture, Shape>> ChooseField(
       (request.name == "sample_weight" ||
        (IsFloating(request.dtype) &&
         (!shape.has_rank() || (single && shape.rank() == 2 && count > 2)))))
-    return refuse(absl::StrCat(
-        "which may not be meant for the number of one of ", count,
-        " classes; if it is, add column: \"class\""));
+    return refuse(
+        absl::StrCat("which may not be meant for the number of one of ", count,
+                     " classes; if it is, add column: \"class\""));
   if (single) return std::pair(Field::CLASS, *single);
   if (const std::optional<Shape> row = FitRow({count}, shape))
     return std::pair(Field::ONE_HOT, *row);
@@ -249,7 +253,8 @@ absl::StatusOr<InputData> DescribeImages(const InputRequest& request,
     if (files.empty()) return;
     data.warnings.push_back(absl::StrCat(
         "passing over ", request.images, "/", files[0],
-        files.size() > 1 ? absl::StrCat(" and ", files.size() - 1, " more") : "",
+        files.size() > 1 ? absl::StrCat(" and ", files.size() - 1, " more")
+                         : "",
         ": ", reason));
   };
   warn(listing.unreadable, "only JPEG, PNG, GIF and BMP files are read");

@@ -59,7 +59,8 @@ bool IsWorthChecking(const pb::Source& source, const InputData& data) {
   if (source.has_images() ||
       source.file(0).format() == pb::SourceFile::TFRECORD)
     return false;
-  const int64_t elements = NumElements({data.rows, NumElements(data.row_shape)});
+  const int64_t elements =
+      NumElements({data.rows, NumElements(data.row_shape)});
   if (elements <= 0) return false;
   if (source.file(0).format() == pb::SourceFile::ARRAY)
     return elements <= kMostCheckedElements;
@@ -106,6 +107,15 @@ absl::Status DataCatalog::Complete(pb::SourceFile& file, int64_t source_bytes,
   lock.lock();
   files_.emplace(std::move(key), file);
   return absl::OkStatus();
+}
+
+std::vector<std::string> FilesOf(const InputData& data) {
+  std::vector<std::string> paths;
+  for (const pb::SourceFile& file : data.source->file())
+    paths.push_back(file.path());
+  for (const std::string& picture : data.source->images().picture())
+    paths.push_back(absl::StrCat(data.source->images().path(), "/", picture));
+  return paths;
 }
 
 int64_t StoredBytesOf(const pb::Source& source) {

@@ -41,6 +41,9 @@ struct InputData {
   std::vector<std::string> warnings;  // For the job's log.
 };
 
+// The paths of its files or pictures.
+std::vector<std::string> FilesOf(const InputData& data);
+
 // Remembers files' indexes, so that several inputs and several looks at a job
 // read a large file only once. Thread-safe.
 class DataCatalog {

@@ -71,7 +71,8 @@ std::vector<int64_t> PieceSource::MissingPieces(
   for (const RowBatch& batch : batches) {
     for (const int64_t row : batch.rows) {
       const int64_t number = row / piece_rows_;
-      if (std::exchange(previous, number) != number && !pieces_.contains(number))
+      if (std::exchange(previous, number) != number &&
+          !pieces_.contains(number))
         missing.push_back(number);
     }
   }

@@ -117,10 +117,10 @@ class TableShard final : public PieceSource::Shard {
           all.begin();
       if (bad < wide.size())
         return Blame(begin + bad / field.width, field, bad % field.width,
-                     InvalidArgument(
-                         std::isnan(all[bad]) ? "the value is NaN, and so missing"
-                                              : "the value is not finite",
-                         "; fill it in, or remove the row"));
+                     InvalidArgument(std::isnan(all[bad])
+                                         ? "the value is NaN, and so missing"
+                                         : "the value is not finite",
+                                     "; fill it in, or remove the row"));
     }
     if (wide_type == to.dtype()) return absl::OkStatus();
     TROUPE_ASSIGN_OR_RETURN(const Tensor narrow,
@@ -160,10 +160,12 @@ class TableShard final : public PieceSource::Shard {
                                  DType dtype) const {
     absl::StatusOr<Tensor> converted = tools_.convert(values, dtype);
     if (converted.ok()) return converted;
-    TROUPE_ASSIGN_OR_RETURN(const Tensor flat, values.Reshaped({values.size()}));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor flat,
+                            values.Reshaped({values.size()}));
     const int64_t width = ElementsInRow(values);
     for (int64_t i = 0; i < flat.size(); ++i) {
-      const absl::Status one = tools_.convert(flat.Rows(i, i + 1), dtype).status();
+      const absl::Status one =
+          tools_.convert(flat.Rows(i, i + 1), dtype).status();
       if (!one.ok())
         return Blame(begin + i / width, field, place + i % width, one);
     }

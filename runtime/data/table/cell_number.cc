@@ -21,15 +21,15 @@ constexpr absl::string_view kNoBreakSpace = "\u00A0";
 constexpr absl::string_view kThousandsMarks[] = {" ", "'", kNoBreakSpace,
                                                  "\u202F", "\u2019"};
 // As spreadsheets write them in several languages.
-constexpr absl::string_view kTrueWords[] = {"true", "wahr", "vrai", "verdadero",
-                                            "vero", "waar"};
+constexpr absl::string_view kTrueWords[] = {"true",      "wahr", "vrai",
+                                            "verdadero", "vero", "waar"};
 constexpr absl::string_view kFalseWords[] = {"false", "falsch", "faux", "falso",
                                              "onwaar"};
-constexpr absl::string_view kMissingWords[] = {"",     "na",   "n/a", "#n/a",
-                                               "nan",  "null", "none", "<na>",
-                                               "-", "?"};
+constexpr absl::string_view kMissingWords[] = {
+    "", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"};
 
-bool IsOneOf(absl::string_view cell, absl::Span<const absl::string_view> words) {
+bool IsOneOf(absl::string_view cell,
+             absl::Span<const absl::string_view> words) {
   return std::ranges::any_of(words, [&](absl::string_view word) {
     return absl::EqualsIgnoreCase(cell, word);
   });
@@ -130,10 +130,9 @@ absl::StatusOr<double> ReadAnyCell(absl::string_view cell, Decimals decimals,
   const char favoured = favours_comma ? ',' : '.';
   const char other = favours_comma ? '.' : ',';
   std::optional<double> number = spelling.Read(cell, favoured);
-  const bool is_settled = decimals == pb::CsvDialect::POINT ||
-                          decimals == pb::CsvDialect::COMMA ||
-                          (decimals != pb::CsvDialect::UNKNOWN &&
-                           !absl::StrContains(cell, other));
+  const bool is_settled =
+      decimals == pb::CsvDialect::POINT || decimals == pb::CsvDialect::COMMA ||
+      (decimals != pb::CsvDialect::UNKNOWN && !absl::StrContains(cell, other));
   if (!is_settled && !number) {
     number = spelling.Read(cell, other);
   } else if (!is_settled) {

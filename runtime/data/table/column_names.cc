@@ -29,7 +29,8 @@ uint32_t Lowered(uint32_t character) {
 
 std::string KeyOf(absl::string_view name, int level) {
   std::string key = level == 0 ? std::string(name) : FoldName(name);
-  if (level == 2) std::erase_if(key, [](char c) { return c == '_' || c == '-'; });
+  if (level == 2)
+    std::erase_if(key, [](char c) { return c == '_' || c == '-'; });
   return key;
 }
 
@@ -99,9 +100,8 @@ const std::vector<int>* ColumnNames::Matches(absl::string_view name) const {
 absl::StatusOr<int> ColumnNames::Find(absl::string_view name) const {
   const std::vector<int>* places = Matches(name);
   if (places == nullptr)
-    return NotFound(
-        "it has no column ", Quoted(name), "; its columns are ", List(),
-        SuggestNames(name, {names_.begin(), names_.end()}));
+    return NotFound("it has no column ", Quoted(name), "; its columns are ",
+                    List(), SuggestNames(name, {names_.begin(), names_.end()}));
   const int first = places->front();
   if (places->size() == 1) return first;
   const int second = (*places)[1];

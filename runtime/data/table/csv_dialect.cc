@@ -133,12 +133,14 @@ class Sniffer {
       while (sample.rows.size() < most_rows &&
              (sample.rows.size() < 8 ||
               stream.offset() - dialect.header_end() < kSampleBytes)) {
-        TROUPE_ASSIGN_OR_RETURN(const bool has_row, format.Next(stream, record));
+        TROUPE_ASSIGN_OR_RETURN(const bool has_row,
+                                format.Next(stream, record));
         if (!has_row) break;
         SampleRow row = {.number = record.number, .end = stream.offset()};
         TROUPE_RETURN_IF_ERROR(
             cells.ForEach(record.bytes, [&](absl::string_view cell) {
-              if (row.cells.size() <= kMostColumns) row.cells.emplace_back(cell);
+              if (row.cells.size() <= kMostColumns)
+                row.cells.emplace_back(cell);
               if (!cell.empty()) row.width = row.cells.size();
             }));
         sample.rows.push_back(std::move(row));

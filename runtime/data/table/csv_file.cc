@@ -16,10 +16,10 @@ namespace {
 
 // What spreadsheets and people call such a row, as FoldName gives it.
 constexpr absl::string_view kTotalsWords[] = {
-    "total",    "totals", "grandtotal",  "subtotal",       "sum",
-    "summe",    "gesamt", "gesamtsumme", "gesamtergebnis", "ergebnis",
-    "totale",   "totaal", "totalgénéral", "somme",         "suma",
-    "average",  "mean",   "итого",       "合计",            "合計"};
+    "total",   "totals", "grandtotal",   "subtotal",       "sum",
+    "summe",   "gesamt", "gesamtsumme",  "gesamtergebnis", "ergebnis",
+    "totale",  "totaal", "totalgénéral", "somme",          "suma",
+    "average", "mean",   "итого",        "合计",           "合計"};
 
 absl::Status ParseText(absl::string_view cell, std::string& text) {
   if (!IsUtf8(cell))
@@ -78,9 +78,10 @@ class CsvRowParser {
       return Annotate(split, absl::StrCat("row ", record.number));
     // Either may mean that the cells are in the wrong columns.
     if (count < named)
-      return InvalidArgument(
-          NameOf(record, count), ": the cell is missing, as the row has only ",
-          count, " of the header's ", named, "; complete the row, or remove it");
+      return InvalidArgument(NameOf(record, count),
+                             ": the cell is missing, as the row has only ",
+                             count, " of the header's ", named,
+                             "; complete the row, or remove it");
     if (width > named && count > dialect_.header_cells())
       return InvalidArgument(
           "row ", record.number, ": it has ", width,
@@ -148,10 +149,9 @@ class CsvFile final : public TableFile {
     CsvRowParser parser(described_.dialect());
     TROUPE_ASSIGN_OR_RETURN(std::vector<Cells> cells,
                             parser.Prepare(requests, end - begin));
-    TROUPE_RETURN_IF_ERROR(
-        records_.Read(begin, end, stop, [&](const FileRecord& record) {
-          return parser.Parse(record);
-        }));
+    TROUPE_RETURN_IF_ERROR(records_.Read(
+        begin, end, stop,
+        [&](const FileRecord& record) { return parser.Parse(record); }));
     return cells;
   }
 
@@ -213,10 +213,9 @@ class CsvFile final : public TableFile {
 absl::Status IndexCsv(const DataFile& file, int64_t source_bytes,
                       pb::SourceFile& described) {
   const pb::CsvDialect& dialect = described.dialect();
-  TROUPE_RETURN_IF_ERROR(IndexRecords(file, CsvFormat(dialect),
-                                      dialect.header_end(),
-                                      dialect.header_number(), source_bytes,
-                                      described));
+  TROUPE_RETURN_IF_ERROR(
+      IndexRecords(file, CsvFormat(dialect), dialect.header_end(),
+                   dialect.header_number(), source_bytes, described));
   PausedReads paused(0);
   return CsvFile(described.path(), file.stamp(), described, paused)
       .CheckHasNoTotals();

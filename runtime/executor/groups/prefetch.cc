@@ -22,6 +22,7 @@ class Prefetcher final : public Kernel, public IdleWork {
     TROUPE_RETURN_IF_ERROR(ToHost(given));
     TROUPE_ASSIGN_OR_RETURN(const int64_t step, ReadInt(given, "the step"));
     dtype_ = context.output_type(0);
+    description_ = context.input(1);
     Tensor batch = std::exchange(next_batch_, Tensor());
     if (step != next_step_ || !batch.has_value()) {
       TROUPE_ASSIGN_OR_RETURN(batch, Read(step));
@@ -41,9 +42,10 @@ class Prefetcher final : public Kernel, public IdleWork {
   absl::StatusOr<Tensor> Read(int64_t step) {
     DeviceInterface& device = *source_.program.device;
     Tensor number = Tensor::Scalar(step);
-    const KernelContext::Input input = {&number, /*last_use=*/true};
+    const KernelContext::Input inputs[] = {{&number, /*last_use=*/true},
+                                           {&description_, /*last_use=*/false}};
     Tensor batch;
-    KernelContext context({&input, 1}, {&batch, 1}, &dtype_, device.host(),
+    KernelContext context(inputs, {&batch, 1}, &dtype_, device.host(),
                           source_.stop);
     TROUPE_RETURN_IF_ERROR(reader_->Compute(context));
     return device.CopyFromHost(batch);
@@ -52,6 +54,7 @@ class Prefetcher final : public Kernel, public IdleWork {
   const std::unique_ptr<Kernel> reader_;
   FunctionSource& source_;
   DType dtype_ = DType::kInvalid;
+  Tensor description_;  // Of the source: a constant.
   int64_t next_step_ = 0;
   bool is_due_ = false;
   Tensor next_batch_;
