@@ -146,8 +146,8 @@ TEST_F(CheckpointFolderTest, Version1ResumesAndALaterOneIsRefused) {
       FailsWith(NewestStep(), kFailedPrecondition, "keep_last_batch: false"));
   PutHeader({1, 1, checksum + 1, 100, 4, 1, 0});
   EXPECT_TRUE(FailsWith(NewestStep(), kFailedPrecondition, "another model"));
-  PutHeader({3, 1});
-  EXPECT_TRUE(FailsWith(NewestStep(), kFailedPrecondition, "has format 3"));
+  PutHeader({4, 1});
+  EXPECT_TRUE(FailsWith(NewestStep(), kFailedPrecondition, "has format 4"));
 }
 
 TEST_F(CheckpointFolderTest, ATextModelIsTheSameHoweverItIsSaved) {
