@@ -4,50 +4,10 @@
 #include <filesystem>
 
 #include "absl/time/clock.h"
-#include "runtime/core/shape.h"
+#include "cluster/training/progress_proto.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
-namespace {
-
-using ArrayProtos = google::protobuf::Map<std::string, pb::JobRecord::Array>;
-
-std::map<std::string, JobArray> DecodeArrays(const ArrayProtos& protos) {
-  std::map<std::string, JobArray> arrays;
-  for (const auto& [name, proto] : protos) {
-    JobArray array = {{proto.shape().begin(), proto.shape().end()},
-                      {proto.value().begin(), proto.value().end()}};
-    if (array.values.empty() || array.shape.size() > kMaxRank ||
-        NumElements(array.shape) != std::ssize(array.values))
-      array.shape = {std::ssize(array.values)};
-    arrays[name] = std::move(array);
-  }
-  return arrays;
-}
-
-void EncodeArrays(const std::map<std::string, JobArray>& arrays,
-                  ArrayProtos& protos) {
-  for (const auto& [name, array] : arrays) {
-    protos[name].mutable_shape()->Add(array.shape.begin(), array.shape.end());
-    protos[name].mutable_value()->Add(array.values.begin(), array.values.end());
-  }
-}
-
-JobProgress ProgressOf(const pb::JobRecord& record) {
-  const pb::JobRecord::Progress& proto = record.progress();
-  return {.steps = proto.steps(),
-          .total_steps = proto.total_steps(),
-          .resumed_from_step = proto.resumed_from_step(),
-          .samples_per_second = proto.samples_per_second(),
-          .seconds_left = proto.seconds_left(),
-          .train = {proto.train().begin(), proto.train().end()},
-          .evaluate = {proto.evaluate().begin(), proto.evaluate().end()},
-          .stopped = proto.stopped(),
-          .train_arrays = DecodeArrays(proto.train_arrays()),
-          .evaluate_arrays = DecodeArrays(proto.evaluate_arrays())};
-}
-
-}  // namespace
 
 std::string JobInfo::state_name() const {
   return pb::JobRecord::State_Name(static_cast<int>(state));
@@ -73,19 +33,7 @@ pb::Job WithModelIn(const std::string& model_folder, pb::Job job) {
 }
 
 void SetProgress(const JobProgress& progress, pb::JobRecord& record) {
-  pb::JobRecord::Progress& proto = *record.mutable_progress();
-  proto.Clear();
-  proto.set_steps(progress.steps);
-  proto.set_total_steps(progress.total_steps);
-  proto.set_resumed_from_step(progress.resumed_from_step);
-  proto.set_samples_per_second(progress.samples_per_second);
-  proto.set_seconds_left(progress.seconds_left);
-  proto.mutable_train()->insert(progress.train.begin(), progress.train.end());
-  proto.mutable_evaluate()->insert(progress.evaluate.begin(),
-                                   progress.evaluate.end());
-  proto.set_stopped(progress.stopped);
-  EncodeArrays(progress.train_arrays, *proto.mutable_train_arrays());
-  EncodeArrays(progress.evaluate_arrays, *proto.mutable_evaluate_arrays());
+  *record.mutable_progress() = EncodeProgress(progress);
 }
 
 void SetState(pb::JobRecord::State state, const std::string& note,
@@ -143,7 +91,7 @@ JobInfo ToInfo(const pb::JobRecord& record) {
                   .name = record.name(),
                   .state = static_cast<JobInfo::State>(record.state()),
                   .note = record.note(),
-                  .progress = ProgressOf(record),
+                  .progress = DecodeProgress(record.progress()),
                   .workers = record.workers(),
                   .devices = {record.device().begin(), record.device().end()},
                   .restarts = record.restarts(),

@@ -289,7 +289,7 @@ absl::Status CheckpointFolder::Write(JobCheckpoint checkpoint) {
   return absl::OkStatus();
 }
 
-absl::Status CheckpointFolder::Prune() const {
+absl::Status CheckpointFolder::Prune(const std::set<int64_t>& best_steps) const {
   TROUPE_ASSIGN_OR_RETURN(const auto files, ListFiles(folder_, disk_));
   std::set<int64_t> kept;
   int recent = 0;
@@ -297,6 +297,11 @@ absl::Status CheckpointFolder::Prune() const {
     // Of later steps, only those that were found damaged are known to be spent.
     if (step > saved_step_ ? !damaged_steps_.contains(step) : recent++ < keep_)
       kept.insert(step);
+  }
+  for (const int64_t step : std::set(kept)) {
+    if (const auto later = best_steps.upper_bound(step);
+        later != best_steps.begin())
+      kept.insert(*std::prev(later));
   }
   for (const bool indexes : {true, false}) {
     for (const StepFile& file : files) {
@@ -314,9 +319,10 @@ absl::Status CheckpointFolder::StartWriting(JobCheckpoint checkpoint) {
       std::launch::async, [this, held = std::move(checkpoint)]() mutable {
         const std::string failure =
             absl::StrCat("cannot save step ", held.step);
+        const std::set<int64_t> best_steps = held.best_steps;
         const absl::Status written = Write(std::move(held));
         TROUPE_RETURN_IF_ERROR(Annotate(written, failure));
-        return Annotate(Prune(), "cannot remove old checkpoints");
+        return Annotate(Prune(best_steps), "cannot remove old checkpoints");
       });
   return absl::OkStatus();
 }

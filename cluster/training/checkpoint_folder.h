@@ -22,6 +22,9 @@ namespace troupe {
 struct JobCheckpoint {
   int64_t step = 0;
   std::map<std::string, TensorSource> tensors;
+  // When it is written: each checkpoint that is kept also keeps the latest of
+  // these steps that is not after its own.
+  std::set<int64_t> best_steps;
 };
 
 // A job's checkpoints, which docs/training.md describes. Only one run at a time
@@ -45,6 +48,7 @@ class CheckpointFolder {
   // The newest that is undamaged; nothing if there are none at all. One of
   // another model, or of another order of the data, is FAILED_PRECONDITION.
   absl::StatusOr<std::optional<JobCheckpoint>> ReadNewest();
+  absl::StatusOr<JobCheckpoint> Read(int64_t step) const;
 
   // Waits for the write before, and returns its error if it failed. Then, on
   // another thread, writes `checkpoint` and removes old ones. It lets go of
@@ -66,9 +70,8 @@ class CheckpointFolder {
 
   absl::Status Lock();
   absl::Status CheckHeader(const Tensor& header, int64_t step) const;
-  absl::StatusOr<JobCheckpoint> Read(int64_t step) const;
   absl::Status Write(JobCheckpoint checkpoint);
-  absl::Status Prune() const;
+  absl::Status Prune(const std::set<int64_t>& best_steps) const;
 
   const Model& model_;
   const FileSystem& disk_;

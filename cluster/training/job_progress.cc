@@ -28,10 +28,15 @@ std::string ArraysText(const std::map<std::string, JobArray>& arrays) {
 
 std::string ProgressText(const JobProgress& progress) {
   const int64_t left = std::llround(std::min(progress.seconds_left, 1e12));
-  return absl::StrFormat(
-      "step %d/%d%s  %.0f samples/s  %d:%02d:%02d left", progress.steps,
-      progress.total_steps, ScalarsText(progress.train),
-      progress.samples_per_second, left / 3600, left / 60 % 60, left % 60);
+  std::string figures = ScalarsText(progress.train);
+  if (!progress.history.empty()) {
+    for (const auto& [name, value] : progress.history.back().figures)
+      figures += ScalarsText({{"val_" + name, value}});
+  }
+  return absl::StrFormat("step %d/%d%s  %.0f samples/s  %d:%02d:%02d left",
+                         progress.steps, progress.total_steps, figures,
+                         progress.samples_per_second, left / 3600,
+                         left / 60 % 60, left % 60);
 }
 
 }  // namespace troupe

@@ -58,7 +58,7 @@ struct JobTrial {
   JobProgress result;
 };
 
-// "step 10/500  loss 0.3  9000 samples/s  0:00:07 left".
+// "step 10/500  loss 0.3  val_loss 0.4  9000 samples/s  0:00:07 left".
 std::string ProgressText(const JobProgress& progress);
 
 // Each name and value, after two spaces.

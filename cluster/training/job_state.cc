@@ -12,6 +12,7 @@ namespace {
 
 // The kinds of key in a checkpoint, beside the variables.
 constexpr char kOutputs[] = "outputs/";
+constexpr char kSettings[] = "set/";
 constexpr char kStreams[] = "random_streams/";
 
 // Every stage is given all of its replica's streams, and only the one that
@@ -46,15 +47,27 @@ absl::StatusOr<TensorSource> MergeStreams(
   return TensorSource::Of(Tensor::Vector(merged));
 }
 
+bool IsHeldBy(const NamedState& state, const std::string& node) {
+  return state.item.holder().name() == node ||
+         std::ranges::count(state.names, node) > 0;
+}
+
 }  // namespace
 
-absl::StatusOr<CapturedState> JobState::Capture() const {
+std::vector<pb::NodeDef> JobState::StreamHolders() const {
   std::vector<pb::NodeDef> holders;
-  for (const Item& item : items_) holders.push_back(item.state.item.holder());
   for (const StreamGroup& group : graph_.stream_groups) {
     for (const std::string& device : group.devices)
       holders.push_back(RandomStreamsOn(device));
   }
+  return holders;
+}
+
+absl::StatusOr<CapturedState> JobState::Capture() const {
+  std::vector<pb::NodeDef> holders;
+  for (const Item& item : items_) holders.push_back(item.state.item.holder());
+  for (pb::NodeDef& holder : StreamHolders())
+    holders.push_back(std::move(holder));
   return store_.Capture(holders, /*check_finite=*/true);
 }
 
@@ -116,6 +129,9 @@ absl::StatusOr<JobState::Taken> JobState::Take(
   }
   for (const auto& [name, value] : outputs)
     tensors[kOutputs + name] = TensorSource::Of(value);
+  for (const Setting& setting : graph_.settings)
+    tensors[kSettings + setting.variable] =
+        TensorSource::Of(Tensor::Scalar(setting.number));
   return taken;
 }
 
@@ -170,6 +186,60 @@ absl::StatusOr<JobOutputs> JobState::Restore(
         tensor.ReadAll());
   }
   return outputs;
+}
+
+absl::StatusOr<std::vector<Setting>> JobState::ApplySettings(
+    const JobCheckpoint* resumed) const {
+  std::vector<Setting> applied;
+  std::vector<StateStore::Assignment> assignments;
+  for (const Setting& setting : graph_.settings) {
+    if (const std::string key = kSettings + setting.variable;
+        resumed != nullptr && resumed->tensors.contains(key)) {
+      TROUPE_ASSIGN_OR_RETURN(const Tensor before,
+                              resumed->tensors.at(key).ReadAll());
+      if (before.dtype() == DType::kDouble && before.size() == 1 &&
+          before.scalar<double>() == setting.number)
+        continue;
+    }
+    const auto item = std::ranges::find_if(items_, [&](const Item& each) {
+      return IsHeldBy(each.state, setting.variable);
+    });
+    if (item == items_.end())
+      return BlameField("set", Unimplemented("the variable '", setting.variable,
+                                             "' cannot be reached"));
+    assignments.push_back(
+        {item->state.item.holder(), {TensorSource::Of(setting.value)}});
+    applied.push_back(setting);
+  }
+  TROUPE_RETURN_IF_ERROR(store_.Write(assignments));
+  return applied;
+}
+
+absl::Status JobState::Undoing(
+    absl::FunctionRef<absl::Status()> validate) const {
+  std::vector<pb::NodeDef> holders = StreamHolders();
+  for (const Item& item : items_) {
+    if (std::ranges::any_of(graph_.changed_by_validation,
+                            [&](const pb::NodeDef& changed) {
+                              return IsHeldBy(item.state, changed.name());
+                            }))
+      holders.push_back(item.state.item.holder());
+  }
+  std::vector<StateStore::Assignment> before;
+  {
+    TROUPE_ASSIGN_OR_RETURN(const CapturedState captured,
+                            store_.Capture(holders));
+    for (size_t i = 0; i < holders.size(); ++i) {
+      StateValue copy;
+      for (const TensorSource& part : captured.values[i]) {
+        TROUPE_ASSIGN_OR_RETURN(const Tensor whole, part.ReadAll());
+        copy.push_back(TensorSource::Of(whole));
+      }
+      if (!copy.empty()) before.push_back({holders[i], std::move(copy)});
+    }
+  }
+  TROUPE_RETURN_IF_ERROR(validate());
+  return store_.Write(before);
 }
 
 }  // namespace troupe

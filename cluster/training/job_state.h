@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "cluster/state/checkpoint_format.h"
 #include "cluster/training/checkpoint_folder.h"
 #include "cluster/training/job_outputs.h"
@@ -36,6 +37,15 @@ class JobState {
   absl::StatusOr<Taken> Take(int64_t step, const JobOutputs& outputs) const;
   absl::StatusOr<JobOutputs> Restore(const JobCheckpoint& checkpoint) const;
 
+  // Gives the variables of the job's `set` their values. After a Restore of
+  // `resumed`, it gives only those that the job has changed since, and returns
+  // them. The others may have moved on with training.
+  absl::StatusOr<std::vector<Setting>> ApplySettings(
+      const JobCheckpoint* resumed) const;
+
+  // Calls `validate`, and then undoes all that it did to the state.
+  absl::Status Undoing(absl::FunctionRef<absl::Status()> validate) const;
+
  private:
   struct Item {
     NamedState state;
@@ -43,6 +53,7 @@ class JobState {
     bool started_finite = false;
   };
 
+  std::vector<pb::NodeDef> StreamHolders() const;
   // The items, in order, and then the streams of each device.
   absl::StatusOr<CapturedState> Capture() const;
 

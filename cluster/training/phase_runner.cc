@@ -4,6 +4,17 @@
 
 namespace troupe {
 
+void Stretch::Took(int64_t steps, Clock::duration time) {
+  using Duration = std::chrono::duration<double>;
+  constexpr Duration kWanted(0.1);
+  // Quick steps can turn slow at once, as when a machine gets busy.
+  constexpr double kMostSteps = 200;
+  step_time_ = time / steps;
+  steps_ = static_cast<int64_t>(
+      std::clamp(kWanted / Duration(step_time_), 1.0,
+                 std::min(4.0 * static_cast<double>(steps_), kMostSteps)));
+}
+
 absl::Status PhaseRunner::Compile() {
   if (phase_.full_batch) {
     TROUPE_ASSIGN_OR_RETURN(full_batch_, session_.Compile(*phase_.full_batch));
@@ -43,6 +54,34 @@ absl::StatusOr<JobOutputs> PhaseRunner::Run(int64_t first, int64_t count,
     if (const Tensor value = AsDoubles(tensors[i]); value.has_value())
       outputs[phase_.labels[i]] = value;
   }
+  return outputs;
+}
+
+absl::StatusOr<std::optional<JobOutputs>> PhaseRunner::RunEpoch(
+    const CancellationToken* stop) {
+  TROUPE_RETURN_IF_ERROR(Begin());
+  JobOutputs outputs;
+  std::map<std::string, double> sums;
+  Stretch stretch;
+  for (int64_t step = 0, end = phase_.steps_an_epoch(); step < end;) {
+    if (stop != nullptr && stop->cancelled()) return std::nullopt;
+    const int64_t count =
+        phase_.accumulates
+            ? StepsAlike(step, std::min(stretch.steps(), end - step))
+            : 1;
+    const Clock::time_point start = Clock::now();
+    TROUPE_ASSIGN_OR_RETURN(outputs, Run(step, count));
+    stretch.Took(count, Clock::now() - start);
+    if (!phase_.accumulates) {
+      for (const auto& [name, value] : outputs)
+        sums[name] +=
+            value.scalar<double>() * static_cast<double>(RowsOf(step));
+    }
+    step += count;
+  }
+  for (const auto& [name, sum] : sums)
+    outputs[name] = Tensor::Scalar(sum / static_cast<double>(phase_.rows));
+  TROUPE_RETURN_IF_ERROR(End());
   return outputs;
 }
 

@@ -2,6 +2,7 @@
 #define TROUPE_CLUSTER_TRAINING_PHASE_RUNNER_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,20 @@
 #include "cluster/training/prepare/job_graph.h"
 
 namespace troupe {
+
+// How many steps workers run for one message: enough for a tenth of a second,
+// which so is also how long a stop waits. Results do not depend on it.
+class Stretch {
+ public:
+  int64_t steps() const { return steps_; }
+  Clock::duration step_time() const { return step_time_; }
+
+  void Took(int64_t steps, Clock::duration time);
+
+ private:
+  int64_t steps_ = 1;
+  Clock::duration step_time_{0};
+};
 
 // Runs the steps of a job's training, or of its evaluation.
 class PhaseRunner {
@@ -33,6 +48,11 @@ class PhaseRunner {
   // Runs `count` such steps, and gives the figures of the last.
   absl::StatusOr<JobOutputs> Run(int64_t first, int64_t count,
                                  const RunOptions& options = {});
+
+  // Runs every step of an epoch, between Begin and End, and gives the figures
+  // of all its rows. Nothing, if `stop` is cancelled first.
+  absl::StatusOr<std::optional<JobOutputs>> RunEpoch(
+      const CancellationToken* stop);
 
  private:
   bool IsLastBatch(int64_t step) const;

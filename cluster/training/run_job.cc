@@ -5,6 +5,7 @@
 
 #include "actors/client/client.h"
 #include "cluster/state/load_model.h"
+#include "cluster/training/history.h"
 #include "cluster/training/job_state.h"
 #include "cluster/training/phase_runner.h"
 #include "cluster/training/prepare/job_size.h"
@@ -19,18 +20,7 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// Workers run about this long for one message, which so is also how long a stop
-// waits. Results do not depend on it.
-constexpr Seconds kStretch(0.1);
-// Quick steps can turn slow at once, as when a machine gets busy.
-constexpr double kMaxStretchSteps = 200;
-
-std::string EventFolder(const pb::Job& job) {
-  if (!job.tensorboard().empty()) return job.tensorboard();
-  const std::string& parent =
-      job.output().empty() ? job.checkpoint().dir() : job.output();
-  return parent.empty() ? "" : parent + "/logs";
-}
+constexpr std::chrono::milliseconds kReportInterval{50};
 
 // Takes one job from its last checkpoint to its outputs, on the calling thread.
 // Only Log is also called by the StallWatch's thread, and the options'
@@ -44,7 +34,10 @@ class Runner {
         session_(session),
         options_(options),
         state_(graph, session),
-        progress_{.total_steps = graph.size.steps},
+        history_(job.validation(),
+                 job.has_validation() ? graph.size.monitor : Monitor()),
+        progress_{.total_steps = graph.size.steps,
+                  .replicas = graph.replication.replicas},
         train_(graph.train, session),
         evaluate_(graph.evaluate, session) {}
 
@@ -53,7 +46,9 @@ class Runner {
     TROUPE_RETURN_IF_ERROR(Resume());
     TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(OpenEvents()));
     TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Train()));
-    progress_.stopped = progress_.steps < progress_.total_steps;
+    progress_.stopped = !IsTrained() || IsValidationDue();
+    progress_.stopped_early =
+        !progress_.stopped && progress_.steps < progress_.total_steps;
     // The last checkpoint comes before this, so that training can go on from
     // it.
     if (!progress_.stopped)
@@ -65,7 +60,7 @@ class Runner {
     }
     if (!progress_.stopped && job_.has_evaluate())
       TROUPE_RETURN_IF_ERROR(WithLastCheckpoint(Evaluate()));
-    if (progress_.stopped) {
+    if (progress_.stopped && !options_.has_scratch_checkpoints) {
       Log(absl::StrCat(
           "stopped at step ", progress_.steps,
           checkpoints_ != nullptr
@@ -78,6 +73,30 @@ class Runner {
  private:
   bool ShouldStop() const {
     return options_.stop != nullptr && options_.stop->cancelled();
+  }
+
+  bool IsTrained() const {
+    return progress_.steps >= progress_.total_steps ||
+           history_.is_out_of_patience();
+  }
+
+  bool KeepsBest() const {
+    return job_.has_validation() && !job_.validation().keep_last();
+  }
+
+  // A job's `every_steps`, which by default is an epoch.
+  int64_t Interval(int64_t every_steps) const {
+    return every_steps > 0 ? every_steps : graph_.train.steps_an_epoch();
+  }
+
+  // The steps from now until the next multiple of the interval.
+  int64_t StepsUntil(int64_t every_steps) const {
+    return Interval(every_steps) - progress_.steps % Interval(every_steps);
+  }
+
+  bool IsValidationDue() const {
+    return job_.has_validation() && progress_.steps > history_.last_step() &&
+           progress_.steps % Interval(job_.validation().every_steps()) == 0;
   }
 
   void Log(const std::string& line) {
@@ -113,6 +132,21 @@ class Runner {
   }
 
   absl::Status Conclude() {
+    // No checkpoint has this validation, which a longer job would not make.
+    if (job_.has_validation() && progress_.steps > history_.last_step()) {
+      TROUPE_RETURN_IF_ERROR(Validate());
+      progress_.stopped = progress_.steps > history_.last_step();
+      if (progress_.stopped) return absl::OkStatus();
+    }
+    if (progress_.stopped_early)
+      Log(absl::StrCat("stopping early, as ", graph_.size.monitor.figure,
+                       " is no longer getting better"));
+    if (const int64_t step = history_.best_step();
+        KeepsBest() && step != 0 && step != progress_.steps) {
+      TROUPE_ASSIGN_OR_RETURN(const JobCheckpoint best, ReadBest());
+      TROUPE_RETURN_IF_ERROR(state_.Restore(best).status());
+      Log(absl::StrCat("went back to the best weights, of step ", step));
+    }
     TROUPE_RETURN_IF_ERROR(train_.End());
     return graph_.before_output.empty()
                ? absl::OkStatus()
@@ -134,52 +168,93 @@ class Runner {
               {graph_.train.rows, graph_.train.blocks_of_order}, Logger()));
       TROUPE_ASSIGN_OR_RETURN(newest, checkpoints_->ReadNewest());
     }
-    if (newest) {
-      TROUPE_ASSIGN_OR_RETURN(JobOutputs outputs, state_.Restore(*newest));
-      SetLastOutputs(std::move(outputs));
-      progress_.steps = progress_.resumed_from_step = newest->step;
-      Log(absl::StrCat("resumed from step ", newest->step, ", from ",
-                       checkpoints_->PrefixOf(newest->step)));
-    } else {
+    if (!newest) {
       TROUPE_RETURN_IF_ERROR(train_.Begin());
+      return state_.ApplySettings(nullptr).status();
     }
+    TROUPE_ASSIGN_OR_RETURN(JobOutputs outputs, state_.Restore(*newest));
+    SetLastOutputs(std::move(outputs));
+    TROUPE_RETURN_IF_ERROR(history_.ReadFrom(*newest));
+    NoteHistory();
+    progress_.steps = progress_.resumed_from_step = newest->step;
+    Log(absl::StrCat("resumed from step ", newest->step,
+                     options_.has_scratch_checkpoints
+                         ? ""
+                         : ", from " + checkpoints_->PrefixOf(newest->step)));
+    if (KeepsBest() && history_.best_step() != 0 &&
+        history_.best_step() != newest->step)
+      TROUPE_RETURN_IF_ERROR(ReadBest().status());
+    TROUPE_RETURN_IF_ERROR(ApplyNewSettings(*newest));
     if (progress_.steps > progress_.total_steps)
       Log(absl::StrCat("warning: the job asks for only ", progress_.total_steps,
                        " steps, so its results are those of the checkpoint"));
     return absl::OkStatus();
   }
 
+  absl::Status ApplyNewSettings(const JobCheckpoint& resumed) {
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<Setting> changed,
+                            state_.ApplySettings(&resumed));
+    for (const Setting& setting : changed) {
+      const std::string change =
+          absl::StrCat(setting.variable, " = ", NumberText(setting.number));
+      if (IsTrained())
+        return BlameField(
+            "set",
+            FailedPrecondition(
+                checkpoints_->PrefixOf(resumed.step), " was not trained with ",
+                change,
+                ", and no step is left that would be; choose another "
+                "checkpoint dir, or train for longer"));
+      Log(absl::StrCat("warning: ", change, " holds only from step ",
+                       resumed.step, " on"));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<JobCheckpoint> ReadBest() const {
+    absl::StatusOr<JobCheckpoint> best =
+        checkpoints_->Read(history_.best_step());
+    if (best.ok()) return best;
+    return absl::Status(
+        best.status().code(),
+        absl::StrCat("the best weights, of step ", history_.best_step(),
+                     ", cannot be read: ", best.status().message(),
+                     ". Validate as before, add keep_last: true to the "
+                     "validation, or start afresh in another checkpoint dir"));
+  }
+
   absl::Status OpenEvents() {
-    if (const std::string folder = EventFolder(job_); !folder.empty()) {
+    if (const std::string folder = EventFolder(job_);
+        !folder.empty() &&
+        (!options_.has_scratch_checkpoints || !job_.tensorboard().empty())) {
       TROUPE_ASSIGN_OR_RETURN(events_, EventWriter::Create(folder));
     }
     return absl::OkStatus();
   }
 
   absl::Status Train() {
-    const int64_t save_every = job_.checkpoint().every_steps() > 0
-                                   ? job_.checkpoint().every_steps()
-                                   : graph_.train.steps_an_epoch();
     StallWatch watch(*session_.client(), options_.stop, Logger());
-    int64_t count = 1;
-    Seconds step_time(0);
+    Stretch stretch;
     // The first step also reads the data, so the rate counts from its end.
     int64_t timed_from_step = progress_.steps;
     double timed_rows = 0;
+    // The run before may have been stopped in the middle of one.
+    if (IsValidationDue()) TROUPE_RETURN_IF_ERROR(Validate());
     Clock::time_point timed_from = Clock::now();
-    while (progress_.steps < progress_.total_steps && !ShouldStop()) {
+    while (!IsTrained() && !ShouldStop()) {
       const int64_t first = progress_.steps;
       int64_t steps = train_.StepsAlike(
-          first, std::min(count, progress_.total_steps - first));
+          first, std::min(stretch.steps(), progress_.total_steps - first));
       if (checkpoints_ != nullptr)
-        steps = std::min(steps, save_every - first % save_every);
+        steps = std::min(steps, StepsUntil(job_.checkpoint().every_steps()));
+      if (job_.has_validation())
+        steps = std::min(steps, StepsUntil(job_.validation().every_steps()));
       const bool is_last = first + steps == progress_.total_steps;
       if (options_.trace != nullptr && is_last && steps > 1) --steps;
       RunMetadata* trace =
           first + 1 == progress_.total_steps ? options_.trace : nullptr;
       const Clock::time_point start = Clock::now();
-      watch.Begin(first, std::chrono::duration_cast<Clock::duration>(step_time *
-                                                                     steps));
+      watch.Begin(first, stretch.step_time() * steps);
       TROUPE_ASSIGN_OR_RETURN(
           JobOutputs outputs,
           train_.Run(first, steps,
@@ -189,10 +264,7 @@ class Runner {
       watch.End();
       const Clock::time_point now = Clock::now();
       progress_.steps += steps;
-      step_time = Seconds(now - start) / steps;
-      count = static_cast<int64_t>(std::clamp(
-          kStretch / step_time, 1.0,
-          std::min(4.0 * static_cast<double>(count), kMaxStretchSteps)));
+      stretch.Took(steps, now - start);
       const double steps_per_second =
           static_cast<double>(progress_.steps - timed_from_step) /
           Seconds(now - timed_from).count();
@@ -204,9 +276,17 @@ class Runner {
       if (first == progress_.resumed_from_step)
         std::tie(timed_from_step, timed_rows, timed_from) =
             std::tuple(progress_.steps, 0, now);
-      if (checkpoints_ != nullptr)
-        TROUPE_RETURN_IF_ERROR(
-            progress_.steps % save_every == 0 ? Save() : checkpoints_->Poll());
+      if (IsValidationDue()) {
+        TROUPE_RETURN_IF_ERROR(Validate());
+        // The rate is that of training.
+        timed_from += Clock::now() - now;
+      }
+      if (checkpoints_ != nullptr) {
+        const bool is_due =
+            progress_.steps % Interval(job_.checkpoint().every_steps()) == 0 ||
+            (KeepsBest() && history_.best_step() == progress_.steps);
+        TROUPE_RETURN_IF_ERROR(is_due ? Save() : checkpoints_->Poll());
+      }
       TROUPE_RETURN_IF_ERROR(Report(now));
     }
     TROUPE_RETURN_IF_ERROR(Save());
@@ -219,6 +299,8 @@ class Runner {
     TROUPE_ASSIGN_OR_RETURN(JobState::Taken taken,
                             state_.Take(progress_.steps, last_outputs_));
     if (checkpoints_ == nullptr) return absl::OkStatus();
+    history_.WriteTo(taken.checkpoint);
+    if (KeepsBest()) taken.checkpoint.best_steps = history_.best_steps();
     TROUPE_RETURN_IF_ERROR(
         checkpoints_->StartWriting(std::move(taken.checkpoint)));
     taken.steps_may_run.wait();
@@ -226,10 +308,8 @@ class Runner {
   }
 
   absl::Status Report(Clock::time_point now) {
-    if (now < next_report_ && progress_.steps < progress_.total_steps)
-      return absl::OkStatus();
-    next_report_ =
-        now + std::chrono::duration_cast<Clock::duration>(kStretch / 2);
+    if (now < next_report_ && !IsTrained()) return absl::OkStatus();
+    next_report_ = now + kReportInterval;
     if (const LockGuard lock(callback_mutex_); options_.on_progress)
       options_.on_progress(progress_);
     std::map<std::string, double> scalars = progress_.train;
@@ -246,24 +326,38 @@ class Runner {
     return events_->WriteScalars(progress_.steps, tagged);
   }
 
+  void NoteHistory() {
+    progress_.history = history_.all();
+    progress_.best_step = history_.best_step();
+  }
+
+  // If the job is told to stop meanwhile, the history stays as it was.
+  absl::Status Validate() {
+    // Putting state back must not meet a checkpoint that is still reading it.
+    if (checkpoints_ != nullptr) TROUPE_RETURN_IF_ERROR(checkpoints_->Finish());
+    std::optional<JobOutputs> outputs;
+    TROUPE_RETURN_IF_ERROR(state_.Undoing([&]() -> absl::Status {
+      TROUPE_ASSIGN_OR_RETURN(outputs, evaluate_.RunEpoch(options_.stop));
+      return absl::OkStatus();
+    }));
+    if (!outputs) return absl::OkStatus();
+    JobValidation validation = {.step = progress_.steps};
+    SetFigures(*outputs, validation.figures, validation.arrays);
+    TROUPE_RETURN_IF_ERROR(history_.Add(validation));
+    NoteHistory();
+    Log(absl::StrCat(
+        "validation at step ", progress_.steps, ":",
+        ScalarsText(validation.figures),
+        history_.best_step() == progress_.steps ? "  (the best so far)" : ""));
+    return WriteEvent("validation/", validation.figures);
+  }
+
   absl::Status Evaluate() {
-    const JobPhase& phase = graph_.evaluate;
-    TROUPE_RETURN_IF_ERROR(evaluate_.Begin());
-    JobOutputs outputs;
-    std::map<std::string, double> sums;
-    for (int64_t step = 0; step < phase.steps_an_epoch(); ++step) {
-      progress_.stopped = ShouldStop();
-      if (progress_.stopped) return absl::OkStatus();
-      TROUPE_ASSIGN_OR_RETURN(outputs, evaluate_.Run(step, 1));
-      if (phase.accumulates) continue;
-      for (const auto& [name, value] : outputs)
-        sums[name] += value.scalar<double>() *
-                      static_cast<double>(evaluate_.RowsOf(step));
-    }
-    for (const auto& [name, sum] : sums)
-      outputs[name] = Tensor::Scalar(sum / static_cast<double>(phase.rows));
-    SetFigures(outputs, progress_.evaluate, progress_.evaluate_arrays);
-    TROUPE_RETURN_IF_ERROR(evaluate_.End());
+    TROUPE_ASSIGN_OR_RETURN(const std::optional<JobOutputs> outputs,
+                            evaluate_.RunEpoch(options_.stop));
+    progress_.stopped = !outputs;
+    if (progress_.stopped) return absl::OkStatus();
+    SetFigures(*outputs, progress_.evaluate, progress_.evaluate_arrays);
     return WriteEvent("evaluate/", progress_.evaluate);
   }
 
@@ -271,7 +365,8 @@ class Runner {
   absl::Status WithLastCheckpoint(const absl::Status& status) {
     if (status.ok() || checkpoints_ == nullptr) return status;
     checkpoints_->Finish().IgnoreError();
-    if (checkpoints_->saved_step() == 0) return status;
+    if (checkpoints_->saved_step() == 0 || options_.has_scratch_checkpoints)
+      return status;
     return absl::Status(
         status.code(),
         absl::StrCat(status.message(), ". The last good checkpoint is ",
@@ -284,6 +379,7 @@ class Runner {
   const RunJobOptions& options_;
   Mutex callback_mutex_;  // Keeps calls of the options' callbacks apart.
   JobState state_;
+  History history_;
   JobProgress progress_;
   Clock::time_point next_report_;
   PhaseRunner train_;
@@ -294,6 +390,13 @@ class Runner {
 };
 
 }  // namespace
+
+std::string EventFolder(const pb::Job& job) {
+  if (!job.tensorboard().empty()) return job.tensorboard();
+  const std::string& parent =
+      job.output().empty() ? job.checkpoint().dir() : job.output();
+  return parent.empty() ? "" : parent + "/logs";
+}
 
 absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
                                    std::shared_ptr<Client> client,

@@ -31,11 +31,17 @@ struct RunJobOptions {
   std::function<void(const std::string& line)> on_log;
   // If set, the last training step is traced into it.
   RunMetadata* trace = nullptr;
+  // The job's checkpoints will go when it ends, so its user is told of none.
+  bool has_scratch_checkpoints = false;
 };
+
+// Where the job's event files go; empty if it has no place for them.
+std::string EventFolder(const pb::Job& job);
 
 // Checks a job, resumes it from its newest good checkpoint if there is one,
 // trains, writes the output and evaluates. Workers read the data by its path.
 // This process reads the model and writes the checkpoints, events and output.
+// The job is no sweep, and has a checkpoint dir if it is to keep its best.
 absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
                                    std::shared_ptr<Client> client,
                                    const RunJobOptions& options);

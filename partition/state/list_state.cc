@@ -6,7 +6,9 @@
 #include <tuple>
 #include <utility>
 
+#include "partition/distribute/shard/effects.h"
 #include "partition/place/large_constants.h"
+#include "partition/place/place.h"
 #include "partition/rewrite/nested_functions.h"
 #include "partition/rewrite/prune_rewrite.h"
 #include "partition/state/trace_saver.h"
@@ -136,6 +138,37 @@ bool AnyFunctionHoldsState(const Graph& graph) {
   });
 }
 
+// Prunes it to what runs, and builds the bodies of that.
+absl::Status PruneToRun(CallableGraph& callable, NestedFunctions& functions) {
+  const pb::CallableOptions& options = callable.options;
+  TROUPE_RETURN_IF_ERROR(
+      RewriteGraphForExecution(
+          callable.graph, {options.feed().begin(), options.feed().end()},
+          {options.fetch().begin(), options.fetch().end()},
+          {options.target().begin(), options.target().end()}, DeviceInfo(),
+          /*use_function_convention=*/true)
+          .status());
+  return functions.AddFrom(callable.graph);
+}
+
+std::vector<pb::NodeDef> HoldersOf(pb::StateList& list) {
+  std::vector<pb::NodeDef> holders;
+  for (pb::StateItem& item : *list.mutable_item())
+    holders.push_back(std::move(*item.mutable_holder()));
+  return holders;
+}
+
+bool MayChangeState(const Node& node, const NestedFunctions& functions) {
+  if (!IsFunctionalControlFlow(node)) return ChangesResource(node);
+  for (const std::string& name : functions.NeededBy(node)) {
+    for (const auto& inner : functions.bodies().at(name).graph.nodes()) {
+      if (!IsFunctionalControlFlow(*inner) && ChangesResource(*inner))
+        return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::StatusOr<pb::StateList> ListState(const SessionGraph& session,
@@ -171,26 +204,39 @@ absl::StatusOr<pb::StateList> ListState(const SessionGraph& session,
 }
 
 absl::StatusOr<std::vector<pb::NodeDef>> ListState(CallableGraph callable) {
-  Graph& graph = callable.graph;
-  const pb::CallableOptions& options = callable.options;
-  TROUPE_RETURN_IF_ERROR(
-      RewriteGraphForExecution(
-          graph, {options.feed().begin(), options.feed().end()},
-          {options.fetch().begin(), options.fetch().end()},
-          {options.target().begin(), options.target().end()}, DeviceInfo(),
-          /*use_function_convention=*/true)
-          .status());
   NestedFunctions functions;
-  TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
+  TROUPE_RETURN_IF_ERROR(PruneToRun(callable, functions));
   StateLister lister(StateLister::Scope::kEverything);
-  for (const auto& node : graph.nodes()) {
+  for (const auto& node : callable.graph.nodes()) {
     lister.AddNode(*node, pb::StateItem::GRAPH);
     lister.AddBodies(*node, functions);
   }
-  std::vector<pb::NodeDef> holders;
-  for (pb::StateItem& item : *lister.list().mutable_item())
-    holders.push_back(std::move(*item.mutable_holder()));
-  return holders;
+  return HoldersOf(lister.list());
+}
+
+absl::StatusOr<std::vector<pb::NodeDef>> ListChangedState(
+    CallableGraph callable) {
+  NestedFunctions functions;
+  TROUPE_RETURN_IF_ERROR(PruneToRun(callable, functions));
+  StateLister lister(StateLister::Scope::kValues);
+  std::vector<const Node*> open;
+  for (const auto& node : callable.graph.nodes()) {
+    if (!MayChangeState(*node, functions)) continue;
+    open.push_back(node.get());
+    lister.AddBodies(*node, functions);
+  }
+  // Handles are followed back to their holders.
+  for (std::vector<bool> seen(callable.graph.size()); !open.empty();) {
+    const Node& node = *open.back();
+    open.pop_back();
+    if (seen[node.id]) continue;
+    seen[node.id] = true;
+    lister.AddNode(node, pb::StateItem::GRAPH);
+    for (const Output& input : node.inputs) {
+      if (CarriesHandle(input.type())) open.push_back(input.node);
+    }
+  }
+  return HoldersOf(lister.list());
 }
 
 }  // namespace troupe

@@ -19,6 +19,10 @@ absl::StatusOr<pb::StateList> ListState(const SessionGraph& session,
 // resources that cannot be moved.
 absl::StatusOr<std::vector<pb::NodeDef>> ListState(CallableGraph callable);
 
+// The holders of the variables and tables that a callable's runs may change.
+absl::StatusOr<std::vector<pb::NodeDef>> ListChangedState(
+    CallableGraph callable);
+
 }  // namespace troupe
 
 #endif  // TROUPE_PARTITION_STATE_LIST_STATE_H_

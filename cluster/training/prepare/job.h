@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "cluster/training/prepare/monitor.h"
 #include "proto/job.pb.h"
 
 namespace troupe {
@@ -32,6 +33,7 @@ struct JobSize {
   int workers = 1;  // For all its replicas.
   int64_t steps = 0;
   std::string local_cluster;  // A "local://" that has those workers.
+  Monitor monitor;
 };
 
 // Checks a job against its model and the headers of its data, as far as

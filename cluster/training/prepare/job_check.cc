@@ -1,6 +1,7 @@
 // What can be wrong with a job before it runs.
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -42,6 +43,21 @@ absl::Status CheckStep(const pb::Job::Step& step, const std::string& field) {
   return absl::OkStatus();
 }
 
+absl::Status CheckValidation(const pb::Job& job) {
+  const pb::Job::Validation& validation = job.validation();
+  if (job.has_validation() && !job.has_evaluate())
+    return Mistake("validation",
+                   "it runs `evaluate`, so give the job one, with the data to "
+                   "validate on");
+  if (validation.every_steps() < 0)
+    return Mistake("validation.every_steps", "it cannot be negative");
+  if (validation.patience() < 0)
+    return Mistake("validation.patience", "it cannot be negative");
+  if (!std::isfinite(validation.min_delta()) || validation.min_delta() < 0)
+    return Mistake("validation.min_delta", "it must be 0 or more");
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckJobFields(const pb::Job& job) {
@@ -65,6 +81,13 @@ absl::Status CheckJobFields(const pb::Job& job) {
       return Mistake(field, "it must be from 1 to ",
                      ClusterName::kMaxLocalWorkers);
   }
+  if (const int most = std::max(job.replicas(), 1);
+      job.has_min_replicas() &&
+      (job.min_replicas() < 1 || job.min_replicas() > most))
+    return Mistake("min_replicas", "it must be from 1 to the job's ", most,
+                   " replicas");
+  TROUPE_RETURN_IF_ERROR(CheckValidation(job));
+  TROUPE_RETURN_IF_ERROR(CheckSettingFields(job));
   if (job.replicas() > job.batch_size())
     return Mistake("batch_size", "it counts the rows of all ", job.replicas(),
                    " replicas, so it cannot be less than that");

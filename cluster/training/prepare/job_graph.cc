@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -17,6 +18,7 @@
 #include "cluster/training/prepare/node_def.h"
 #include "cluster/training/prepare/step_signature.h"
 #include "partition/rewrite/prune_rewrite.h"
+#include "partition/state/list_state.h"
 #include "runtime/graph/codec/export.h"
 #include "runtime/io/file_system.h"
 #include "runtime/io/model/model_folder.h"
@@ -70,6 +72,8 @@ class Builder {
     FindStreamGroups(step.graph);
     TROUPE_RETURN_IF_ERROR(CheckStateCanBeSaved(
         job_, graph_.model, *graph_.local, std::move(step)));
+    TROUPE_RETURN_IF_ERROR(ResolveSettings());
+    TROUPE_RETURN_IF_ERROR(PrepareValidation());
     graph_.size.steps = job_.steps();
     if (job_.epochs() > 0 &&
         __builtin_mul_overflow(job_.epochs(), graph_.train.steps_an_epoch(),
@@ -117,6 +121,48 @@ class Builder {
                                 const JobPhase& phase) {
     return {.fetch = OutputsOf(&phase.signature),
             .target = {step.target().begin(), step.target().end()}};
+  }
+
+  // All that the phases run, as one callable.
+  absl::StatusOr<CallableGraph> AllOf(bool training, bool evaluation) const {
+    std::set<std::string> fetches;
+    CallableOptions all;
+    for (const auto& [is_wanted, step, phase] :
+         {std::tuple(training, &job_.train(), &graph_.train),
+          std::tuple(evaluation, &job_.evaluate(), &graph_.evaluate)}) {
+      if (!is_wanted) continue;
+      for (const std::vector<std::string>& tensors :
+           {OutputsOf(&phase->signature), phase->begin, phase->end})
+        fetches.insert(tensors.begin(), tensors.end());
+      all.target.insert(all.target.end(), step->target().begin(),
+                        step->target().end());
+    }
+    all.fetch.assign(fetches.begin(), fetches.end());
+    return graph_.local->Extract(ToProto(all));
+  }
+
+  absl::Status ResolveSettings() {
+    if (job_.set().empty()) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(CallableGraph steps,
+                            AllOf(/*training=*/true, /*evaluation=*/true));
+    TROUPE_ASSIGN_OR_RETURN(const std::vector<pb::NodeDef> holders,
+                            ListState(std::move(steps)));
+    TROUPE_ASSIGN_OR_RETURN(graph_.settings, FindSettings(job_, holders));
+    return absl::OkStatus();
+  }
+
+  absl::Status PrepareValidation() {
+    TROUPE_ASSIGN_OR_RETURN(
+        graph_.size.monitor,
+        ChooseMonitor(job_,
+                      (job_.has_evaluate() ? graph_.evaluate : graph_.train)
+                          .labels));
+    if (!job_.has_validation()) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(CallableGraph steps,
+                            AllOf(/*training=*/false, /*evaluation=*/true));
+    TROUPE_ASSIGN_OR_RETURN(graph_.changed_by_validation,
+                            ListChangedState(std::move(steps)));
+    return absl::OkStatus();
   }
 
   absl::Status NoteFaultsOfExport() {
@@ -234,6 +280,12 @@ class Builder {
     if (fixed < 0) return data;
     // A Keras model fixes its rows because it keeps a state for each.
     const int replicas = export_version_ > 0 ? 1 : graph_.replication.replicas;
+    if (fixed != phase.batch_size && job_.has_min_replicas() &&
+        job_.min_replicas() < replicas)
+      return InvalidArgument(
+          "'", input.key, "' takes exactly ", fixed,
+          " rows, so fewer replicas cannot take the same batches; remove "
+          "min_replicas, or export the model with a batch dimension of None");
     const bool fits =
         fixed == phase.batch_size || (fixed == phase.batch_size / replicas &&
                                       phase.batch_size % replicas == 0);

@@ -9,6 +9,7 @@
 
 #include "actors/options.h"
 #include "cluster/training/prepare/job.h"
+#include "cluster/training/prepare/settings.h"
 #include "partition/distribute/replicate/replicate.h"
 #include "partition/session_graph.h"
 #include "proto/plan.pb.h"
@@ -65,6 +66,9 @@ struct JobGraph {
   JobPhase train;
   JobPhase evaluate;  // It has no rows if the job has none.
   std::vector<StreamGroup> stream_groups;
+  std::vector<Setting> settings;
+  // The holders of what a validation changes, and must put back.
+  std::vector<pb::NodeDef> changed_by_validation;
   std::vector<std::string> before_output;  // Targets.
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
