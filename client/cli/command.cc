@@ -131,8 +131,7 @@ void CheckCommand(const CLI::App& program, const std::string& word) {
 }  // namespace
 
 bool CommonFlags::NamesCluster() const {
-  const char* preset = std::getenv("TROUPE_CLUSTER");
-  return !cluster.cluster.empty() || (preset != nullptr && *preset != '\0');
+  return ClusterName::IsGiven(cluster.cluster);
 }
 
 template <typename T>

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "cluster/jobs/queue_client.h"
+#include "cluster/jobs/run/foreground.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/slurm/slurm.h"
 #include "runtime/core/status.h"
@@ -46,6 +47,18 @@ absl::Status Pause(Clock::duration time, const StopSignal& stop) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::optional<JobProgress>> Jobs::Run(
+    const std::string& path, const ClusterOptions& cluster,
+    const ForegroundOptions& options) {
+  absl::StatusOr<std::optional<JobProgress>> result =
+      RunInForeground(ReadJob(path, cluster), cluster,
+                      {.stop = options.stop,
+                       .on_progress = options.on_progress,
+                       .on_log = options.on_log});
+  if (!result.ok()) return LocateInJobFile(path, result.status());
+  return result;
+}
 
 absl::StatusOr<Jobs> Jobs::Connect(const ClusterOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(const ClusterName name,

@@ -39,7 +39,7 @@ class JobQueue final : public ActorOf<QueueProtocol> {
 
   // A job that is unfinished, or whose end is not yet stored.
   struct Entry {
-    bool is_running() const { return !workers.empty(); }
+    bool is_running() const { return stop != nullptr; }
 
     Record record;
     bool is_stored = true;     // Or on its way to the store.
@@ -48,7 +48,8 @@ class JobQueue final : public ActorOf<QueueProtocol> {
     // Until then it waits for missing workers without being overtaken.
     Clock::time_point keeps_place_until;
     std::vector<Endpoint> workers;
-    std::shared_ptr<CancellationToken> stop;  // Of its latest run.
+    int wanted = 0;  // How many workers its run could use.
+    std::shared_ptr<CancellationToken> stop;  // While it runs.
     // While a cancellation is being stored its state stays as it is, and what
     // would change it waits here.
     bool is_being_cancelled = false;
@@ -88,6 +89,11 @@ class JobQueue final : public ActorOf<QueueProtocol> {
       const pb::ClusterStatus& members, const pb::Job& job) const;
   const Entry* FindRival(const Entry& entry) const;
   void Launch(Entry& entry, absl::Span<const pb::WorkerRef* const> workers);
+  void TopUp(Entry& entry, const pb::ClusterStatus& members, int count);
+  absl::StatusOr<std::vector<Endpoint>> ClaimWorkers(
+      JobId id, const std::vector<Endpoint>& in_use, int wanted);
+  void Trim(Entry& entry, const pb::ClusterStatus& members,
+            const std::vector<Endpoint>& in_use);
   absl::StatusOr<JobProgress> Run(const Record& record,
                                   const std::vector<Endpoint>& workers,
                                   CancellationToken& stop);
@@ -105,6 +111,7 @@ class JobQueue final : public ActorOf<QueueProtocol> {
 
   std::map<JobId, Entry> entries_;
   Clock::time_point next_store_;
+  JobId first_in_line_ = 0;  // Of those that wait for workers; 0 if none do.
   bool is_tick_due_ = false;
   bool stopping_ = false;
   std::vector<Caller<pb::Done>> awaiting_stop_;

@@ -48,10 +48,6 @@ void SetFailed(const absl::Status& error, pb::JobRecord& record) {
   record.set_error_code(error.raw_code());
 }
 
-bool IsWorkerLoss(const absl::Status& error) {
-  return absl::IsUnavailable(error) || absl::IsAborted(error);
-}
-
 void RestartOrFail(const absl::Status& loss, pb::JobRecord& record) {
   if (record.restarts() >= record.max_restarts()) {
     return SetFailed(

@@ -29,10 +29,6 @@ void SetState(pb::JobRecord::State state, const std::string& note,
               pb::JobRecord& record);
 void SetFailed(const absl::Status& error, pb::JobRecord& record);
 
-// Whether the error comes from the loss of a worker, and so is no fault of the
-// job's.
-bool IsWorkerLoss(const absl::Status& error);
-
 // Queues the job again, or fails it if it has no restarts left.
 void RestartOrFail(const absl::Status& loss, pb::JobRecord& record);
 

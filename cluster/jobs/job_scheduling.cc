@@ -1,6 +1,7 @@
 // How the job queue starts jobs, and what it does when they end.
 
 #include <algorithm>
+#include <future>
 #include <set>
 #include <utility>
 
@@ -19,10 +20,6 @@ constexpr std::chrono::seconds kProgressStoreInterval{3};
 // other ranks are about to go too.
 constexpr std::chrono::seconds kTimeBeforeRestart{1};
 constexpr std::chrono::seconds kTimeForWorkersToReturn{10};
-
-bool CanRun(const pb::WorkerStatus& worker, const pb::Job& job) {
-  return !worker.lost() && MeetsChoice(worker.description(), job.device());
-}
 
 }  // namespace
 
@@ -61,16 +58,18 @@ void JobQueue::Reschedule() {
 void JobQueue::Schedule(const pb::ClusterStatus& members) {
   if (stopping_) return;
   const Clock::time_point now = Clock::now();
-  JobId first_in_line = 0;
+  first_in_line_ = 0;
   for (auto& [id, entry] : entries_) {
     Record& record = entry.record;
+    if (entry.is_running() && first_in_line_ == 0)
+      TopUp(entry, members, std::min(entry.wanted, record.workers()));
     if (record.state() != Record::QUEUED || entry.is_being_cancelled) continue;
     const pb::Job& job = record.job();
     const int64_t ready = std::ranges::count_if(
         members.worker(),
         [&](const pb::WorkerStatus& worker) { return CanRun(worker, job); });
     const std::vector<const pb::WorkerRef*> free = FreeWorkers(members, job);
-    const int needed = record.workers();
+    const int needed = FewestWorkers(job, record.workers());
     const std::string old_note = record.note();
     bool is_in_line = true;
     if (now < entry.earliest_start) {
@@ -87,19 +86,76 @@ void JobQueue::Schedule(const pb::ClusterStatus& members) {
       record.set_note(absl::StrCat("waiting for job ", rival->record.id(),
                                    ", which writes to the same folder"));
       is_in_line = false;
-    } else if (first_in_line != 0) {
-      record.set_note(absl::StrCat("waiting behind job ", first_in_line));
+    } else if (first_in_line_ != 0) {
+      record.set_note(absl::StrCat("waiting behind job ", first_in_line_));
     } else if (needed > std::ssize(free)) {
       record.set_note(absl::StrCat("waiting for ", WorkersText(needed),
                                    ", with ", free.size(), " free"));
     } else {
-      Launch(entry, {free.data(), static_cast<size_t>(needed)});
+      Launch(entry, absl::MakeSpan(free).subspan(0, record.workers()));
       is_in_line = false;
     }
     if (record.state() == Record::QUEUED && record.note() != old_note)
       log().Info(JobName(record), " is still QUEUED: ", record.note());
-    if (is_in_line && first_in_line == 0) first_in_line = id;
+    if (is_in_line && first_in_line_ == 0) first_in_line_ = id;
   }
+  // A sweep's further trials have only the workers that nobody waits for.
+  for (auto& [id, entry] : entries_) {
+    if (entry.is_running() && first_in_line_ == 0)
+      TopUp(entry, members, entry.wanted);
+  }
+}
+
+void JobQueue::TopUp(Entry& entry, const pb::ClusterStatus& members,
+                     int count) {
+  if (std::ssize(entry.workers) >= count) return;
+  for (const pb::WorkerRef* worker : FreeWorkers(members, entry.record.job())) {
+    if (std::ssize(entry.workers) == count) return;
+    entry.workers.push_back(worker->endpoint());
+    entry.record.add_device(worker->device());
+  }
+}
+
+// Takes from a running job the workers that are lost, and the idle ones that it
+// does not want or that another job has more right to.
+void JobQueue::Trim(Entry& entry, const pb::ClusterStatus& members,
+                    const std::vector<Endpoint>& in_use) {
+  const int most = first_in_line_ == 0
+                       ? entry.wanted
+                       : std::min(entry.wanted, entry.record.workers());
+  const std::vector<Endpoint> held = std::exchange(entry.workers, {});
+  entry.record.clear_device();
+  for (const bool is_used : {true, false}) {
+    for (const pb::WorkerStatus& worker : members.worker()) {
+      const Endpoint endpoint = worker.ref().endpoint();
+      if (worker.lost() || std::ranges::count(held, endpoint) == 0 ||
+          (std::ranges::count(in_use, endpoint) > 0) != is_used ||
+          (!is_used && std::ssize(entry.workers) >= most))
+        continue;
+      entry.workers.push_back(endpoint);
+      entry.record.add_device(worker.ref().device());
+    }
+  }
+}
+
+// On the job's thread.
+absl::StatusOr<std::vector<Endpoint>> JobQueue::ClaimWorkers(
+    JobId id, const std::vector<Endpoint>& in_use, int wanted) {
+  TROUPE_ASSIGN_OR_RETURN(const pb::ClusterStatus members,
+                          client_.CallMaster(pb::MembersRequest()));
+  const auto granted = std::make_shared<std::promise<std::vector<Endpoint>>>();
+  std::future<std::vector<Endpoint>> answer = granted->get_future();
+  // This reaches the actor before the job's end does.
+  Post([=, this] {
+    Entry& entry = entries_.at(id);
+    entry.wanted = wanted;
+    Trim(entry, members, in_use);
+    Schedule(members);
+    granted->set_value(entry.workers);
+  });
+  if (answer.wait_for(kLongestRequest) != std::future_status::ready)
+    return Unavailable("the job queue does not answer");
+  return answer.get();
 }
 
 std::vector<const pb::WorkerRef*> JobQueue::FreeWorkers(
@@ -131,6 +187,7 @@ void JobQueue::Launch(Entry& entry,
     entry.workers.push_back(worker->endpoint());
     entry.record.add_device(worker->device());
   }
+  entry.wanted = entry.record.workers();
   entry.stop = std::make_shared<CancellationToken>();
   Announce(entry);
   const auto run = [this, record = entry.record, workers = entry.workers,
@@ -163,6 +220,7 @@ absl::StatusOr<JobProgress> JobQueue::Run(const Record& record,
   return RunAnyJob(
       job, {client_.shared_from_this(), &client_},
       {.workers = workers,
+       .claim_workers = std::bind_front(&JobQueue::ClaimWorkers, this, record.id()),
        .stop = &stop,
        .on_progress = note_progress,
        .on_log = [&](const std::string& line) { job_log.Add(line); }});
@@ -188,6 +246,7 @@ void JobQueue::Conclude(JobId id, const absl::StatusOr<JobProgress>& result) {
     SetFailed(result.status(), record);
   }
   entry.workers.clear();
+  entry.stop = nullptr;
   Announce(entry);
   if (stopping_) return FinishStopping();
   Reschedule();

@@ -75,6 +75,11 @@ absl::Status ParseOptions(absl::string_view options, const std::string& text,
 
 }  // namespace
 
+bool ClusterName::IsGiven(const std::string& text) {
+  const char* preset = std::getenv("TROUPE_CLUSTER");
+  return !text.empty() || (preset != nullptr && *preset != '\0');
+}
+
 absl::StatusOr<ClusterName> ClusterName::Parse(std::string text, int split,
                                                const std::string& device) {
   if (const char* preset = std::getenv("TROUPE_CLUSTER");

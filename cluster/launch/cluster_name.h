@@ -21,6 +21,9 @@ struct ClusterName {
   static absl::StatusOr<ClusterName> Parse(std::string text, int split = 0,
                                            const std::string& device = "");
 
+  // Whether the text, or else TROUPE_CLUSTER, names a cluster.
+  static bool IsGiven(const std::string& text);
+
   Kind kind = Kind::kLocal;
   std::vector<std::pair<std::string, int>> jobs;  // Local: each job's tasks.
   std::string location;  // HOST:PORT, or a Slurm partition.

@@ -333,8 +333,6 @@ class Runner {
 
   // If the job is told to stop meanwhile, the history stays as it was.
   absl::Status Validate() {
-    // Putting state back must not meet a checkpoint that is still reading it.
-    if (checkpoints_ != nullptr) TROUPE_RETURN_IF_ERROR(checkpoints_->Finish());
     std::optional<JobOutputs> outputs;
     TROUPE_RETURN_IF_ERROR(state_.Undoing([&]() -> absl::Status {
       TROUPE_ASSIGN_OR_RETURN(outputs, evaluate_.RunEpoch(options_.stop));

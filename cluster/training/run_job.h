@@ -22,6 +22,12 @@ struct RunMetadata;
 struct RunJobOptions {
   // Empty: the cluster's first workers.
   std::vector<Endpoint> workers;
+  // For SuperviseJob, whose jobs change their workers: gives those that the job
+  // may have from now on, which are all of `in_use` that live and others up to
+  // `wanted`. Null: any of the cluster's.
+  std::function<absl::StatusOr<std::vector<Endpoint>>(
+      const std::vector<Endpoint>& in_use, int wanted)>
+      claim_workers;
   // Cancelling it saves a checkpoint, if the job has a folder for them, and
   // ends the run with `stopped` set.
   CancellationToken* stop = nullptr;

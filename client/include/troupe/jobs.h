@@ -14,6 +14,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,7 +39,15 @@ struct WaitOptions {
   std::function<void(const std::string&)> on_log;
 };
 
-// The training jobs of a "troupe://" or "slurm://" cluster. A job belongs to
+struct ForegroundOptions {
+  // Cancelling it has the job save, and end with `stopped` set.
+  CancellationToken* stop = nullptr;
+  // Either may be null. Calls come one at a time, but on any thread.
+  std::function<void(const JobProgress&)> on_progress;
+  std::function<void(const std::string& line)> on_log;
+};
+
+// The jobs of a "troupe://" or "slurm://" cluster. A job belongs to
 // the cluster: it goes on when this object or its process has gone, and any
 // client can find it by its id.
 //
@@ -47,6 +56,13 @@ struct WaitOptions {
 // answer is UNAVAILABLE. Copies share a connection. Thread-safe.
 class Jobs {
  public:
+  // Runs the job in a protobuf text file from this process, as `troupe train`
+  // does, on a cluster of any kind but "slurm://". If none is named, the job
+  // gets local workers. MPI ranks other than 0 serve, and give nothing.
+  static absl::StatusOr<std::optional<JobProgress>> Run(
+      const std::string& path, const ClusterOptions& cluster = {},
+      const ForegroundOptions& options = {});
+
   // Any other kind of cluster is INVALID_ARGUMENT.
   static absl::StatusOr<Jobs> Connect(const ClusterOptions& options = {});
 

@@ -31,19 +31,42 @@ nb::object Figures(const std::map<std::string, double>& scalars,
   return figures;
 }
 
+nb::dict Describe(const JobProgress& progress) {
+  nb::dict fields;
+  fields["steps"] = progress.steps;
+  fields["total_steps"] = progress.total_steps;
+  fields["resumed_from_step"] = progress.resumed_from_step;
+  fields["samples_per_second"] = progress.samples_per_second;
+  fields["train"] = Figures(progress.train, progress.train_arrays);
+  fields["evaluate"] = Figures(progress.evaluate, progress.evaluate_arrays);
+  fields["best_step"] = progress.best_step;
+  fields["stopped"] = progress.stopped;
+  fields["stopped_early"] = progress.stopped_early;
+  nb::list history;
+  for (const JobValidation& validation : progress.history)
+    history.append(nb::make_tuple(
+        validation.step, Figures(validation.figures, validation.arrays)));
+  fields["history"] = history;
+  nb::list trials;
+  for (const JobTrial& trial : progress.trials) {
+    nb::dict entry = Describe(trial.result);
+    entry["set"] = trial.set;
+    entry["checkpoint_dir"] = Bytes(trial.checkpoint_dir);
+    entry["error"] = Bytes(trial.error);
+    entry["best"] = trial.is_best;
+    trials.append(entry);
+  }
+  fields["trials"] = trials;
+  return fields;
+}
+
 nb::dict Describe(const JobInfo& job) {
   nb::dict fields;
   fields["id"] = job.id;
   fields["name"] = job.name;
   fields["state"] = job.state_name();
   fields["note"] = Bytes(job.note);
-  fields["step"] = job.progress.steps;
-  fields["total_steps"] = job.progress.total_steps;
-  fields["resumed_from_step"] = job.progress.resumed_from_step;
-  fields["samples_per_second"] = job.progress.samples_per_second;
-  fields["train"] = Figures(job.progress.train, job.progress.train_arrays);
-  fields["evaluate"] =
-      Figures(job.progress.evaluate, job.progress.evaluate_arrays);
+  fields["result"] = Describe(job.progress);
   fields["workers"] = job.workers;
   fields["devices"] = job.devices;
   fields["restarts"] = job.restarts;
@@ -51,37 +74,86 @@ nb::dict Describe(const JobInfo& job) {
   return fields;
 }
 
-// A Python exception, Ctrl-C's among them, ends the wait and is raised after
-// it.
+// Calls into Python from work that runs without the interpreter's lock. An
+// exception, Ctrl-C's among them, cancels the work and is raised after it.
+class Callbacks {
+ public:
+  Callbacks() : interruption_(&cancellation_) {}
+
+  CancellationToken* token() { return interruption_.token(); }
+
+  template <typename Function>
+  void Make(const Function& call) {
+    const nb::gil_scoped_acquire lock;
+    try {
+      if (raised_ == nullptr) call();
+    } catch (...) {
+      raised_ = std::current_exception();
+      cancellation_.Cancel();
+    }
+  }
+
+  void Raise() const {
+    if (raised_ != nullptr) std::rethrow_exception(raised_);
+  }
+
+ private:
+  CancellationToken cancellation_;
+  // Calls may be half a minute apart, and Ctrl-C cannot wait for one.
+  Interruption interruption_;
+  std::exception_ptr raised_;
+};
+
+nb::object RunHere(const nb::bytes& path, const std::string& cluster,
+                   int threads, int64_t memory_limit, nb::handle on_progress,
+                   nb::handle on_log) {
+  CheckNotForked();
+  Callbacks callbacks;
+  const ForegroundOptions options = {
+      .stop = callbacks.token(),
+      .on_progress =
+          [&](const JobProgress& progress) {
+            callbacks.Make([&] {
+              on_progress(progress.steps, progress.total_steps,
+                          ProgressText(progress));
+            });
+          },
+      .on_log =
+          [&](const std::string& line) {
+            callbacks.Make([&] { on_log(Bytes(line)); });
+          }};
+  const std::string file = Text(path);
+  absl::StatusOr<std::optional<JobProgress>> result;
+  {
+    const Unlocked unlocked;
+    result = Jobs::Run(
+        file,
+        {.cluster = cluster, .threads = threads, .memory_limit = memory_limit},
+        options);
+  }
+  callbacks.Raise();
+  HandleSignals();
+  Check(result.status());
+  if (!result->has_value()) return nb::none();
+  return Describe(**result);
+}
+
 nb::dict Wait(const Jobs& jobs, JobId id, double timeout, nb::handle on_update,
               nb::handle on_log) {
   CheckNotForked();
-  CancellationToken cancellation;
-  // Looks at the job may be half a minute apart, and Ctrl-C cannot wait for
-  // one.
-  Interruption interruption(&cancellation);
-  std::exception_ptr raised;
-  const auto call_python = [&](const auto& call) {
-    const nb::gil_scoped_acquire lock;
-    try {
-      if (raised == nullptr) call();
-    } catch (...) {
-      raised = std::current_exception();
-      cancellation.Cancel();
-    }
-  };
+  Callbacks callbacks;
   WaitOptions options = {.timeout = std::chrono::ceil<Clock::duration>(
                              std::chrono::duration<double>(timeout)),
-                         .cancellation = interruption.token()};
+                         .cancellation = callbacks.token()};
   options.on_update = [&](const JobInfo& job) {
-    call_python([&] {
+    callbacks.Make([&] {
       HandleSignals();
       on_update(Describe(job), ProgressText(job.progress));
     });
   };
   if (!on_log.is_none()) {
     options.on_log = [&](const std::string& text) {
-      call_python([&] { on_log(Bytes(text)); });
+      callbacks.Make([&] { on_log(Bytes(text)); });
     };
   }
   absl::StatusOr<JobInfo> job;
@@ -89,7 +161,7 @@ nb::dict Wait(const Jobs& jobs, JobId id, double timeout, nb::handle on_update,
     const Unlocked unlocked;
     job = jobs.Wait(id, options);
   }
-  if (raised != nullptr) std::rethrow_exception(raised);
+  callbacks.Raise();
   if (!job.ok()) HandleSignals();
   Check(job.ok() ? job->error : job.status());
   return Describe(*job);
@@ -99,6 +171,7 @@ nb::dict Wait(const Jobs& jobs, JobId id, double timeout, nb::handle on_update,
 
 void BindJobs(nb::module_& module) {
   nb::class_<Jobs>(module, "Jobs")
+      .def_static("run", RunHere)
       .def_static(
           "connect",
           [](const std::string& cluster, int threads, const nb::bytes& device) {

@@ -9,6 +9,8 @@ For example:
 from troupe._callable import Callable, Signature, SignatureSpec, TensorSpec
 from troupe._cluster import Cluster, ClusterStatus, WorkerStatus
 from troupe._error import Error
+from troupe._job import Job, Source, Step
+from troupe._job_result import History, JobResult, Trial
 from troupe._native import CancellationToken, version
 from troupe._session import PartialRun, Session
 from troupe.jobs import JobInfo, Jobs
@@ -21,12 +23,18 @@ __all__ = [
     "Cluster",
     "ClusterStatus",
     "Error",
+    "History",
+    "Job",
     "JobInfo",
+    "JobResult",
     "Jobs",
     "PartialRun",
     "Session",
     "Signature",
     "SignatureSpec",
+    "Source",
+    "Step",
     "TensorSpec",
+    "Trial",
     "WorkerStatus",
 ]

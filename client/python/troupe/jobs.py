@@ -8,20 +8,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from troupe import _native
 from troupe._error import Error
+from troupe._job_result import JobResult, decode, draw_bar, job_result
 
 _Path = str | os.PathLike[str]
 # By sbatch's long names. True is an option without a value, and False leaves it out.
 _Sbatch = Mapping[str, str | int | bool]
 
-_BAR_WIDTH = 20
 _LONGEST_TIMEOUT = 1e9
 
 
-class JobInfo(NamedTuple):
+class _JobItems(NamedTuple):
     id: int
     name: str
     state: str  # "QUEUED", "RUNNING", "SUCCEEDED", "FAILED" or "CANCELLED".
@@ -38,21 +36,19 @@ class JobInfo(NamedTuple):
     submitted: int  # Seconds since 1970.
 
 
-def _decode(text: bytes) -> str:
-    return text.decode(errors="replace")
+class JobInfo(_JobItems):
+    """A tuple of fourteen, which programs may unpack. What else it knows is only an attribute."""
 
-
-def _figures(given: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: figure if isinstance(figure, float) else np.reshape(figure[1], figure[0]).tolist()
-        for name, figure in given.items()
-    }
+    result: JobResult  # So far, with the history and a sweep's trials.
 
 
 def _info(fields: dict[str, Any]) -> JobInfo:
-    return JobInfo(**fields)._replace(
-        note=_decode(fields["note"]), train=_figures(fields["train"]), evaluate=_figures(fields["evaluate"])
-    )
+    result = job_result(fields.pop("result"))
+    shared = ("total_steps", "resumed_from_step", "samples_per_second", "train", "evaluate")
+    fields |= {name: getattr(result, name) for name in shared}
+    job = JobInfo(**fields | {"step": result.steps, "note": decode(fields["note"])})
+    job.result = result
+    return job
 
 
 def _id(job: JobInfo | int) -> int:
@@ -69,13 +65,6 @@ def _program(given: _Path | None) -> bytes:
     if given is None and any(Path(__file__).parent.glob("libtroupe.so*")):
         given = shutil.which("troupe", path=sysconfig.get_path("scripts"))
     return os.fsencode(given or "")
-
-
-def _draw_bar(job: JobInfo, text: str) -> None:
-    filled = _BAR_WIDTH * min(job.step, job.total_steps) // max(job.total_steps, 1)
-    line = f"[{'#' * filled:.<{_BAR_WIDTH}}] {f'QUEUED {job.note}' if job.state == 'QUEUED' else text}"
-    columns = shutil.get_terminal_size().columns - 1
-    print("\r" + line[:columns].ljust(columns), end="", file=sys.stderr, flush=True)
 
 
 class Jobs:
@@ -120,7 +109,7 @@ class Jobs:
 
     def logs(self, job: JobInfo | int) -> str:
         """The log so far. To follow it, give `wait` an `on_log`."""
-        return _decode(self._native.log(_id(job)))
+        return decode(self._native.log(_id(job)))
 
     def wait(
         self,
@@ -141,10 +130,11 @@ class Jobs:
 
         def update(fields: dict[str, Any], text: str) -> None:
             if with_bar:
-                _draw_bar(_info(fields), text)
+                job = _info(fields)
+                draw_bar(job.step, job.total_steps, f"QUEUED {job.note}" if job.state == "QUEUED" else text)
 
         def log(text: bytes) -> None:
-            for line in _decode(text).splitlines():
+            for line in decode(text).splitlines():
                 if on_log:
                     on_log(line)
 
