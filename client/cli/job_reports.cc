@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iostream>
 #include <map>
+#include <set>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -11,6 +12,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "client/cli/output.h"
+#include "cluster/training/prepare/settings.h"
 
 namespace troupe {
 namespace {
@@ -42,6 +44,42 @@ std::string Printable(std::string text) {
   return text;
 }
 
+// Their evaluations, or else the figures of their last steps.
+void PrintTrials(const std::vector<JobTrial>& trials) {
+  const auto figures_of = [](const JobTrial& trial) {
+    return trial.result.evaluate.empty() ? trial.result.train
+                                         : trial.result.evaluate;
+  };
+  std::set<std::string> names;
+  bool has_best_steps = false;
+  for (const JobTrial& trial : trials) {
+    for (const auto& [name, value] : figures_of(trial)) names.insert(name);
+    has_best_steps |= trial.result.best_step != 0;
+  }
+  std::vector<std::vector<std::string>> rows(1);
+  for (const auto& [variable, value] : trials[0].set)
+    rows[0].push_back(Printable(variable));
+  rows[0].emplace_back("steps");
+  if (has_best_steps) rows[0].emplace_back("best_step");
+  for (const std::string& name : names) rows[0].push_back(Printable(name));
+  rows[0].emplace_back();
+  for (const JobTrial& trial : trials) {
+    std::vector<std::string>& row = rows.emplace_back();
+    for (const auto& [variable, value] : trial.set)
+      row.push_back(NumberText(value));
+    row.push_back(absl::StrCat(trial.result.steps));
+    if (has_best_steps) row.push_back(absl::StrCat(trial.result.best_step));
+    const std::map<std::string, double> figures = figures_of(trial);
+    for (const std::string& name : names)
+      row.push_back(figures.contains(name) && trial.error.empty()
+                        ? absl::StrFormat("%.5g", figures.at(name))
+                        : "-");
+    row.emplace_back(trial.is_best ? "<- best" : "");
+    if (!trial.error.empty()) row.back() = "diverged";
+  }
+  PrintTable(rows);
+}
+
 }  // namespace
 
 Json::Value ToJson(const JobProgress& result) {
@@ -52,6 +90,22 @@ Json::Value ToJson(const JobProgress& result) {
   json["stopped"] = result.stopped;
   json["train"] = FiguresJson(result.train, result.train_arrays);
   json["evaluate"] = FiguresJson(result.evaluate, result.evaluate_arrays);
+  json["replicas"] = result.replicas;
+  json["stopped_early"] = result.stopped_early;
+  json["best_step"] =
+      result.best_step != 0 ? Json::Value(result.best_step) : Json::Value();
+  Json::Value& history = json["history"] = Json::arrayValue;
+  for (const JobValidation& validation : result.history)
+    history.append(FiguresJson(validation.figures, validation.arrays))["step"] =
+        validation.step;
+  for (const JobTrial& trial : result.trials) {
+    Json::Value& entry = json["trials"].append(ToJson(trial.result));
+    entry["set"] = FiguresJson(trial.set, {});
+    entry["best"] = trial.is_best;
+    if (!trial.checkpoint_dir.empty())
+      entry["checkpoint_dir"] = trial.checkpoint_dir;
+    if (!trial.error.empty()) entry["error"] = trial.error;
+  }
   return json;
 }
 
@@ -78,12 +132,15 @@ Json::Value ToJson(const std::vector<JobInfo>& jobs) {
 }
 
 void PrintJobResult(const JobProgress& result) {
+  if (!result.trials.empty()) return PrintTrials(result.trials);
   std::cout << absl::StrFormat("%s %d steps, at %.0f samples a second\n",
                                result.stopped ? "stopped after" : "trained for",
                                result.steps, result.samples_per_second);
   if (!result.train.empty())
     std::cout << "last step:" << ScalarsText(result.train)
               << ArraysText(result.train_arrays) << "\n";
+  if (result.best_step != 0)
+    std::cout << "best validation: step " << result.best_step << "\n";
   if (!result.evaluate.empty())
     std::cout << "evaluation:" << ScalarsText(result.evaluate)
               << ArraysText(result.evaluate_arrays) << "\n";

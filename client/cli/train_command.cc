@@ -7,22 +7,20 @@
 #include "client/cli/model/timeline.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
-#include "cluster/jobs/any_job.h"
-#include "cluster/launch/connection.h"
+#include "cluster/jobs/run/foreground.h"
 #include "cluster/training/prepare/job.h"
+#include "cluster/training/prepare/settings.h"
 #include "runtime/core/status.h"
 
 namespace troupe {
 namespace {
 
-absl::StatusOr<JobProgress> RunWithBar(const pb::Job& job,
-                                       Connection& connection,
-                                       CancellationToken& stop,
-                                       RunMetadata* trace) {
-  TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<Client> client, connection.client());
+absl::StatusOr<std::optional<JobProgress>> RunWithBar(
+    const absl::StatusOr<pb::Job>& job, const ClusterOptions& cluster,
+    CancellationToken& stop, RunMetadata* trace) {
   ProgressBar bar;
-  return RunAnyJob(
-      job, std::move(client),
+  return RunInForeground(
+      job, cluster,
       {.stop = &stop,
        .on_progress =
            [&](const JobProgress& progress) { bar.Update(progress); },
@@ -39,28 +37,20 @@ absl::Status Train(const CommonFlags& flags, const TrainFlags& own) {
   // Every MPI rank gets the signal, and must live until rank 0 has saved.
   Interruption interruption;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes becomes an error.
-  const absl::StatusOr<pb::Job> job = ReadJob(own.job, flags.cluster);
-  ClusterOptions options = flags.cluster;
-  if (job.ok()) options.device = job->device();
-  if (!flags.NamesCluster()) {
-    TROUPE_RETURN_IF_ERROR(job.status());
-    TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckAnyJob(*job));
-    options.cluster = size.local_cluster;
-  }
-  TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,
-                          Connection::Open(options));
-  if (!connection->client().ok()) return connection->Serve();
-  TROUPE_RETURN_IF_ERROR(job.status());
+  absl::StatusOr<pb::Job> job = ReadJob(own.job, flags.cluster);
+  if (job.ok() && !own.trace.empty() && CountTrials(*job) > 1)
+    job = InvalidArgument("a sweep cannot be traced; give `set` one value");
   RunMetadata trace;
-  TROUPE_ASSIGN_OR_RETURN(const JobProgress result,
-                          RunWithBar(*job, *connection, interruption.token(),
+  TROUPE_ASSIGN_OR_RETURN(const std::optional<JobProgress> result,
+                          RunWithBar(job, flags.cluster, interruption.token(),
                                      own.trace.empty() ? nullptr : &trace));
+  if (!result) return absl::OkStatus();
   if (flags.json) {
-    PrintJson(ToJson(result));
+    PrintJson(ToJson(*result));
   } else {
-    PrintJobResult(result);
+    PrintJobResult(*result);
   }
-  if (own.trace.empty() || result.stopped) return absl::OkStatus();
+  if (own.trace.empty() || result->stopped) return absl::OkStatus();
   if (trace.nodes.empty())
     return FailedPrecondition(
         "the job had no step left to trace; give it more steps");

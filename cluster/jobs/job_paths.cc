@@ -2,8 +2,10 @@
 
 #include <filesystem>
 
+#include "cluster/jobs/run/sweep.h"
 #include "cluster/training/prepare/job.h"
 #include "cluster/training/prepare/job_data.h"
+#include "cluster/training/prepare/settings.h"
 #include "runtime/core/status.h"
 #include "runtime/data/source/image_folder.h"
 #include "runtime/io/model/model_folder.h"
@@ -71,10 +73,15 @@ absl::Status CheckJobPaths(const pb::Job& job, const FileAccess& files) {
   TROUPE_RETURN_IF_ERROR(CheckInputs("train", job.train(), files));
   TROUPE_RETURN_IF_ERROR(CheckInputs("evaluate", job.evaluate(), files));
   TROUPE_RETURN_IF_ERROR(
-      BlameField("checkpoint.dir", CheckFolder(job.checkpoint().dir(), files)));
-  TROUPE_RETURN_IF_ERROR(
       BlameField("output", CheckFolder(job.output(), files)));
-  return BlameField("tensorboard", CheckFolder(job.tensorboard(), files));
+  TROUPE_RETURN_IF_ERROR(CheckSettingFields(job));
+  for (const pb::Job& trial : TrialsOf(job)) {
+    TROUPE_RETURN_IF_ERROR(BlameField(
+        "checkpoint.dir", CheckFolder(trial.checkpoint().dir(), files)));
+    TROUPE_RETURN_IF_ERROR(
+        BlameField("tensorboard", CheckFolder(trial.tensorboard(), files)));
+  }
+  return absl::OkStatus();
 }
 
 bool WriteToSameFolder(const pb::Job& a, const pb::Job& b) {

@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_join.h"
 #include "actors/master/membership.h"
-#include "cluster/jobs/any_job.h"
 #include "cluster/jobs/job_paths.h"
 #include "cluster/jobs/job_queue.h"
+#include "cluster/jobs/run/supervise.h"
 
 namespace troupe {
 namespace {
@@ -217,10 +217,11 @@ absl::StatusOr<JobProgress> JobQueue::Run(const Record& record,
       entry.is_stored = false;
     });
   };
-  return RunAnyJob(
+  return SuperviseJob(
       job, {client_.shared_from_this(), &client_},
       {.workers = workers,
-       .claim_workers = std::bind_front(&JobQueue::ClaimWorkers, this, record.id()),
+       .claim_workers =
+           std::bind_front(&JobQueue::ClaimWorkers, this, record.id()),
        .stop = &stop,
        .on_progress = note_progress,
        .on_log = [&](const std::string& line) { job_log.Add(line); }});

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "absl/strings/numbers.h"
-#include "cluster/jobs/any_job.h"
+#include "cluster/jobs/run/supervise.h"
 #include "cluster/launch/connection.h"
 #include "cluster/slurm/slurm.h"
 #include "cluster/slurm/slurm_folder.h"
@@ -47,11 +47,11 @@ absl::StatusOr<JobProgress> RunAndReport(const SlurmFolder& folder,
     // The job matters more than news of its progress.
     FileSystem::Local().WarnIfFailed(folder.Write(record));
   };
-  return RunAnyJob(WithModelIn(folder.model_path(), record.job()),
-                   std::move(client),
-                   {.stop = &stop,
-                    .on_progress = report,
-                    .on_log = [&](const std::string& line) { log.Add(line); }});
+  return SuperviseJob(
+      WithModelIn(folder.model_path(), record.job()), std::move(client),
+      {.stop = &stop,
+       .on_progress = report,
+       .on_log = [&](const std::string& line) { log.Add(line); }});
 }
 
 // Every rank has the same `error`, and the first tells the user. A missing

@@ -28,7 +28,7 @@ def variable(name, *dims, random=False):
     size = f"{name}/shape"
     return (
         node(name, "VarHandleOp", dtype=FLOAT, shape="shape " + shape(*dims), shared_name=f's: "{name}"')
-        + constant(size, dims)
+        + constant(size, np.array(dims, int))
         + constant(f"{name}/zero", 0.0)
         + (
             node(f"{name}/start", "RandomUniform", size, T=INT, dtype=FLOAT)
@@ -81,6 +81,13 @@ def linear_model(width=4, noisy=False, update="apply"):
     text += node("note", "AssignAddVariableOp", "seen", "mean", dtype=FLOAT)
     text += node("seen_total", "Sum", "seen/read", "axis", T=FLOAT)
     return text + node("train", "NoOp", "^update", "^note")
+
+
+def tunable_model():
+    """Its rate is the variable sgd/learning_rate, which starts at zero."""
+    text = linear_model().replace("'rate'", "'sgd/learning_rate/read'")
+    text = text.replace("'^w/init'", "'^w/init', '^sgd/learning_rate/init'")
+    return text + variable("sgd/learning_rate")
 
 
 def embedding_model(size, marked):
