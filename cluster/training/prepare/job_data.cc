@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/core/status.h"
+#include "runtime/data/parquet/parquet_folder.h"
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/kernels/training/source_tools.h"
 
@@ -32,20 +33,8 @@ absl::Status AddMatches(const std::filesystem::path& folder,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-const std::string& PathOfInput(const pb::Job::Input& input) {
-  return input.images().empty() ? input.file() : input.images();
-}
-
-std::string FieldOfInput(const std::string& step, int index,
-                         const pb::Job::Input& input) {
-  return absl::StrCat(step, ".input[", index, "].",
-                      input.images().empty() ? "file" : "images");
-}
-
 // The C library's glob takes a listing that fails for one that has ended.
-absl::StatusOr<std::vector<std::string>> FilesMatching(
+absl::StatusOr<std::vector<std::string>> PathsMatching(
     const std::string& pattern, const FileSystem& disk) {
   std::vector<std::string> files = {pattern};
   if (pattern.find_first_of("*?[") == std::string::npos) return files;
@@ -64,6 +53,30 @@ absl::StatusOr<std::vector<std::string>> FilesMatching(
   }
   if (files.empty()) return NotFound("no file matches ", pattern);
   std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+const std::string& PathOfInput(const pb::Job::Input& input) {
+  return input.images().empty() ? input.file() : input.images();
+}
+
+std::string FieldOfInput(const std::string& step, int index,
+                         const pb::Job::Input& input) {
+  return absl::StrCat(step, ".input[", index, "].",
+                      input.images().empty() ? "file" : "images");
+}
+
+absl::StatusOr<std::vector<std::string>> FilesMatching(
+    const std::string& pattern, const FileSystem& disk) {
+  TROUPE_ASSIGN_OR_RETURN(const auto paths, PathsMatching(pattern, disk));
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    TROUPE_ASSIGN_OR_RETURN(const auto parts, ListParquetFolder(path, disk));
+    if (parts.empty()) files.push_back(path);
+    files.insert(files.end(), parts.begin(), parts.end());
+  }
   return files;
 }
 

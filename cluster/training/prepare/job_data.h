@@ -21,7 +21,8 @@ std::string FieldOfInput(const std::string& step, int index,
                          const pb::Job::Input& input);
 
 // The file of that name, or else those that match it, sorted. A folder on the
-// way that cannot be listed is an error.
+// way that cannot be listed is an error. A folder of Parquet files stands for
+// those.
 absl::StatusOr<std::vector<std::string>> FilesMatching(
     const std::string& pattern, const FileSystem& disk = FileSystem::Local());
 

@@ -6,6 +6,8 @@
 
 #include "absl/strings/match.h"
 #include "runtime/core/status.h"
+#include "runtime/data/parquet/parquet_file.h"
+#include "runtime/data/parquet/parquet_folder.h"
 #include "runtime/data/source/piece_source.h"
 #include "runtime/data/source/source_kinds.h"
 #include "runtime/data/table/column_names.h"
@@ -17,10 +19,15 @@ namespace {
 
 absl::StatusOr<std::unique_ptr<TableFile>> OpenTableFile(
     const std::string& path, DataFile::Stamp stamp,
-    const pb::SourceFile& described, PausedReads& paused) {
+    const pb::SourceFile& described, PausedReads& paused,
+    std::shared_ptr<PausedCursors> cursors) {
   if (described.format() == pb::SourceFile::CSV)
     return OpenCsv(path, stamp, described, paused);
-  return Unimplemented("this build cannot read Parquet");
+  TROUPE_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(path));
+  TROUPE_RETURN_IF_ERROR(file.CheckUnchanged(stamp));
+  TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<TableFile> table,
+                          OpenParquet(path, file, std::move(cursors)));
+  return WithPartitionColumns(std::move(table), described.path());
 }
 
 // Where a field's values are in one file.
@@ -196,8 +203,9 @@ class TableSource final : public PieceSource {
   absl::StatusOr<std::unique_ptr<Shard>> OpenShard(
       const std::string& path, DataFile::Stamp stamp,
       const pb::SourceFile& described, PausedReads& paused) const override {
-    TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<TableFile> table,
-                            OpenTableFile(path, stamp, described, paused));
+    TROUPE_ASSIGN_OR_RETURN(
+        std::unique_ptr<TableFile> table,
+        OpenTableFile(path, stamp, described, paused, cursors_));
     if (table->rows() != described.rows()) return FileHasChanged();
     const ColumnNames names(table->columns());
     std::vector<FieldColumns> fields;
@@ -210,6 +218,9 @@ class TableSource final : public PieceSource {
     return std::make_unique<TableShard>(std::move(table), std::move(fields),
                                         tools());
   }
+
+  const std::shared_ptr<PausedCursors> cursors_ =
+      std::make_shared<PausedCursors>();
 };
 
 // An input that names no columns takes the one with its own name. A Keras
@@ -251,7 +262,8 @@ class TableSurvey {
     PausedReads paused(0);
     TROUPE_ASSIGN_OR_RETURN(
         const std::unique_ptr<TableFile> table,
-        OpenTableFile(described_.path(), file.stamp(), described_, paused));
+        OpenTableFile(described_.path(), file.stamp(), described_, paused,
+                      std::make_shared<PausedCursors>()));
     TROUPE_RETURN_IF_ERROR(FindColumns(*table));
     TROUPE_RETURN_IF_ERROR(catalog.Complete(described_, source_bytes, [&] {
       return is_csv ? IndexCsv(file, source_bytes, described_)
@@ -332,10 +344,14 @@ absl::StatusOr<InputData> DescribeTables(const InputRequest& request,
   TROUPE_RETURN_IF_ERROR(tools.ForEach(source.file_size(), [&](int64_t index) {
     return surveys[index].Run(source_bytes, catalog);
   }));
-  const int64_t width = surveys[0].width();
+  // Only a row shows how long a column's lists are.
+  int first = 0;
+  while (first + 1 < source.file_size() && source.file(first).rows() == 0)
+    ++first;
+  const int64_t width = surveys[first].width();
   const std::optional<Shape> row = ShapeOfColumns(width, request.shape);
   if (!row || width == 0)
-    return InvalidArgument(source.file(0).path(), " gives ", width,
+    return InvalidArgument(source.file(first).path(), " gives ", width,
                            width == 1 ? " value" : " values",
                            " for each row from the columns that are named, "
                            "but '",
@@ -345,10 +361,10 @@ absl::StatusOr<InputData> DescribeTables(const InputRequest& request,
   double text_bytes = 0;
   double rows = 0;
   for (int i = 0; i < source.file_size(); ++i) {
-    if (surveys[i].width() != width)
+    if (source.file(i).rows() > 0 && surveys[i].width() != width)
       return InvalidArgument(source.file(i).path(), " gives ",
                              surveys[i].width(), " values for each row, but ",
-                             source.file(0).path(), " gives ", width);
+                             source.file(first).path(), " gives ", width);
     text_bytes += static_cast<double>(surveys[i].text_bytes());
     rows += static_cast<double>(source.file(i).rows());
   }

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "runtime/data/parquet/arrow_version.h"
+#include "runtime/data/parquet/parquet_file.h"
 #include "runtime/data/parquet/parquet_writer.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/status_matchers.h"
@@ -41,6 +42,14 @@ class ParquetTest : public FileTest {
     TROUPE_RETURN_IF_ERROR(file.Commit());
     return Path(name);
   }
+
+  absl::StatusOr<std::unique_ptr<TableFile>> Open(const std::string& path) {
+    TROUPE_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(path));
+    return OpenParquet(path, file, paused_);
+  }
+
+  const std::shared_ptr<PausedCursors> paused_ =
+      std::make_shared<PausedCursors>();
 };
 
 template <typename T>
@@ -68,6 +77,84 @@ TEST_F(ParquetTest, BytesDoNotDependOnTheCalls) {
   ASSERT_OK_AND_ASSIGN(const std::string whole, Write("whole", table));
   ASSERT_OK_AND_ASSIGN(const std::string parts, Write("parts", table, 777));
   EXPECT_TRUE(Contents(whole) == Contents(parts));
+}
+
+TEST_F(ParquetTest, AnyRangeReadsBackInAnyOrder) {
+  const std::vector<Tensor> table = LargeTable();
+  ASSERT_OK_AND_ASSIGN(const std::string path, Write("table", table));
+  ASSERT_OK_AND_ASSIGN(const auto file, Open(path));
+  const int64_t rows = table[0].dim(0);
+  ASSERT_EQ(file->rows(), rows);
+  EXPECT_LT(file->block_rows(), rows / 2);
+  std::minstd_rand random(1);
+  int64_t places[] = {0, rows / 2, rows - 5000};
+  for (int round = 0; round < 150; ++round) {
+    // Goes on from one of the places, after a gap or none, or jumps.
+    int64_t& place = places[random() % 3];
+    const int64_t gaps[] = {0, 0, 1, 3000, static_cast<int64_t>(random())};
+    const int64_t begin = (place + gaps[random() % 5]) % rows;
+    const int64_t end = place =
+        std::min<int64_t>(begin + 1 + random() % 3000, rows);
+    ASSERT_OK_AND_ASSIGN(const auto cells, file->Read(begin, end,
+                                                      {{0, DType::kInt64},
+                                                       {1, DType::kFloat},
+                                                       {2, DType::kString},
+                                                       {0, DType::kString}},
+                                                      {}));
+    ASSERT_TRUE(Values<int64_t>(cells[0].values) ==
+                Values<int64_t>(table[0].Rows(begin, end)));
+    ASSERT_TRUE(Values<float>(cells[1].values) ==
+                Values<float>(table[1].Rows(begin, end)));
+    ASSERT_TRUE(Values<std::string>(cells[2].values) ==
+                Values<std::string>(table[2].Rows(begin, end)));
+    ASSERT_EQ(cells[3].values.scalar<std::string>(), absl::StrCat(begin));
+  }
+}
+
+TEST_F(ParquetTest, AFileWithoutRowsKeepsItsColumns) {
+  ASSERT_OK_AND_ASSIGN(const std::string path,
+                       Write("empty", {Counting<float>({0, 3})}));
+  ASSERT_OK_AND_ASSIGN(const auto file, Open(path));
+  EXPECT_EQ(file->rows(), 0);
+  EXPECT_EQ(file->columns(), std::vector<std::string>({"c0"}));
+}
+
+TEST_F(ParquetTest, AFileThatIsReplacedIsNoticed) {
+  ASSERT_OK_AND_ASSIGN(const std::string path,
+                       Write("table", {Counting<float>({4})}));
+  ASSERT_OK_AND_ASSIGN(const auto file, Open(path));
+  ASSERT_OK(Write("table", {Counting<float>({5})}));
+  EXPECT_EQ(file->Read(0, 4, {{0, DType::kFloat}}, {}).status(),
+            FileHasChanged());
+}
+
+// Without checksums a changed value goes unnoticed, but nothing may crash.
+TEST_F(ParquetTest, DamageGivesErrorsOrRowsOfTheRightShape) {
+  const auto read_all = [&](const std::string& bytes) -> absl::Status {
+    TROUPE_ASSIGN_OR_RETURN(const auto file, Open(Put("damaged", bytes)));
+    EXPECT_GE(file->block_rows(), 1);
+    const int64_t rows = std::min<int64_t>(file->rows(), 100);
+    for (int column = 0; column < std::ssize(file->columns()); ++column) {
+      const TableFile::Request request = {
+          column, column == 1 ? DType::kString : DType::kDouble};
+      TROUPE_ASSIGN_OR_RETURN(const int64_t width, file->Width(request));
+      for (const int64_t begin : {int64_t{0}, rows * 3 / 4}) {
+        TROUPE_ASSIGN_OR_RETURN(const auto cells,
+                                file->Read(begin, rows, {request}, {}));
+        EXPECT_EQ(cells[0].values.shape(), Shape({rows - begin, width}));
+      }
+    }
+    return absl::OkStatus();
+  };
+  for (const char* name : {"dictionary", "delta"}) {
+    const std::string whole =
+        Contents(Fixture(absl::StrCat("parquet/", name, ".parquet")));
+    ASSERT_OK(read_all(whole));
+    for (const std::string& damaged : DamagedCopies(whole)) {
+      const absl::Status status = read_all(damaged);
+      EXPECT_TRUE(damaged.size() == whole.size() || absl::IsDataLoss(status));
+    }
+  }
 }
 
 TEST_F(ParquetTest, TheWriterRefusesWhatItCannotHold) {
