@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Draws Keras models, losses, optimizers, metrics and ways to spread them, and compares jobs with `fit`.
 
-It needs `pip install tensorflow==2.19.*` and any Keras 3. A case depends only on its number.
+It needs `pip install tensorflow==2.19.*` and any Keras 3, or `tf-keras==2.19.*` for `--draw tf-keras`.
+A case depends only on its number.
 """
 
 import argparse
@@ -29,6 +30,17 @@ def differences(name: str, got: Any, want: Any, tolerance: float) -> Iterator[st
         yield f"{name} is {got.ravel()[:6]}, not {want.ravel()[:6]}"
 
 
+def weights_of(model: Any) -> Any:
+    return importlib.import_module("troupe._keras_models").weights_of(model)
+
+
+def draw_case(kind: str, number: int) -> Any:
+    if kind == "layers":
+        return importlib.import_module("comparison.drawn_models").draw_case(number)
+    keras = importlib.import_module("tf_keras" if kind == "tf-keras" else "keras")
+    return importlib.import_module("comparison.drawn_features").FeatureDrawing(keras, number).case()
+
+
 def draw_spread(case: Any, number: int) -> str:
     """Job fields that spread the case in other ways than by its replicas."""
     draw = random.Random(number)
@@ -46,11 +58,10 @@ def draw_spread(case: Any, number: int) -> str:
 def check(case: Any, number: int, build: Path, folder: Path) -> Iterator[str]:
     try:
         case.export(folder)
-        expected = case.run_in_keras()
+        expected, weights = case.run_in_keras()
     except Exception:
         yield traceback.format_exc()
         return
-    weights = case.model.get_weights()
     for name, fields in (("replicated", f"replicas: {case.replicas}"), ("spread", draw_spread(case, number))):
         job = folder / f"{name}.textproto"
         job.write_text(f"{(folder / 'job.textproto').read_text()}{fields}\n")
@@ -76,26 +87,33 @@ def check_job(case: Any, build: Path, job: Path, expected: Any, weights: Any) ->
             yield f"{phase} gives {sorted(result[phase])}, not {sorted(figures)}"
         for name in figures.keys() & result[phase].keys():
             yield from differences(f"{phase} {name}", result[phase][name], figures[name], case.tolerance)
+    for variable in weights_of(case.model):
+        variable.assign(np.zeros_like(variable.numpy()))
     importlib.import_module("troupe.keras").load_weights(case.model, job.parent / "trained")
-    for variable, want in zip(case.model.weights, weights, strict=True):
-        yield from differences(variable.path, variable.numpy(), want, case.tolerance)
+    for variable, want in zip(weights_of(case.model), weights, strict=True):
+        yield from differences(variable.name, variable.numpy(), want, case.tolerance)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument(
+        "--draw",
+        choices=["layers", "features", "tf-keras"],
+        default="layers",
+        help="layers and losses; or weights, records, strings and own steps, in Keras 3 or in tf-keras",
+    )
     parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave each case's files")
     options = parser.parse_args()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     sys.path.insert(0, str(options.build / "python"))
-    draw_case = importlib.import_module("comparison.drawn_models").draw_case
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     failed = 0
     for number in range(options.first, options.first + options.cases):
-        case = draw_case(number)
+        case = draw_case(options.draw, number)
         with tempfile.TemporaryDirectory() as scratch:
             problems = list(check(case, number, options.build, Path(options.keep or scratch, str(number))))
         failed += bool(problems)
