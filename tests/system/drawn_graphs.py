@@ -195,6 +195,28 @@ class DrawnGraph:
         ]
         return self.value(x.array[tuple(index)], "Slice", x, starts, sizes, Index=INT)
 
+    def draw_crop(self, x):
+        """As in tf.image.random_crop, the sizes follow from the shape, and only a run gives the starts."""
+        cuts = [int(size > 1 and self.random.random() < 0.4) for size in x.array.shape]
+        starts = [self.random.randint(0, cut) for cut in cuts]
+        least = self.add("Min", "labels", 0, T=INT)
+        nothing = self.add("Sub", least, int(self.feeds["labels"].min()), T=INT)
+        given = self.add("AddV2", starts, nothing, T=INT)
+        index = [np.s_[start : (start - cut) or None] for start, cut in zip(starts, cuts, strict=True)]
+        sizes = self.add("Sub", self.shape_of(x), cuts, T=INT)
+        return self.value(x.array[tuple(index)], "Slice", x, given, sizes, Index=INT)
+
+    def draw_solve(self, x):
+        if x.array.ndim < 2:
+            return None
+        size = x.array.shape[-2]
+        squares = x.array @ np.swapaxes(x.array, -1, -2) + np.eye(size)
+        if size % ROWS == 0 or not self.is_usable(squares):
+            return None
+        product = self.add("BatchMatMulV2", x, x, T=FLOAT, adj_y=flag(True))
+        matrices = self.add("AddV2", product, np.eye(size), T=FLOAT)
+        return self.value(np.linalg.solve(squares, x.array), "MatrixSolve", matrices, x)
+
     def draw_pad(self, x):
         widths = np.zeros((x.array.ndim, 2), int)
         widths[self.axis(x)] = self.random.choice([(0, 1), (1, 0), (2, 1)])

@@ -138,9 +138,11 @@ bool DivideTile(DivisionContext& context) {
 bool DivideSlice(DivisionContext& context) {
   const int axis = context.axis();
   context.Take(2, Sharding::Sizes(axis));
-  return context.leader() == 0 && HasElement(context, 1, axis, 0) &&
-         (HasElement(context, 2, axis, -1) ||
-          HasElement(context, 2, axis, context.ShapeOf(0).dims()[axis])) &&
+  // A slice as long as the axis starts at 0 or fails, on a share too.
+  const int64_t rows = context.ShapeOf(context.leader()).dims()[axis];
+  return context.leader() == 0 &&
+         (HasElement(context, 2, axis, -1) ? HasElement(context, 1, axis, 0)
+                                           : HasElement(context, 2, axis, rows)) &&
          KeepRows(context);
 }
 

@@ -102,6 +102,12 @@ bool DivideLeadingAxes(DivisionContext& context) {
   return context.axis() < context.Rank(0) - kAxes && LeaveRows(context);
 }
 
+// The axes before the matrices' two are paired as in an element-wise op.
+bool DivideSolve(DivisionContext& context) {
+  return context.axis() < context.Rank(context.leader()) - 2 &&
+         DivideElementwise(context);
+}
+
 // Each place in a block gets a copy of the batch.
 template <bool kSpreads>
 bool DivideSpaceAndBatch(DivisionContext& context) {
@@ -128,6 +134,7 @@ void AddNnDivisions(DivisionRuleBook& rules) {
       "StatelessMultinomial",
       DivideExamples<1>);
   rules.rows.Add(
+      "DrawBoundingBoxes DrawBoundingBoxesV2 "
       "ImageProjectiveTransformV2 ImageProjectiveTransformV3 InTopK InTopKV2 "
       "LowerBound ResizeBicubicGrad ResizeBilinearGrad ScaleAndTranslateGrad "
       "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits "
@@ -167,8 +174,9 @@ void AddNnDivisions(DivisionRuleBook& rules) {
       "MatrixDeterminant MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 "
       "MatrixInverse Qr RFFT2D",
       DivideLeadingAxes<2>);
-  rules.rows.Add("AdjustContrastv2 FFT3D IFFT3D IRFFT3D RFFT3D",
+  rules.rows.Add("AdjustContrastv2 EncodePng FFT3D IFFT3D IRFFT3D RFFT3D",
                  DivideLeadingAxes<3>);
+  rules.rows.Add("MatrixSolve MatrixTriangularSolve", DivideSolve);
   rules.rows.Add("BatchToSpaceND", DivideSpaceAndBatch</*kSpreads=*/false>);
   rules.rows.Add("SpaceToBatchND", DivideSpaceAndBatch</*kSpreads=*/true>);
 }

@@ -218,6 +218,7 @@ void KeyAndCounter(ShapeContext& context) {
 void AddMathRules(ShapeRules& rules) {
   rules.Add("Cumprod Cumsum CumulativeLogsumexp RandomShuffle",
             ShapeOfInput<0>);
+  rules.Add("MatrixSolve", ShapeOfInput<1>);
   rules.Add("Cast", Cast);
   rules.Add("Equal NotEqual", Equality);
   rules.Add("Add AddV2", Elementwise<Add>);

@@ -42,8 +42,8 @@ struct Color {
   double value;
 };
 
-absl::Status MapPixels(KernelContext& context, int least_rank,
-                       absl::FunctionRef<Triple(Triple)> map) {
+template <typename Map>
+absl::Status MapPixels(KernelContext& context, int least_rank, Map map) {
   const Tensor& images = context.input(0);
   TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(images, least_rank, "images"));
   if (images.shape().back() != 3) {
