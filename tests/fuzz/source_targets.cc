@@ -80,11 +80,11 @@ FuzzTarget CsvTarget(const std::string& folder) {
     std::string file = ChooseTable(choices);
     MutateAndPack(choices, file, /*may_be_zlib=*/false);
     PutFile(path, file);
-    return ReadBothWays(
-        choices, {.dtype = choices.Among({DType::kFloat, DType::kString,
-                                          DType::kInt32, DType::kHalf}),
-                  .files = {path},
-                  .columns = {"b", "a"}});
+    return ReadBothWays(choices,
+                        {.dtype = choices.Among({DType::kFloat, DType::kString,
+                                                 DType::kInt32, DType::kHalf}),
+                         .files = {path},
+                         .columns = {"b", "a"}});
   };
 }
 

@@ -25,6 +25,8 @@ FuzzTarget ModelTarget(const std::string& folder);
 FuzzTarget SnapshotTarget(const std::string& folder);
 FuzzTarget CheckpointTarget(const std::string& folder);
 FuzzTarget ArrayTarget(const std::string& folder);
+FuzzTarget CsvTarget(const std::string& folder);
+FuzzTarget TfRecordTarget(const std::string& folder);
 FuzzTarget ImageTarget(const std::string& folder);
 FuzzTarget JobTarget(const std::string& folder);
 FuzzTarget MessageTarget(const std::string& folder);
@@ -37,7 +39,8 @@ inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
           {"array", ArrayTarget},       {"job", JobTarget},
           {"image", ImageTarget},       {"message", MessageTarget},
           {"packet", PacketTarget},     {"module", SavedModuleTarget},
-          {"device", DeviceTarget}};
+          {"device", DeviceTarget},     {"csv", CsvTarget},
+          {"tfrecord", TfRecordTarget}};
 }
 
 }  // namespace troupe

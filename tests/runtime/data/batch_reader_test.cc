@@ -31,7 +31,8 @@ std::string TextOfRow(int64_t row) {
 
 std::string RecordsOf(int64_t begin, int64_t end) {
   std::string bytes;
-  for (int64_t row = begin; row < end; ++row) bytes += AsTfRecord(TextOfRow(row));
+  for (int64_t row = begin; row < end; ++row)
+    bytes += AsTfRecord(TextOfRow(row));
   return bytes;
 }
 
@@ -82,7 +83,8 @@ TEST_F(BatchReaderTest, ReadsTheRowsOfAShuffleByBlocksFromAnyStep) {
     // Across an epoch's end, and then back.
     for (const auto& [begin, end] : {std::pair(100, 400), std::pair(7, 20)}) {
       for (int64_t step = begin; step < end; ++step) {
-        for (const auto& [first, count] : {std::pair(0, 17), std::pair(17, 33)}) {
+        for (const auto& [first, count] :
+             {std::pair(0, 17), std::pair(17, 33)}) {
           ASSERT_OK_AND_ASSIGN(const Tensor batch,
                                reader->Read(step, first, count, 0, {}));
           std::vector<std::string> expected;
@@ -104,13 +106,15 @@ TEST_F(BatchReaderTest, NamesADamagedRecord) {
                           kDataLoss, "/r: record 3: "));
   }
   const std::string packed = Deflated(RecordsOf(0, 1000));
-  EXPECT_TRUE(FailsWith(bench_.Describe(Texts({Put("r", packed.substr(0, 9000))})),
-                        kDataLoss, ": the compressed stream is cut short"));
-  EXPECT_TRUE(FailsWith(bench_.Describe(Texts({Put("r", "\1" + third.substr(1))})),
-                        kDataLoss, "/r: record 1: "));
-  EXPECT_TRUE(FailsWith(
-      bench_.Describe(Texts({Put("r", WithChecksum(BytesOfValue(~uint64_t{0})))})),
-      kResourceExhausted, "at most 1 GiB"));
+  EXPECT_TRUE(
+      FailsWith(bench_.Describe(Texts({Put("r", packed.substr(0, 9000))})),
+                kDataLoss, ": the compressed stream is cut short"));
+  EXPECT_TRUE(
+      FailsWith(bench_.Describe(Texts({Put("r", "\1" + third.substr(1))})),
+                kDataLoss, "/r: record 1: "));
+  EXPECT_TRUE(FailsWith(bench_.Describe(Texts({Put(
+                            "r", WithChecksum(BytesOfValue(~uint64_t{0})))})),
+                        kResourceExhausted, "at most 1 GiB"));
   EXPECT_TRUE(FailsWith(
       bench_.Describe({.dtype = DType::kFloat, .files = {Put("r", first)}}),
       kInvalidArgument, "has a string for each row"));
@@ -120,11 +124,13 @@ TEST_F(BatchReaderTest, TakesACopyOfAFileButNotAChangedOne) {
   const auto write = [&](const std::string& text, int hours) {
     const std::string path = Put("t.csv", text);
     std::filesystem::last_write_time(
-        path, std::filesystem::last_write_time(path) + std::chrono::hours(hours));
+        path,
+        std::filesystem::last_write_time(path) + std::chrono::hours(hours));
     return path;
   };
-  ASSERT_OK_AND_ASSIGN(const InputData data,
-                       bench_.Describe(Texts({write("text\na\nb\nc\nd\ne\n", 0)})));
+  ASSERT_OK_AND_ASSIGN(
+      const InputData data,
+      bench_.Describe(Texts({write("text\na\nb\nc\nd\ne\n", 0)})));
   pb::Source source = DataBench::InOrder(data, 1);
   source.mutable_pieces()->set_rows(1);
   write("text\na\nb\nc\nd\ne\n", 1);
@@ -143,9 +149,11 @@ TEST_F(BatchReaderTest, ReadsALargeArrayFromItsFile) {
       Put("vast", std::string("\0\0\x08\x02\0\x10\0\0\0\0\1\0", 12) +
                       std::string(256, '\1') + std::string(256, '\2'));
   std::filesystem::resize_file(path, 12 + (256 << 20));
-  ASSERT_OK_AND_ASSIGN(const InputData data,
-                       bench_.Describe({.dtype = DType::kFloat, .files = {path}}));
-  ASSERT_OK_AND_ASSIGN(const auto reader, bench_.Open(DataBench::InOrder(data, 3)));
+  ASSERT_OK_AND_ASSIGN(
+      const InputData data,
+      bench_.Describe({.dtype = DType::kFloat, .files = {path}}));
+  ASSERT_OK_AND_ASSIGN(const auto reader,
+                       bench_.Open(DataBench::InOrder(data, 3)));
   ASSERT_OK_AND_ASSIGN(const Tensor batch, reader->Read(0, 1, 2, 0, {}));
   EXPECT_EQ(batch.data<float>()[255], 2);
   EXPECT_EQ(batch.data<float>()[256], 0);
@@ -207,7 +215,8 @@ TEST_F(ReadAheadTest, ReadsEachStepOnceAndFailsOnlyTheOneAtFault) {
 
 TEST_F(ReadAheadTest, AWaitEndsWithItsStepAndAReadWithItsReader) {
   EXPECT_TRUE(FailsWith(
-      ahead_.Take(50, 0, {.deadline = Clock::now() + std::chrono::milliseconds(30)}),
+      ahead_.Take(50, 0,
+                  {.deadline = Clock::now() + std::chrono::milliseconds(30)}),
       kDeadlineExceeded));
 }
 

@@ -22,8 +22,9 @@ std::string InUtf16(const std::string& text, bool is_big_endian) {
 class CsvTest : public FileTest {
  protected:
   template <typename T = double>
-  absl::StatusOr<std::vector<T>> Read(
-      const std::string& text, std::vector<std::string> columns = {"a", "b"}) {
+  absl::StatusOr<std::vector<T>> Read(const std::string& text,
+                                      std::vector<std::string> columns = {
+                                          "a", "b"}) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor all,
                             bench_.ReadAll({.name = "x_b",
                                             .dtype = kDTypeOf<T>,
@@ -89,7 +90,8 @@ TEST_F(CsvTest, TellsThousandsFromDecimalsOrSaysThatItCannot) {
 }
 
 TEST_F(CsvTest, NamesTheRowAndColumnOfABadCell) {
-  for (const auto& [row, message] : std::vector<std::pair<std::string, std::string>>{
+  for (const auto& [row, message] :
+       std::vector<std::pair<std::string, std::string>>{
            {"3,", ", column 'B': the cell is empty"},
            {"3,NA", ", column 'B': the cell is 'NA'"},
            {"nan,4", ", column 'A': the cell is 'nan'"},
@@ -106,7 +108,8 @@ TEST_F(CsvTest, NamesTheRowAndColumnOfABadCell) {
            {"3,\"4\"5", ": a cell goes on after its closing quote"}})
     EXPECT_THAT(ErrorOf("Title\n\nA,B\n1,2\n\n" + row + "\n5,6\n7,8\n"),
                 HasSubstr("t.csv: row 6" + message));
-  EXPECT_THAT(ErrorOf("a\n1\n\"\"\n2\n", {"a"}), HasSubstr("row 3, column 'a'"));
+  EXPECT_THAT(ErrorOf("a\n1\n\"\"\n2\n", {"a"}),
+              HasSubstr("row 3, column 'a'"));
 }
 
 TEST_F(CsvTest, NumbersMustFitTheInputsType) {
@@ -139,7 +142,9 @@ TEST_F(CsvTest, FindsColumnsByTheClosestName) {
               HasSubstr("no column 'a'; its columns are 'c', 'd'"));
   EXPECT_THAT(ErrorOf("c,d\n1,2\n", {}), HasSubstr("out of 'c', 'd'"));
   EXPECT_THAT(ErrorOf("1,2\n3,4\n"), HasSubstr("needs a header row"));
-  EXPECT_THAT(ErrorOf("Gr\xF6\xDF" "e,b\n1,2\n", {"Größe"}),
+  EXPECT_THAT(ErrorOf("Gr\xF6\xDF"
+                      "e,b\n1,2\n",
+                      {"Größe"}),
               HasSubstr("the header is not UTF-8"));
   EXPECT_THAT(*Read("Churn;\nage;churn\n30;1\n", {"churn"}), ElementsAre(1));
 }

@@ -45,8 +45,10 @@ TEST_F(ImageSourceTest, AnInputsTypeAndShapeSayWhatItTakes) {
   EXPECT_THAT(Values<std::string>(*Read(DType::kString, {}, {"path"})),
               ElementsAre("ant/b.png", "ant/z/a.JPG", "ant/z-2/a.Png",
                           "ant/z/deep/a.png", "cow/a.png"));
-  EXPECT_EQ(Values<std::string>(*Read(DType::kString, {1}))[4], GreyPicture(50));
-  EXPECT_EQ(Values<std::string>(*Read(DType::kString, {}, {"class"}))[4], "cow");
+  EXPECT_EQ(Values<std::string>(*Read(DType::kString, {1}))[4],
+            GreyPicture(50));
+  EXPECT_EQ(Values<std::string>(*Read(DType::kString, {}, {"class"}))[4],
+            "cow");
   EXPECT_THAT(Values<uint8_t>(*Read(DType::kUint8, {1, 1})),
               ElementsAre(10, 20, 30, 40, 50));
   EXPECT_THAT(Values<float>(Read(DType::kFloat, {5, 4, 3})->Rows(1, 2)),

@@ -43,10 +43,10 @@ pb::RowOrder OrderOfTable(int64_t rows, int64_t block_rows,
 // Stored checkpoints rely on these.
 TEST(RowOrderTest, NeverChanges) {
   EXPECT_THAT(RowOrder::Create(ShuffleOf(100, 16))->Rows(9, 2, 5),
-              testing::ElementsAre(PLAIN_ROWS));
+              testing::ElementsAre(81, 91, 44, 75, 43));
   EXPECT_THAT(
       RowOrder::Create(OrderOfTable(50'000'000, 200'000, 32))->Rows(9, 1, 4),
-      testing::ElementsAre(BLOCK_ROWS));
+      testing::ElementsAre(1, 2, 3, 4));
 }
 
 TEST(RowOrderTest, AnEpochOfBlocksHasEachRowOnceHoweverItIsShared) {
@@ -105,7 +105,8 @@ TEST(RowOrderTest, BlocksMixASortedFileAndReplicasReadOtherPieces) {
           }
         }
       }
-      EXPECT_NEAR(static_cast<double>(in_first_half) / (kSteps * 128), 0.5, 0.2);
+      EXPECT_NEAR(static_cast<double>(in_first_half) / (kSteps * 128), 0.5,
+                  0.2);
       EXPECT_LE(pieces[0].size(), settings.lanes() * settings.ways());
       EXPECT_GE(pieces[0].size(), 32);
       for (const int64_t piece : pieces[0])
