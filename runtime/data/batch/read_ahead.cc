@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "runtime/core/status.h"
-#include "runtime/device/flush_denormals.h"
 
 namespace troupe {
 namespace {
@@ -68,7 +67,7 @@ void ReadAhead::MoveTo(int64_t step) {
     guessed_to_ = step;
     return;
   }
-  ahead_ = std::min({2 * ahead_ + 1, most_ahead_, INT64_MAX - step});
+  ahead_ = std::min({ahead_ + 1, most_ahead_, INT64_MAX - step});
   guessed_to_ = std::max(guessed_to_, step);
   // The thread is woken for many steps at a time.
   if (guessed_to_ - step > ahead_ / 2) return;
@@ -99,7 +98,6 @@ std::vector<std::shared_ptr<ReadAhead::Entry>> ReadAhead::TakeWork() {
 }
 
 void ReadAhead::Work() {
-  const FlushDenormals flush;  // As the device's threads do.
   LockGuard lock(mutex_);
   while (!is_closing_) {
     if (demanded_.empty() && guessed_.empty()) has_work_.Wait(mutex_);

@@ -100,13 +100,8 @@ ReadingPlan ReadingPlan::For(absl::Span<const InputData> inputs,
   std::map<std::string, int> shared;
   for (const InputData& input : inputs) {
     int index = static_cast<int>(plan.sources.size());
-    // The workers that take only classes or names need not decode pictures.
-    const bool takes_names = input.field.of_picture() > pb::SourceField::PIXELS;
     if (!IsArrays(*input.source))
-      index = shared
-                  .try_emplace(input.source->SerializeAsString() +
-                                   (takes_names ? "n" : "f"),
-                               index)
+      index = shared.try_emplace(input.source->SerializeAsString(), index)
                   .first->second;
     if (index == std::ssize(plan.sources))
       plan.sources.push_back(*input.source);

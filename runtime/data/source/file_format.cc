@@ -12,6 +12,8 @@
 #include "runtime/data/npy.h"
 #include "runtime/data/records/byte_stream.h"
 #include "runtime/data/records/tfrecord.h"
+#include "runtime/io/image/image.h"
+#include "runtime/io/typed_text.h"
 
 namespace troupe {
 namespace {
@@ -101,8 +103,14 @@ absl::Status Identify(const DataFile& file, const InputRequest& request,
        (start.empty() ||
         (start.size() > 8 && start.substr(5, 3) == std::string(3, '\0')))))
     return is(pb::SourceFile::TFRECORD);
-  return is(absl::EndsWith(name, ".txt") ? pb::SourceFile::CSV
-                                         : pb::SourceFile::ARRAY);
+  const bool is_text = IsUtf16(start) || !absl::StrContains(start, '\0');
+  if (!is_text && ImageFormatOf(start).ok())
+    return InvalidArgument(
+        "this is a picture; give the folder that has it as `images`");
+  return is(is_text && !start.empty() && !absl::StartsWith(start, "\x80") &&
+                    !EndsWithOneOf(name, {".npy", ".npz"})
+                ? pb::SourceFile::CSV
+                : pb::SourceFile::ARRAY);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "runtime/core/status.h"
 #include "runtime/data/records/data_file.h"
 #include "runtime/data/source/image_folder.h"
@@ -21,15 +22,9 @@ constexpr int64_t kMostPictureBytes = 1 << 30;
 // starts.
 constexpr int64_t kMostCheckedPictureBytes = 1 << 20;
 
-std::string PathOfPicture(const pb::ImageFolder& folder, int64_t row) {
-  return absl::StrCat(folder.path(), "/",
-                      folder.picture(static_cast<int>(row)));
-}
-
-// Empty for a picture that is in no subfolder.
-absl::string_view ClassNameOf(absl::string_view picture) {
-  const size_t slash = picture.find('/');
-  return slash == absl::string_view::npos ? "" : picture.substr(0, slash);
+bool TakesClass(Field::OfPicture kind) {
+  return kind == Field::CLASS || kind == Field::ONE_HOT ||
+         kind == Field::CLASS_NAME;
 }
 
 absl::StatusOr<std::string> ReadPicture(const std::string& path,
@@ -44,59 +39,47 @@ absl::StatusOr<std::string> ReadPicture(const std::string& path,
   return bytes;
 }
 
-class ImageSource final : public RowSource {
+// For inputs that take a class. It reads no file.
+class ClassSource final : public RowSource {
  public:
-  ImageSource(const pb::Source& source, const SourceTools& tools)
+  ClassSource(const pb::Source& source, const SourceTools& tools)
       : source_(source), folder_(source.images()), tools_(tools) {}
 
+  bool is_in_memory() const override { return true; }
+
   absl::Status Read(absl::Span<RowBatch> batches,
-                    const StopSignal& stop) override {
-    std::vector<std::pair<RowBatch*, int64_t>> files;  // A batch, and its row.
+                    const StopSignal& /*stop*/) override {
     for (RowBatch& batch : batches) {
-      bool needs_files = false;
-      for (int i = 0; i < source_.field_size(); ++i) {
-        const Field::OfPicture kind = source_.field(i).of_picture();
-        if (kind == Field::BYTES || kind == Field::PIXELS) {
-          needs_files = true;
-        } else {
-          TROUPE_RETURN_IF_ERROR(
-              FillFromNames(kind, batch.rows, batch.fields[i]));
-        }
-      }
-      for (int64_t i = 0; needs_files && i < std::ssize(batch.rows); ++i)
-        files.emplace_back(&batch, i);
+      for (int i = 0; i < source_.field_size(); ++i)
+        TROUPE_RETURN_IF_ERROR(
+            Fill(source_.field(i).of_picture(), batch.rows, batch.fields[i]));
     }
-    return tools_.ForEach(std::ssize(files), [&](int64_t task) {
-      return FillFromFile(*files[task].first, files[task].second, stop);
-    });
+    return absl::OkStatus();
   }
 
  private:
-  absl::Status FillFromNames(Field::OfPicture kind,
-                             absl::Span<const int64_t> rows, Tensor& to) const {
-    const auto picture = [&](size_t i) -> const std::string& {
-      return folder_.picture(static_cast<int>(rows[i]));
-    };
-    if (kind == Field::PATH || kind == Field::CLASS_NAME) {
+  int ClassOf(int64_t row) const {
+    const auto& ends = folder_.class_end();
+    return static_cast<int>(
+        std::upper_bound(ends.begin(), ends.end() - 1, row) - ends.begin());
+  }
+
+  absl::Status Fill(Field::OfPicture kind, absl::Span<const int64_t> rows,
+                    Tensor& to) const {
+    if (kind == Field::CLASS_NAME) {
       for (size_t i = 0; i < rows.size(); ++i)
-        to.data<std::string>()[i] = kind == Field::PATH
-                                        ? picture(i)
-                                        : std::string(ClassNameOf(picture(i)));
+        to.data<std::string>()[i] = folder_.classes(ClassOf(rows[i]));
       return absl::OkStatus();
     }
     TROUPE_ASSIGN_OR_RETURN(Tensor numbers,
                             Tensor::Allocate(DType::kInt32, to.shape()));
     SetZero(numbers);
-    const auto& classes = folder_.classes();
     for (size_t i = 0; i < rows.size(); ++i) {
-      const auto found = std::lower_bound(classes.begin(), classes.end(),
-                                          ClassNameOf(picture(i)));
-      if (found == classes.end()) return MalformedSource();
-      const auto number = static_cast<int32_t>(found - classes.begin());
       if (kind == Field::CLASS) {
-        numbers.data<int32_t>()[i] = number;
+        numbers.data<int32_t>()[i] = ClassOf(rows[i]);
       } else {
-        numbers.data<int32_t>()[i * classes.size() + number] = 1;
+        numbers.data<int32_t>()[i * folder_.classes_size() + ClassOf(rows[i])] =
+            1;
       }
     }
     absl::StatusOr<Tensor> converted = tools_.convert(numbers, to.dtype());
@@ -106,31 +89,62 @@ class ImageSource final : public RowSource {
     return absl::OkStatus();
   }
 
-  absl::Status FillFromFile(RowBatch& batch, int64_t row,
-                            const StopSignal& stop) const {
+  const pb::Source& source_;
+  const pb::ImageFolder& folder_;
+  const SourceTools tools_;
+};
+
+class PictureSource final : public RowSource {
+ public:
+  PictureSource(const pb::Source& source,
+                std::vector<absl::string_view> pictures,
+                const SourceTools& tools)
+      : source_(source), pictures_(std::move(pictures)), tools_(tools) {}
+
+  absl::Status Read(absl::Span<RowBatch> batches,
+                    const StopSignal& stop) override {
+    std::vector<std::pair<RowBatch*, int64_t>> places;
+    for (RowBatch& batch : batches) {
+      for (int64_t i = 0; i < std::ssize(batch.rows); ++i)
+        places.emplace_back(&batch, i);
+    }
+    return tools_.ForEach(std::ssize(places), [&](int64_t task) {
+      return Fill(*places[task].first, places[task].second, stop);
+    });
+  }
+
+ private:
+  absl::Status Fill(RowBatch& batch, int64_t place,
+                    const StopSignal& stop) const {
     TROUPE_RETURN_IF_ERROR(stop.Check());
-    const std::string path = PathOfPicture(folder_, batch.rows[row]);
-    TROUPE_ASSIGN_OR_RETURN(const std::string bytes,
-                            ReadPicture(path, *tools_.files));
+    const absl::string_view picture = pictures_[batch.rows[place]];
+    const std::string path =
+        absl::StrCat(source_.images().path(), "/", picture);
     for (int i = 0; i < source_.field_size(); ++i) {
       Tensor& to = batch.fields[i];
-      if (source_.field(i).of_picture() == Field::BYTES) {
+      if (source_.field(i).of_picture() == Field::PATH) {
+        to.data<std::string>()[place] = std::string(picture);
+        continue;
+      }
+      TROUPE_ASSIGN_OR_RETURN(std::string bytes,
+                              ReadPicture(path, *tools_.files));
+      if (source_.field(i).of_picture() == Field::PIXELS) {
+        TROUPE_RETURN_IF_ERROR(Annotate(Decode(bytes, to, place, stop), path));
+      } else {
         // The model's own decoder could not name the file.
         TROUPE_RETURN_IF_ERROR(Annotate(CheckImageIsWhole(bytes), path));
-        to.data<std::string>()[row] = bytes;
-      } else if (source_.field(i).of_picture() == Field::PIXELS) {
-        // A grey picture may lack its axis of channels.
-        Tensor pixels = to;
-        if (to.rank() == 3)
-          TROUPE_RETURN_IF_ERROR(
-              pixels.Reshape({to.dim(0), to.dim(1), to.dim(2), 1}));
-        TROUPE_RETURN_IF_ERROR(
-            Annotate(tools_.fit_image(bytes, pixels, row,
-                                      tools_.device->allocator(), stop),
-                     path));
+        to.data<std::string>()[place] = std::move(bytes);
       }
     }
     return absl::OkStatus();
+  }
+
+  // A grey picture may lack its axis of channels.
+  absl::Status Decode(absl::string_view bytes, Tensor to, int64_t place,
+                      const StopSignal& stop) const {
+    if (to.rank() == 3)
+      TROUPE_RETURN_IF_ERROR(to.Reshape({to.dim(0), to.dim(1), to.dim(2), 1}));
+    return tools_.fit_image(bytes, to, place, tools_.device->allocator(), stop);
   }
 
   // Its header must be sound. A file that lacks its format's last bytes may be
@@ -148,7 +162,7 @@ class ImageSource final : public RowSource {
   }
 
   const pb::Source& source_;
-  const pb::ImageFolder& folder_;
+  const std::vector<absl::string_view> pictures_;
   const SourceTools tools_;
 };
 
@@ -222,13 +236,14 @@ absl::StatusOr<std::pair<Field::OfPicture, Shape>> ChooseField(
 
 // Decodes the first pictures, which are all those of a small folder. Gives
 // their files' mean size.
-absl::StatusOr<int64_t> CheckFirstPictures(const pb::ImageFolder& folder,
-                                           const SourceTools& tools) {
+absl::StatusOr<int64_t> CheckFirstPictures(
+    const std::string& folder, absl::Span<const std::string> pictures,
+    const SourceTools& tools) {
   int64_t bytes = 0;
   int64_t count = 0;
-  for (; count < folder.picture_size() && bytes < kMostCheckedPictureBytes;
+  for (; count < std::ssize(pictures) && bytes < kMostCheckedPictureBytes;
        ++count) {
-    const std::string path = PathOfPicture(folder, count);
+    const std::string path = absl::StrCat(folder, "/", pictures[count]);
     TROUPE_ASSIGN_OR_RETURN(const std::string file,
                             ReadPicture(path, *tools.files));
     TROUPE_RETURN_IF_ERROR(Annotate(
@@ -240,7 +255,24 @@ absl::StatusOr<int64_t> CheckFirstPictures(const pb::ImageFolder& folder,
   return bytes / std::max<int64_t>(count, 1);
 }
 
+// The pictures are in the order of their classes.
+void SetClasses(const ImageListing& listing, pb::ImageFolder& folder) {
+  size_t end = 0;
+  for (const std::string& name : listing.classes) {
+    const std::string prefix = name + "/";
+    while (end < listing.pictures.size() &&
+           listing.pictures[end].starts_with(prefix))
+      ++end;
+    folder.add_classes(name);
+    folder.add_class_end(static_cast<int64_t>(end));
+  }
+}
+
 }  // namespace
+
+std::vector<absl::string_view> PicturesOf(const pb::ImageFolder& folder) {
+  return absl::StrSplit(folder.pictures(), '\0', absl::SkipEmpty());
+}
 
 absl::StatusOr<InputData> DescribeImages(const InputRequest& request,
                                          const SourceTools& tools,
@@ -270,24 +302,28 @@ absl::StatusOr<InputData> DescribeImages(const InputRequest& request,
   const Field::OfPicture kind = chosen.first;
   data.field.set_of_picture(kind);
   data.row_shape = chosen.second;
-  const bool takes_file = kind == Field::BYTES || kind == Field::PIXELS;
-  if (!takes_file && kind != Field::PATH) {
+  pb::ImageFolder& folder = *source.mutable_images();
+  folder.set_path(request.images);
+  std::vector<std::string>& pictures = listing.pictures;
+  folder.set_rows(std::ssize(pictures) + std::ssize(listing.loose_pictures));
+  if (TakesClass(kind)) {
     if (!listing.loose_pictures.empty())
       return InvalidArgument("'", request.name, "' takes a class, but ",
                              request.images, "/", listing.loose_pictures[0],
                              " has none; put each picture in a subfolder that "
                              "is named for its class");
     if (kind != Field::CLASS_NAME) data.classes = listing.classes;
+    SetClasses(listing, folder);
+    return data;
   }
-  pb::ImageFolder& folder = *source.mutable_images();
-  folder.set_path(request.images);
-  for (std::string& name : listing.classes) folder.add_classes(std::move(name));
-  for (auto* paths : {&listing.loose_pictures, &listing.pictures}) {
-    for (std::string& path : *paths) folder.add_picture(std::move(path));
-  }
-  if (takes_file) {
-    TROUPE_ASSIGN_OR_RETURN(const int64_t bytes,
-                            CheckFirstPictures(folder, tools));
+  pictures.insert(pictures.begin(), listing.loose_pictures.begin(),
+                  listing.loose_pictures.end());
+  for (const std::string& picture : pictures)
+    folder.mutable_pictures()->append(picture).push_back('\0');
+  if (kind != Field::PATH) {
+    TROUPE_ASSIGN_OR_RETURN(
+        const int64_t bytes,
+        CheckFirstPictures(request.images, pictures, tools));
     data.field.set_row_bytes(bytes);
   }
   return data;
@@ -295,11 +331,19 @@ absl::StatusOr<InputData> DescribeImages(const InputRequest& request,
 
 absl::StatusOr<std::unique_ptr<RowSource>> OpenImages(
     const pb::Source& source, const SourceTools& tools) {
+  const pb::ImageFolder& folder = source.images();
+  const bool has_classes = !folder.classes().empty();
   for (const Field& field : source.field()) {
-    if (!SuitsPictures(field, source.images().classes_size()))
+    if (!SuitsPictures(field, folder.classes_size()) ||
+        TakesClass(field.of_picture()) != has_classes)
       return MalformedSource();
   }
-  return std::make_unique<ImageSource>(source, tools);
+  if (folder.class_end_size() != folder.classes_size())
+    return MalformedSource();
+  if (has_classes) return std::make_unique<ClassSource>(source, tools);
+  std::vector<absl::string_view> pictures = PicturesOf(folder);
+  if (std::ssize(pictures) != folder.rows()) return MalformedSource();
+  return std::make_unique<PictureSource>(source, std::move(pictures), tools);
 }
 
 }  // namespace troupe

@@ -113,8 +113,9 @@ std::vector<std::string> FilesOf(const InputData& data) {
   std::vector<std::string> paths;
   for (const pb::SourceFile& file : data.source->file())
     paths.push_back(file.path());
-  for (const std::string& picture : data.source->images().picture())
-    paths.push_back(absl::StrCat(data.source->images().path(), "/", picture));
+  const pb::ImageFolder& folder = data.source->images();
+  for (const absl::string_view picture : PicturesOf(folder))
+    paths.push_back(absl::StrCat(folder.path(), "/", picture));
   return paths;
 }
 

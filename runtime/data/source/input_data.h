@@ -41,7 +41,7 @@ struct InputData {
   std::vector<std::string> warnings;  // For the job's log.
 };
 
-// The paths of its files or pictures.
+// The paths of its files or pictures. An input that takes a class has none.
 std::vector<std::string> FilesOf(const InputData& data);
 
 // Remembers files' indexes, so that several inputs and several looks at a job

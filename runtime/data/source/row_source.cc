@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <atomic>
 #include <limits>
+#include <thread>
 #include <utility>
 
 #include "proto/data.pb.h"
 #include "runtime/core/status.h"
 #include "runtime/data/source/source_kinds.h"
+#include "runtime/device/flush_denormals.h"
 
 namespace troupe {
 namespace {
@@ -20,7 +22,7 @@ bool IsWellFormed(const pb::Source& source) {
     room -= file.rows();
   }
   return source.has_images() == source.file().empty() &&
-         !source.field().empty() &&
+         source.images().rows() >= 0 && !source.field().empty() &&
          std::ranges::all_of(source.field(), [](const pb::SourceField& field) {
            return NumElements(field.row_shape()) >= 0;
          });
@@ -30,13 +32,12 @@ bool IsWellFormed(const pb::Source& source) {
 
 absl::Status SourceTools::ForEach(
     int64_t count, absl::FunctionRef<absl::Status(int64_t)> task) const {
-  constexpr int64_t kWorthAThread = 1'000'000;
   std::atomic<int64_t> next = 0;
   Mutex mutex;
   int64_t first_failed = count;
   absl::Status error;
-  // Tasks differ in length, so each thread takes the next when it is free.
-  device->ParallelFor(count, kWorthAThread, [&](int64_t, int64_t) {
+  const auto work = [&] {
+    const FlushDenormals flush;  // As the device's threads do.
     for (int64_t index = next++; index < count; index = next++) {
       absl::Status status = task(index);
       if (status.ok()) continue;
@@ -46,7 +47,14 @@ absl::Status SourceTools::ForEach(
       first_failed = index;
       error = std::move(status);
     }
-  });
+  };
+  // Not OpenMP's threads: a second team of those would spin beside the step's,
+  // and make OpenMP put both to sleep between ops.
+  std::vector<std::jthread> helpers;
+  for (int64_t i = 1; i < std::min<int64_t>(count, device->threads()); ++i)
+    helpers.emplace_back(work);
+  work();
+  helpers.clear();
   return error;
 }
 
@@ -84,7 +92,7 @@ absl::Status MalformedSource() {
 }
 
 int64_t RowsOf(const pb::Source& source) {
-  int64_t rows = source.images().picture_size();
+  int64_t rows = source.images().rows();
   for (const pb::SourceFile& file : source.file()) rows += file.rows();
   return rows;
 }

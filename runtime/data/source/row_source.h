@@ -23,8 +23,9 @@ class Source;
 
 // What sources work with. All of it must outlive them.
 struct SourceTools {
-  // Calls `task` for each number below `count`, on the device's threads, until
-  // one fails. The error is that of the lowest number that does.
+  // Calls `task` for each number below `count`, on as many threads as the
+  // device has, until one fails. The error is that of the lowest number that
+  // does.
   absl::Status ForEach(int64_t count,
                        absl::FunctionRef<absl::Status(int64_t)> task) const;
 

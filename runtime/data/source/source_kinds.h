@@ -7,6 +7,7 @@
 #define TROUPE_RUNTIME_DATA_SOURCE_SOURCE_KINDS_H_
 
 #include <memory>
+#include <vector>
 
 #include "runtime/data/source/input_data.h"
 #include "runtime/data/source/row_source.h"
@@ -38,6 +39,8 @@ absl::StatusOr<InputData> DescribeImages(const InputRequest& request,
                                          pb::Source& source);
 absl::StatusOr<std::unique_ptr<RowSource>> OpenImages(const pb::Source& source,
                                                       const SourceTools& tools);
+
+std::vector<absl::string_view> PicturesOf(const pb::ImageFolder& folder);
 
 absl::Status MalformedSource();
 

@@ -80,7 +80,7 @@ class Sniffer {
   }
 
  private:
-  // The byte-order mark, the lines' endings, and Excel's line "sep=;".
+  // The byte-order mark, and Excel's line "sep=;".
   absl::Status ReadStart() {
     ByteStream stream(file_, packing_);
     TROUPE_RETURN_IF_ERROR(stream.GrowTo(4096).status());
@@ -100,8 +100,6 @@ class Sniffer {
           "this is not text in UTF-8, nor in UTF-16 with a byte-order mark; "
           "save the table as \"CSV UTF-8\"");
     common_.set_header_end(std::ssize(stream.buffered()) - std::ssize(start));
-    common_.set_ends_lines_with_cr(!absl::StrContains(start, '\n') &&
-                                   absl::StrContains(start, '\r'));
 
     Dialect whole_lines = common_;
     whole_lines.set_delimiter('\0');

@@ -15,6 +15,19 @@ constexpr size_t kNowhere = absl::string_view::npos;
 constexpr size_t kMostRowBytes = 16 << 20;
 constexpr char kDosEndOfFile = '\x1A';
 
+// Or else the text's end. It goes by short spans, so that the search for an
+// ending that the file does not use ends soon.
+size_t FindLineEnd(absl::string_view text, size_t from) {
+  constexpr size_t kSpanBytes = 512;
+  for (; from < text.size(); from += kSpanBytes) {
+    const absl::string_view span = text.substr(from, kSpanBytes);
+    const size_t feed = span.find('\n');
+    const size_t end = std::min(feed, span.substr(0, feed).find('\r'));
+    if (end != kNowhere) return from + end;
+  }
+  return text.size();
+}
+
 // Where the quote is that closes a cell whose text starts at `from`.
 size_t FindClosingQuote(absl::string_view text, size_t from) {
   size_t quote = text.find('"', from);
@@ -33,16 +46,7 @@ CsvFormat::CsvFormat(const pb::CsvDialect& dialect)
     : encoding_(dialect.encoding()),
       delimiter_(static_cast<char>(dialect.delimiter())),
       ignores_quotes_(dialect.ignores_quotes()),
-      ends_lines_with_cr_(dialect.ends_lines_with_cr()),
       has_one_column_(dialect.header_cells() == 1) {}
-
-// The likelier ending is sought first, to keep the other search short.
-size_t CsvFormat::FindLineEnd(absl::string_view text, size_t from) const {
-  const size_t likely = text.find(ends_lines_with_cr_ ? '\r' : '\n', from);
-  return std::min(
-      {text.size(), likely,
-       text.substr(0, likely).find(ends_lines_with_cr_ ? '\n' : '\r', from)});
-}
 
 bool CsvFormat::StartsCell(absl::string_view before) const {
   while (!before.empty() && IsSpace(before.back())) before.remove_suffix(1);

@@ -37,7 +37,6 @@ class CsvFormat final : public RecordFormat {
   // The row that `text` starts with. `is_all` says that the file ends there.
   absl::StatusOr<Line> Measure(absl::string_view text, bool is_all) const;
   absl::StatusOr<Line> MeasureUtf16(absl::string_view bytes, bool is_all) const;
-  size_t FindLineEnd(absl::string_view text, size_t from) const;
   bool IsSpace(char c) const {
     return (c == ' ' || c == '\t') && c != delimiter_;
   }
@@ -47,7 +46,6 @@ class CsvFormat final : public RecordFormat {
   const pb::CsvDialect::Encoding encoding_;
   const char delimiter_;
   const bool ignores_quotes_;
-  const bool ends_lines_with_cr_;
   const bool has_one_column_;
 };
 

@@ -46,7 +46,7 @@ TEST(RowOrderTest, NeverChanges) {
               testing::ElementsAre(81, 91, 44, 75, 43));
   EXPECT_THAT(
       RowOrder::Create(OrderOfTable(50'000'000, 200'000, 32))->Rows(9, 1, 4),
-      testing::ElementsAre(1, 2, 3, 4));
+      testing::ElementsAre(33271647, 40939716, 40940478, 12228747));
 }
 
 TEST(RowOrderTest, AnEpochOfBlocksHasEachRowOnceHoweverItIsShared) {
