@@ -18,7 +18,7 @@ from gpu_sizes import SIZES
 from growth import measure_nodes, measure_workers
 from programs import CACHE, Failure, prepare
 from report import cells, chart, sections, update_page
-from rows import ROWS, Result, measure_start
+from rows import READING_ROWS, ROWS, Result, measure_start
 
 RESULTS = CACHE / "results.json"
 COMPARISONS = {row.name: row for row in ROWS}
@@ -104,9 +104,11 @@ def main() -> int:
     report: dict[str, Any] = {"rows": {}, "nodes": [], "workers": []}
     if arguments.keep and RESULTS.exists():
         report = json.loads(RESULTS.read_text())
-    if set(names) - set(GPU_ROWS):  # The GPU rows also run where there is no TensorFlow or compiler.
-        prepare()
+    # The GPU rows also run where there is no TensorFlow or compiler.
+    if on_cpu := set(names) - set(GPU_ROWS):
         report["machine"] = describe_machine()
+    if on_cpu - {row.name for row in READING_ROWS}:
+        prepare()
     succeeded = True
     for name in names:
         succeeded &= measure(name, arguments, report)

@@ -2,12 +2,14 @@
 
 import json
 import math
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from contextlib import ExitStack
 
 import numpy as np
 from programs import BIN, CACHE, DRIVER, PATIENCE_SECONDS, Command, Program, first_line, mpirun
+from sources import SOURCES
 from training import CHECKED_STEP
 
 
@@ -110,3 +112,24 @@ class TroupeTraining(Contender):
 
     def time(self, steps: int) -> float:
         return self.train(steps + 1)[1]  # The first step is not in the rate that a job reports.
+
+
+class TroupeReading(Contender):
+    """A step is a whole job of one epoch, from the program's start, so nothing is read twice or for free."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__("Troupe")
+        source = SOURCES[name]
+        inputs = " ".join(f'input {{ name: "{key}" {fields} }}' for key, fields in source.inputs.items())
+        self.job = CACHE / "sources" / "job.textproto"
+        self.job.write_text(
+            f'model: "{name}_model" train {{ signature: "train" {inputs} }} '
+            f"batch_size: {source.batch_size} epochs: 1"
+        )
+
+    def time(self, steps: int) -> float:
+        start = time.perf_counter()
+        for _ in range(steps):
+            sums = json.loads(first_line(troupe(1, "train", self.job)))["train"]
+            self.answer = [sums["values"], sums["labelled"]]
+        return (time.perf_counter() - start) * 1e6 / steps

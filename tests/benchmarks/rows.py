@@ -11,8 +11,18 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from contenders import Contender, Peer, TroupeSteps, TroupeTraining, job_fields, tensorflow_run, troupe_run
-from programs import BIN, CACHE, DRIVER, PATIENCE_SECONDS, Command, Failure, Program, python
+from contenders import (
+    Contender,
+    Peer,
+    TroupeReading,
+    TroupeSteps,
+    TroupeTraining,
+    job_fields,
+    tensorflow_run,
+    troupe_run,
+)
+from programs import BIN, CACHE, DRIVER, PATIENCE_SECONDS, Command, Failure, Program, make, python
+from sources import SOURCES
 from training import ROWS_A_REPLICA
 
 ONE_THREAD = "intra_op_parallelism_threads: 1 inter_op_parallelism_threads: 1"
@@ -180,6 +190,21 @@ def pipeline_row() -> Row:
     return Row("pipeline_encoder", "2 stages, 8 microbatches, MPI", pipelined, [whole], rows)
 
 
+def reading_row(name: str) -> Row:
+    def enter(_: ExitStack) -> Contender:
+        make("sources", ["reading.py", "sources.py"], [*python("reading.py"), "write", CACHE])
+        return TroupeReading(name)
+
+    def peer(tuning: str) -> Entrant:
+        command = [*python("reading.py"), "serve", CACHE, name, tuning]
+        return lambda stack: Peer(f"tf.data, {tuning} reads", stack, [command], **ONEDNN[""])
+
+    source = SOURCES[name]
+    peers = [peer(tuning) for tuning in source.tunings]
+    # One row more or less would be outside the tolerance.
+    return Row(f"read_{name}", "local://, shuffled", enter, peers, source.rows, 0.1 / source.rows)
+
+
 def start_once(command: Command) -> tuple[float, float]:
     """The milliseconds from start to exit, and the peak megabytes."""
     # A process's peak includes its parent's size at the fork, so a small parent does the measuring.
@@ -208,6 +233,7 @@ MODEL_ROWS = [
     for model in ("resnet50", "mobilenet_v2", "transformer", "lstm")
     for batch in (1, 32)
 ]
+READING_ROWS = [reading_row(name) for name in SOURCES]
 ROWS = [
     local_row("one_op"),
     local_row("chain_1000"),
@@ -222,5 +248,6 @@ ROWS = [
     training_row("mlp", 2),
     training_row("cnn", 2),
     pipeline_row(),
+    *READING_ROWS,
     *MODEL_ROWS,
 ]
