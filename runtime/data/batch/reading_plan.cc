@@ -15,7 +15,7 @@ constexpr double kMostKeptFileBytes = 512 << 20;
 // For a shuffle by blocks. The pieces that are in use, over all replicas, have
 // at most kWindowBytes, unless single rows are larger than a piece should be.
 constexpr double kLeastPieceBytes = 64 << 10;
-constexpr double kMostPieceBytes = 1 << 20;
+constexpr double kMostPieceBytes = 2 << 20;  // As the model takes them.
 constexpr double kWindowBytes = 64 << 20;
 constexpr int64_t kMostWays = 256;
 constexpr int64_t kMostLanes = 16;
@@ -52,6 +52,7 @@ struct PieceCosts {
       block_rows = std::max(block_rows, static_cast<int64_t>(block));
     }
     fits = kept <= kMostKeptBytes && in_files <= kMostKeptFileBytes;
+    kept_row_bytes = std::max(kept / rows, 1.0);
     row_bytes = std::max({kept / rows, in_files / rows, 1.0});
   }
 
@@ -61,16 +62,17 @@ struct PieceCosts {
   }
 
   bool fits = true;
-  double row_bytes = 1;
+  double kept_row_bytes = 1;
+  double row_bytes = 1;  // Or those in the files, if they are more.
   int64_t block_rows = 1;
 };
 
 pb::Pieces ChoosePieces(const PieceCosts& costs) {
   // Reaching a piece may cost a block, so large blocks get large pieces.
   pb::Pieces pieces;
-  pieces.set_rows(std::clamp(costs.block_rows / kPiecesInBlock,
-                             costs.RowsIn(kLeastPieceBytes),
-                             costs.RowsIn(kMostPieceBytes)));
+  const auto most_rows = static_cast<int64_t>(kMostPieceBytes / costs.kept_row_bytes);
+  pieces.set_rows(std::max(std::min(costs.block_rows / kPiecesInBlock, most_rows),
+                             costs.RowsIn(kLeastPieceBytes)));
   pieces.set_run(std::max<int64_t>(costs.block_rows / pieces.rows(), 1));
   if (!costs.fits)
     pieces.set_most_kept(costs.RowsIn(kBytesKeptInOrder) / pieces.rows() + 2);

@@ -1,6 +1,5 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
-#include <arrow/memory_pool.h>
 #include <arrow/util/decimal.h>
 #include <parquet/column_page.h>
 #include <parquet/column_reader.h>
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "runtime/data/parquet/arrow/codec.h"
+#include "runtime/data/parquet/arrow/memory.h"
 
 namespace troupe::arrow_codec {
 namespace {
@@ -56,9 +56,8 @@ class ChunkInput final : public arrow::io::InputStream {
       position_ += Left(size);
       size = 0;
     }
-    ARROW_ASSIGN_OR_RAISE(
-        std::shared_ptr<arrow::Buffer> buffer,
-        arrow::AllocateBuffer(Left(size), arrow::system_memory_pool()));
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
+                          arrow::AllocateBuffer(Left(size), Memory()));
     ARROW_RETURN_NOT_OK(Read(size, buffer->mutable_data()));
     return buffer;
   }
@@ -96,7 +95,7 @@ parquet::ColumnDescriptor Descriptor(const StoredColumn& column) {
 std::unique_ptr<parquet::PageReader> OpenPages(
     std::shared_ptr<ChunkInput> input, const parquet::ColumnDescriptor& column,
     const StoredChunk& chunk, int64_t entries) {
-  parquet::ReaderProperties properties(arrow::system_memory_pool());
+  parquet::ReaderProperties properties(Memory());
   properties.set_page_checksum_verification(true);
   return parquet::PageReader::Open(
       std::move(input), entries,
@@ -129,10 +128,14 @@ class PagesFrom final : public parquet::PageReader {
       if (page == nullptr || page->type() != parquet::PageType::DICTIONARY_PAGE)
         throw std::runtime_error("its dictionary is missing");
     }
-    if (page->type() == parquet::PageType::DICTIONARY_PAGE)
-      dictionary_bytes_ = page->size();
-    held_bytes_ = std::max(
-        held_bytes_, int64_t{page->size()} + 2 * dictionary_bytes_.value_or(0));
+    if (page->type() == parquet::PageType::DICTIONARY_PAGE) {
+      dictionary_bytes_ = DecodedBytes(static_cast<const parquet::DictionaryPage&>(*page));
+      // The chunk's own reader keeps its buffer.
+      if (waiting_ == nullptr) largest_page_ = page->size();
+    } else {
+      largest_page_ = std::max<int64_t>(largest_page_, page->size());
+    }
+    held_bytes_ = largest_page_ + dictionary_bytes_.value_or(0);
     return page;
   }
 
@@ -149,6 +152,11 @@ class PagesFrom final : public parquet::PageReader {
            encoding == parquet::Encoding::PLAIN_DICTIONARY;
   }
 
+  int64_t DecodedBytes(const parquet::DictionaryPage& page) const {
+    const bool has_pointers = column_.physical_type() >= parquet::Type::BYTE_ARRAY;
+    return page.size() + (has_pointers ? sizeof(parquet::ByteArray) * page.num_values() : 0);
+  }
+
   std::unique_ptr<parquet::PageReader> Open(const StoredPage& start) const {
     return OpenPages(std::make_shared<ChunkInput>(file_, chunk_, start.offset),
                      column_, chunk_, chunk_.entries - start.first_entry);
@@ -161,6 +169,7 @@ class PagesFrom final : public parquet::PageReader {
   int64_t& held_bytes_;
   std::shared_ptr<parquet::Page> waiting_;  // For its dictionary to go first.
   std::optional<int64_t> dictionary_bytes_;
+  int64_t largest_page_ = 0;
 };
 
 template <typename Physical>
@@ -175,7 +184,7 @@ class TypedDecoder final : public ChunkDecoder {
                 &descriptor_,
                 std::make_unique<PagesFrom>(file, descriptor_, chunk, start,
                                             page_bytes_),
-                arrow::system_memory_pool()))) {}
+                Memory()))) {}
 
   int64_t held_bytes() const override { return sizeof(*this) + page_bytes_; }
 

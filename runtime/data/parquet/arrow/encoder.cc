@@ -3,7 +3,6 @@
 #include <arrow/array/util.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/writer.h>
-#include <arrow/memory_pool.h>
 #include <arrow/type.h>
 #include <arrow/util/base64.h>
 #include <arrow/util/key_value_metadata.h>
@@ -15,6 +14,7 @@
 #include <utility>
 
 #include "runtime/data/parquet/arrow/codec.h"
+#include "runtime/data/parquet/arrow/memory.h"
 
 namespace troupe::arrow_codec {
 namespace {
@@ -116,7 +116,7 @@ class ParquetEncoder final : public FileEncoder {
   ParquetEncoder(const std::vector<EncodedColumn>& columns, ByteWriter file)
       : columns_(columns), is_text_(columns.size(), true) {
     properties_ = parquet::WriterProperties::Builder()
-                      .memory_pool(arrow::system_memory_pool())
+                      .memory_pool(Memory())
                       ->compression(parquet::Compression::SNAPPY)
                       ->enable_page_checksum()
                       ->disable_write_page_index()

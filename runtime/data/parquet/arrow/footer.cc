@@ -1,5 +1,4 @@
 #include <arrow/extension_type.h>
-#include <arrow/memory_pool.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 #include <parquet/arrow/schema.h>
@@ -11,6 +10,7 @@
 #include <string>
 
 #include "runtime/data/parquet/arrow/codec.h"
+#include "runtime/data/parquet/arrow/memory.h"
 
 namespace troupe::arrow_codec {
 namespace {
@@ -36,9 +36,8 @@ std::shared_ptr<parquet::FileMetaData> ParsedFooter(const ByteReader& file,
   if (!file(size - kEndBytes - end.footer_bytes, end.footer_bytes,
             footer.data()))
     throw std::runtime_error("its footer cannot be read");
-  return parquet::FileMetaData::Make(
-      footer.data(), &end.footer_bytes,
-      parquet::ReaderProperties(arrow::system_memory_pool()));
+  return parquet::FileMetaData::Make(footer.data(), &end.footer_bytes,
+                                     parquet::ReaderProperties(Memory()));
 }
 
 // What lies inside any lists, dictionaries and extensions.
