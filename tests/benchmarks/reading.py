@@ -18,6 +18,7 @@ from sources import CLASSES, COLUMNS, PHOTO_SIZE, SHARDS, SOURCES
 
 AUTOTUNE = tf.data.AUTOTUNE
 SHUFFLE_BUFFER = 10_000
+BLOCK_ROWS = 2048
 FEATURES = {
     "x": tf.io.FixedLenFeature([len(COLUMNS)], tf.float32),
     "y": tf.io.FixedLenFeature([], tf.int64),
@@ -91,22 +92,32 @@ def write(folder: Path) -> None:
         tf.saved_model.save(tally, str(folder / f"{name}_model"), {"train": train})
 
 
-def shuffled_batches(files: Path, open_file: Callable[[Any], Any], batch_size: int, tuning: str) -> Any:
-    threads = AUTOTUNE if tuning == "parallel" else None
+def shuffled_batches(
+    files: Path, open_file: Callable[[Any], Any], parse: Callable[[Any], Any], batch_size: int, tuning: str
+) -> Any:
+    """tf.data pays for each element at each stage, so a shuffle by blocks, as Troupe's is, can be faster."""
     shards = tf.data.Dataset.list_files(str(files))
-    rows = shards.interleave(open_file, SHARDS, block_length=64, num_parallel_calls=threads)
-    return rows.shuffle(SHUFFLE_BUFFER).batch(batch_size)
+    if tuning == "rows":
+        rows = shards.interleave(open_file, SHARDS, block_length=64)  # Threads only slow this down.
+        return rows.shuffle(SHUFFLE_BUFFER).batch(batch_size).map(parse, AUTOTUNE)
+
+    def mix(x: Any, y: Any) -> tuple[Any, Any]:
+        order = tf.random.shuffle(tf.range(tf.shape(y)[0]))
+        return tf.gather(x, order), tf.gather(y, order)
+
+    blocks = shards.interleave(lambda path: open_file(path).batch(BLOCK_ROWS), SHARDS, 1, AUTOTUNE)
+    return blocks.map(parse, AUTOTUNE).rebatch(SHARDS * BLOCK_ROWS).map(mix, AUTOTUNE).rebatch(batch_size)
 
 
 def csv_pipeline(folder: Path, batch_size: int, tuning: str) -> Any:
     def parse(lines: Any) -> tuple[Any, Any]:
-        *x, y = tf.io.decode_csv(lines, [tf.float32] * len(COLUMNS) + [tf.int32])
+        *x, y = tf.io.decode_csv(lines, [[0.0]] * len(COLUMNS) + [[0]])
         return tf.stack(x, axis=1), y
 
     def open_file(path: Any) -> Any:
         return tf.data.TextLineDataset(path).skip(1)
 
-    return shuffled_batches(folder / "*.csv", open_file, batch_size, tuning).map(parse, AUTOTUNE)
+    return shuffled_batches(folder / "*.csv", open_file, parse, batch_size, tuning)
 
 
 def tfrecord_pipeline(folder: Path, batch_size: int, tuning: str) -> Any:
@@ -114,8 +125,10 @@ def tfrecord_pipeline(folder: Path, batch_size: int, tuning: str) -> Any:
         parsed = tf.io.parse_example(records, FEATURES)
         return parsed["x"], parsed["y"]
 
-    batches = shuffled_batches(folder / "*.tfrecord", tf.data.TFRecordDataset, batch_size, tuning)
-    return batches.map(parse, AUTOTUNE)
+    def open_file(path: Any) -> Any:
+        return tf.data.TFRecordDataset(path, buffer_size=1 << 20)
+
+    return shuffled_batches(folder / "*.tfrecord", open_file, parse, batch_size, tuning)
 
 
 def jpeg_pipeline(folder: Path, batch_size: int, tuning: str) -> Any:

@@ -197,7 +197,7 @@ def reading_row(name: str) -> Row:
 
     def peer(tuning: str) -> Entrant:
         command = [*python("reading.py"), "serve", CACHE, name, tuning]
-        return lambda stack: Peer(f"tf.data, {tuning} reads", stack, [command], **ONEDNN[""])
+        return lambda stack: Peer(f"tf.data, shuffled by {tuning}", stack, [command], **ONEDNN[""])
 
     source = SOURCES[name]
     peers = [peer(tuning) for tuning in source.tunings]

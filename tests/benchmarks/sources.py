@@ -13,7 +13,7 @@ class Source:
     rows: int  # A multiple of the batch size and of the shards.
     batch_size: int
     inputs: dict[str, str]  # The fields of each of a job's inputs.
-    tunings: tuple[str, ...]  # How tf.data may read the files.
+    tunings: tuple[str, ...]  # What tf.data may shuffle.
 
 
 SOURCES = {
@@ -21,8 +21,8 @@ SOURCES = {
         1 << 20,
         256,
         {"x": f'file: "*.csv" column: {COLUMNS}', "y": 'file: "*.csv" column: "label"'},
-        ("parallel", "serial"),
+        ("rows", "blocks"),
     ),
-    "tfrecord": Source(1 << 20, 256, {"records": 'file: "*.tfrecord"'}, ("parallel", "serial")),
-    "jpeg": Source(3200, 32, {"x": 'images: "photos"', "y": 'images: "photos"'}, ("parallel",)),
+    "tfrecord": Source(1 << 20, 256, {"records": 'file: "*.tfrecord"'}, ("rows", "blocks")),
+    "jpeg": Source(3200, 32, {"x": 'images: "photos"', "y": 'images: "photos"'}, ("rows",)),
 }

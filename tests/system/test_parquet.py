@@ -2,11 +2,13 @@
 
 import shutil
 import subprocess
+import sys
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pytest
+from built_package import output_of
 from processes import BUILD, PATIENCE, PROGRAM, mpirun
 from text_graphs import node
 from training import FLOAT, linear_model, regression_data, shape, weights_of
@@ -228,3 +230,35 @@ def test_what_is_missing_is_named(troupe):
     release = pa.__version__.rpartition(".")[0]
     assert f"pip install 'pyarrow=={release}.*'" in errors()
     assert errors(TROUPE_PARQUET_LIBRARY=next(Path(pa.__path__[0]).glob("libparquet.so.*"))) == ""
+
+
+@pytest.mark.parametrize("first", ["import pyarrow.parquet", "pass"])
+def test_python_shares_its_pyarrow_with_an_installed_troupe(troupe, first):
+    """Whichever loads Arrow first, the process has one copy, and both can use it."""
+    pq.write_table(table_of(), troupe.folder / "rows.parquet")
+    expected, prefix = trained(troupe, "rows.parquet"), troupe.folder / "prefix"
+    output_of("cmake", "--install", BUILD, "--prefix", prefix)
+    environment = {
+        "PYTHONPATH": str(prefix / "lib/python3/dist-packages"),
+        "PATH": str(Path(sys.executable).parent),
+    }
+    script = f"""{first}
+import shutil, troupe
+shutil.rmtree("trained")
+troupe.train("job.textproto", cluster="local://2")
+import pyarrow.parquet
+assert pyarrow.parquet.read_table("rows.parquet").num_rows == {ROWS}
+print(open("/proc/self/maps").read())"""
+    mapped = output_of(sys.executable, "-c", script, env=environment, cwd=troupe.folder).split()
+    assert weights_of(troupe.folder / "trained") == expected
+    assert f"{prefix}/lib/troupe/libtroupe_parquet.so" in mapped
+    assert len({word for word in mapped if "/libarrow.so" in word}) == 1
+    output_of(
+        prefix / "bin/troupe",
+        "train",
+        "job.textproto",
+        "--cluster",
+        "local://2",
+        env=environment,
+        cwd=troupe.folder,
+    )
