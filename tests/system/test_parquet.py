@@ -245,7 +245,10 @@ def test_python_shares_its_pyarrow_with_an_installed_troupe(troupe, first):
     script = f"""{first}
 import shutil, troupe
 shutil.rmtree("trained")
-troupe.train("job.textproto", cluster="local://2")
+inputs = {{"x": troupe.Source("rows.parquet", {NAMES}), "y": "rows.parquet"}}
+step = troupe.Step(inputs, fetch=["loss"], target=["train"])
+settings = dict(init=["init"], batch_size=20, epochs=2, replicas=2, output="trained")
+troupe.Job("model.pbtxt", train=step, **settings).run("local://2")
 import pyarrow.parquet
 assert pyarrow.parquet.read_table("rows.parquet").num_rows == {ROWS}
 print(open("/proc/self/maps").read())"""
