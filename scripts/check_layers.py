@@ -43,6 +43,7 @@ LAYERS = """
     cluster/launch
     cluster/state
     cluster/training
+    cluster/scoring
     cluster/jobs
     cluster/standing
     cluster/slurm

@@ -84,6 +84,7 @@ class CommandLine {
 
 void AddModelCommands(CommandLine& command_line);
 void AddTrainCommand(CommandLine& command_line);
+void AddPredictCommand(CommandLine& command_line);
 void AddStandingCommands(CommandLine& command_line);
 void AddClusterCommands(CommandLine& command_line);
 void AddPublishCommand(CommandLine& command_line);

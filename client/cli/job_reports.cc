@@ -88,6 +88,7 @@ Json::Value ToJson(const JobProgress& result) {
   json["samples_per_second"] = result.samples_per_second;
   json["resumed_from_step"] = result.resumed_from_step;
   json["stopped"] = result.stopped;
+  if (result.scored_rows) json["rows"] = *result.scored_rows;
   json["train"] = FiguresJson(result.train, result.train_arrays);
   json["evaluate"] = FiguresJson(result.evaluate, result.evaluate_arrays);
   json["replicas"] = result.replicas;
@@ -133,6 +134,13 @@ Json::Value ToJson(const std::vector<JobInfo>& jobs) {
 
 void PrintJobResult(const JobProgress& result) {
   if (!result.trials.empty()) return PrintTrials(result.trials);
+  if (result.scored_rows) {
+    std::cout << absl::StrFormat("%s %s, at %.0f a second\n",
+                                 result.stopped ? "stopped after" : "scored",
+                                 CountText(*result.scored_rows, "row"),
+                                 result.samples_per_second);
+    return;
+  }
   std::cout << absl::StrFormat("%s %d steps, at %.0f samples a second\n",
                                result.stopped ? "stopped after" : "trained for",
                                result.steps, result.samples_per_second);

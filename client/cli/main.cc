@@ -5,6 +5,7 @@ int main(int argc, char** argv) {
   command_line.StartGroup("Models");
   troupe::AddModelCommands(command_line);
   troupe::AddTrainCommand(command_line);
+  troupe::AddPredictCommand(command_line);
   command_line.StartGroup("Standing clusters");
   troupe::AddStandingCommands(command_line);
   troupe::AddClusterCommands(command_line);

@@ -2,26 +2,18 @@
 
 #include <utility>
 
-#include "runtime/core/status.h"
+#include "cluster/scoring/run_scoring.h"
 
 namespace troupe {
-namespace {
-
-absl::Status RefuseScoring() {
-  return BlameField("predict", Unimplemented("a job cannot score yet"));
-}
-
-}  // namespace
 
 absl::StatusOr<JobSize> CheckAnyJob(const pb::Job& job) {
-  if (job.has_predict()) return RefuseScoring();
-  return CheckJob(job);
+  return job.has_predict() ? CheckScoringJob(job) : CheckJob(job);
 }
 
 absl::StatusOr<JobProgress> RunAnyJob(const pb::Job& job,
                                       std::shared_ptr<Client> client,
                                       const RunJobOptions& options) {
-  if (job.has_predict()) return RefuseScoring();
+  if (job.has_predict()) return RunScoringJob(job, std::move(client), options);
   return RunJob(job, std::move(client), options);
 }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cluster/jobs/run/sweep.h"
+#include "cluster/scoring/scoring_files.h"
 #include "cluster/training/prepare/job.h"
 #include "cluster/training/prepare/job_data.h"
 #include "cluster/training/prepare/settings.h"
@@ -62,6 +63,21 @@ absl::Status CheckFolder(const std::string& folder, const FileAccess& files) {
   return absl::OkStatus();
 }
 
+absl::Status CheckScoring(const pb::Job& job, const FileAccess& files) {
+  const pb::Job::Step& step = job.predict();
+  TROUPE_RETURN_IF_ERROR(CheckInputs("predict", step, files));
+  for (int i = 0; i < step.keep_size(); ++i) {
+    if (!PathOfInput(step.keep(i)).empty())
+      TROUPE_RETURN_IF_ERROR(BlameField(absl::StrCat("predict.keep[", i, "]"),
+                                        CheckInput(step.keep(i), files)));
+  }
+  for (const std::string& path : {step.out(), ParentFolder(step.out())})
+    TROUPE_RETURN_IF_ERROR(
+        BlameField("predict.out", files.Resolve(path).status()));
+  return BlameField(job.has_checkpoint() ? "checkpoint.dir" : "predict.out",
+                    files.Resolve(PartialResultsPath(job)).status());
+}
+
 bool IsSameFolder(const std::string& a, const std::string& b) {
   return !a.empty() && (fs::path(a) / "").lexically_normal() ==
                            (fs::path(b) / "").lexically_normal();
@@ -72,6 +88,7 @@ bool IsSameFolder(const std::string& a, const std::string& b) {
 absl::Status CheckJobPaths(const pb::Job& job, const FileAccess& files) {
   TROUPE_RETURN_IF_ERROR(CheckInputs("train", job.train(), files));
   TROUPE_RETURN_IF_ERROR(CheckInputs("evaluate", job.evaluate(), files));
+  if (job.has_predict()) TROUPE_RETURN_IF_ERROR(CheckScoring(job, files));
   TROUPE_RETURN_IF_ERROR(
       BlameField("output", CheckFolder(job.output(), files)));
   TROUPE_RETURN_IF_ERROR(CheckSettingFields(job));
@@ -86,7 +103,8 @@ absl::Status CheckJobPaths(const pb::Job& job, const FileAccess& files) {
 
 bool WriteToSameFolder(const pb::Job& a, const pb::Job& b) {
   return IsSameFolder(a.checkpoint().dir(), b.checkpoint().dir()) ||
-         IsSameFolder(a.output(), b.output());
+         IsSameFolder(a.output(), b.output()) ||
+         IsSameFolder(a.predict().out(), b.predict().out());
 }
 
 }  // namespace troupe

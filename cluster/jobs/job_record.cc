@@ -59,7 +59,7 @@ void RestartOrFail(const absl::Status& loss, pb::JobRecord& record) {
   SetState(
       pb::JobRecord::QUEUED,
       absl::StrCat("restart ", record.restarts(), " of ", record.max_restarts(),
-                   record.job().has_checkpoint()
+                   CanResume(record.job())
                        ? ""
                        : ", from step 0 for want of a checkpoint dir",
                    ": ", loss.message()),

@@ -133,7 +133,7 @@ absl::Status EndSlurmRun(const std::string& path) {
   const Record::Progress& progress = record.progress();
   if (record.state() != Record::RUNNING || !progress.stopped()) {
     RestartOrFail(Unavailable("a rank died or could not start"), record);
-  } else if (!record.job().has_checkpoint() ||
+  } else if (!CanResume(record.job()) ||
              progress.steps() == progress.resumed_from_step()) {
     RestartOrFail(Aborted("it was stopped with no new step saved"), record);
   } else {

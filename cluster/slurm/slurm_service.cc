@@ -182,7 +182,7 @@ class SlurmService final : public JobService {
          .partition = partition_,
          .tasks = size.workers,
          .threads = threads_,
-         .can_resume = job.has_checkpoint(),
+         .can_resume = CanResume(job),
          .options = options.sbatch,
          .program = options.program.empty() ? FindProgram() : options.program,
          .folder = folder.path(),

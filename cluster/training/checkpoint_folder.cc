@@ -138,6 +138,10 @@ std::set<int64_t, std::greater<>> NewestFirst(
 
 }  // namespace
 
+absl::StatusOr<int64_t> ChecksumOfModel(const Model& model) {
+  return ChecksumOf(model, kFormatVersion);
+}
+
 absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(
     const pb::Job& job, const Model& model, const Data& data, Log log,
     const FileSystem& disk) {
@@ -289,7 +293,8 @@ absl::Status CheckpointFolder::Write(JobCheckpoint checkpoint) {
   return absl::OkStatus();
 }
 
-absl::Status CheckpointFolder::Prune(const std::set<int64_t>& best_steps) const {
+absl::Status CheckpointFolder::Prune(
+    const std::set<int64_t>& best_steps) const {
   TROUPE_ASSIGN_OR_RETURN(const auto files, ListFiles(folder_, disk_));
   std::set<int64_t> kept;
   int recent = 0;

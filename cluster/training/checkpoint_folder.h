@@ -27,6 +27,9 @@ struct JobCheckpoint {
   std::set<int64_t> best_steps;
 };
 
+// Of the graph and the initial variables, as a checkpoint records them.
+absl::StatusOr<int64_t> ChecksumOfModel(const Model& model);
+
 // A job's checkpoints, which docs/training.md describes. Only one run at a time
 // can have a folder open. For one thread; it writes on another of its own.
 class CheckpointFolder {

@@ -33,9 +33,11 @@ std::string ProgressText(const JobProgress& progress) {
     for (const auto& [name, value] : progress.history.back().figures)
       figures += ScalarsText({{"val_" + name, value}});
   }
-  return absl::StrFormat("step %d/%d%s  %.0f samples/s  %d:%02d:%02d left",
+  return absl::StrFormat("%s %d/%d%s  %.0f %s/s  %d:%02d:%02d left",
+                         progress.scored_rows ? "batch" : "step",
                          progress.steps, progress.total_steps, figures,
-                         progress.samples_per_second, left / 3600,
+                         progress.samples_per_second,
+                         progress.scored_rows ? "rows" : "samples", left / 3600,
                          left / 60 % 60, left % 60);
 }
 

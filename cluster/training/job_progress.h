@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,8 @@ struct JobProgress {
   // Only a sweep has these. Until it has finished, the steps and the rate above
   // are sums over them; then all that is above is the best trial's.
   std::vector<JobTrial> trials;
+  // Only a scoring job has this, once it has started. Its steps are batches.
+  std::optional<int64_t> scored_rows;
 };
 
 // One run of a sweep.

@@ -55,6 +55,7 @@ pb::JobRecord::Progress EncodeProgress(const JobProgress& progress) {
   proto.set_best_step(progress.best_step);
   proto.set_stopped_early(progress.stopped_early);
   proto.set_replicas(progress.replicas);
+  if (progress.scored_rows) proto.set_scored_rows(*progress.scored_rows);
   for (const JobTrial& trial : progress.trials) {
     pb::JobRecord::Trial& entry = *proto.add_trial();
     entry.mutable_set()->insert(trial.set.begin(), trial.set.end());
@@ -81,6 +82,7 @@ JobProgress DecodeProgress(const pb::JobRecord::Progress& proto) {
       .best_step = proto.best_step(),
       .stopped_early = proto.stopped_early(),
       .replicas = proto.replicas()};
+  if (proto.has_scored_rows()) progress.scored_rows = proto.scored_rows();
   for (const pb::JobRecord::Validation& entry : proto.history())
     progress.history.push_back(
         {entry.step(),

@@ -103,22 +103,61 @@ absl::StatusOr<Zip> OpenZip(absl::string_view file) {
   return ReadError(&error);
 }
 
-bool AddMember(zip_t* zip, const ZipMember& member) {
-  std::vector<zip_buffer_fragment_t> fragments;
-  for (absl::string_view piece : member.second) {
-    if (piece.empty()) continue;
-    fragments.push_back(
-        {reinterpret_cast<zip_uint8_t*>(const_cast<char*>(piece.data())),
-         piece.size()});
+// Where libzip reads a member from, once.
+struct MemberSource {
+  static zip_int64_t Serve(void* self, void* data, zip_uint64_t length,
+                           zip_source_cmd_t command) {
+    MemberSource& source = *static_cast<MemberSource*>(self);
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_READABLE;
+      case ZIP_SOURCE_STAT:
+        zip_stat_init(static_cast<zip_stat_t*>(data));
+        static_cast<zip_stat_t*>(data)->size = source.member->size;
+        static_cast<zip_stat_t*>(data)->valid = ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      case ZIP_SOURCE_READ:
+        return source.Read(static_cast<char*>(data), length);
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&source.error, data, length);
+      default:
+        return 0;
+    }
   }
-  zip_source_t* source =
-      zip_source_buffer_fragment(zip, fragments.data(), fragments.size(), 0);
+
+  zip_int64_t Read(char* target, size_t length) {
+    while (piece.ok() && used == piece->size() && given < member->size) {
+      piece = member->next();
+      used = 0;
+    }
+    if (!piece.ok()) {
+      zip_error_set(&error, ZIP_ER_READ, 0);
+      return -1;
+    }
+    const size_t count = piece->copy(target, length, used);
+    used += count;
+    given += static_cast<int64_t>(count);
+    return static_cast<zip_int64_t>(count);
+  }
+
+  const StreamedZipMember* member = nullptr;
+  absl::StatusOr<std::string> piece = "";
+  size_t used = 0;  // Of the piece.
+  int64_t given = 0;
+  zip_error_t error = {};
+};
+
+bool AddMember(zip_t* zip, MemberSource& from) {
+  // The first day that the format has, as NumPy also writes.
+  constexpr zip_uint16_t kNewYear1980 = 1 << 5 | 1;
+  zip_source_t* source = zip_source_function(zip, &MemberSource::Serve, &from);
   if (source == nullptr) return false;
   const zip_int64_t index =
-      zip_file_add(zip, member.first.c_str(), source, ZIP_FL_ENC_GUESS);
+      zip_file_add(zip, from.member->name.c_str(), source, ZIP_FL_ENC_GUESS);
   if (index < 0) zip_source_free(source);
   return index >= 0 &&
-         zip_set_file_compression(zip, index, ZIP_CM_STORE, 0) == 0;
+         zip_set_file_compression(zip, index, ZIP_CM_STORE, 0) == 0 &&
+         zip_file_set_dostime(zip, index, 0, kNewYear1980, 0) == 0;
 }
 
 // Where libzip puts a new archive, in place of a file that it would open itself
@@ -164,7 +203,7 @@ struct ZipSink {
 };
 
 // An error is libzip's word, and the sink's file may know the cause.
-absl::Status FillZip(const std::vector<ZipMember>& members, ZipSink& sink) {
+absl::Status FillZip(std::vector<MemberSource>& members, ZipSink& sink) {
   zip_source_t* source =
       zip_source_function_create(&ZipSink::Serve, &sink, &sink.error);
   zip_t* zip = source == nullptr
@@ -175,7 +214,7 @@ absl::Status FillZip(const std::vector<ZipMember>& members, ZipSink& sink) {
     zip_source_free(source);
     return ResourceExhausted("out of memory for the zip archive");
   }
-  const auto add = [zip](const ZipMember& member) {
+  const auto add = [zip](MemberSource& member) {
     return AddMember(zip, member);
   };
   if (std::ranges::all_of(members, add) && zip_close(zip) == 0)
@@ -275,13 +314,37 @@ absl::StatusOr<Tensor> Unzip(absl::string_view file,
 absl::Status WriteZip(const std::string& path,
                       const std::vector<ZipMember>& members,
                       const FileSystem& disk) {
+  constexpr size_t kPieceBytes = 1 << 16;
+  std::vector<StreamedZipMember> streams;
+  for (const auto& [name, pieces] : members) {
+    int64_t size = 0;
+    for (const absl::string_view piece : pieces) size += std::ssize(piece);
+    const auto next = [left = pieces, index = 0]() mutable {
+      while (left[index].empty()) ++index;
+      const absl::string_view piece = left[index].substr(0, kPieceBytes);
+      left[index].remove_prefix(piece.size());
+      return std::string(piece);
+    };
+    streams.push_back({name, size, next});
+  }
+  return WriteStreamedZip(path, streams, disk);
+}
+
+absl::Status WriteStreamedZip(const std::string& path,
+                              const std::vector<StreamedZipMember>& members,
+                              const FileSystem& disk) {
   // libzip writes nothing for an archive without members.
   if (members.empty())
     return WriteFile(
         path, {kZipEnd, std::string(kZipEndBytes - kZipEnd.size(), '\0')},
         disk);
   ZipSink sink = {OutputFile(path, disk)};
-  const absl::Status filled = FillZip(members, sink);
+  std::vector<MemberSource> sources;
+  sources.reserve(members.size());
+  for (const StreamedZipMember& member : members) sources.push_back({&member});
+  const absl::Status filled = FillZip(sources, sink);
+  for (const MemberSource& source : sources)
+    TROUPE_RETURN_IF_ERROR(source.piece.status());
   TROUPE_RETURN_IF_ERROR(sink.file.status());
   TROUPE_RETURN_IF_ERROR(Annotate(filled, "cannot write " + path));
   return sink.file.Commit();

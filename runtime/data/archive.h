@@ -2,6 +2,7 @@
 #ifndef TROUPE_RUNTIME_DATA_ARCHIVE_H_
 #define TROUPE_RUNTIME_DATA_ARCHIVE_H_
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,6 +35,19 @@ using ZipMember = std::pair<std::string, std::vector<absl::string_view>>;
 absl::Status WriteZip(const std::string& path,
                       const std::vector<ZipMember>& members,
                       const FileSystem& disk = FileSystem::Local());
+
+// A member that need not fit in memory.
+struct StreamedZipMember {
+  std::string name;
+  int64_t size = 0;
+  // Is called for one piece after another, until they come to that size.
+  std::function<absl::StatusOr<std::string>()> next;
+};
+
+// The same. Both give the same bytes whenever they are called.
+absl::Status WriteStreamedZip(const std::string& path,
+                              const std::vector<StreamedZipMember>& members,
+                              const FileSystem& disk = FileSystem::Local());
 
 }  // namespace troupe
 

@@ -81,8 +81,7 @@ absl::Status ParseShape(absl::string_view text, Shape& shape) {
 }
 
 // A matrix of bytes with a string in each row.
-absl::StatusOr<Tensor> PadStrings(const Tensor& strings) {
-  int64_t width = 1;
+absl::StatusOr<Tensor> PadStrings(const Tensor& strings, int64_t width) {
   for (const std::string& text : strings.flat<std::string>())
     width = std::max<int64_t>(width, std::ssize(text));
   TROUPE_ASSIGN_OR_RETURN(
@@ -145,22 +144,26 @@ absl::StatusOr<ArrayLayout> ParseNpyHeader(absl::string_view file) {
   return layout;
 }
 
-absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& array) {
+absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& array,
+                                     const std::optional<NpyWhole>& whole) {
+  Shape shape = array.shape();
+  if (whole) shape[0] = whole->rows;
   if (array.dtype() == DType::kString) {
-    TROUPE_ASSIGN_OR_RETURN(const Tensor padded, PadStrings(array));
-    return EncodedNpy{
-        MakeHeader(absl::StrCat("|S", padded.dim(1)), array.shape()), padded};
+    TROUPE_ASSIGN_OR_RETURN(const Tensor padded,
+                            PadStrings(array, whole ? whole->string_bytes : 1));
+    return EncodedNpy{MakeHeader(absl::StrCat("|S", padded.dim(1)), shape),
+                      padded};
   }
   if (array.dtype() == DType::kBfloat16) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor wide, WidenBfloat16(array));
-    return EncodeNpy(wide);
+    return EncodeNpy(wide, whole);
   }
   for (const auto& [dtype, letter] : kKinds) {
     if (dtype != array.dtype()) continue;
     const size_t size = ElementSize(dtype);
     const std::string type =
         absl::StrCat(size == 1 ? "|" : "<", std::string(1, letter), size);
-    return EncodedNpy{MakeHeader(type, array.shape()), array};
+    return EncodedNpy{MakeHeader(type, shape), array};
   }
   return Unimplemented("NumPy has no type for ", array.dtype());
 }

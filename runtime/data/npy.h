@@ -2,6 +2,7 @@
 #ifndef TROUPE_RUNTIME_DATA_NPY_H_
 #define TROUPE_RUNTIME_DATA_NPY_H_
 
+#include <optional>
 #include <string>
 
 #include "runtime/data/array_layout.h"
@@ -17,7 +18,16 @@ struct EncodedNpy {
   std::string header;
   Tensor body;
 };
-absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& array);
+
+// Of an array that is written some rows at a time.
+struct NpyWhole {
+  int64_t rows = 0;
+  int64_t string_bytes = 1;  // Of its longest string, and at least 1.
+};
+
+// With `whole`, the header is that array's, and `array` is some of its rows.
+absl::StatusOr<EncodedNpy> EncodeNpy(
+    const Tensor& array, const std::optional<NpyWhole>& whole = std::nullopt);
 
 }  // namespace troupe
 

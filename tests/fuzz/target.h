@@ -29,6 +29,7 @@ FuzzTarget CsvTarget(const std::string& folder);
 FuzzTarget TfRecordTarget(const std::string& folder);
 FuzzTarget ImageTarget(const std::string& folder);
 FuzzTarget JobTarget(const std::string& folder);
+FuzzTarget PartialResultsTarget(const std::string& folder);
 FuzzTarget MessageTarget(const std::string& folder);
 FuzzTarget PacketTarget(const std::string& folder);
 FuzzTarget SavedModuleTarget(const std::string& folder);
@@ -40,7 +41,7 @@ inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
           {"image", ImageTarget},       {"message", MessageTarget},
           {"packet", PacketTarget},     {"module", SavedModuleTarget},
           {"device", DeviceTarget},     {"csv", CsvTarget},
-          {"tfrecord", TfRecordTarget}};
+          {"tfrecord", TfRecordTarget}, {"partial", PartialResultsTarget}};
 }
 
 }  // namespace troupe

@@ -52,6 +52,11 @@ def test_the_commands_of_the_splitting_page(checkout):
     assert "task:1" in shell("".join(snippets("docs/splitting.md", "sh")), checkout)
 
 
+def test_the_commands_of_the_scoring_page(checkout):
+    shell("".join(snippets("docs/scoring.md", "sh")), checkout)
+    assert len((checkout / "scores.csv").read_text().splitlines()) == 1001
+
+
 def test_links_lead_to_files_and_headings():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)

@@ -7,6 +7,7 @@ import pytest
 from built_package import package
 from drawn_networks import Network
 from processes import PROGRAM, wait_for
+from scoring import LongJob
 from slurm import Slurm
 from submitted import ENDLESS, Job, job_file, saved_step
 
@@ -104,6 +105,14 @@ def test_two_ranks_give_the_weights_of_two_local_workers(troupe, slurm, tmp_path
     assert slurm.json("wait", job.id)["steps"] == 50
     assert (slurm.field(job, "l"), slurm.field(job, "C")) == ("10:00", "2")
     job.assert_trained_as_if_undisturbed(troupe, steps=50, replicas=2)
+
+
+def test_a_scoring_job_runs_on_two_ranks_and_is_warned_of_the_time_limit(troupe, slurm, tmp_path):
+    job = LongJob(troupe, count=1001)
+    submit = ("submit", tmp_path / job.file("replicas: 2"), "--threads", 1)
+    assert "--signal=USR1@" in slurm.run(*submit, "--dry-run").stdout
+    assert slurm.json("wait", slurm.json(*submit)["id"])["rows"] == 1001
+    job.assert_as_if_undisturbed()
 
 
 def test_the_stages_of_a_split_are_ranks(troupe, slurm, tmp_path):

@@ -39,6 +39,7 @@ nb::dict Describe(const JobProgress& progress) {
   fields["samples_per_second"] = progress.samples_per_second;
   fields["train"] = Figures(progress.train, progress.train_arrays);
   fields["evaluate"] = Figures(progress.evaluate, progress.evaluate_arrays);
+  fields["rows"] = progress.scored_rows.value_or(0);
   fields["best_step"] = progress.best_step;
   fields["stopped"] = progress.stopped;
   fields["stopped_early"] = progress.stopped_early;

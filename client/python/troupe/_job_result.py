@@ -34,6 +34,7 @@ class JobResult:
     total_steps: int
     resumed_from_step: int
     samples_per_second: float
+    rows: int  # That a scoring job has scored; 0 for one that trains.
     train: dict[str, Any]  # Of the last step.
     evaluate: dict[str, Any]  # Of the weights in the output.
     history: History

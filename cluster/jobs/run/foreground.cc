@@ -9,6 +9,7 @@
 #include "cluster/jobs/run/supervise.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/launch/connection.h"
+#include "cluster/scoring/run_scoring.h"
 #include "cluster/training/prepare/settings.h"
 #include "runtime/device/cpu_device.h"
 
@@ -18,10 +19,9 @@ namespace {
 // As many of a sweep's trials run at once as the cores have room for.
 absl::StatusOr<std::string> LocalClusterFor(const pb::Job& job, int threads) {
   TROUPE_ASSIGN_OR_RETURN(const JobSize size, CheckAnyJob(job));
-  const int64_t room =
-      std::min(AvailableCores() / std::max(threads, 1),
-               ClusterName::kMaxLocalWorkers) /
-      size.workers;
+  const int64_t room = std::min(AvailableCores() / std::max(threads, 1),
+                                ClusterName::kMaxLocalWorkers) /
+                       size.workers;
   const int64_t at_once = std::min(CountTrials(job), room);
   if (at_once <= 1 || !(job.device().empty() || job.device() == kCpuChoice))
     return size.local_cluster;
@@ -39,6 +39,8 @@ absl::StatusOr<std::optional<JobProgress>> RunInForeground(
     TROUPE_ASSIGN_OR_RETURN(cluster.cluster,
                             LocalClusterFor(*job, cluster.threads));
   }
+  pb::Job fitted = job.value_or(pb::Job());
+  ShareCoresByBatches(fitted, cluster);
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,
                           Connection::Open(cluster));
   if (!connection->client().ok()) {
@@ -47,7 +49,7 @@ absl::StatusOr<std::optional<JobProgress>> RunInForeground(
   }
   TROUPE_RETURN_IF_ERROR(job.status());
   TROUPE_ASSIGN_OR_RETURN(JobProgress result,
-                          SuperviseJob(*job, *connection->client(), options));
+                          SuperviseJob(fitted, *connection->client(), options));
   return result;
 }
 

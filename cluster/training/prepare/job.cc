@@ -9,6 +9,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/launch/cluster_options.h"
 #include "cluster/launch/device_source.h"
@@ -42,8 +43,18 @@ std::vector<std::pair<std::string, std::string*>> PathsOf(pb::Job& job) {
                          step.mutable_input(i)->mutable_images());
     }
   };
-  add_inputs("train", *job.mutable_train());
+  if (job.has_train()) add_inputs("train", *job.mutable_train());
   if (job.has_evaluate()) add_inputs("evaluate", *job.mutable_evaluate());
+  if (job.has_predict()) {
+    pb::Job::Step& step = *job.mutable_predict();
+    add_inputs("predict", step);
+    paths.emplace_back("predict.out", step.mutable_out());
+    for (int i = 0; i < step.keep_size(); ++i) {
+      const std::string field = absl::StrCat("predict.keep[", i, "]");
+      paths.emplace_back(field, step.mutable_keep(i)->mutable_file());
+      paths.emplace_back(field, step.mutable_keep(i)->mutable_images());
+    }
+  }
   std::erase_if(paths, [](const auto& path) { return path.second->empty(); });
   return paths;
 }
@@ -75,12 +86,45 @@ int LineOf(const std::string& path, absl::string_view field_path) {
   return line;
 }
 
+absl::Status CheckAndAnchor(const std::string& folder, pb::Job& job) {
+  TROUPE_RETURN_IF_ERROR(CheckJobFields(job));
+  for (const auto& [field, value] : PathsOf(job)) {
+    absl::StatusOr<std::string> anchored = AbsoluteUserPath(*value, folder);
+    if (!anchored.ok()) return BlameField(field, anchored.status());
+    *value = *std::move(anchored);
+  }
+  const absl::StatusOr<std::string> device =
+      ParseDeviceChoice(job.device(), folder);
+  if (!device.ok()) return BlameField("device", device.status());
+  job.set_device(*device);
+  return absl::OkStatus();
+}
+
+absl::Status TakeOptionsOf(const ClusterOptions& cluster, pb::Job& job) {
+  TROUPE_ASSIGN_OR_RETURN(
+      const ClusterName name,
+      ClusterName::Parse(cluster.cluster, cluster.split, cluster.device));
+  if (cluster.split != 0 || (name.split != 0 && !job.has_split()))
+    job.set_split(name.split);
+  if (!cluster.device.empty() || job.device().empty())
+    job.set_device(name.device);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status BlameField(const std::string& field, const absl::Status& error) {
   absl::Status blamed = Annotate(error, field);
   blamed.SetPayload(kFieldPayload, absl::Cord(field));
   return blamed;
+}
+
+absl::Status WithoutBlame(const absl::Status& error) {
+  const absl::optional<absl::Cord> field = error.GetPayload(kFieldPayload);
+  if (!field) return error;
+  return absl::Status(
+      error.code(),
+      absl::StripPrefix(error.message(), std::string(*field) + ": "));
 }
 
 absl::Status LocateInJobFile(const std::string& path,
@@ -100,32 +144,22 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path) {
     return InvalidArgument(path,
                            " is empty; a job names a model, a train step, a "
                            "batch_size and its epochs");
-  TROUPE_RETURN_IF_ERROR(LocateInJobFile(path, CheckJobFields(job)));
-  const std::string folder = ParentFolder(path);
-  for (const auto& [field, value] : PathsOf(job)) {
-    absl::StatusOr<std::string> anchored = AbsoluteUserPath(*value, folder);
-    if (!anchored.ok())
-      return LocateInJobFile(path, BlameField(field, anchored.status()));
-    *value = *std::move(anchored);
-  }
-  const absl::StatusOr<std::string> device =
-      ParseDeviceChoice(job.device(), folder);
-  if (!device.ok())
-    return LocateInJobFile(path, BlameField("device", device.status()));
-  job.set_device(*device);
+  TROUPE_RETURN_IF_ERROR(
+      LocateInJobFile(path, CheckAndAnchor(ParentFolder(path), job)));
   return job;
 }
 
 absl::StatusOr<pb::Job> ReadJob(const std::string& path,
                                 const ClusterOptions& cluster) {
-  TROUPE_ASSIGN_OR_RETURN(
-      const ClusterName name,
-      ClusterName::Parse(cluster.cluster, cluster.split, cluster.device));
   TROUPE_ASSIGN_OR_RETURN(pb::Job job, ReadJob(path));
-  if (cluster.split != 0 || (name.split != 0 && !job.has_split()))
-    job.set_split(name.split);
-  if (!cluster.device.empty() || job.device().empty())
-    job.set_device(name.device);
+  TROUPE_RETURN_IF_ERROR(TakeOptionsOf(cluster, job));
+  return job;
+}
+
+absl::StatusOr<pb::Job> CompleteJob(pb::Job job,
+                                    const ClusterOptions& cluster) {
+  TROUPE_RETURN_IF_ERROR(CheckAndAnchor(".", job));
+  TROUPE_RETURN_IF_ERROR(TakeOptionsOf(cluster, job));
   return job;
 }
 

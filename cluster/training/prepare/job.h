@@ -23,6 +23,15 @@ absl::StatusOr<pb::Job> ReadJob(const std::string& path);
 absl::StatusOr<pb::Job> ReadJob(const std::string& path,
                                 const ClusterOptions& cluster);
 
+// The same for a job that has no file, whose paths are relative to the working
+// folder.
+absl::StatusOr<pb::Job> CompleteJob(pb::Job job, const ClusterOptions& cluster);
+
+// Whether a run of the job goes on from where the last was stopped.
+inline bool CanResume(const pb::Job& job) {
+  return job.has_checkpoint() || job.has_predict();
+}
+
 // Checks what can be told from the job alone.
 absl::Status CheckJobFields(const pb::Job& job);
 
@@ -42,6 +51,9 @@ absl::StatusOr<JobSize> CheckJob(const pb::Job& job);
 
 // `error`, as the fault of a field such as "train.input[1].file".
 absl::Status BlameField(const std::string& field, const absl::Status& error);
+
+// `error` without the field's name, for a job that the user wrote as flags.
+absl::Status WithoutBlame(const absl::Status& error);
 
 // If `error`, from CheckJob or RunJob, blames a field, adds the line that the
 // field has in the job file at `path`.

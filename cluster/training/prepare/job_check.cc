@@ -9,6 +9,7 @@
 #include "cluster/launch/cluster_name.h"
 #include "cluster/training/prepare/job.h"
 #include "cluster/training/prepare/job_graph.h"
+#include "cluster/training/prepare/scoring_fields.h"
 #include "cluster/training/trained_model.h"
 #include "partition/make_plan.h"
 #include "runtime/executor/control_flow_kernels.h"
@@ -58,11 +59,7 @@ absl::Status CheckValidation(const pb::Job& job) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status CheckJobFields(const pb::Job& job) {
-  if (job.model().empty())
-    return Mistake("model", "name a SavedModel folder or a GraphDef file");
+absl::Status CheckTraining(const pb::Job& job) {
   TROUPE_RETURN_IF_ERROR(CheckStep(job.train(), "train"));
   if (job.has_evaluate())
     TROUPE_RETURN_IF_ERROR(CheckStep(job.evaluate(), "evaluate"));
@@ -72,6 +69,16 @@ absl::Status CheckJobFields(const pb::Job& job) {
       (job.epochs() > 0) == (job.steps() > 0))
     return Mistake(job.steps() != 0 ? "steps" : "epochs",
                    "give either epochs or steps, as 1 or more");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckJobFields(const pb::Job& job) {
+  if (job.model().empty())
+    return Mistake("model", "name a SavedModel folder or a GraphDef file");
+  TROUPE_RETURN_IF_ERROR(CheckScoringFields(job));
+  if (!job.has_predict()) TROUPE_RETURN_IF_ERROR(CheckTraining(job));
   for (const auto& [field, is_set, count] :
        {std::tuple("replicas", job.has_replicas(), job.replicas()),
         std::tuple("split", job.has_split(), job.split()),
@@ -88,7 +95,7 @@ absl::Status CheckJobFields(const pb::Job& job) {
                    " replicas");
   TROUPE_RETURN_IF_ERROR(CheckValidation(job));
   TROUPE_RETURN_IF_ERROR(CheckSettingFields(job));
-  if (job.replicas() > job.batch_size())
+  if (!job.has_predict() && job.replicas() > job.batch_size())
     return Mistake("batch_size", "it counts the rows of all ", job.replicas(),
                    " replicas, so it cannot be less than that");
   if (const int64_t rows = job.batch_size() / std::max(job.replicas(), 1);

@@ -98,6 +98,11 @@ class ParquetFile final : public TableFile {
     return std::max<int64_t>(group.rows * (first_pages / all_pages), 1);
   }
 
+  DType TypeOf(int column) const override {
+    const StoredColumn& stored = columns_[column];
+    return stored.dtype != DType::kInvalid ? stored.dtype : DType::kString;
+  }
+
   absl::StatusOr<int64_t> Width(const Request& request) const override {
     TROUPE_RETURN_IF_ERROR(
         CheckReadableAs(columns_[request.column], request.dtype));

@@ -43,6 +43,9 @@ class TableFile {
   // About how many rows must be decoded to reach any one of them.
   virtual int64_t block_rows() const = 0;
 
+  // The type in which the file has the column's values, if it has types.
+  virtual DType TypeOf(int /*column*/) const { return DType::kString; }
+
   // How many values each cell of the column holds: 1, unless they are lists.
   // An error if the column cannot be read as that type.
   virtual absl::StatusOr<int64_t> Width(const Request& request) const = 0;

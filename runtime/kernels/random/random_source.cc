@@ -23,7 +23,7 @@ class RandomStream final : public Resource {
   void Seed(Philox start) {
     const LockGuard hold(lock_);
     if (!start_) start_ = start;
-    if (!place_) place_ = start_;
+    if (!place_) GoToStart();
   }
 
   // The stream must have been seeded.
@@ -48,13 +48,23 @@ class RandomStream final : public Resource {
     place_ = place;
   }
 
-  void Clear() override {
+  void Restart(uint64_t turn) {
     const LockGuard hold(lock_);
-    place_ = start_;
+    turn_ = turn;
+    GoToStart();
   }
 
+  void Clear() override { Restart(0); }
+
  private:
+  void GoToStart() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    place_ = start_;
+    // The odd factor keeps a turn's keys far from those of other seeds.
+    if (place_) place_->key += turn_ * 0xd1b54a32d192ed03U;
+  }
+
   SpinLock lock_;
+  uint64_t turn_ ABSL_GUARDED_BY(lock_) = 0;
   std::optional<Philox> start_ ABSL_GUARDED_BY(lock_);
   std::optional<Philox> place_ ABSL_GUARDED_BY(lock_);
 };
@@ -77,7 +87,10 @@ class RandomStreams final : public Resource {
   std::shared_ptr<RandomStream> Find(const std::string& node) {
     const LockGuard hold(mutex_);
     std::shared_ptr<RandomStream>& stream = streams_[node];
-    if (stream == nullptr) stream = std::make_shared<RandomStream>(node);
+    if (stream == nullptr) {
+      stream = std::make_shared<RandomStream>(node);
+      stream->Restart(turn_);
+    }
     return stream;
   }
 
@@ -104,19 +117,26 @@ class RandomStreams final : public Resource {
     only.empty() ? Clear() : Find(only)->Clear();
     for (const std::string& entry : saved) {
       std::memcpy(words, entry.data(), sizeof(words));
-      Find(entry.substr(sizeof(words)))
-          ->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
+      if (const std::string name = entry.substr(sizeof(words)); name.empty()) {
+        Restart(words[0]);
+      } else {
+        Find(name)->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
+      }
     }
     return absl::OkStatus();
   }
 
-  void Clear() override {
-    const LockGuard hold(mutex_);
-    for (const auto& [node, stream] : streams_) stream->Clear();
-  }
+  void Clear() override { Restart(0); }
 
  private:
+  void Restart(uint64_t turn) {
+    const LockGuard hold(mutex_);
+    turn_ = turn;
+    for (const auto& [node, stream] : streams_) stream->Restart(turn);
+  }
+
   Mutex mutex_;
+  uint64_t turn_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<std::string, std::shared_ptr<RandomStream>> streams_
       ABSL_GUARDED_BY(mutex_);
 };
@@ -228,6 +248,11 @@ absl::StatusOr<std::shared_ptr<MovableState>> OpenRandomStreams(
     ResourceStore& resources, const std::string& only) {
   TROUPE_ASSIGN_OR_RETURN(auto streams, RandomStreams::In(resources));
   return std::make_shared<ChosenStreams>(std::move(streams), only);
+}
+
+std::string TurnOfRandomStreams(uint64_t turn) {
+  const uint64_t words[] = {turn, 0, 0};  // An entry without a name.
+  return std::string(BytesOfValue(words));
 }
 
 RandomSource::RandomSource(KernelSetup& setup, Kind kind, int first_input)

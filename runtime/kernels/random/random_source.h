@@ -41,6 +41,11 @@ class RandomSource {
 absl::StatusOr<std::shared_ptr<MovableState>> OpenRandomStreams(
     ResourceStore& resources, const std::string& only);
 
+// The one entry to install so that all of a device's streams, also those that
+// are yet to be seeded, start over with numbers that only that turn has. Turn 0
+// has those of their seeds.
+std::string TurnOfRandomStreams(uint64_t turn);
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_KERNELS_RANDOM_RANDOM_SOURCE_H_
