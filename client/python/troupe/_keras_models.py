@@ -33,6 +33,18 @@ def check_exportable(model: Any) -> None:
     is_compiled = model.compiled if is_keras_3(model) else model._is_compiled
     if not is_compiled or (model.optimizer is None and not has_own(model, "train_step")):
         raise ValueError("the model is not compiled; call model.compile(optimizer=..., loss=...) first")
+    for layer in model._flatten_layers():
+        if type(layer).__name__ == "RandomElasticTransform" and _repeats_first_image(type(layer)):
+            raise ValueError(
+                f"in a batch of open size, this Keras's RandomElasticTransform turns every image into the "
+                f"first; remove the layer '{layer.name}'"
+            )
+
+
+def _repeats_first_image(kind: Any) -> bool:
+    layer = kind(factor=(1.0, 1.0), seed=1, data_format="channels_last")
+    warp = tf.function(lambda x: layer(x, training=True), [tf.TensorSpec([None, 8, 8, 1])])
+    return not tf.reduce_any(warp(tf.stack([tf.zeros([8, 8, 1]), tf.ones([8, 8, 1])])) > 0)
 
 
 def tensorflow_variables(variables: list[Any]) -> list[tf.Variable]:

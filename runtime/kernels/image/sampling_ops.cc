@@ -30,6 +30,21 @@ std::optional<Between> CropPosition(float from, float to, int64_t i,
                  position - std::floor(position)};
 }
 
+absl::Status CheckCropBoxes(const Tensor& boxes, const Tensor& owners,
+                            int64_t images) {
+  if (boxes.size() == 0 && owners.size() == 0) return absl::OkStatus();
+  TROUPE_RETURN_IF_ERROR(ExpectRank(owners, 1, "box_ind"));
+  TROUPE_RETURN_IF_ERROR(ExpectShape(boxes, {owners.size(), 4}, "boxes"));
+  for (float edge : boxes.flat<float>()) {
+    if (!std::isfinite(edge)) return InvalidArgument("boxes must be finite");
+  }
+  for (int32_t owner : owners.flat<int32_t>()) {
+    if (owner < 0 || owner >= images)
+      return OutOfRange("box_ind ", owner, " is outside [0, ", images, ")");
+  }
+  return absl::OkStatus();
+}
+
 // CropAndResize and its gradient with respect to the image.
 class CropKernel final : public Kernel {
  public:
@@ -60,7 +75,8 @@ class CropKernel final : public Kernel {
       shape = {boxes, size.height, size.width, input.dim(3)};
     }
     TROUPE_RETURN_IF_ERROR(
-        CheckBoxes(context, is_gradient_ ? shape[0] : input.dim(0)));
+        CheckCropBoxes(context.input(1), context.input(2),
+                       is_gradient_ ? shape[0] : input.dim(0)));
     TROUPE_ASSIGN_OR_RETURN(Tensor result,
                             context.Allocate(DType::kFloat, shape));
     if (is_gradient_) {
@@ -78,22 +94,6 @@ class CropKernel final : public Kernel {
   }
 
  private:
-  static absl::Status CheckBoxes(const KernelContext& context, int64_t images) {
-    const Tensor& boxes = context.input(1);
-    const Tensor& owners = context.input(2);
-    if (boxes.size() == 0 && owners.size() == 0) return absl::OkStatus();
-    TROUPE_RETURN_IF_ERROR(ExpectRank(owners, 1, "box_ind"));
-    TROUPE_RETURN_IF_ERROR(ExpectShape(boxes, {owners.size(), 4}, "boxes"));
-    for (float edge : boxes.flat<float>()) {
-      if (!std::isfinite(edge)) return InvalidArgument("boxes must be finite");
-    }
-    for (int32_t owner : owners.flat<int32_t>()) {
-      if (owner < 0 || owner >= images)
-        return OutOfRange("box_ind ", owner, " is outside [0, ", images, ")");
-    }
-    return absl::OkStatus();
-  }
-
   // From the image to one crop, or back for the gradient.
   void Transfer(const KernelContext& context, int64_t box, const Tensor& from,
                 Tensor& to) const {
@@ -141,6 +141,83 @@ class CropKernel final : public Kernel {
   const bool is_gradient_;
   const bool nearest_;
   const float outside_;
+};
+
+// Adds to the gradient of a box's two edges along one axis, given that of the
+// position of pixel `i` of `count`.
+void AddToEdges(float gradient, int64_t i, int64_t count, int64_t size,
+                float* edges) {
+  const float part =
+      count > 1 ? static_cast<float>(i) / static_cast<float>(count - 1) : 0.5F;
+  edges[0] += gradient * static_cast<float>(size - 1) * (1 - part);
+  edges[2] += gradient * static_cast<float>(size - 1) * part;
+}
+
+void AddBoxGradient(const float* crop, const Shape& crops, const float* image,
+                    const Shape& images, const float* edges, float* result) {
+  const int64_t channels = images[3];
+  for (int64_t i = 0; i < crops[1] * crops[2]; ++i, crop += channels) {
+    const int64_t row = i / crops[2];
+    const int64_t column = i % crops[2];
+    const std::optional y =
+        CropPosition(edges[0], edges[2], row, crops[1], images[1], false);
+    const std::optional x =
+        CropPosition(edges[1], edges[3], column, crops[2], images[2], false);
+    if (!y || !x) continue;
+    float down = 0;
+    float across = 0;
+    for (int64_t c = 0; c < channels; ++c) {
+      const auto at = [&](int64_t line, int64_t place) {
+        return image[(line * images[2] + place) * channels + c];
+      };
+      const float top_left = at(y->low, x->low);
+      const float top_right = at(y->low, x->high);
+      const float bottom_left = at(y->high, x->low);
+      const float bottom_right = at(y->high, x->high);
+      down += crop[c] * Interpolate(bottom_left - top_left,
+                                    bottom_right - top_right, x->fraction);
+      across += crop[c] * Interpolate(top_right - top_left,
+                                      bottom_right - bottom_left, y->fraction);
+    }
+    AddToEdges(down, row, crops[1], images[1], result);
+    AddToEdges(across, column, crops[2], images[2], result + 1);
+  }
+}
+
+class CropBoxGradientKernel final : public Kernel {
+ public:
+  explicit CropBoxGradientKernel(KernelSetup& setup) {
+    if (setup.attrs.String("method") != "bilinear")
+      setup.Fail(InvalidArgument("method must be 'bilinear'"));
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    const Tensor& crops = context.input(0);
+    const Tensor& owners = context.input(3);
+    TROUPE_ASSIGN_OR_RETURN(
+        const Tensor images,
+        Converted(context, context.input(1), DType::kFloat));
+    TROUPE_RETURN_IF_ERROR(SizeOfImages(images.shape()).status());
+    TROUPE_ASSIGN_OR_RETURN(const ImageSize size, SizeOfImages(crops.shape()));
+    TROUPE_RETURN_IF_ERROR(ExpectShape(
+        crops, {owners.size(), size.height, size.width, images.dim(3)},
+        "grads"));
+    TROUPE_RETURN_IF_ERROR(
+        CheckCropBoxes(context.input(2), owners, images.dim(0)));
+    TROUPE_ASSIGN_OR_RETURN(Tensor * result,
+                            context.AllocateOutput(0, {owners.size(), 4}));
+    SetZero(*result);
+    for (int64_t box = 0; crops.size() > 0 && box < owners.size(); ++box) {
+      const int64_t owner = owners.data<int32_t>()[box];
+      AddBoxGradient(
+          crops.data<float>() + box * DimProduct(crops.shape(), 1, 4),
+          crops.shape(),
+          images.data<float>() + owner * DimProduct(images.shape(), 1, 4),
+          images.shape(), context.input(2).data<float>() + 4 * box,
+          result->data<float>() + 4 * box);
+    }
+    return absl::OkStatus();
+  }
 };
 
 // These bring a position into an axis of `size` pixels, as a fill_mode says.
@@ -298,6 +375,7 @@ class ProjectiveKernel final : public Kernel {
 
 void AddSamplingKernels(KernelRegistry& kernels) {
   kernels.Add("CropAndResize", KernelOf<CropKernel>());
+  kernels.Add("CropAndResizeGradBoxes", KernelOf<CropBoxGradientKernel>());
   kernels.Add("CropAndResizeGradImage", KernelOf<CropKernel>());
   kernels.Add("ImageProjectiveTransformV2", KernelOf<ProjectiveKernel>());
   kernels.Add("ImageProjectiveTransformV3", KernelOf<ProjectiveKernel>());
