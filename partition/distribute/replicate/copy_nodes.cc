@@ -70,4 +70,13 @@ std::vector<Node*> FinalNodes(const Graph& graph) {
   return nodes;
 }
 
+FunctionBody CloneBody(const FunctionBody& body) {
+  FunctionBody copy = {body.graph.Clone()};
+  for (const Node* arg : body.args)
+    copy.args.push_back(copy.graph.node(arg->id));
+  for (const Node* result : body.results)
+    copy.results.push_back(copy.graph.node(result->id));
+  return copy;
+}
+
 }  // namespace troupe

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "runtime/graph/function_body.h"
 #include "runtime/graph/graph.h"
 
 namespace troupe {
@@ -26,6 +27,8 @@ void ReplaceByCopies(Graph& graph, const std::vector<bool>& is_copied,
 
 // The nodes that must run though nothing uses them.
 std::vector<Node*> FinalNodes(const Graph& graph);
+
+FunctionBody CloneBody(const FunctionBody& body);
 
 }  // namespace troupe
 

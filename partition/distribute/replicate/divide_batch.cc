@@ -5,21 +5,13 @@
 #include <tuple>
 #include <utility>
 
+#include "partition/distribute/replicate/copy_nodes.h"
 #include "partition/distribute/replicate/share_builder.h"
 #include "partition/distribute/shard/effects.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
 namespace {
-
-FunctionBody CloneBody(const FunctionBody& body) {
-  FunctionBody copy = {body.graph.Clone()};
-  for (const Node* arg : body.args)
-    copy.args.push_back(copy.graph.node(arg->id));
-  for (const Node* result : body.results)
-    copy.results.push_back(copy.graph.node(result->id));
-  return copy;
-}
 
 // Adds an `_Arg`, or a `_Retval` of `inputs`, after the body's others.
 absl::Status AddSharePort(Graph& graph, std::vector<Node*>& ports,
@@ -67,7 +59,13 @@ class Divider {
       node.inputs[i] = Convert(node.inputs[i], division.inputs[i]);
     TROUPE_RETURN_IF_ERROR(build_.nodes().status());
     if (division.attrs) node.attrs = *division.attrs;
-    if (DrawsRandom(node) && division.outputs[0].made.is_rows())
+    // A loop that gives rows with its bodies as they are runs over the rows.
+    const bool may_draw =
+        DrawsRandom(node) || (IsWhile(node) && division.bodies.empty());
+    if (may_draw &&
+        std::ranges::any_of(division.outputs, [](const ShardedTensor& output) {
+          return output.made.is_rows();
+        }))
       node.attrs.Set(kOwnDrawsAttr, AttrValue::Bool(true));
     if (std::ranges::all_of(division.inputs, &Sharding::is_whole) &&
         std::ranges::all_of(division.outputs, [](const ShardedTensor& output) {

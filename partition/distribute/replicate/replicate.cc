@@ -1,6 +1,7 @@
 #include "partition/distribute/replicate/replicate.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "partition/distribute/replicate/average_steps.h"
@@ -59,6 +60,29 @@ void DrawAlike(Node& node, const std::string& scope) {
   if (IsStatefulRandom(node) && !node.attrs.Bool(kOwnDrawsAttr))
     node.attrs.Set(kStreamAttr, AttrValue::String(absl::StrCat(
                                     "all_replicas/", scope, node.name)));
+}
+
+// Gives an If, Case or While bodies of its own, whose streams are in `scope`.
+void DrawApart(Node& node, const std::string& scope,
+               NestedFunctions& functions) {
+  std::map<std::string, std::string> copies;
+  for (const std::string& name : functions.NeededBy(node))
+    copies[name] =
+        functions.Add(scope + name, CloneBody(functions.bodies().at(name)));
+  const auto call_copies = [&](Node& caller) {
+    std::vector<FunctionRef> branches = BranchesOf(caller);
+    for (FunctionRef& branch : branches) branch.name = copies.at(branch.name);
+    caller.attrs = WithBranches(caller, std::move(branches));
+  };
+  call_copies(node);
+  for (const auto& [name, copy] : copies) {
+    for (const auto& inner : functions.bodies().at(copy).graph.nodes()) {
+      if (IsFunctionalControlFlow(*inner)) call_copies(*inner);
+      if (IsStatefulRandom(*inner))
+        inner->attrs.Set(kStreamAttr, AttrValue::String(absl::StrCat(
+                                          scope, name, "/", inner->name)));
+    }
+  }
 }
 
 // Makes the other replicas' copies of one replica's step, and connects them.
@@ -278,7 +302,14 @@ absl::Status Replicate(Graph& graph, NestedFunctions& functions,
       if (replication.replicas > 1) DrawAlike(*node, name + "/");
     }
   }
-  return Replicator(graph, devices, replication, step.microbatches).Run();
+  TROUPE_RETURN_IF_ERROR(
+      Replicator(graph, devices, replication, step.microbatches).Run());
+  for (const auto& node : graph.nodes()) {
+    if (IsWhile(*node) && node->attrs.Bool(kOwnDrawsAttr))
+      DrawApart(*node, node->name + "/", functions);
+  }
+  functions.RetainFor(graph);
+  return absl::OkStatus();
 }
 
 void SeedRandomOps(Graph& graph, std::optional<int64_t> seed,

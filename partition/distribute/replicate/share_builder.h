@@ -9,7 +9,7 @@
 
 namespace troupe {
 
-// On a random op whose draws are to differ between replicas.
+// On a random op or a loop whose draws are to differ between replicas.
 inline constexpr char kOwnDrawsAttr[] = "_own_draws";
 
 // On a node of the graph's own that gives the same on every share of the batch,

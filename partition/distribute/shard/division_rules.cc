@@ -71,7 +71,7 @@ const DivisionRuleBook& DivisionRuleBook::Get() {
   static const DivisionRuleBook* const kRules = [] {
     auto* rules = new DivisionRuleBook;
     for (const auto add : {AddArrayDivisions, AddCarrierDivisions,
-                           AddMathDivisions, AddNnDivisions})
+                           AddMathDivisions, AddNnDivisions, AddTextDivisions})
       add(*rules);
     return rules;
   }();

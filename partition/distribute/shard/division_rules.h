@@ -121,6 +121,7 @@ void AddArrayDivisions(DivisionRuleBook& rules);
 void AddCarrierDivisions(DivisionRuleBook& rules);
 void AddMathDivisions(DivisionRuleBook& rules);
 void AddNnDivisions(DivisionRuleBook& rules);
+void AddTextDivisions(DivisionRuleBook& rules);
 
 }  // namespace troupe
 

@@ -182,6 +182,9 @@ absl::StatusOr<BatchDivision> FollowBatch(const Graph& graph,
   FollowerSettings settings = {functions, folder, {ProbeRows(graph)}};
   for (const Node* node : batch) GiveBatch(*node, settings);
   settings.own_statistics = BatchNormStatistics(graph);
+  // Feeds may differ in length, and a loop may count the rows of the wrong one.
+  if (std::ranges::count(batch, NodeRole::kRecv, &Node::role) < 2)
+    settings.row_loops = RowLoops(graph, functions);
   for (const auto& node : graph.nodes()) {
     if (shares_take_turns && BodiesChangeState(*node, functions))
       settings.kept_whole.insert(node.get());
@@ -190,7 +193,9 @@ absl::StatusOr<BatchDivision> FollowBatch(const Graph& graph,
   while (true) {
     TROUPE_ASSIGN_OR_RETURN(GraphDivision division,
                             GraphFollower(graph, settings).Run());
-    if (KeepListsWhole(graph, division, settings)) continue;
+    if (settings.row_loops.DropUndivided(division) ||
+        KeepListsWhole(graph, division, settings))
+      continue;
     if (Probe& probe = settings.probe;
         !probe.has_made_up_sizes && CutsBatch(graph, division, probe)) {
       probe.has_made_up_sizes = true;

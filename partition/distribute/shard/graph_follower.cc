@@ -122,6 +122,11 @@ std::optional<Division> GraphFollower::Divide(const Node& node,
                                               const Inputs& inputs,
                                               const Division& whole) const {
   using Kind = Sharding::Kind;
+  if (settings_.row_loops.Contains(node)) {
+    DivisionContext context(node, inputs, settings_.probe, whole);
+    if (!settings_.row_loops.Divide(context)) return std::nullopt;
+    return std::move(context.division());
+  }
   if (IsFunctionalControlFlow(node))
     return FollowBodies(node, inputs, whole, settings_, depth_);
   const DivisionRuleBook& rules = DivisionRuleBook::Get();

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "partition/distribute/shard/division_rules.h"
+#include "partition/distribute/shard/row_loops.h"
 #include "partition/rewrite/nested_functions.h"
 
 namespace troupe {
@@ -19,6 +20,7 @@ struct FollowerSettings {
   // The outputs of the step's feeds and batches.
   absl::flat_hash_map<const Node*, ShardedTensor> given;
   absl::flat_hash_set<const Node*> kept_whole;
+  RowLoops row_loops;
   // The nodes whose means over the batch are each share's own. If it is unset,
   // not even a fused batch norm's are.
   std::optional<absl::flat_hash_set<const Node*>> own_statistics;

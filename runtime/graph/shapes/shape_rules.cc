@@ -190,8 +190,9 @@ void BroadcastInputs(ShapeContext& context) {
 ShapeRule FindShapeRule(const OpSchema& op) {
   static const ShapeRules* const kRules = [] {
     auto* rules = new ShapeRules;
-    for (const auto add : {AddArrayRules, AddFlowRules, AddImageRules,
-                           AddMathRules, AddNnRules, AddSliceRules})
+    for (const auto add :
+         {AddArrayRules, AddFlowRules, AddImageRules, AddMathRules, AddNnRules,
+          AddSliceRules, AddTextRules})
       add(*rules);
     return rules;
   }();

@@ -137,6 +137,7 @@ void AddImageRules(ShapeRules& rules);
 void AddMathRules(ShapeRules& rules);
 void AddNnRules(ShapeRules& rules);
 void AddSliceRules(ShapeRules& rules);
+void AddTextRules(ShapeRules& rules);
 
 }  // namespace troupe
 
