@@ -213,6 +213,8 @@ class FeatureDrawing:
                 case, write, self.maybe("one_by_one", 0.4), self.maybe("augmented", 0.4)
             )
         case.replicas = self.random.choice([1, 2, 2, 3, 3])
-        case.keep_last_batch = self.maybe("keep_last_batch", 0.5)
+        # tf-keras cannot multiply its two kinds of weights if the batches differ in size.
+        has_both = case.sample_weight is not None and case.class_weight is not None
+        case.keep_last_batch = not has_both and self.maybe("keep_last_batch", 0.5)
         case.label = " ".join(self.notes)
         return case

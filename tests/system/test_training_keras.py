@@ -16,6 +16,16 @@ STEPS_AN_EPOCH = 4  # Three batches of seven rows, and one of two.
 COMMON_MODELS = ["summed_loss", "dice_and_synchronized_batch_norm", "masked_lstm", "masked_gru", "attention"]
 OTHER_MODELS = ["penalties", "loss_scaling", "many_figures", "averaged_weights", "table_in_cond"]
 OTHER_MODELS += ["older_keras_penalties", "older_keras_many_figures"]
+# With weights, records, strings or steps of their own. The first ones are divided throughout.
+DIVIDED_FEATURES = ["class_weight", "sample_weight", "timestep_weights", "examples", "single_records"]
+DIVIDED_FEATURES += [
+    "own_step",
+    "own_trackers",
+    "autoencoder",
+    "tf_keras_both_weights",
+    "tf_keras_transformer",
+]
+OTHER_FEATURES = ["lines", "bigrams", "feature_space", "gan", "tf_keras_legacy_optimizer", "tf_keras_gan"]
 
 
 class Export:
@@ -71,7 +81,9 @@ class Export:
             self.assert_close(weight, self.expected["weights"][key], key)
 
     def assert_as_keras(self, result):
-        self.assert_figures(train=result["train"], evaluate=result["evaluate"])
+        self.assert_figures(
+            **{phase: result[phase] for phase in ("train", "evaluate") if phase in self.expected}
+        )
         self.assert_weights()
 
 
@@ -114,6 +126,44 @@ def test_a_pipelined_job_ends_as_keras_does(export, name, replicas, split, micro
         assert bool(starting("note: the step needs a figure of the whole batch", log)) == name.startswith(
             "dice"
         )
+
+
+@pytest.mark.parametrize("replicas", [1, 2, 3])
+@pytest.mark.parametrize("name", DIVIDED_FEATURES + OTHER_FEATURES)
+def test_weights_records_strings_and_own_steps_end_as_in_keras(export, name, replicas):
+    model = export(name)
+    result, log = model.train(replicas)
+    model.assert_as_keras(result)
+    assert not starting("warning:", log)
+    assert name not in DIVIDED_FEATURES or not starting("note:", log)
+
+
+@pytest.mark.parametrize("name", ["autoencoder", "examples", "tf_keras_both_weights"])
+def test_validation_leaves_training_as_it_was(export, name):
+    """Each of the autoencoder's steps, also of evaluation, changes a variable that its noise depends on."""
+    model = export(name)
+    result, _ = model.train(2, "validation { every_steps: 1 }")
+    assert len(result["history"]) == result["steps"]
+    model.assert_figures(train=result["train"])
+
+
+@pytest.mark.parametrize("name", ["gan", "tf_keras_gan"])
+def test_each_optimizers_rate_has_a_name_of_its_own(export, name):
+    model = export(name)
+    frozen = [f'set {{ variable: "{each}_optimizer/learning_rate" value: 0 }}' for each in "dg"]
+    first_step = model.train(1, " ".join(frozen), steps=1)[0]["train"]
+    assert model.train(1, " ".join(frozen), steps=4)[0]["train"] == first_step
+    assert model.train(1, frozen[0], steps=4)[0]["train"] != first_step
+
+
+def test_an_export_with_preprocessing_predicts_from_records(export):
+    model = export("lines")
+    sentences = np.array([["red sea"], ["the blue sky! of"]])
+    lines = np.array([f"{sentence},0" for (sentence,) in sentences])
+    with package.Session(model.folder / "model", threads=1) as session:
+        (wanted,) = session.signature("serving_default")(x=sentences).values()
+        (got,) = session.signature("predict_records")(records=lines).values()
+    np.testing.assert_array_equal(got, wanted)
 
 
 ON_PJRT = f'device: "pjrt:{CPU_PLUGIN}"'

@@ -1,6 +1,7 @@
 """How the tensors that a signature takes become the batch that Keras's step takes."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import _keras_models as models
+from . import _keras_traces as traces
 
 
 class Batch(NamedTuple):
@@ -26,7 +28,8 @@ def named_specs(name: str, example: Any, rows: int | None, floatx: str) -> Any:
     is_flat_dict = isinstance(example, dict) and len(example) == len(tensors)
     specs = []
     for key, tensor in zip(sorted(example) if is_flat_dict else range(len(tensors)), tensors, strict=True):
-        label = name if len(tensors) == 1 else f"{name}_{key}"
+        # TensorFlow takes only these characters in a name.
+        label = name if len(tensors) == 1 else re.sub(r"[^A-Za-z0-9_./>-]", "_", f"{name}_{key}")
         if hasattr(tensor, "to_numpy"):  # A table or a column of pandas.
             tensor = tensor.to_numpy()
         if not hasattr(tensor, "dtype") or tf.TensorShape(tensor.shape).rank in (None, 0):
@@ -119,23 +122,22 @@ class Preprocessing:
     # No other axis is likely to have this size.
     _PROBE_ROWS = 7919
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, model: Any, function: Callable[..., Any]) -> None:
+        self._function = traces.converted(function)
         self._takes_training = "training" in inspect.signature(getattr(function, "call", function)).parameters
         try:
-            self._check_takes_batches()
+            self._check_takes_batches(model)
             self._is_mapped = False
         except Exception as of_batch:
             try:
-                self._trace([], training=True)
+                self._trace([])
             except Exception as of_record:
                 of_record.add_note(f"That was for one record. For a batch, preprocess failed too: {of_batch}")
                 raise of_record from None
             self._is_mapped = True
 
     def specs(self, rows: int | None) -> Batch:
-        trace = tf.function(lambda records: self(records, training=False))
-        return Batch(*_specs_of(trace.get_concrete_function(tf.TensorSpec([rows], tf.string))))
+        return Batch(**_specs_of(lambda records: _present(self(records, training=False)), [rows]))
 
     def __call__(self, records: tf.Tensor, training: bool, only_x: bool = False) -> Batch:
         def parts(strings: tf.Tensor) -> dict[str, Any]:
@@ -143,7 +145,7 @@ class Preprocessing:
             return _present(Batch(batch.x) if only_x else batch)
 
         if self._is_mapped:
-            of_one = _specs_of(tf.function(parts).get_concrete_function(tf.TensorSpec([], tf.string)))
+            of_one = _specs_of(parts, [])
             return Batch(**tf.map_fn(parts, records, fn_output_signature=of_one))
         return Batch(**tf.nest.map_structure(lambda part: _with_rows_of(records, part), parts(records)))
 
@@ -157,13 +159,15 @@ class Preprocessing:
             raise ValueError("preprocess must give x, (x, y) or (x, y, sample_weight)")
         return Batch(*tf.nest.map_structure(_as_tensor, parts))
 
-    def _trace(self, shape: list[int | None], training: bool) -> Any:
-        function = tf.function(lambda strings: _present(self._call(strings, training)))
-        return _specs_of(function.get_concrete_function(tf.TensorSpec(shape, tf.string)))
+    def _trace(self, shape: list[int | None]) -> Any:
+        return _specs_of(lambda strings: _present(self._call(strings, training=True)), shape)
 
-    def _check_takes_batches(self) -> None:
-        self._trace([None], training=True)
-        for spec in tf.nest.flatten(self._trace([self._PROBE_ROWS], training=True)):
+    def _check_takes_batches(self, model: Any) -> None:
+        """A function for one record may run on a batch too, and then cuts rows where it means fields."""
+        self._trace([None])
+        for spec in tf.nest.flatten(self._trace([self._PROBE_ROWS])):
+            if isinstance(spec, tf.RaggedTensorSpec) and models.has_no_ragged_input(model):
+                raise ValueError("it gives a ragged tensor, which the model does not take; call to_tensor()")
             if spec.shape.rank is not None and list(spec.shape[:1]) not in ([None], [self._PROBE_ROWS]):
                 raise ValueError(f"it gives a tensor of shape {spec.shape} for {self._PROBE_ROWS} records")
 
@@ -176,10 +180,10 @@ def _as_tensor(value: Any) -> Any:
     return value if value is None or tf.is_tensor(value) else tf.convert_to_tensor(value)
 
 
-def _specs_of(trace: Any) -> Any:
-    return tf.nest.map_structure(
-        lambda value: None if value is None else tf.type_spec_from_value(value), trace.structured_outputs
-    )
+def _specs_of(function: Callable[[tf.Tensor], Any], shape: list[int | None]) -> Any:
+    """Those of what the function gives for strings of that shape."""
+    outputs = traces.trace(function, tf.TensorSpec(shape, tf.string)).structured_outputs
+    return tf.nest.map_structure(tf.type_spec_from_value, outputs)
 
 
 def _with_rows_of(records: tf.Tensor, part: Any) -> Any:
@@ -187,11 +191,12 @@ def _with_rows_of(records: tf.Tensor, part: Any) -> Any:
 
     It also shows replicas that the tensor has the batch's rows, whatever ops have made it.
     """
-    if not isinstance(part, tf.Tensor):
-        return part
-    rows, wanted = tf.shape(part)[0], tf.shape(records)[0]
+    rows = part.nrows(tf.int32) if isinstance(part, tf.RaggedTensor) else tf.shape(part)[0]
+    wanted = tf.shape(records)[0]
     message = "preprocess must give a row for each record, but gave these rows for these records:"
     with tf.control_dependencies([tf.Assert(rows == wanted, [message, rows, wanted])]):
+        if not isinstance(part, tf.Tensor):
+            return tf.identity(part)
         result = tf.reshape(part, tf.concat([[wanted], tf.shape(part)[1:]], 0))
     result.set_shape(part.shape)
     return result

@@ -8,6 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from ._keras_traces import converted
+
 
 def keras_of(model: Any) -> Any:
     """The package whose model this is. Neither need be installed for the other's sake."""
@@ -94,6 +96,8 @@ def optimizers_of(model: Any) -> dict[str, Any]:
     found: dict[int, tuple[str, Any]] = {}
     for layer in model._flatten_layers():
         for attribute, value in vars(layer).items():
+            if attribute.startswith("_self_"):  # TensorFlow's own lists of the other attributes.
+                continue
             name = attribute.lstrip("_") if layer is model else f"{layer.name}/{attribute.lstrip('_')}"
             parts = {name: value}
             if isinstance(value, list | tuple | dict):
@@ -141,11 +145,20 @@ def declared_inputs(model: Any) -> Any:
     return inputs[0] if isinstance(inputs, list | tuple) and len(inputs) == 1 else inputs
 
 
+def has_no_ragged_input(model: Any) -> bool:
+    """False also if the model does not say."""
+    inputs = declared_inputs(model)
+    return inputs is not None and not any(
+        getattr(each, "ragged", False) or isinstance(getattr(each, "type_spec", None), tf.RaggedTensorSpec)
+        for each in tf.nest.flatten(inputs)
+    )
+
+
 def predict(model: Any, x: Any) -> Any:
     """The model's outputs, in a form that a signature can give."""
     if labels := labels_among(model, x):
         x = {key: value for key, value in x.items() if key not in labels}
-    outputs = model(x, training=False)
+    outputs = converted(model)(x, training=False)
     if not is_transformer(model):
         return outputs
     return {key: value for key, value in model.serving_output(outputs).items() if tf.is_tensor(value)}

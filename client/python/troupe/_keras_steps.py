@@ -24,7 +24,7 @@ class Feed(NamedTuple):
 
 def training_signatures(model: Any, feed: Feed) -> dict[str, traces.Trace]:
     def step(fed: Any) -> Figures:
-        return _flat_figures(model.train_step(packed_for_step(model, feed.batch(fed))))
+        return _flat_figures(traces.converted(model.train_step)(packed_for_step(model, feed.batch(fed))))
 
     def train(fed: Any) -> Figures:
         model.reset_metrics()
@@ -53,17 +53,9 @@ def evaluation_signatures(model: Any, feed: Feed) -> dict[str, traces.Trace]:
     plain = traces.trace(step, feed.specs)
     if models.has_own(model, "test_step"):
         _warn_of_figures_without_metrics(plain)
-    written = traces.written_variables(plain)
-    of_metrics = {id(variable) for variable in models.metric_variables(model)}
-    # Such as seeds and an RNN's states. Training goes on after a validation as if there had been none.
-    borrowed = [variable for variable in written if id(variable) not in of_metrics]
-    backups = [
-        tf.Variable(each, trainable=False, name="before_evaluation", shape=each.shape) for each in borrowed
-    ]
     last_batch = _LastBatchWeight(model)
 
     def begin() -> None:
-        _assign(backups, borrowed)
         model.reset_metrics()
         last_batch.reset()
 
@@ -72,37 +64,31 @@ def evaluation_signatures(model: Any, feed: Feed) -> dict[str, traces.Trace]:
             figures = step(fed)
         if not models.has_own(model, "test_step"):
             return figures
-        results = _flat_figures(model.get_metrics_result())
+        results = _flat_figures(traces.converted(model.get_metrics_result)())
         return results if results.keys() == figures.keys() else figures  # As `evaluate` chooses.
-
-    def end() -> None:
-        _assign(borrowed, backups)
-        model.reset_metrics()
 
     def evaluate(fed: Any) -> Figures:
         if models.is_keras_3(model) and not models.has_own(model, "test_step"):
             return _stateless_figures(model, feed.batch(fed))
+        written = traces.written_variables(plain)
         before = [variable.read_value() for variable in written]
         model.reset_metrics()
         figures = step(fed)
-        _assign(written, before)
+        for variable, value in zip(written, before, strict=True):
+            variable.assign(value)
         return figures
 
     return {
         "evaluate": traces.trace(evaluate, feed.specs),
         "troupe_evaluate_begin": traces.trace_effect(begin),
         "troupe_evaluate_accumulate": traces.trace(accumulate, feed.specs),
-        "troupe_evaluate_end": traces.trace_effect(end),
     }
 
 
 def _test_step(model: Any, feed: Feed) -> Callable[[Any], Figures]:
-    return lambda fed: _flat_figures(model.test_step(packed_for_step(model, feed.batch(fed))))
-
-
-def _assign(variables: list[tf.Variable], values: list[Any]) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
+    return lambda fed: _flat_figures(
+        traces.converted(model.test_step)(packed_for_step(model, feed.batch(fed)))
+    )
 
 
 def _flat_figures(figures: dict[str, Any]) -> Figures:
@@ -209,12 +195,12 @@ def _stateless_figures(model: Any, batch: Batch) -> Figures:
     """One batch's loss and metrics. The metrics' variables are left alone, so that calls may overlap."""
     keras = models.keras_of(model)
     x, y, weights = keras.utils.unpack_x_y_sample_weight(packed_for_step(model, batch))
-    predictions = model(x, training=False)
-    loss = model._compute_loss(x, y, predictions, weights, training=False)
+    predictions = traces.converted(model)(x, training=False)
+    loss = traces.converted(model._compute_loss)(x, y, predictions, weights, training=False)
     with keras.StatelessScope() as scope:
         model.reset_metrics()
         fresh = {id(variable): scope.get_current_value(variable) for variable in model.metrics_variables}
-        figures = model.compute_metrics(x, y, predictions, weights)
+        figures = traces.converted(model.compute_metrics)(x, y, predictions, weights)
     # The others, such as the running means of the losses, are fed elsewhere.
     for metric in model.metrics:
         if all(scope.get_current_value(variable) is fresh[id(variable)] for variable in metric.variables):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.autograph.core.ag_ctx import ControlStatusCtx, Status
 from tensorflow.python.framework.auto_control_deps_utils import get_read_only_resource_input_indices_graph
 
 # A concrete function of TensorFlow's. Its `source` is the tf.function, which keeps its variables alive.
@@ -16,7 +17,8 @@ Trace = Any
 def trace(function: Callable[..., Any], *specs: Any) -> Trace:
     """Gives `function` one argument for each tensor, as a signature must have.
 
-    Tracing makes the variables that are still missing, and changes none.
+    Tracing makes the variables that are still missing, and changes none. AutoGraph sees only what
+    `function` calls through `converted`.
     """
     leaves = tf.nest.flatten(specs)
 
@@ -26,10 +28,15 @@ def trace(function: Callable[..., Any], *specs: Any) -> Trace:
             *tf.nest.pack_sequence_as(specs, [None if leaf is None else next(given) for leaf in leaves])
         )
 
-    source = tf.function(flat, input_signature=[leaf for leaf in leaves if leaf is not None])
+    source = tf.function(flat, input_signature=[leaf for leaf in leaves if leaf is not None], autograph=False)
     step = source.get_concrete_function()
     step.source = source
     return step
+
+
+def converted(function: Callable[..., Any]) -> Any:
+    """A user's function, whose `if` and `for` may then depend on tensors."""
+    return tf.__internal__.autograph.tf_convert(function, ControlStatusCtx(Status.ENABLED))
 
 
 def trace_effect(function: Callable[[], None]) -> Trace:

@@ -64,7 +64,7 @@ def export_training(
     if preprocess is None:
         signatures = export.from_arrays(x, y, sample_weight)
     else:
-        signatures = export.from_records(Preprocessing(preprocess), x, y, sample_weight)
+        signatures = export.from_records(Preprocessing(model, preprocess), x, y, sample_weight)
     signatures["troupe_format"] = traces.trace(lambda: {"version": tf.constant(_FORMAT_VERSION)})
     model.reset_metrics()
     names = ("variables", "trainable_variables", "non_trainable_variables")
@@ -200,9 +200,10 @@ class _Export:
         except Exception as error:
             if models.has_own(model, "test_step") or not models.has_own(model, "train_step"):
                 raise
+            reason = str(error) if models.has_own(model, "call") else "it has no `call`"
             warnings.warn(
                 "the export has no `evaluate`, since the model has no test_step of its own and Keras's "
-                f"does not fit it: {error}",
+                f"does not fit it: {reason}",
                 stacklevel=2,
             )
             return signatures
