@@ -17,6 +17,7 @@ constexpr double kMostKeptFileBytes = 512 << 20;
 constexpr double kLeastPieceBytes = 64 << 10;
 constexpr double kMostPieceBytes = 2 << 20;  // As the model takes them.
 constexpr double kWindowBytes = 64 << 20;
+constexpr double kWindowFileBytes = 256 << 20;  // The first step waits for it.
 constexpr int64_t kMostWays = 256;
 constexpr int64_t kMostLanes = 16;
 constexpr int64_t kPiecesInBlock = 8;
@@ -70,9 +71,11 @@ struct PieceCosts {
 pb::Pieces ChoosePieces(const PieceCosts& costs) {
   // Reaching a piece may cost a block, so large blocks get large pieces.
   pb::Pieces pieces;
-  const auto most_rows = static_cast<int64_t>(kMostPieceBytes / costs.kept_row_bytes);
-  pieces.set_rows(std::max(std::min(costs.block_rows / kPiecesInBlock, most_rows),
-                             costs.RowsIn(kLeastPieceBytes)));
+  const auto most_rows =
+      static_cast<int64_t>(kMostPieceBytes / costs.kept_row_bytes);
+  pieces.set_rows(
+      std::max(std::min(costs.block_rows / kPiecesInBlock, most_rows),
+               costs.RowsIn(kLeastPieceBytes)));
   pieces.set_run(std::max<int64_t>(costs.block_rows / pieces.rows(), 1));
   if (!costs.fits)
     pieces.set_most_kept(costs.RowsIn(kBytesKeptInOrder) / pieces.rows() + 2);
@@ -82,8 +85,12 @@ pb::Pieces ChoosePieces(const PieceCosts& costs) {
 void ShuffleByBlocks(const PieceCosts& costs, pb::Pieces& pieces,
                      pb::RowOrder& order) {
   const int64_t lanes = std::min(kMostLanes, order.batch_size());
-  const int64_t all_ways = std::clamp(
-      costs.RowsIn(kWindowBytes) / pieces.rows(), 2 * lanes, kMostWays);
+  const int64_t window_rows =
+      std::min(static_cast<int64_t>(kWindowBytes / costs.kept_row_bytes),
+               costs.RowsIn(kWindowFileBytes));
+  const int64_t wanted =
+      std::clamp(window_rows / pieces.rows(), 2 * kMostLanes, kMostWays);
+  const int64_t all_ways = wanted / lanes * lanes;
   order.set_piece_rows(pieces.rows());
   order.set_lanes(lanes);
   order.set_ways(all_ways / lanes);

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "runtime/core/status.h"
@@ -173,13 +174,18 @@ class Sniffer {
 
   // The decimal marks that some cells show.
   struct Marks {
-    void Add(Dialect::Decimals shown) {
+    void Add(absl::string_view cell, Dialect::Decimals shown) {
+      whole_number |=
+          !cell.empty() && std::ranges::all_of(cell, absl::ascii_isdigit);
+      any_point |= absl::StrContains(cell, '.');
       point |= shown == Dialect::POINT;
       comma |= shown == Dialect::COMMA;
     }
 
     bool point = false;
     bool comma = false;
+    bool whole_number = false;
+    bool any_point = false;
   };
 
   // A column's own cells decide. Failing that the file's do, and are trusted
@@ -192,9 +198,11 @@ class Sniffer {
       return delimiter == ',' ? Dialect::POINT : Dialect::LIKELY_POINT;
     if (file.comma && !file.point)
       return delimiter == ';' ? Dialect::COMMA : Dialect::LIKELY_COMMA;
-    return delimiter == ',' || (delimiter != ';' && !file.comma)
-               ? Dialect::LIKELY_POINT
-               : Dialect::UNKNOWN;
+    // "873" beside "2.147" is how a spreadsheet may write whole numbers.
+    const bool may_be_thousands = delimiter == ';' || file.comma ||
+                                  (column.whole_number && column.any_point);
+    return delimiter != ',' && may_be_thousands ? Dialect::UNKNOWN
+                                                : Dialect::LIKELY_POINT;
   }
 
   absl::StatusOr<Dialect> Complete(Reading reading) const {
@@ -212,8 +220,8 @@ class Sniffer {
     for (const SampleRow& row : Take(dialect, SIZE_MAX).rows) {
       for (size_t i = 0; i < std::min(row.width, header.width); ++i) {
         const Dialect::Decimals shown = DecimalsShownBy(row.cells[i]);
-        marks[i].Add(shown);
-        of_file.Add(shown);
+        marks[i].Add(row.cells[i], shown);
+        of_file.Add(row.cells[i], shown);
         bytes[i] += static_cast<double>(row.cells[i].size());
         all_bytes += static_cast<double>(row.cells[i].size() + 1);
       }

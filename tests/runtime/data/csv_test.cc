@@ -84,7 +84,7 @@ TEST_F(CsvTest, TellsThousandsFromDecimalsOrSaysThatItCannot) {
   EXPECT_THAT(*Read("a\n1,5\n2,25\n", {"a"}), ElementsAre(1.5, 2.25));
   for (const char* text :
        {"a;b\n1,234;5\n", "a;b\n1.234;5\n", "a,b\n\"1,234\",5\n",
-        "a\tb\n1,234\t5\n", "a\tb\n1.234\t0,5\n"})
+        "a\tb\n1,234\t5\n", "a\tb\n1.234\t0,5\n", "a\tb\n1.234\t5\n873\t6\n"})
     EXPECT_THAT(ErrorOf(text), testing::ContainsRegex(
                                    "row 2, column 'a': '1.234' is ambiguous"));
 }
