@@ -6,8 +6,9 @@
 
 namespace troupe {
 
-absl::StatusOr<JobSize> CheckAnyJob(const pb::Job& job) {
-  return job.has_predict() ? CheckScoringJob(job) : CheckJob(job);
+absl::StatusOr<JobSize> CheckAnyJob(const pb::Job& job, Indexing indexing) {
+  return job.has_predict() ? CheckScoringJob(job, indexing)
+                           : CheckJob(job, indexing);
 }
 
 absl::StatusOr<JobProgress> RunAnyJob(const pb::Job& job,

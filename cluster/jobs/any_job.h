@@ -12,7 +12,7 @@
 namespace troupe {
 
 // CheckJob and RunJob have the contracts.
-absl::StatusOr<JobSize> CheckAnyJob(const pb::Job& job);
+absl::StatusOr<JobSize> CheckAnyJob(const pb::Job& job, Indexing indexing = {});
 absl::StatusOr<JobProgress> RunAnyJob(const pb::Job& job,
                                       std::shared_ptr<Client> client,
                                       const RunJobOptions& options);

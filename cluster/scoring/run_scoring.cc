@@ -250,15 +250,18 @@ class Scorer {
 
 }  // namespace
 
-absl::StatusOr<JobSize> CheckScoringJob(const pb::Job& job) {
-  TROUPE_ASSIGN_OR_RETURN(const ScoringGraph graph, ScoringGraph::Build(job));
+absl::StatusOr<JobSize> CheckScoringJob(const pb::Job& job, Indexing indexing) {
+  TROUPE_ASSIGN_OR_RETURN(const ScoringGraph graph,
+                          ScoringGraph::Build(job, indexing));
   return graph.size;
 }
 
 absl::StatusOr<JobProgress> RunScoringJob(const pb::Job& job,
                                           std::shared_ptr<Client> client,
                                           const RunJobOptions& options) {
-  TROUPE_ASSIGN_OR_RETURN(const ScoringGraph graph, ScoringGraph::Build(job));
+  TROUPE_ASSIGN_OR_RETURN(
+      const ScoringGraph graph,
+      ScoringGraph::Build(job, {options.catalog, options.stop}));
   return Scorer(job, graph, std::move(client), options).Run();
 }
 

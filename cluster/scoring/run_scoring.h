@@ -12,7 +12,8 @@
 namespace troupe {
 
 // As CheckJob. The steps are batches.
-absl::StatusOr<JobSize> CheckScoringJob(const pb::Job& job);
+absl::StatusOr<JobSize> CheckScoringJob(const pb::Job& job,
+                                        Indexing indexing = {});
 
 // Checks the job, scores the batches that earlier runs have not, and writes the
 // output. Workers read the data by its path. This process reads the model and

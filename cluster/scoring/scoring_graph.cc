@@ -41,8 +41,10 @@ bool IsFromArrays(const InputData& data) {
 class ScoringBuilder {
  public:
   ScoringBuilder(const pb::Job& job, const SessionGraph& local,
-                 ScoringGraph& graph)
-      : job_(job), local_(local), graph_(graph) {}
+                 Indexing indexing, ScoringGraph& graph)
+      : job_(job), local_(local), graph_(graph), indexing_(indexing) {
+    if (indexing_.catalog == nullptr) indexing_.catalog = &own_catalog_;
+  }
 
   absl::Status Run() {
     for (int i = 0; i < job_.init_size(); ++i)
@@ -84,7 +86,7 @@ class ScoringBuilder {
     for (int i = 0; i < step.input_size(); ++i) {
       const SignatureTensor& tensor = graph_.signature.inputs[i];
       absl::StatusOr<InputData> data = FindInputData(
-          step.input(i), tensor.dtype, tensor.shape, {.catalog = &catalog_});
+          step.input(i), tensor.dtype, tensor.shape, {.indexing = indexing_});
       TROUPE_RETURN_IF_ERROR(BlameField(
           FieldOf(step.input(i)),
           data.ok() ? CheckRows(step.input(i), data->rows) : data.status()));
@@ -94,7 +96,7 @@ class ScoringBuilder {
     for (int i = 0; i < step.keep_size(); ++i) {
       pb::Job::Input& keep = *step.mutable_keep(i);
       absl::StatusOr<KeptColumn> kept =
-          FindKeptColumn(keep, step.input(0), {.catalog = &catalog_});
+          FindKeptColumn(keep, step.input(0), {.indexing = indexing_});
       TROUPE_RETURN_IF_ERROR(BlameField(
           absl::StrCat("predict.keep[", i, "]"),
           kept.ok() ? CheckRows(keep, kept->data.rows) : kept.status()));
@@ -233,12 +235,14 @@ class ScoringBuilder {
   const pb::Job& job_;
   const SessionGraph& local_;
   ScoringGraph& graph_;
-  DataCatalog catalog_;
+  DataCatalog own_catalog_;
+  Indexing indexing_;
 };
 
 }  // namespace
 
-absl::StatusOr<ScoringGraph> ScoringGraph::Build(const pb::Job& job) {
+absl::StatusOr<ScoringGraph> ScoringGraph::Build(const pb::Job& job,
+                                                 Indexing indexing) {
   ScoringGraph graph;
   TROUPE_ASSIGN_OR_RETURN(graph.model, ReadJobModel(job));
   TROUPE_ASSIGN_OR_RETURN(graph.size, SizeOfJob(job, graph.model));
@@ -253,7 +257,7 @@ absl::StatusOr<ScoringGraph> ScoringGraph::Build(const pb::Job& job) {
                      /*allow_soft_placement=*/true);
   TROUPE_RETURN_IF_ERROR(
       BlameField("model", local.Extend(graph.model.meta_graph.graph_def())));
-  TROUPE_RETURN_IF_ERROR(ScoringBuilder(job, local, graph).Run());
+  TROUPE_RETURN_IF_ERROR(ScoringBuilder(job, local, indexing, graph).Run());
   return graph;
 }
 

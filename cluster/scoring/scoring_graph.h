@@ -16,8 +16,9 @@
 namespace troupe {
 
 struct ScoringGraph {
-  // Checks the job against its model and the headers of its data.
-  static absl::StatusOr<ScoringGraph> Build(const pb::Job& job);
+  // Checks the job against its model and its data.
+  static absl::StatusOr<ScoringGraph> Build(const pb::Job& job,
+                                            Indexing indexing = {});
 
   // Adds nodes, with names that start with `scope`, that read batches of `rows`
   // rows. The callable is fed a batch's number and fetches `columns`, which

@@ -199,12 +199,11 @@ class Runner {
           absl::StrCat(setting.variable, " = ", NumberText(setting.number));
       if (IsTrained())
         return BlameField(
-            "set",
-            FailedPrecondition(
-                checkpoints_->PrefixOf(resumed.step), " was not trained with ",
-                change,
-                ", and no step is left that would be; choose another "
-                "checkpoint dir, or train for longer"));
+            "set", FailedPrecondition(
+                       checkpoints_->PrefixOf(resumed.step),
+                       " was not trained with ", change,
+                       ", and no step is left that would be; choose another "
+                       "checkpoint dir, or train for longer"));
       Log(absl::StrCat("warning: ", change, " holds only from step ",
                        resumed.step, " on"));
     }
@@ -427,7 +426,8 @@ absl::StatusOr<JobProgress> RunJob(const pb::Job& job,
          .is_accelerator = (*session)->is_accelerator()[devices.size()]});
   TROUPE_ASSIGN_OR_RETURN(
       const JobGraph graph,
-      JobGraph::Build(job, std::move(model), std::move(devices)));
+      JobGraph::Build(job, std::move(model), std::move(devices),
+                      {options.catalog, options.stop}));
   return Runner(job, graph, **session, options).Run();
 }
 

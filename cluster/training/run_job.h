@@ -17,6 +17,7 @@
 namespace troupe {
 
 class Client;
+class DataCatalog;
 struct RunMetadata;
 
 struct RunJobOptions {
@@ -39,6 +40,8 @@ struct RunJobOptions {
   RunMetadata* trace = nullptr;
   // The job's checkpoints will go when it ends, so its user is told of none.
   bool has_scratch_checkpoints = false;
+  // Has the indexes of the data, if the job has been checked or run before.
+  DataCatalog* catalog = nullptr;
 };
 
 // Where the job's event files go; empty if it has no place for them.

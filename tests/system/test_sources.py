@@ -1,12 +1,15 @@
 """Jobs train alike on tables, records, pictures and arrays, and name the place of a fault in them."""
 
 import gzip
+import json
 import os
 import subprocess
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import PATIENCE, wait_for
 from sources import (
     COLUMNS,
     pictures_model,
@@ -107,6 +110,18 @@ def test_a_large_sorted_table_streams_trains_and_resumes_exactly(troupe, tmp_pat
     # Without their padding, the same rows are few enough to be shuffled as a whole.
     (tmp_path / "slim.csv").write_text(",".join([*COLUMNS, "y"]) + "\n" + "1,2,3,4,5\n" * 500_000)
     assert "another order of the data" in troupe.error("train", job(400, "resumed", file="slim.csv"))
+
+
+def test_a_signal_stops_a_job_while_it_indexes_its_data(troupe, tmp_path):
+    # It unpacks to 10 GB.
+    rows = gzip.compress(b"1,2,3,4,5\n" * 1_000_000)
+    (tmp_path / "vast.csv.gz").write_bytes(gzip.compress(",".join([*COLUMNS, "y\n"]).encode()) + rows * 1000)
+    process = troupe.start("train", write_job_with(tmp_path, table_inputs("vast.csv.gz"), SHUFFLED), "--json")
+    files = Path(f"/proc/{process.pid}/fd")
+    wait_for(lambda: any(file.resolve().suffix == ".gz" for file in files.iterdir()))
+    process.terminate()
+    result = json.loads(process.communicate(timeout=PATIENCE)[0])
+    assert (process.returncode, result["stopped"], result["steps"]) == (0, True, 0)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@
 #include "cluster/jobs/any_job.h"
 #include "cluster/jobs/run/sweep.h"
 #include "cluster/training/prepare/settings.h"
+#include "runtime/data/source/input_data.h"
 #include "runtime/device/file_access.h"
 #include "runtime/io/model/model_swap.h"
 
@@ -143,7 +144,8 @@ class Supervisor {
       NoteLoss(index, result.status());
     } else if (HasDiverged(result.status()) && is_sweep()) {
       trial.is_done = true;
-      Log(index, absl::StrCat("warning: it failed: ", result.status().message()));
+      Log(index,
+          absl::StrCat("warning: it failed: ", result.status().message()));
       const LockGuard lock(mutex_);
       reports_[index].error = std::string(result.status().message());
     } else {
@@ -247,7 +249,8 @@ class Supervisor {
             },
         .on_log = [this, index](const std::string& line) { Log(index, line); },
         .trace = is_sweep() ? nullptr : options_.trace,
-        .has_scratch_checkpoints = options_.has_scratch_checkpoints};
+        .has_scratch_checkpoints = options_.has_scratch_checkpoints,
+        .catalog = options_.catalog};
     trial.run = std::async(std::launch::async,
                            [this, job = std::move(job), own = std::move(own)] {
                              return RunAnyJob(job, client_, own);
@@ -257,9 +260,9 @@ class Supervisor {
   void Log(size_t index, const std::string& line) {
     const LockGuard lock(mutex_);
     if (!options_.on_log) return;
-    options_.on_log(is_sweep()
-                        ? absl::StrCat(TrialName(trials_[index].job), ": ", line)
-                        : line);
+    options_.on_log(
+        is_sweep() ? absl::StrCat(TrialName(trials_[index].job), ": ", line)
+                   : line);
   }
 
   JobProgress Result(size_t index) {
@@ -293,7 +296,8 @@ class Supervisor {
   void ReportOverview() {
     JobProgress overview = Overview();
     overview.stopped = false;
-    if (std::exchange(reported_steps_, overview.steps) == overview.steps) return;
+    if (std::exchange(reported_steps_, overview.steps) == overview.steps)
+      return;
     const LockGuard lock(mutex_);
     if (options_.on_progress) options_.on_progress(overview);
   }
@@ -328,10 +332,13 @@ class Supervisor {
 
 absl::StatusOr<JobProgress> RunWithCheckpoints(const pb::Job& job,
                                                std::shared_ptr<Client> client,
-                                               const RunJobOptions& options) {
+                                               RunJobOptions options) {
   if (!IsElastic(job) && CountTrials(job) == 1)
     return RunAnyJob(job, std::move(client), options);
-  TROUPE_ASSIGN_OR_RETURN(JobSize size, CheckAnyJob(job));
+  DataCatalog catalog;  // So that its many runs index the data once.
+  if (options.catalog == nullptr) options.catalog = &catalog;
+  TROUPE_ASSIGN_OR_RETURN(JobSize size,
+                          CheckAnyJob(job, {options.catalog, options.stop}));
   if (!job.output().empty())
     TROUPE_RETURN_IF_ERROR(
         BlameField("output", PrepareForSavedModel(job.output())));
@@ -368,7 +375,8 @@ absl::StatusOr<JobProgress> SuperviseJob(const pb::Job& job,
   absl::StatusOr<JobProgress> result =
       RunWithCheckpoints(saving, std::move(client), quiet);
   if (result.ok() && result->stopped && options.on_log)
-    options.on_log("stopped; the job has no checkpoint dir, so nothing was saved");
+    options.on_log(
+        "stopped; the job has no checkpoint dir, so nothing was saved");
   return result;
 }
 

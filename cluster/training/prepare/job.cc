@@ -119,6 +119,10 @@ absl::Status BlameField(const std::string& field, const absl::Status& error) {
   return blamed;
 }
 
+bool BlamesField(const absl::Status& error) {
+  return error.GetPayload(kFieldPayload).has_value();
+}
+
 absl::Status WithoutBlame(const absl::Status& error) {
   const absl::optional<absl::Cord> field = error.GetPayload(kFieldPayload);
   if (!field) return error;

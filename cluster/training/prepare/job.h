@@ -10,6 +10,8 @@
 
 namespace troupe {
 
+class CancellationToken;
+class DataCatalog;
 struct ClusterOptions;
 struct Model;
 
@@ -45,12 +47,20 @@ struct JobSize {
   Monitor monitor;
 };
 
-// Checks a job against its model and the headers of its data, as far as
-// compiling its steps. Nothing is run or written.
-absl::StatusOr<JobSize> CheckJob(const pb::Job& job);
+// For the pass over a job's data that indexes it, which may take minutes.
+struct Indexing {
+  // Keeps the indexes for the next look at the job, if it is given.
+  DataCatalog* catalog = nullptr;
+  const CancellationToken* stop = nullptr;  // Ends the pass as CANCELLED.
+};
+
+// Checks a job against its model and its data, as far as compiling its steps.
+// Nothing is run or written.
+absl::StatusOr<JobSize> CheckJob(const pb::Job& job, Indexing indexing = {});
 
 // `error`, as the fault of a field such as "train.input[1].file".
 absl::Status BlameField(const std::string& field, const absl::Status& error);
+bool BlamesField(const absl::Status& error);
 
 // `error` without the field's name, for a job that the user wrote as flags.
 absl::Status WithoutBlame(const absl::Status& error);

@@ -125,10 +125,10 @@ absl::StatusOr<Model> ReadJobModel(const pb::Job& job) {
   return model;
 }
 
-absl::StatusOr<JobSize> CheckJob(const pb::Job& job) {
+absl::StatusOr<JobSize> CheckJob(const pb::Job& job, Indexing indexing) {
   TROUPE_ASSIGN_OR_RETURN(Model model, ReadJobModel(job));
   TROUPE_ASSIGN_OR_RETURN(const JobGraph graph,
-                          JobGraph::Build(job, std::move(model), {}));
+                          JobGraph::Build(job, std::move(model), {}, indexing));
   PlanSettings settings = {.kernels = &CpuKernels(),
                            .optimize = false,
                            .replication = graph.replication};

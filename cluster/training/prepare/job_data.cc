@@ -93,16 +93,18 @@ absl::StatusOr<InputData> FindInputData(const pb::Job::Input& input,
       .array = input.array(),
       .columns = {input.column().begin(), input.column().end()},
       .images = input.images(),
-      .skips_loose_pictures = options.skips_loose_pictures};
+      .skips_loose_pictures = options.skips_loose_pictures,
+      .stop = {.token = options.indexing.stop}};
   if (input.images().empty()) {
     TROUPE_ASSIGN_OR_RETURN(request.files, FilesMatching(input.file()));
   }
   CpuDevice device(CpuKernels(), {.threads = AvailableCores()});
   const FileAccess any_path;  // A standing cluster has checked the job's.
   DataCatalog own_catalog;
-  return DescribeInput(
-      request, MakeSourceTools(device, any_path),
-      options.catalog != nullptr ? *options.catalog : own_catalog);
+  return DescribeInput(request, MakeSourceTools(device, any_path),
+                       options.indexing.catalog != nullptr
+                           ? *options.indexing.catalog
+                           : own_catalog);
 }
 
 }  // namespace troupe

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cluster/training/prepare/job.h"
 #include "proto/job.pb.h"
 #include "runtime/core/dtype.h"
 #include "runtime/core/shape.h"
@@ -27,7 +28,7 @@ absl::StatusOr<std::vector<std::string>> FilesMatching(
     const std::string& pattern, const FileSystem& disk = FileSystem::Local());
 
 struct DataOptions {
-  DataCatalog* catalog = nullptr;  // Without one, each call indexes its files.
+  Indexing indexing;
   // Whether to pass over the pictures that lie beside the classes' folders.
   bool skips_loose_pictures = false;
 };

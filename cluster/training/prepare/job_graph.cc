@@ -47,7 +47,10 @@ absl::Status CheckOutputIsElsewhere(const pb::Job& job) {
 
 class Builder {
  public:
-  Builder(const pb::Job& job, JobGraph& graph) : job_(job), graph_(graph) {}
+  Builder(const pb::Job& job, Indexing indexing, JobGraph& graph)
+      : job_(job), graph_(graph), indexing_(indexing) {
+    if (indexing_.catalog == nullptr) indexing_.catalog = &own_catalog_;
+  }
 
   absl::Status Run() {
     const absl::StatusOr<int> version =
@@ -154,9 +157,9 @@ class Builder {
   absl::Status PrepareValidation() {
     TROUPE_ASSIGN_OR_RETURN(
         graph_.size.monitor,
-        ChooseMonitor(job_,
-                      (job_.has_evaluate() ? graph_.evaluate : graph_.train)
-                          .labels));
+        ChooseMonitor(
+            job_,
+            (job_.has_evaluate() ? graph_.evaluate : graph_.train).labels));
     if (!job_.has_validation()) return absl::OkStatus();
     TROUPE_ASSIGN_OR_RETURN(CallableGraph steps,
                             AllOf(/*training=*/false, /*evaluation=*/true));
@@ -266,7 +269,7 @@ class Builder {
     TROUPE_ASSIGN_OR_RETURN(
         InputData data,
         FindInputData(step.input(index), input.dtype, input.shape,
-                      {.catalog = &catalog_, .skips_loose_pictures = true}));
+                      {.indexing = indexing_, .skips_loose_pictures = true}));
     TROUPE_RETURN_IF_ERROR(NoteData(file, data));
     if (index > 0 && data.rows != phase.rows)
       return InvalidArgument(file, " has ", data.rows, " rows, but ",
@@ -382,7 +385,8 @@ class Builder {
 
   const pb::Job& job_;
   JobGraph& graph_;
-  DataCatalog catalog_;
+  DataCatalog own_catalog_;
+  Indexing indexing_;
   std::vector<std::string> classes_;  // Of its images.
   int export_version_ = 0;
   std::string first_step_;
@@ -401,7 +405,8 @@ pb::CallableOptions ToProto(const CallableOptions& options) {
 }
 
 absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
-                                         std::vector<DeviceInfo> devices) {
+                                         std::vector<DeviceInfo> devices,
+                                         Indexing indexing) {
   JobGraph graph = {.model = std::move(model)};
   TROUPE_ASSIGN_OR_RETURN(graph.size, SizeOfJob(job, graph.model));
   graph.replication = ReplicationOf(job, graph.size);
@@ -426,7 +431,7 @@ absl::StatusOr<JobGraph> JobGraph::Build(const pb::Job& job, Model model,
       /*allow_soft_placement=*/true);
   TROUPE_RETURN_IF_ERROR(BlameField(
       "model", graph.local->Extend(graph.model.meta_graph.graph_def())));
-  TROUPE_RETURN_IF_ERROR(Builder(job, graph).Run());
+  TROUPE_RETURN_IF_ERROR(Builder(job, indexing, graph).Run());
   return graph;
 }
 

@@ -55,7 +55,8 @@ struct JobGraph {
   // `devices` are those of the session that will run it. If there are none, it
   // is checked against a cluster of the right size.
   static absl::StatusOr<JobGraph> Build(const pb::Job& job, Model model,
-                                        std::vector<DeviceInfo> devices);
+                                        std::vector<DeviceInfo> devices,
+                                        Indexing indexing = {});
 
   Model model;
   pb::GraphDef additions;

@@ -20,7 +20,8 @@ constexpr int64_t kRowsBetweenStopChecks = 256;
 
 absl::Status IndexRecords(const DataFile& file, const RecordFormat& format,
                           int64_t first_offset, int64_t records_before,
-                          int64_t source_bytes, pb::SourceFile& described) {
+                          int64_t source_bytes, const StopSignal& stop,
+                          pb::SourceFile& described) {
   pb::RecordIndex& index = *described.mutable_index();
   const bool is_plain = index.packing() == pb::RecordIndex::PLAIN;
   const int64_t spacing =
@@ -42,6 +43,7 @@ absl::Status IndexRecords(const DataFile& file, const RecordFormat& format,
          ++points_passed)
       is_marked = true;
     if (is_marked) {
+      TROUPE_RETURN_IF_ERROR(stop.Check());
       index.add_row(rows);
       index.add_offset(offset);
       index.add_records_before(record.number);

@@ -41,7 +41,8 @@ class RecordFormat {
 // whose files have `source_bytes` in all, so that its size has a bound.
 absl::Status IndexRecords(const DataFile& file, const RecordFormat& format,
                           int64_t first_offset, int64_t records_before,
-                          int64_t source_bytes, pb::SourceFile& described);
+                          int64_t source_bytes, const StopSignal& stop,
+                          pb::SourceFile& described);
 
 // Where the latest reads of a source's files ended, so that the next can go on
 // from there. Thread-safe.

@@ -28,6 +28,7 @@ struct InputRequest {
   std::string images;  // In place of files.
   // Whether to pass over the pictures that lie beside the classes' folders.
   bool skips_loose_pictures = false;
+  StopSignal stop;  // Ends the indexing of a file.
 };
 
 // The rows that one input of a job takes.

@@ -266,7 +266,7 @@ class TableSurvey {
                       std::make_shared<PausedCursors>()));
     TROUPE_RETURN_IF_ERROR(FindColumns(*table));
     TROUPE_RETURN_IF_ERROR(catalog.Complete(described_, source_bytes, [&] {
-      return is_csv ? IndexCsv(file, source_bytes, described_)
+      return is_csv ? IndexCsv(file, source_bytes, request_.stop, described_)
                     : NoteFooter(file, *table);
     }));
     for (const TableFile::Request& column : columns_.requests) {

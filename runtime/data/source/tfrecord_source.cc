@@ -65,9 +65,9 @@ absl::StatusOr<InputData> DescribeTfRecords(const InputRequest& request,
     return catalog.Complete(described, source_bytes, [&]() -> absl::Status {
       TROUPE_ASSIGN_OR_RETURN(const DataFile file,
                               DataFile::Open(described.path()));
-      return Annotate(
-          IndexRecords(file, TfRecordFormat(), 0, 0, source_bytes, described),
-          described.path());
+      return Annotate(IndexRecords(file, TfRecordFormat(), 0, 0, source_bytes,
+                                   request.stop, described),
+                      described.path());
     });
   }));
   InputData data = {.row_shape = *row};

@@ -211,11 +211,11 @@ class CsvFile final : public TableFile {
 }  // namespace
 
 absl::Status IndexCsv(const DataFile& file, int64_t source_bytes,
-                      pb::SourceFile& described) {
+                      const StopSignal& stop, pb::SourceFile& described) {
   const pb::CsvDialect& dialect = described.dialect();
   TROUPE_RETURN_IF_ERROR(
       IndexRecords(file, CsvFormat(dialect), dialect.header_end(),
-                   dialect.header_number(), source_bytes, described));
+                   dialect.header_number(), source_bytes, stop, described));
   PausedReads paused(0);
   return CsvFile(described.path(), file.stamp(), described, paused)
       .CheckHasNoTotals();

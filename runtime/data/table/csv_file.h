@@ -16,7 +16,7 @@ namespace troupe {
 // IndexRecords for a file whose path, packing and dialect are in `described`.
 // A last row that says that it has the totals is refused.
 absl::Status IndexCsv(const DataFile& file, int64_t source_bytes,
-                      pb::SourceFile& described);
+                      const StopSignal& stop, pb::SourceFile& described);
 
 // The arguments are those of RecordFile.
 std::unique_ptr<TableFile> OpenCsv(std::string path, DataFile::Stamp stamp,
