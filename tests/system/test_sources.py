@@ -117,8 +117,8 @@ def test_a_signal_stops_a_job_while_it_indexes_its_data(troupe, tmp_path):
     rows = gzip.compress(b"1,2,3,4,5\n" * 1_000_000)
     (tmp_path / "vast.csv.gz").write_bytes(gzip.compress(",".join([*COLUMNS, "y\n"]).encode()) + rows * 1000)
     process = troupe.start("train", write_job_with(tmp_path, table_inputs("vast.csv.gz"), SHUFFLED), "--json")
-    files = Path(f"/proc/{process.pid}/fd")
-    wait_for(lambda: any(file.resolve().suffix == ".gz" for file in files.iterdir()))
+    counts = Path(f"/proc/{process.pid}/io")
+    wait_for(lambda: int(counts.read_text().split()[1]) > 1_000_000)  # The bytes that it has read.
     process.terminate()
     result = json.loads(process.communicate(timeout=PATIENCE)[0])
     assert (process.returncode, result["stopped"], result["steps"]) == (0, True, 0)
