@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "runtime/data/parquet/arrow_version.h"
 #include "tests/fuzz/target.h"
 #include "tests/runtime/io/test_files.h"
 
@@ -12,6 +13,8 @@ class SeededFuzz : public FileTest,
                    public testing::WithParamInterface<std::string> {};
 
 TEST_P(SeededFuzz, InputsAreReadOrRefused) {
+  if (GetParam() == "parquet" && !kIsBuiltWithArrow)
+    GTEST_SKIP() << "built without pyarrow";
   const FuzzTarget target = FuzzTargets().at(GetParam())(folder_);
   const int rounds = GetParam() == "graph" ? 3000 : 300;
   int accepted = 0;

@@ -88,6 +88,26 @@ FuzzTarget CsvTarget(const std::string& folder) {
   };
 }
 
+FuzzTarget ParquetTarget(const std::string& folder) {
+  const std::vector<std::string> originals = {
+      FileBytes("tests/fixtures/io/parquet/dictionary.parquet"),
+      FileBytes("tests/fixtures/io/parquet/delta.parquet")};
+  return [=, path = folder + "/table.parquet"](Choices& choices) {
+    std::string file = originals[choices.Below(2)];
+    for (int left = ChooseChangeCount(choices); left > 0; --left)
+      choices.From(file) = static_cast<char>(choices.Below(256));
+    if (choices.OneIn(8)) MutateBytes(choices, file);
+    PutFile(path, file);
+    if (choices.OneIn(3))
+      return ReadBothWays(choices, {.dtype = DType::kString,
+                                    .files = {path},
+                                    .columns = {"text", "id"}});
+    return ReadBothWays(choices, {.dtype = DType::kFloat,
+                                  .files = {path},
+                                  .columns = {"pair", "price", "id"}});
+  };
+}
+
 FuzzTarget TfRecordTarget(const std::string& folder) {
   return [path = folder + "/rows.tfrecord"](Choices& choices) {
     std::string file;

@@ -26,6 +26,7 @@ FuzzTarget SnapshotTarget(const std::string& folder);
 FuzzTarget CheckpointTarget(const std::string& folder);
 FuzzTarget ArrayTarget(const std::string& folder);
 FuzzTarget CsvTarget(const std::string& folder);
+FuzzTarget ParquetTarget(const std::string& folder);
 FuzzTarget TfRecordTarget(const std::string& folder);
 FuzzTarget ImageTarget(const std::string& folder);
 FuzzTarget JobTarget(const std::string& folder);
@@ -35,13 +36,14 @@ FuzzTarget PacketTarget(const std::string& folder);
 FuzzTarget SavedModuleTarget(const std::string& folder);
 
 inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
-  return {{"graph", GraphTarget},       {"model", ModelTarget},
-          {"snapshot", SnapshotTarget}, {"checkpoint", CheckpointTarget},
-          {"array", ArrayTarget},       {"job", JobTarget},
-          {"image", ImageTarget},       {"message", MessageTarget},
-          {"packet", PacketTarget},     {"module", SavedModuleTarget},
-          {"device", DeviceTarget},     {"csv", CsvTarget},
-          {"tfrecord", TfRecordTarget}, {"partial", PartialResultsTarget}};
+  return {{"graph", GraphTarget},           {"model", ModelTarget},
+          {"snapshot", SnapshotTarget},     {"checkpoint", CheckpointTarget},
+          {"array", ArrayTarget},           {"job", JobTarget},
+          {"image", ImageTarget},           {"message", MessageTarget},
+          {"packet", PacketTarget},         {"module", SavedModuleTarget},
+          {"device", DeviceTarget},         {"csv", CsvTarget},
+          {"tfrecord", TfRecordTarget},     {"parquet", ParquetTarget},
+          {"partial", PartialResultsTarget}};
 }
 
 }  // namespace troupe

@@ -11,7 +11,7 @@ import pytest
 from built_package import output_of
 from processes import BUILD, PATIENCE, PROGRAM, mpirun
 from text_graphs import node
-from training import FLOAT, linear_model, regression_data, shape, weights_of
+from training import FLOAT, constant, linear_model, regression_data, shape, weights_of
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -129,6 +129,20 @@ def test_lists_give_several_values_each(troupe):
     for index, table in enumerate(tables):
         pq.write_table(table.slice(index * 150, 150), troupe.folder / f"{index}.parquet", **SMALL_PAGES)
     assert trained(troupe, "*.parquet", ["a"]) == trained_on_arrays(troupe)
+
+
+def test_lists_of_lists_keep_their_axes(troupe):
+    model = linear_model(6).replace(shape(-1, 6), shape(-1, 2, 3), 1).replace("'x'", "'flat'")
+    model += constant("dims", [-1, 6]) + node("flat", "Reshape", "x", "dims", T=FLOAT)
+    x = regression_data(ROWS, 6)[0]
+    assert "lists of shape [3,2]" in refusal(
+        troupe, lists_of(x.reshape(-1, 3, 2).tolist()), ["a"], model=model
+    )
+    ragged = [[row[:2], row[2:]] for row in x.tolist()]
+    assert "the inner lists differ in length" in refusal(troupe, lists_of(ragged), ["a"], model=model)
+    pq.write_table(lists_of(x.reshape(-1, 2, 3).tolist()), troupe.folder / "rows.parquet")
+    expected = trained_on_arrays(troupe, x, model=linear_model(6))
+    assert trained(troupe, "rows.parquet", ["a"], model=model) == expected
 
 
 def test_a_folder_as_spark_writes_it(troupe):

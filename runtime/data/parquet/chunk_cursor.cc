@@ -29,6 +29,25 @@ absl::Status ChunkEndsEarly() {
 
 }  // namespace
 
+std::optional<Shape> ShapeOfRow(const RowPattern& pattern, int depth) {
+  Shape shape;
+  int64_t outer_stride = std::ssize(pattern);
+  for (int level = 1; level <= depth; ++level) {
+    // The elements of the lists at this level must start at equal distances.
+    const auto starts_one = [&](int16_t repeat) { return repeat <= level; };
+    const int64_t stride =
+        std::find_if(pattern.begin() + 1, pattern.end(), starts_one) -
+        pattern.begin();
+    if (outer_stride % stride != 0) return std::nullopt;
+    for (int64_t i = 0; i < std::ssize(pattern); ++i) {
+      if (starts_one(pattern[i]) != (i % stride == 0)) return std::nullopt;
+    }
+    shape.push_back(outer_stride / stride);
+    outer_stride = stride;
+  }
+  return shape;
+}
+
 ByteReader LentFile::Reader() {
   return [this](int64_t offset, int64_t size, char* target) {
     read_status_.Update(file_->Read(offset, absl::MakeSpan(target, size)));

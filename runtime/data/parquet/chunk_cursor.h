@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "absl/types/span.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/core/mutex.h"
+#include "runtime/core/shape.h"
 #include "runtime/data/parquet/arrow_module.h"
 #include "runtime/data/records/data_file.h"
 
@@ -34,6 +36,9 @@ class LentFile {
 // The DecodedEntries::repeats of one row, which every row must have. Its size
 // is the number of values in a row.
 using RowPattern = std::vector<int16_t>;
+
+// The lengths of the row's `depth` lists, outermost first, unless it is ragged.
+std::optional<Shape> ShapeOfRow(const RowPattern& pattern, int depth);
 
 // For one thread at a time. After an error it is of no further use. Errors name
 // neither the file nor the cell, whose row is then row().

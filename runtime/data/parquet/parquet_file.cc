@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -103,12 +104,16 @@ class ParquetFile final : public TableFile {
     return stored.dtype != DType::kInvalid ? stored.dtype : DType::kString;
   }
 
-  absl::StatusOr<int64_t> Width(const Request& request) const override {
+  absl::StatusOr<Shape> CellShape(const Request& request) const override {
     TROUPE_RETURN_IF_ERROR(
         CheckReadableAs(columns_[request.column], request.dtype));
     TROUPE_ASSIGN_OR_RETURN(const RowPattern* pattern,
                             PatternOf(request.column));
-    return std::ssize(*pattern);
+    const std::optional<Shape> shape =
+        ShapeOfRow(*pattern, columns_[request.column].depth);
+    if (shape) return *shape;
+    return AtCell(InvalidArgument("the inner lists differ in length; pad them"),
+                  0, request.column);
   }
 
   // A dictionary hides the size from the footer, so the first rows count too.

@@ -78,9 +78,9 @@ class PartitionedFile final : public TableFile {
   int64_t rows() const override { return part_->rows(); }
   int64_t block_rows() const override { return part_->block_rows(); }
 
-  absl::StatusOr<int64_t> Width(const Request& request) const override {
-    if (ValueOf(request.column) != nullptr) return 1;
-    return part_->Width(request);
+  absl::StatusOr<Shape> CellShape(const Request& request) const override {
+    if (ValueOf(request.column) != nullptr) return Shape();
+    return part_->CellShape(request);
   }
 
   int64_t TextBytes(int column) const override {

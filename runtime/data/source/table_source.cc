@@ -39,8 +39,10 @@ struct FieldColumns {
     for (const std::string& name : field.column()) {
       TROUPE_ASSIGN_OR_RETURN(const int column, names.Find(name));
       found.requests.push_back({column, static_cast<DType>(field.dtype())});
-      TROUPE_ASSIGN_OR_RETURN(const int64_t width,
-                              table.Width(found.requests.back()));
+      TROUPE_ASSIGN_OR_RETURN(const Shape cell,
+                              table.CellShape(found.requests.back()));
+      if (cell.size() > 1 && field.column_size() == 1) found.nesting = cell;
+      const int64_t width = NumElements(cell);
       found.widths.push_back(width);
       found.width += width;
     }
@@ -50,6 +52,7 @@ struct FieldColumns {
   std::vector<TableFile::Request> requests;
   std::vector<int64_t> widths;
   int64_t width = 0;  // Their sum.
+  Shape nesting;      // Empty, unless the only column has lists of lists.
 };
 
 // Copies a column's values to a place in each row of `to`.
@@ -248,6 +251,12 @@ class TableSurvey {
 
   const pb::SourceField& field() const { return field_; }
   int64_t width() const { return columns_.width; }
+  const Shape& nesting() const { return columns_.nesting; }
+  // Such as "4 values", for an error.
+  std::string Contents() const {
+    if (!nesting().empty()) return "lists of shape " + ShapeText(nesting());
+    return absl::StrCat(width(), width() == 1 ? " value" : " values");
+  }
   int64_t text_bytes() const { return text_bytes_; }
 
  private:
@@ -317,7 +326,11 @@ class TableSurvey {
 };
 
 // The values are in order, so they fill a row of any shape that has as many.
-std::optional<Shape> ShapeOfColumns(int64_t width, const PartialShape& batch) {
+// But lists of lists have axes, which must suit the model's as an array's do.
+std::optional<Shape> ShapeOfColumns(const TableSurvey& survey,
+                                    const PartialShape& batch) {
+  if (!survey.nesting().empty()) return FitRow(survey.nesting(), batch);
+  const int64_t width = survey.width();
   if (!batch.has_rank()) return width == 1 ? Shape() : Shape({width});
   Shape row(batch.dims().begin() + 1, batch.dims().end());
   if (NumElements(row) == width) return row;
@@ -348,23 +361,24 @@ absl::StatusOr<InputData> DescribeTables(const InputRequest& request,
   int first = 0;
   while (first + 1 < source.file_size() && source.file(first).rows() == 0)
     ++first;
-  const int64_t width = surveys[first].width();
-  const std::optional<Shape> row = ShapeOfColumns(width, request.shape);
-  if (!row || width == 0)
-    return InvalidArgument(source.file(first).path(), " gives ", width,
-                           width == 1 ? " value" : " values",
-                           " for each row from the columns that are named, "
-                           "but '",
-                           request.name, "' takes batches of shape ",
-                           request.shape);
+  const std::optional<Shape> row =
+      ShapeOfColumns(surveys[first], request.shape);
+  if (!row || surveys[first].width() == 0)
+    return InvalidArgument(
+        source.file(first).path(), " gives ", surveys[first].Contents(),
+        " for each row from the columns that are named, "
+        "but '",
+        request.name, "' takes batches of shape ", request.shape);
   InputData data = {.row_shape = *row, .field = surveys[0].field()};
   double text_bytes = 0;
   double rows = 0;
   for (int i = 0; i < source.file_size(); ++i) {
-    if (source.file(i).rows() > 0 && surveys[i].width() != width)
+    if (source.file(i).rows() > 0 &&
+        ShapeOfColumns(surveys[i], request.shape) != row)
       return InvalidArgument(source.file(i).path(), " gives ",
-                             surveys[i].width(), " values for each row, but ",
-                             source.file(first).path(), " gives ", width);
+                             surveys[i].Contents(), " for each row, but ",
+                             source.file(first).path(), " gives ",
+                             surveys[first].Contents());
     text_bytes += static_cast<double>(surveys[i].text_bytes());
     rows += static_cast<double>(source.file(i).rows());
   }

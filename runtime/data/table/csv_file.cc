@@ -134,8 +134,8 @@ class CsvFile final : public TableFile {
   const std::vector<std::string>& columns() const override { return columns_; }
   int64_t rows() const override { return described_.rows(); }
   int64_t block_rows() const override { return described_.block_rows(); }
-  absl::StatusOr<int64_t> Width(const Request& /*request*/) const override {
-    return 1;
+  absl::StatusOr<Shape> CellShape(const Request& /*request*/) const override {
+    return absl::StatusOr<Shape>(absl::in_place);
   }
   int64_t TextBytes(int column) const override {
     return static_cast<int64_t>(

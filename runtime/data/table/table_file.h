@@ -46,15 +46,15 @@ class TableFile {
   // The type in which the file has the column's values, if it has types.
   virtual DType TypeOf(int /*column*/) const { return DType::kString; }
 
-  // How many values each cell of the column holds: 1, unless they are lists.
-  // An error if the column cannot be read as that type.
-  virtual absl::StatusOr<int64_t> Width(const Request& request) const = 0;
+  // That of each of the column's cells: a scalar's, unless they are lists. Its
+  // size is the column's width. An error if it cannot be read as that type.
+  virtual absl::StatusOr<Shape> CellShape(const Request& request) const = 0;
 
   // About how many bytes the whole column has when it is read as strings.
   virtual int64_t TextBytes(int column) const = 0;
 
   // Rows [begin, end) of each request; a column may be asked for twice. Ranges
-  // hold about a megabyte or less. An unshuffled job asks for them in order,
+  // hold a few megabytes at most. An unshuffled job asks for them in order,
   // and a shuffled one goes back and forth among some dozens of places, so
   // neither the time nor the memory of a call may grow with the file.
   virtual absl::StatusOr<std::vector<Cells>> Read(

@@ -86,6 +86,7 @@ TEST_F(ParquetTest, AnyRangeReadsBackInAnyOrder) {
   const int64_t rows = table[0].dim(0);
   ASSERT_EQ(file->rows(), rows);
   EXPECT_LT(file->block_rows(), rows / 2);
+  EXPECT_EQ(*file->CellShape({1, DType::kFloat}), Shape({5, 3}));
   std::minstd_rand random(1);
   int64_t places[] = {0, rows / 2, rows - 5000};
   for (int round = 0; round < 150; ++round) {
@@ -137,11 +138,12 @@ TEST_F(ParquetTest, DamageGivesErrorsOrRowsOfTheRightShape) {
     for (int column = 0; column < std::ssize(file->columns()); ++column) {
       const TableFile::Request request = {
           column, column == 1 ? DType::kString : DType::kDouble};
-      TROUPE_ASSIGN_OR_RETURN(const int64_t width, file->Width(request));
+      TROUPE_ASSIGN_OR_RETURN(const Shape cell, file->CellShape(request));
       for (const int64_t begin : {int64_t{0}, rows * 3 / 4}) {
         TROUPE_ASSIGN_OR_RETURN(const auto cells,
                                 file->Read(begin, rows, {request}, {}));
-        EXPECT_EQ(cells[0].values.shape(), Shape({rows - begin, width}));
+        EXPECT_EQ(cells[0].values.shape(),
+                  Shape({rows - begin, NumElements(cell)}));
       }
     }
     return absl::OkStatus();

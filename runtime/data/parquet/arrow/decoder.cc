@@ -129,7 +129,8 @@ class PagesFrom final : public parquet::PageReader {
         throw std::runtime_error("its dictionary is missing");
     }
     if (page->type() == parquet::PageType::DICTIONARY_PAGE) {
-      dictionary_bytes_ = DecodedBytes(static_cast<const parquet::DictionaryPage&>(*page));
+      dictionary_bytes_ =
+          DecodedBytes(static_cast<const parquet::DictionaryPage&>(*page));
       // The chunk's own reader keeps its buffer.
       if (waiting_ == nullptr) largest_page_ = page->size();
     } else {
@@ -153,8 +154,10 @@ class PagesFrom final : public parquet::PageReader {
   }
 
   int64_t DecodedBytes(const parquet::DictionaryPage& page) const {
-    const bool has_pointers = column_.physical_type() >= parquet::Type::BYTE_ARRAY;
-    return page.size() + (has_pointers ? sizeof(parquet::ByteArray) * page.num_values() : 0);
+    const bool has_pointers =
+        column_.physical_type() >= parquet::Type::BYTE_ARRAY;
+    return page.size() +
+           (has_pointers ? sizeof(parquet::ByteArray) * page.num_values() : 0);
   }
 
   std::unique_ptr<parquet::PageReader> Open(const StoredPage& start) const {
