@@ -67,21 +67,8 @@ def weights_of(model: Any) -> list[tf.Variable]:
         for weight in layer._trainable_weights + layer._non_trainable_weights
     ]
     of_metrics = {id(variable) for variable in metric_variables(model)}
-    weights = {
-        id(weight): weight for weight in tensorflow_variables(by_layer + variables_of(model, "variables"))
-    }
+    weights = {id(weight): weight for weight in tensorflow_variables(by_layer + model.weights)}
     return [weight for key, weight in weights.items() if key not in of_metrics]
-
-
-def variables_of(model: Any, attribute: str) -> list[tf.Variable]:
-    """tf-keras lists none for a model that was never called, such as a GAN around two others."""
-    if is_keras_3(model) or model.built:
-        return tensorflow_variables(getattr(model, attribute))
-    return [
-        variable
-        for layer in model._flatten_layers(include_self=False, recursive=False)
-        for variable in tensorflow_variables(getattr(layer, attribute))
-    ]
 
 
 def metric_variables(model: Any) -> list[tf.Variable]:

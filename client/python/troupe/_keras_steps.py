@@ -34,7 +34,7 @@ def training_signatures(model: Any, feed: Feed) -> dict[str, traces.Trace]:
         return figures or {"done": tf.constant(True)}
 
     def end() -> None:
-        if hasattr(model.optimizer, "finalize_variable_values") and model.built:
+        if hasattr(model.optimizer, "finalize_variable_values"):
             model.optimizer.finalize_variable_values(model.trainable_weights)
 
     with models.trainable_as_in_fit(model):

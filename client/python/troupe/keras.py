@@ -68,7 +68,9 @@ def export_training(
     signatures["troupe_format"] = traces.trace(lambda: {"version": tf.constant(_FORMAT_VERSION)})
     model.reset_metrics()
     names = ("variables", "trainable_variables", "non_trainable_variables")
-    lists = {name: models.variables_of(model, name) for name in names} | {_WEIGHTS: models.weights_of(model)}
+    lists = {name: models.tensorflow_variables(getattr(model, name)) for name in names} | {
+        _WEIGHTS: models.weights_of(model)
+    }
     with traces.saved_as(_learning_rates(model, signatures["train"])):
         traces.save(os.fspath(path), signatures, lists)
 

@@ -56,7 +56,7 @@ void ProbeShapes::Evaluate(Node& node) {
     inputs.push_back(*std::move(value));
   }
   const std::vector<Tensor> outputs =
-      folder_.Fold(node, std::move(inputs)).value_or(std::vector<Tensor>());
+      folder_.Fold(node, inputs).value_or(std::vector<Tensor>());
   for (int i = 0; i < std::ssize(outputs); ++i)
     Assume({&node, i}, TensorFacts::Of(outputs[i]));
 }
