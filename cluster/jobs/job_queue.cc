@@ -95,12 +95,14 @@ absl::Status JobQueue::CheckRoom(
   TROUPE_RETURN_IF_ERROR(
       BlameField("device", CheckChoice(devices, record.job().device(), 1)));
   if (const int most = std::max(fixed_workers_, members->worker_size());
-      fixed_workers_ > 0 && FewestWorkers(record.job(), record.workers()) > most) {
+      fixed_workers_ > 0 &&
+      FewestWorkers(record.job(), record.workers()) > most) {
     return BlameField(
         record.job().replicas() <= 1 && record.job().split() > 1 ? "split"
                                                                  : "replicas",
         FailedPrecondition(
-            "the job can never fit: it needs ", WorkersText(FewestWorkers(record.job(), record.workers())),
+            "the job can never fit: it needs ",
+            WorkersText(FewestWorkers(record.job(), record.workers())),
             " and the cluster has ", most,
             "; use fewer replicas or a smaller split, or a larger cluster"));
   }

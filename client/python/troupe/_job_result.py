@@ -74,7 +74,7 @@ def _figures(given: dict[str, Any]) -> dict[str, Any]:
 def _converted(fields: dict[str, Any]) -> dict[str, Any]:
     history = History({**_figures(figures), "step": step} for step, figures in fields["history"])
     history.best_step = fields["best_step"]
-    trials = [
+    trials: list[dict[str, Any]] = [
         _converted(trial)
         | {"checkpoint_dir": os.fsdecode(trial["checkpoint_dir"]), "error": decode(trial["error"])}
         for trial in fields["trials"]

@@ -46,7 +46,8 @@ def _info(fields: dict[str, Any]) -> JobInfo:
     result = job_result(fields.pop("result"))
     shared = ("total_steps", "resumed_from_step", "samples_per_second", "train", "evaluate")
     fields |= {name: getattr(result, name) for name in shared}
-    job = JobInfo(**fields | {"step": result.steps, "note": decode(fields["note"])})
+    fields.update(step=result.steps, note=decode(fields["note"]))
+    job = JobInfo(**fields)
     job.result = result
     return job
 

@@ -57,12 +57,11 @@ absl::StatusOr<const pb::NodeDef*> FindVariable(
   constexpr size_t kMostListed = 20;
   const std::string suggestion = SuggestNames(name, settable);
   settable.resize(std::min(settable.size(), kMostListed));
-  return NotFound(
-      "the job's steps use no variable '", name,
-      "'; a constant or a schedule cannot be set. ",
-      settable.empty() ? "None holds a single number"
-                       : "These hold a single number: ",
-      absl::StrJoin(settable, ", "), suggestion);
+  return NotFound("the job's steps use no variable '", name,
+                  "'; a constant or a schedule cannot be set. ",
+                  settable.empty() ? "None holds a single number"
+                                   : "These hold a single number: ",
+                  absl::StrJoin(settable, ", "), suggestion);
 }
 
 absl::StatusOr<Setting> SettingOf(const pb::NodeDef& holder, double number) {
