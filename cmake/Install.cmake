@@ -30,7 +30,7 @@ install(TARGETS troupe EXPORT Troupe INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUD
 install(DIRECTORY client/include/troupe/ client/include/tensorflow DESTINATION ${header_folder})
 # The manual keeps the repository's layout, so that its links hold.
 install(FILES README.md DESTINATION ${manual_folder})
-install(DIRECTORY docs examples DESTINATION ${manual_folder} PATTERN __pycache__ EXCLUDE PATTERN results EXCLUDE)
+install(DIRECTORY docs examples DESTINATION ${manual_folder} PATTERN __pycache__ EXCLUDE PATTERN data EXCLUDE PATTERN results EXCLUDE)
 
 install(DIRECTORY ${TROUPE_FORWARDING_HEADERS}/ DESTINATION ${header_folder})
 

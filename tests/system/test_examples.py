@@ -1,5 +1,7 @@
-"""The C++, MPI and Python examples."""
+"""The examples: programs in C++ and Python, and the jobs on a table and on photos."""
 
+import csv
+import shutil
 import sys
 
 import numpy as np
@@ -52,3 +54,40 @@ def test_simulation_on_its_own_communicator():
         u += 0.1 * (np.roll(u, 1) - 2 * u + np.roll(u, -1) + u - u * u)
     printed = output_of(*mpirun(3), PROGRAMS / "example_simulation", EXAMPLES / "models" / "reaction.pbtxt")
     assert float(printed.removeprefix("mass:")) == pytest.approx(u.sum(), rel=1e-5)
+
+
+def with_its_data(example, script, tmp_path):
+    """A copy of the example's folder, in which `script` has made the data."""
+    folder = tmp_path / example
+    shutil.copytree(EXAMPLES / example, folder, ignore=shutil.ignore_patterns("data", "results"))
+    output_of(sys.executable, folder / script)
+    return folder
+
+
+def rows_of(path, **dialect):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file, **dialect))
+
+
+def test_the_churn_table(troupe, tmp_path):
+    folder = with_its_data("churn", "make_table.py", tmp_path)
+    result = troupe.json("train", folder / "job.textproto")
+    assert result["evaluate"]["auc"] == max(trial["evaluate"]["auc"] for trial in result["trials"]) > 0.88
+    troupe.run("train", folder / "score.textproto")
+    customers = rows_of(folder / "data/test.csv", delimiter=";")
+    scored = rows_of(folder / "results/scores.csv")
+    assert [row["customer"] for row in scored] == [row["Customer"] for row in customers]
+    scores = np.array([float(row["output_0"]) for row in scored])
+    has_left = np.array([row["Left"] == "1" for row in customers])
+    auc = np.mean(scores[has_left, None] > scores[~has_left])
+    assert auc == pytest.approx(result["evaluate"]["auc"], abs=0.002)
+
+
+def test_the_folders_of_photos(troupe, tmp_path):
+    folder = with_its_data("photos", "make_photos.py", tmp_path)
+    result = troupe.json("train", folder / "job.textproto")
+    assert result["evaluate"]["accuracy"] == max(entry["accuracy"] for entry in result["history"]) > 0.92
+    scores = tmp_path / "scores.npy"
+    troupe.run("predict", folder / "results/trained", "--feed", f"x={folder}/data/test", "--out", scores)
+    accuracy = np.mean(np.load(scores).argmax(axis=1) == np.repeat(range(4), 100))
+    assert accuracy == pytest.approx(result["evaluate"]["accuracy"])
