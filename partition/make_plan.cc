@@ -13,6 +13,7 @@
 #include "partition/distribute/replicate/divide_variables.h"
 #include "partition/distribute/replicate/schedule.h"
 #include "partition/distribute/stage/crowding.h"
+#include "partition/optimize/decode_ahead.h"
 #include "partition/optimize/optimize.h"
 #include "partition/place/large_constants.h"
 #include "partition/rewrite/joins.h"
@@ -271,6 +272,9 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
     TROUPE_RETURN_IF_ERROR(Optimize(graph, *settings.kernels, how));
     for (auto& [name, body] : functions.bodies())
       TROUPE_RETURN_IF_ERROR(Optimize(body.graph, *settings.kernels, how));
+    // Microbatches are there to hold less than a batch at a time.
+    if (step.microbatches <= 1)
+      TROUPE_RETURN_IF_ERROR(DecodeAhead(graph, functions));
   }
 
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());

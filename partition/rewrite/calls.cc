@@ -28,6 +28,7 @@ std::vector<const char*> BranchAttrs(const Node& node) {
   if (IsCase(node)) return {"branches"};
   if (IsIf(node)) return {"else_branch", "then_branch"};
   if (IsWhile(node)) return {"cond", "body"};
+  if (node.traits().directs == Directive::kReadBatch) return {"read", "decode"};
   return {};
 }
 

@@ -30,7 +30,8 @@ inline bool IsFunctionalControlFlow(const Node& node) {
   return IsWhile(node) || IsIf(node) || IsCase(node);
 }
 
-// A While's condition and body; an If's branches, "else" first; a Case's.
+// A While's condition and body; an If's branches, "else" first; a Case's; the
+// two functions of a `_DecodeBatch`.
 std::vector<FunctionRef> BranchesOf(const Node& node);
 
 // The node's attributes, with `branches` in place of those that BranchesOf

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/executor/decode_kernel.h"
 #include "runtime/executor/groups/group_kernels.h"
 #include "runtime/executor/program.h"
 #include "runtime/kernels/builtin_kernels.h"
@@ -168,6 +169,7 @@ const KernelRegistry& CpuKernels() {
     }
     kernels->Add("ToBool", ToBool);
     kernels->Add("FakeParam", FakeParam);
+    AddDecodeKernel(*kernels);
     AddGroupKernels(*kernels);
     return kernels;
   }();

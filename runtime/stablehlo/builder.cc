@@ -166,8 +166,8 @@ std::string Builder::Use(const std::vector<Value>& operands) {
   return Listed(operands, NameOf);
 }
 
-Value Builder::Fail(std::string reason, DType dtype) {
-  status_.Update(Unimplemented(std::move(reason)));
+Value Builder::Fail(const std::string& reason, DType dtype) {
+  status_.Update(Unimplemented(reason));
   definitions_.push_back(
       {.type = {ElementText(dtype).empty() ? DType::kFloat : dtype}});
   return {this, next_id() - 1};

@@ -126,7 +126,7 @@ class Builder {
   }
 
   // Gives a stand-in, a scalar of the type.
-  Value Fail(std::string reason, DType dtype = DType::kFloat);
+  Value Fail(const std::string& reason, DType dtype = DType::kFloat);
   const absl::Status& status() const { return status_; }
   absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
 

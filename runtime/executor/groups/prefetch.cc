@@ -1,5 +1,6 @@
-#include <optional>
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "runtime/executor/groups/group_kernels.h"
 #include "runtime/kernels/common/arguments.h"
@@ -21,13 +22,17 @@ class Prefetcher final : public Kernel, public IdleWork {
     Tensor given = context.input(0);
     TROUPE_RETURN_IF_ERROR(ToHost(given));
     TROUPE_ASSIGN_OR_RETURN(const int64_t step, ReadInt(given, "the step"));
-    dtype_ = context.output_type(0);
-    description_ = context.input(1);
-    Tensor batch = std::exchange(next_batch_, Tensor());
-    if (step != next_step_ || !batch.has_value()) {
+    if (dtypes_.empty()) {
+      for (int i = 0; i < context.num_outputs(); ++i)
+        dtypes_.push_back(context.output_type(i));
+      for (int i = 0; i < context.num_inputs(); ++i)
+        inputs_.push_back(context.input(i));
+    }
+    std::vector<Tensor> batch = std::exchange(next_batch_, {});
+    if (step != next_step_ || batch.empty()) {
       TROUPE_ASSIGN_OR_RETURN(batch, Read(step));
     }
-    context.SetOutput(0, std::move(batch));
+    std::ranges::move(batch, OutputsOf(context).begin());
     is_due_ = !__builtin_add_overflow(step, 1, &next_step_);
     return absl::OkStatus();
   }
@@ -36,28 +41,32 @@ class Prefetcher final : public Kernel, public IdleWork {
   // If this fails, the step that needs the batch reads it again and says why.
   void Do() override {
     if (std::exchange(is_due_, false))
-      next_batch_ = Read(next_step_).value_or(Tensor());
+      next_batch_ = Read(next_step_).value_or(std::vector<Tensor>());
   }
 
-  absl::StatusOr<Tensor> Read(int64_t step) {
+  absl::StatusOr<std::vector<Tensor>> Read(int64_t step) {
     DeviceInterface& device = *source_.program.device;
-    Tensor number = Tensor::Scalar(step);
-    const KernelContext::Input inputs[] = {{&number, /*last_use=*/true},
-                                           {&description_, /*last_use=*/false}};
-    Tensor batch;
-    KernelContext context(inputs, {&batch, 1}, &dtype_, device.host(),
-                          source_.stop);
+    inputs_[0] = Tensor::Scalar(step);
+    std::vector<KernelContext::Input> slots;
+    slots.reserve(inputs_.size());
+    for (Tensor& input : inputs_) slots.push_back({&input, /*last_use=*/false});
+    std::vector<Tensor> batch(dtypes_.size());
+    KernelContext context(slots, absl::MakeSpan(batch), dtypes_.data(),
+                          device.host(), source_.stop);
     TROUPE_RETURN_IF_ERROR(reader_->Compute(context));
-    return device.CopyFromHost(batch);
+    for (Tensor& field : batch) {
+      TROUPE_ASSIGN_OR_RETURN(field, device.CopyFromHost(field));
+    }
+    return batch;
   }
 
   const std::unique_ptr<Kernel> reader_;
   FunctionSource& source_;
-  DType dtype_ = DType::kInvalid;
-  Tensor description_;  // Of the source: a constant.
+  std::vector<DType> dtypes_;
+  std::vector<Tensor> inputs_;  // The step, and then constants.
   int64_t next_step_ = 0;
   bool is_due_ = false;
-  Tensor next_batch_;
+  std::vector<Tensor> next_batch_;
 };
 
 }  // namespace
