@@ -56,9 +56,12 @@ absl::Status NestedFunctions::BindUnvisited() {
     Graph& next = *unvisited_.back();
     unvisited_.pop_back();
     for (const auto& node : next.nodes()) {
-      if (IsFunctionalControlFlow(*node))
+      if (IsFunctionalControlFlow(*node)) {
         TROUPE_RETURN_IF_ERROR(
             Annotate(BindNode(next, *node), node->Describe()));
+      } else if (!BranchesOf(*node).empty()) {
+        return InvalidArgument(node->Describe(), " may stand only in a plan");
+      }
     }
   }
   return absl::OkStatus();

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from plugins import CPU_PLUGIN, needs_cpu_plugin
-from text_graphs import node
+from text_graphs import constant, node
 from training import FLOAT, linear_model, regression_data, shape, weights_of, write_job
 
 X, Y = regression_data(rows=203)
@@ -53,3 +53,11 @@ def test_a_bad_row_fails_its_own_step_and_no_earlier_one(troupe, tmp_path):
     error = troupe.error("train", job(16))
     assert "node 'parsed' (StringToNumber)" in error
     assert "seven" in error
+
+
+def test_a_graph_may_not_bring_its_own(troupe, tmp_path):
+    types, function = "list { type: DT_FLOAT }", 'func { name: "missing" }'
+    text = constant("step", "INT64", 0, scalar=True)
+    text += node("own", "_DecodeBatch", "step", Tread=types, Tout=types, read=function, decode=function)
+    (tmp_path / "model.pbtxt").write_text(text)
+    assert "only in a plan" in troupe.error("run", "model.pbtxt", "--fetch", "own")
