@@ -255,7 +255,6 @@ class ParquetFile final : public TableFile {
                       chunk.entries, " values for ", groups_[place.group].rows,
                       " rows");
     const int64_t first_row = starts_[place.group];
-    if (row == first_row) return NewCursor(file, place);
     TROUPE_ASSIGN_OR_RETURN(const auto* pages, PagesOf(file, place));
     const StoredPage& page = std::ranges::upper_bound(
         *pages, (row - first_row) * width, {}, &StoredPage::first_entry)[-1];
