@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
 #include "client/cli/job_reports.h"
@@ -140,10 +142,21 @@ absl::StatusOr<std::optional<JobProgress>> ScoreWithBar(
        .on_log = [&](const std::string& line) { bar.Log(line); }});
 }
 
+// The user wrote no job, and so knows none of its fields.
+absl::Status InTermsOfFlags(const absl::Status& error) {
+  const std::string field = BlamedField(error);
+  if (field.empty()) return error;
+  std::string text(absl::StripPrefix(error.message(), field + ": "));
+  if (field.ends_with("replicas") || field == "split" || field == "device")
+    text = absl::StrCat("--", absl::StrReplaceAll(field, {{"_", "-"}}), ": ", text);
+  return absl::Status(error.code(),
+                      absl::StrReplaceAll(text, {{R"(column: ["a", "b"])", "--columns NAME=a,b"}}));
+}
+
 absl::Status Predict(const CommonFlags& common, const PredictFlags& flags) {
   const absl::StatusOr<std::optional<JobProgress>> result =
       ScoreWithBar(common, flags);
-  if (!result.ok()) return WithoutBlame(result.status());
+  if (!result.ok()) return InTermsOfFlags(result.status());
   if (!result->has_value()) return absl::OkStatus();
   if (common.json) {
     PrintJson(ToJson(**result));

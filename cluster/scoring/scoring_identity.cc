@@ -58,6 +58,7 @@ absl::StatusOr<uint64_t> IdentityOfData(const ScoringGraph& graph) {
   Crc32c checksum;
   for (const auto* sources : {&graph.data, &graph.kept}) {
     for (const InputData& data : *sources) {
+      AddField(data.source->images().SerializeAsString(), checksum);
       for (const std::string& file : FilesOf(data)) {
         struct stat facts = {};
         if (stat(file.c_str(), &facts) != 0)

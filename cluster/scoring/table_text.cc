@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <limits>
 #include <set>
 #include <utility>
 
@@ -43,8 +42,12 @@ void AppendQuoted(absl::string_view text, std::string& line) {
                   absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
 }
 
-// Whether a cell is a number, which "007" and "+49" are not meant to be.
+// Whether a cell is a number, which "007" and "+49" are not meant to be. Nor
+// is an id with more digits than a spreadsheet keeps.
 bool IsTypedNumber(absl::string_view cell) {
+  constexpr size_t kMostDigits = 15;
+  if (cell.size() > kMostDigits && std::ranges::all_of(cell, absl::ascii_isdigit))
+    return false;
   absl::ConsumePrefix(&cell, "-");
   if (cell.empty() || !(absl::ascii_isdigit(cell[0]) || cell[0] == '.') ||
       (cell.size() > 1 && cell[0] == '0' && absl::ascii_isdigit(cell[1])))

@@ -29,6 +29,9 @@ def test_every_source_gives_the_bytes_of_an_array(troupe, tmp_path):
     for start in (0, 1000, 2000):
         text = table(x[start : start + 1000], start, "\t")
         (tmp_path / f"rows-{start}.tsv.gz").write_bytes(gzip.compress(text.encode()))
+    assert "with --columns NAME=a,b, out of 'id', 'c0'" in troupe.error(
+        "predict", *MODEL, "--feed", "x=rows.csv", "--out", "found.csv"
+    )
     for source in ("rows.csv", "rows-*.tsv.gz"):
         flags = ("--feed", f"x={source}", "--columns", ",".join(NAMES), "--keep", "id", "--replicas", 2)
         troupe.run("predict", *MODEL, *flags, "--out", "found.csv")
@@ -46,7 +49,7 @@ def test_every_source_gives_the_bytes_of_an_array(troupe, tmp_path):
 def test_kept_cells_stay_what_they_were(troupe, tmp_path):
     cells = {
         "-3.5": "-3.5",
-        "12345678901234567890": "12345678901234567890",
+        "12345678901234567890": '"12345678901234567890"',
         "007": '"007"',
         "+49": '"\'+49"',
         "-A1": '"\'-A1"',

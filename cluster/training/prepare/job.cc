@@ -9,7 +9,6 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/launch/cluster_options.h"
 #include "cluster/launch/device_source.h"
@@ -119,16 +118,8 @@ absl::Status BlameField(const std::string& field, const absl::Status& error) {
   return blamed;
 }
 
-bool BlamesField(const absl::Status& error) {
-  return error.GetPayload(kFieldPayload).has_value();
-}
-
-absl::Status WithoutBlame(const absl::Status& error) {
-  const absl::optional<absl::Cord> field = error.GetPayload(kFieldPayload);
-  if (!field) return error;
-  return absl::Status(
-      error.code(),
-      absl::StripPrefix(error.message(), std::string(*field) + ": "));
+std::string BlamedField(const absl::Status& error) {
+  return std::string(error.GetPayload(kFieldPayload).value_or(absl::Cord()));
 }
 
 absl::Status LocateInJobFile(const std::string& path,

@@ -62,8 +62,8 @@ absl::StatusOr<JobSize> CheckJob(const pb::Job& job, Indexing indexing = {});
 absl::Status BlameField(const std::string& field, const absl::Status& error);
 bool BlamesField(const absl::Status& error);
 
-// `error` without the field's name, for a job that the user wrote as flags.
-absl::Status WithoutBlame(const absl::Status& error);
+// The field that `error` blames, or else nothing.
+std::string BlamedField(const absl::Status& error);
 
 // If `error`, from CheckJob or RunJob, blames a field, adds the line that the
 // field has in the job file at `path`.
