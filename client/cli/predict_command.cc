@@ -148,9 +148,11 @@ absl::Status InTermsOfFlags(const absl::Status& error) {
   if (field.empty()) return error;
   std::string text(absl::StripPrefix(error.message(), field + ": "));
   if (field.ends_with("replicas") || field == "split" || field == "device")
-    text = absl::StrCat("--", absl::StrReplaceAll(field, {{"_", "-"}}), ": ", text);
+    text = absl::StrCat("--", absl::StrReplaceAll(field, {{"_", "-"}}), ": ",
+                        text);
   return absl::Status(error.code(),
-                      absl::StrReplaceAll(text, {{R"(column: ["a", "b"])", "--columns NAME=a,b"}}));
+                      absl::StrReplaceAll(text, {{R"(column: ["a", "b"])",
+                                                  "--columns NAME=a,b"}}));
 }
 
 absl::Status Predict(const CommonFlags& common, const PredictFlags& flags) {

@@ -49,16 +49,8 @@ class Scorer {
       return progress_;
     }
     const std::string outlook = LeavePartialResults();
-    if (!progress_.stopped) {
-      absl::Status error(
-          status.code(),
-          absl::StrCat(status.message(), outlook.empty() ? "" : ". ", outlook));
-      status.ForEachPayload(
-          [&](absl::string_view url, const absl::Cord& value) {
-            error.SetPayload(url, value);
-          });
-      return error;
-    }
+    if (!progress_.stopped)
+      return WithSuffix(status, outlook.empty() ? "" : ". " + outlook);
     Log(outlook.empty() ? "stopped, with nothing saved"
                         : "stopped. " + outlook);
     return progress_;

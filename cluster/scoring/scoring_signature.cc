@@ -90,9 +90,10 @@ absl::StatusOr<Signature> ScoringSignature(pb::Job::Step& step,
   absl::StatusOr<Signature> signature =
       SignatureOfStep(by_tensors, "predict", model, graph);
   if (absl::IsNotFound(signature.status()) && !declared.outputs.empty())
-    return NotFound(signature.status().message(), " (the signature takes ",
-                    KeysOf(declared.inputs), " and gives ",
-                    KeysOf(declared.outputs), ")");
+    return WithSuffix(
+        signature.status(),
+        absl::StrCat(" (the signature takes ", KeysOf(declared.inputs),
+                     " and gives ", KeysOf(declared.outputs), ")"));
   TROUPE_RETURN_IF_ERROR(signature.status());
   for (int i = 0; i < step.input_size(); ++i) {
     if (const auto* known = WithKey(declared.inputs, step.input(i).name()))

@@ -46,7 +46,8 @@ void AppendQuoted(absl::string_view text, std::string& line) {
 // is an id with more digits than a spreadsheet keeps.
 bool IsTypedNumber(absl::string_view cell) {
   constexpr size_t kMostDigits = 15;
-  if (cell.size() > kMostDigits && std::ranges::all_of(cell, absl::ascii_isdigit))
+  if (cell.size() > kMostDigits &&
+      std::ranges::all_of(cell, absl::ascii_isdigit))
     return false;
   absl::ConsumePrefix(&cell, "-");
   if (cell.empty() || !(absl::ascii_isdigit(cell[0]) || cell[0] == '.') ||

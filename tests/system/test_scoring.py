@@ -273,6 +273,14 @@ def test_fields_of_training_are_refused_by_name(troupe, tmp_path, setting):
     assert f"job:3: {setting.split()[0].rstrip(':')}: it is for " in troupe.error("train", "job")
 
 
+def test_a_fetch_that_is_not_there_is_told_with_its_line_and_the_choices(troupe, tmp_path):
+    (tmp_path / "job").write_text(
+        f'model: "{FASHION}"\npredict {{ input {{ file: "x.npy" }} out: "y.npy"\nfetch: "q" }}\n'
+    )
+    error = troupe.error("train", "job")
+    assert "job:3: predict.fetch[0]" in error and "the signature takes 'x' and gives" in error
+
+
 def test_memory_does_not_grow_with_the_output(troupe, given, tmp_path):
     model = feed("x", "FLOAT", -1, 1) + constant("times", [1, 10_000])
     given(model + node("y", "Tile", "x", "times", T=FLOAT), np.arange(5000, dtype=np.float32)[:, None])

@@ -118,6 +118,14 @@ absl::Status BlameField(const std::string& field, const absl::Status& error) {
   return blamed;
 }
 
+absl::Status WithSuffix(const absl::Status& error, const std::string& suffix) {
+  absl::Status longer(error.code(), absl::StrCat(error.message(), suffix));
+  error.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
+    longer.SetPayload(name, value);
+  });
+  return longer;
+}
+
 std::string BlamedField(const absl::Status& error) {
   return std::string(error.GetPayload(kFieldPayload).value_or(absl::Cord()));
 }

@@ -62,6 +62,9 @@ absl::StatusOr<JobSize> CheckJob(const pb::Job& job, Indexing indexing = {});
 absl::Status BlameField(const std::string& field, const absl::Status& error);
 bool BlamesField(const absl::Status& error);
 
+// `error` with more at the end of its message. It blames the same field.
+absl::Status WithSuffix(const absl::Status& error, const std::string& suffix);
+
 // The field that `error` blames, or else nothing.
 std::string BlamedField(const absl::Status& error);
 
