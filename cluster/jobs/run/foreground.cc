@@ -64,8 +64,9 @@ absl::StatusOr<std::optional<JobProgress>> RunInForeground(
   own.catalog = &catalog;
   absl::StatusOr<std::optional<JobProgress>> result =
       ConnectAndRun(job, std::move(cluster), own);
-  if (!absl::IsCancelled(result.status()) || !BlamesField(result.status()) ||
-      options.stop == nullptr || !options.stop->cancelled())
+  if (!absl::IsCancelled(result.status()) ||
+      BlamedField(result.status()).empty() || options.stop == nullptr ||
+      !options.stop->cancelled())
     return result;
   if (options.on_log) options.on_log("stopped before the first step");
   return JobProgress{.stopped = true};

@@ -60,7 +60,6 @@ absl::StatusOr<JobSize> CheckJob(const pb::Job& job, Indexing indexing = {});
 
 // `error`, as the fault of a field such as "train.input[1].file".
 absl::Status BlameField(const std::string& field, const absl::Status& error);
-bool BlamesField(const absl::Status& error);
 
 // `error` with more at the end of its message. It blames the same field.
 absl::Status WithSuffix(const absl::Status& error, const std::string& suffix);
