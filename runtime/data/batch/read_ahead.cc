@@ -5,14 +5,11 @@
 #include <utility>
 
 #include "runtime/core/status.h"
-#include "runtime/device/idle_threads.h"
 
 namespace troupe {
 namespace {
 
-constexpr auto kTimeBetweenStopChecks = std::chrono::microseconds(20'000);
-// After such a wait, reading is what holds the job back, and needs the cores.
-constexpr auto kTimeBeforeRest = std::chrono::microseconds(200);
+constexpr auto kTimeBetweenStopChecks = std::chrono::milliseconds(20);
 
 // Steps this near still count as in order. An epoch's short batch is another
 // reader's, and an accelerator asks for some fields a step before the others.
@@ -38,23 +35,16 @@ ReadAhead::~ReadAhead() {
 
 absl::StatusOr<Tensor> ReadAhead::Take(int64_t step, int field,
                                        const StopSignal& stop) {
-  LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (step != latest_ && (step > latest_ || !entries_.contains(step)))
     MoveTo(step);
   const auto found = entries_.find(step);
   bool is_demanded = found == entries_.end();
   std::shared_ptr<Entry> entry = is_demanded ? Demand(step) : found->second;
-  for (bool has_rested = false;;) {
+  while (true) {
     if (!entry->is_read) {
       TROUPE_RETURN_IF_ERROR(stop.Check());
-      const auto longest =
-          has_rested ? kTimeBetweenStopChecks : kTimeBeforeRest;
-      if (has_read_.WaitUntil(mutex_, Clock::now() + longest) ||
-          entry->is_read || std::exchange(has_rested, true))
-        continue;
-      lock.unlock();
-      RestIdleThreads();
-      lock.lock();
+      has_read_.WaitUntil(mutex_, Clock::now() + kTimeBetweenStopChecks);
     } else if (entry->status.ok() && entry->fields[field].has_value()) {
       return std::move(entry->fields[field]);
     } else if (is_demanded && !entry->status.ok()) {

@@ -30,8 +30,9 @@ bool IsWellFormed(const pb::Source& source) {
 
 }  // namespace
 
-absl::Status SourceTools::ForEach(
-    int64_t count, absl::FunctionRef<absl::Status(int64_t)> task) const {
+absl::Status SourceTools::ForEach(int64_t count,
+                                  absl::FunctionRef<absl::Status(int64_t)> task,
+                                  Threads threads) const {
   std::atomic<int64_t> next = 0;
   Mutex mutex;
   int64_t first_failed = count;
@@ -48,8 +49,12 @@ absl::Status SourceTools::ForEach(
       error = std::move(status);
     }
   };
-  // Not OpenMP's threads: a second team of those would spin beside the step's,
-  // and make OpenMP put both to sleep between ops.
+  if (threads == Threads::kOpenMp) {
+    constexpr int64_t kWorthAThread = 1'000'000;
+    device->ParallelFor(count, kWorthAThread,
+                        [&](int64_t, int64_t) { work(); });
+    return error;
+  }
   std::vector<std::jthread> helpers;
   for (int64_t i = 1; i < std::min<int64_t>(count, device->threads()); ++i)
     helpers.emplace_back(work);
