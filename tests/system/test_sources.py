@@ -36,7 +36,9 @@ def test_one_table_trains_alike_in_every_format(troupe, tmp_path):
     expected = figures(troupe.json("train", write_job_with(tmp_path, arrays, SHUFFLED)))
 
     header, body = table_text(x, y, delimiter=";").split("\n", 1)
-    saved = f"Customers, 2024;;;;\n;;;;\n{header.title().replace(';', ' ; ')};\n{body.replace('.', ',')};;;;\n"
+    saved = (
+        f"Customers, 2024;;;;\n;;;;\n{header.title().replace(';', ' ; ')};\n{body.replace('.', ',')};;;;\n"
+    )
     files = {
         "clean.csv": table_text(x, y).encode(),
         "sheet.csv": saved.replace("\n", "\r\n").encode("utf-8-sig"),
