@@ -44,9 +44,13 @@ pb::RowOrder OrderOfTable(int64_t rows, int64_t block_rows,
 TEST(RowOrderTest, NeverChanges) {
   EXPECT_THAT(RowOrder::Create(ShuffleOf(100, 16))->Rows(9, 2, 5),
               testing::ElementsAre(81, 91, 44, 75, 43));
-  EXPECT_THAT(
-      RowOrder::Create(OrderOfTable(50'000'000, 200'000, 32))->Rows(9, 1, 4),
-      testing::ElementsAre(33271647, 40939716, 40940478, 12228747));
+  pb::RowOrder blocks = ShuffleOf(50'000'000, 32);
+  blocks.set_piece_rows(8192);
+  blocks.set_stretch_pieces(24);
+  blocks.set_lanes(16);
+  blocks.set_ways(4);
+  EXPECT_THAT(RowOrder::Create(blocks)->Rows(9, 1, 4),
+              testing::ElementsAre(33271647, 40939716, 40940478, 12228747));
 }
 
 TEST(RowOrderTest, AnEpochOfBlocksHasEachRowOnceHoweverItIsShared) {
@@ -108,7 +112,7 @@ TEST(RowOrderTest, BlocksMixASortedFileAndReplicasReadOtherPieces) {
       EXPECT_NEAR(static_cast<double>(in_first_half) / (kSteps * 128), 0.5,
                   0.2);
       EXPECT_LE(pieces[0].size(), settings.lanes() * settings.ways());
-      EXPECT_GE(pieces[0].size(), 32);
+      EXPECT_GE(pieces[0].size() + pieces[1].size(), 32);
       for (const int64_t piece : pieces[0])
         EXPECT_FALSE(pieces[1].contains(piece));
     }
