@@ -65,9 +65,9 @@ def write_records(path: Path, x: Any, y: Any) -> None:
 def write_photos(folder: Path, random: np.random.Generator, count: int) -> None:
     """Parts of a picture with detail at every scale, which makes files as large as photos."""
     noise = [random.normal(size=(side, side, 3)) / side**0.3 for side in (8, 32, 128, 512)]
-    scene = 50 * sum(tf.image.resize(layer, (1024, 1024), "bicubic").numpy() for layer in noise)
+    scene: Any = 50 * sum(tf.image.resize(layer, (1024, 1024), "bicubic").numpy() for layer in noise)
     for index in range(count):
-        label, (top, left) = index % CLASSES, random.integers(500, size=2)
+        label, top, left = index % CLASSES, random.integers(500), random.integers(500)
         pixels = (scene[top : top + 375, left : left + 500] + 80 + 10 * label).clip(0, 255)
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
         packed = tf.io.encode_jpeg(pixels.astype(np.uint8), quality=90).numpy()
