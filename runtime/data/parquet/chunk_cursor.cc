@@ -13,7 +13,7 @@ namespace troupe {
 namespace {
 
 constexpr int64_t kMostValuesInCell = int64_t{1} << 26;
-constexpr int64_t kMostPausedCursorBytes = int64_t{48} << 20;
+constexpr int64_t kMostPausedCursorBytes = int64_t{32} << 20;
 constexpr int64_t kAnyEntries = std::numeric_limits<int64_t>::max();
 
 absl::Status NullCell(const StoredColumn& column) {
