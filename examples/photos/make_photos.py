@@ -7,13 +7,14 @@ import gzip
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 SOURCE = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = {1: "trousers", 3: "dress", 7: "trainer", 8: "bag"}
 
 
-def read_idx(name: str, header_bytes: int) -> np.ndarray:
+def read_idx(name: str, header_bytes: int) -> NDArray[np.uint8]:
     return np.frombuffer(gzip.decompress((SOURCE / name).read_bytes()), np.uint8, offset=header_bytes)
 
 

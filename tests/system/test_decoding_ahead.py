@@ -21,7 +21,12 @@ def parsing_model():
 
 @pytest.mark.parametrize(
     "settings",
-    ["", "replicas: 3 keep_last_batch: true", "microbatches: 2", pytest.param(f'device: "pjrt:{CPU_PLUGIN}"', marks=needs_cpu_plugin)],
+    [
+        "",
+        "replicas: 3 keep_last_batch: true",
+        "microbatches: 2",
+        pytest.param(f'device: "pjrt:{CPU_PLUGIN}"', marks=needs_cpu_plugin),
+    ],
     ids=["alone", "replicas", "microbatches", "pjrt"],
 )
 def test_it_trains_as_on_the_numbers(troupe, tmp_path, settings):

@@ -141,8 +141,9 @@ bool DivideSlice(DivisionContext& context) {
   // A slice as long as the axis starts at 0 or fails, on a share too.
   const int64_t rows = context.ShapeOf(context.leader()).dims()[axis];
   return context.leader() == 0 &&
-         (HasElement(context, 2, axis, -1) ? HasElement(context, 1, axis, 0)
-                                           : HasElement(context, 2, axis, rows)) &&
+         (HasElement(context, 2, axis, -1)
+              ? HasElement(context, 1, axis, 0)
+              : HasElement(context, 2, axis, rows)) &&
          KeepRows(context);
 }
 
