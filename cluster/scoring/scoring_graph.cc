@@ -16,7 +16,7 @@
 #include "partition/distribute/shard/effects.h"
 #include "partition/make_plan.h"
 #include "partition/rewrite/node_builder.h"
-#include "partition/rewrite/prune_rewrite.h"
+#include "partition/state/list_state.h"
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/graph/codec/tensor_proto.h"
 
@@ -194,16 +194,8 @@ class ScoringBuilder {
     TROUPE_ASSIGN_OR_RETURN(
         CallableGraph callable,
         local_.Extract(ToProto(OptionsOf(graph_.signature))));
-    const pb::CallableOptions& options = callable.options;
-    TROUPE_RETURN_IF_ERROR(
-        RewriteGraphForExecution(
-            callable.graph, {options.feed().begin(), options.feed().end()},
-            {options.fetch().begin(), options.fetch().end()},
-            {options.target().begin(), options.target().end()}, DeviceInfo(),
-            /*use_function_convention=*/true)
-            .status());
     NestedFunctions functions;
-    TROUPE_RETURN_IF_ERROR(functions.AddFrom(callable.graph));
+    TROUPE_RETURN_IF_ERROR(PruneToRun(callable, functions));
     NoteEffectsIn(callable.graph);
     for (const auto& [name, body] : functions.bodies())
       NoteEffectsIn(body.graph);

@@ -138,19 +138,6 @@ bool AnyFunctionHoldsState(const Graph& graph) {
   });
 }
 
-// Prunes it to what runs, and builds the bodies of that.
-absl::Status PruneToRun(CallableGraph& callable, NestedFunctions& functions) {
-  const pb::CallableOptions& options = callable.options;
-  TROUPE_RETURN_IF_ERROR(
-      RewriteGraphForExecution(
-          callable.graph, {options.feed().begin(), options.feed().end()},
-          {options.fetch().begin(), options.fetch().end()},
-          {options.target().begin(), options.target().end()}, DeviceInfo(),
-          /*use_function_convention=*/true)
-          .status());
-  return functions.AddFrom(callable.graph);
-}
-
 std::vector<pb::NodeDef> HoldersOf(pb::StateList& list) {
   std::vector<pb::NodeDef> holders;
   for (pb::StateItem& item : *list.mutable_item())
@@ -170,6 +157,18 @@ bool MayChangeState(const Node& node, const NestedFunctions& functions) {
 }
 
 }  // namespace
+
+absl::Status PruneToRun(CallableGraph& callable, NestedFunctions& functions) {
+  const pb::CallableOptions& options = callable.options;
+  TROUPE_RETURN_IF_ERROR(
+      RewriteGraphForExecution(
+          callable.graph, {options.feed().begin(), options.feed().end()},
+          {options.fetch().begin(), options.fetch().end()},
+          {options.target().begin(), options.target().end()}, DeviceInfo(),
+          /*use_function_convention=*/true)
+          .status());
+  return functions.AddFrom(callable.graph);
+}
 
 absl::StatusOr<pb::StateList> ListState(const SessionGraph& session,
                                         const pb::ListStateRequest& request) {

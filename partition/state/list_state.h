@@ -5,10 +5,14 @@
 
 #include <vector>
 
+#include "partition/rewrite/nested_functions.h"
 #include "partition/session_graph.h"
 #include "proto/state.pb.h"
 
 namespace troupe {
+
+// Prunes the callable's graph to what runs, and builds the bodies of that.
+absl::Status PruneToRun(CallableGraph& callable, NestedFunctions& functions);
 
 // A session's variables, tables and large constants, in the order of their
 // nodes, with those sides of its saver that `request` names.

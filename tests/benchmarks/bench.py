@@ -17,8 +17,8 @@ from gpu_rows import GPU_ROWS, measure_on_device
 from gpu_sizes import SIZES
 from growth import measure_nodes, measure_workers
 from programs import CACHE, Failure, prepare
-from report import cells, chart, sections, update_page
-from rows import READING_ROWS, ROWS, Result, measure_start
+from report import cells, chart, section_of, sections, update_page
+from rows import ROWS, Result, measure_start
 
 RESULTS = CACHE / "results.json"
 COMPARISONS = {row.name: row for row in ROWS}
@@ -105,9 +105,11 @@ def main() -> int:
     if arguments.keep and RESULTS.exists():
         report = json.loads(RESULTS.read_text())
     # The GPU rows also run where there is no TensorFlow or compiler.
-    if on_cpu := set(names) - set(GPU_ROWS):
+    sections_run = {section_of(name) for name in names}
+    if "reading" in sections_run:
+        report["reading_machine"] = describe_machine()
+    if "comparison" in sections_run:
         report["machine"] = describe_machine()
-    if on_cpu - {row.name for row in READING_ROWS}:
         prepare()
     succeeded = True
     for name in names:

@@ -8,7 +8,7 @@ from typing import Any
 from gpu_rows import GPU_ROWS
 from growth import Figures
 from programs import ROOT
-from rows import MODEL_ROWS, Result
+from rows import MODEL_ROWS, READING_ROWS, Result
 
 PAGE = ROOT / "docs" / "performance.md"
 NODE_COLUMNS = {
@@ -60,8 +60,15 @@ def gpu_table(results: list[Result]) -> str:
     return text
 
 
-def results_of(report: dict[str, Any], on_gpu: bool) -> list[Result]:
-    return [Result(**row) for name, row in report["rows"].items() if (name in GPU_ROWS) == on_gpu]
+def section_of(row: str) -> str:
+    """Each has a table of its own, and may be measured without the others."""
+    if row in GPU_ROWS:
+        return "gpu"
+    return "reading" if any(row == each.name for each in READING_ROWS) else "comparison"
+
+
+def results_of(report: dict[str, Any], section: str) -> list[Result]:
+    return [Result(**row) for name, row in report["rows"].items() if section_of(name) == section]
 
 
 def growth_table(columns: dict[str, str], rows: list[Figures]) -> str:
@@ -86,9 +93,11 @@ def prediction(rows: list[Figures]) -> str:
 def sections(report: dict[str, Any]) -> dict[str, str]:
     """The Markdown for each part of the page that `report` has figures for."""
     texts = {"machine": report["machine"]} if "machine" in report else {}
-    if results := results_of(report, on_gpu=False):
+    if results := results_of(report, "comparison"):
         texts["comparison"] = comparison_table(results)
-    if results := results_of(report, on_gpu=True):
+    if results := results_of(report, "reading"):
+        texts["reading"] = f"{comparison_table(results)}\n\n{report['reading_machine']}"
+    if results := results_of(report, "gpu"):
         texts["gpu"] = gpu_table(results)
     if report["nodes"]:
         texts["nodes"] = growth_table(NODE_COLUMNS, report["nodes"])
@@ -101,7 +110,7 @@ def sections(report: dict[str, Any]) -> dict[str, str]:
 
 def chart(report: dict[str, Any]) -> str:
     """A bar for each ratio on a logarithmic axis, from 1."""
-    results = [result for result in results_of(report, on_gpu=False) if not result.error]
+    results = [result for result in results_of(report, "comparison") if not result.error]
     bottom = 44 + 22 * len(results)
 
     def x(ratio: float) -> int:
@@ -134,5 +143,5 @@ def update_page(report: dict[str, Any]) -> None:
         start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
         page = re.sub(f"{start}.*{end}", f"{start}\n{markdown}\n{end}", page, flags=re.DOTALL)
     PAGE.write_text(page)
-    if results_of(report, on_gpu=False):
+    if results_of(report, "comparison"):
         PAGE.with_suffix(".svg").write_text(chart(report))

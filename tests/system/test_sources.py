@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import os
-import subprocess
 import zlib
 from pathlib import Path
 
@@ -95,10 +93,9 @@ def test_a_large_sorted_table_streams_trains_and_resumes_exactly(troupe, tmp_pat
         )
         return write_job_with(tmp_path, table_inputs(file), settings, evaluated=table_inputs("test.csv"))
 
-    process = troupe.start("train", job(300, "whole"), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    assert usage.ru_maxrss < 400_000  # In kB, with 550 MB of text.
+    # A child of this process would count this one's peak as its own.
+    log = troupe.run("train", job(300, "whole"), prefix=["time", "--format", "%M"]).stderr
+    assert int(log.split()[-1]) < 400_000  # In kB, with 550 MB of text.
 
     early = troupe.json("train", job(20, "resumed"))
     result = troupe.json("train", job(300, "resumed"))

@@ -12,10 +12,9 @@
 namespace troupe {
 namespace {
 
-// Arrays up to the first size are kept in memory, and are converted once if
-// they then have up to the second.
-constexpr int64_t kMostResidentBytes = 64 << 20;
-constexpr int64_t kMostConvertedBytes = 256 << 20;
+// Arrays up to this size are kept in memory, and are converted once if they
+// then still have no more.
+constexpr int64_t kMostResidentBytes = 256 << 20;
 
 // Whether the rows lie in the file as they would in a tensor.
 absl::StatusOr<bool> HasPlainRows(const DataFile& file,
@@ -47,7 +46,7 @@ class ArraySource final : public RowSource {
       TROUPE_ASSIGN_OR_RETURN(
           Part part,
           LoadPart(file, is_small,
-                   converted >= 0 && converted <= kMostConvertedBytes));
+                   converted >= 0 && converted <= kMostResidentBytes));
       is_in_memory_ &= part.array.has_value() && part.dtype == dtype_;
       parts_.push_back(std::move(part));
     }

@@ -144,11 +144,11 @@ TEST_F(BatchReaderTest, TakesACopyOfAFileButNotAChangedOne) {
 }
 
 TEST_F(BatchReaderTest, ReadsALargeArrayFromItsFile) {
-  // An IDX file of 2^20 rows of 256 bytes, which is mostly a hole.
+  // An IDX file of 2^21 rows of 256 bytes, which is mostly a hole.
   const std::string path =
-      Put("vast", std::string("\0\0\x08\x02\0\x10\0\0\0\0\1\0", 12) +
+      Put("vast", std::string("\0\0\x08\x02\0\x20\0\0\0\0\1\0", 12) +
                       std::string(256, '\1') + std::string(256, '\2'));
-  std::filesystem::resize_file(path, 12 + (256 << 20));
+  std::filesystem::resize_file(path, 12 + (512 << 20));
   ASSERT_OK_AND_ASSIGN(
       const InputData data,
       bench_.Describe({.dtype = DType::kFloat, .files = {path}}));
