@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 #include "actors/log.h"
 #include "cluster/launch/cluster_name.h"
 #include "cluster/launch/device_source.h"
@@ -64,7 +65,7 @@ void AddSeconds(CLI::App& app, const std::string& name, Duration& value,
 void AddCommonFlags(CLI::App& app, CommonFlags& flags) {
   const std::string own_group = app.option_defaults()->get_group();
   app.option_defaults()->group("Options of every command");
-  Command(app, flags)
+  Command(&app, flags)
       .Flag("--cluster", flags.cluster.cluster,
             "local://N, troupe://HOST:PORT, mpi:// or slurm://PARTITION; by "
             "default $TROUPE_CLUSTER")
@@ -137,14 +138,15 @@ bool CommonFlags::NamesCluster() const {
 template <typename T>
 Command& Command::Flag(const std::string& name, T& value,
                        const std::string& help) {
+  if (app_ == nullptr) return *this;
   [[maybe_unused]] CLI::Option* option = nullptr;
   if constexpr (std::is_same_v<T, bool>) {
-    app_.add_flag(name, value, help);
+    app_->add_flag(name, value, help);
   } else if constexpr (kIsOptional<T>) {
-    option = app_.add_option_function<typename T::value_type>(
+    option = app_->add_option_function<typename T::value_type>(
         name, [&value](const auto& given) { value = given; }, help);
   } else {
-    option = app_.add_option(name, value, help)
+    option = app_->add_option(name, value, help)
                  ->required(name[0] != '-')
                  ->allow_extra_args(false);
   }
@@ -169,7 +171,8 @@ template Command& Command::Flag(const std::string&, std::vector<std::string>&,
 
 Command& Command::Size(const std::string& name, int64_t& value,
                        const std::string& help) {
-  app_.add_option(name, value, help)
+  if (app_ == nullptr) return *this;
+  app_->add_option(name, value, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->transform(InDecimal)  // The last to be added is the first to run.
       ->check(Within(0, kLargestSizeBytes, "bytes"))
@@ -180,22 +183,25 @@ Command& Command::Size(const std::string& name, int64_t& value,
 Command& Command::Seconds(const std::string& name,
                           std::chrono::nanoseconds& value,
                           const std::string& help) {
-  AddSeconds(app_, name, value, 0, kLongestTimeoutSeconds, help);
+  if (app_ == nullptr) return *this;
+  AddSeconds(*app_, name, value, 0, kLongestTimeoutSeconds, help);
   return *this;
 }
 
 Command& Command::Split() {
+  if (app_ == nullptr) return *this;
   Flag("--split", common_.cluster.split,
        "Spread the model over this many workers");
-  app_.get_option("--split")->check(
+  app_->get_option("--split")->check(
       Within(1, ClusterName::kMaxLocalWorkers, "workers"));
   return *this;
 }
 
 Command& Command::Device() {
+  if (app_ == nullptr) return *this;
   Flag("--device", common_.cluster.device,
        "The workers' device: cpu, gpu or pjrt:PLUGIN.so");
-  app_.get_option("--device")->check([](const std::string& choice) {
+  app_->get_option("--device")->check([](const std::string& choice) {
     return std::string(ParseDeviceChoice(choice).status().message());
   });
   return *this;
@@ -212,13 +218,16 @@ struct CommandLine::State {
       "Runs and trains TensorFlow graphs on one machine or many, without "
       "TensorFlow.",
       "troupe"};
+  absl::Span<char*> arguments;
   std::string group;
   CommonFlags flags;
   std::map<const CLI::App*, std::function<absl::Status(const CommonFlags&)>>
       commands;
 };
 
-CommandLine::CommandLine() : state_(std::make_unique<State>()) {
+CommandLine::CommandLine(int argc, char** argv)
+    : state_(std::make_unique<State>()) {
+  state_->arguments = absl::MakeSpan(argv, argc);
   state_->app.require_subcommand(1);
   state_->app.set_version_flag("--version", TROUPE_VERSION);
   state_->app.failure_message(DescribeUsageError);
@@ -237,11 +246,17 @@ Command CommandLine::Add(const std::string& name, const std::string& summary,
   CLI::App* app = state_->app.add_subcommand(name, summary);
   app->group(state_->group)->footer("Example:\n  " + example);
   state_->commands[app] = std::move(run);
+  // Declaring every command's flags would be a fifth of the program's start.
+  if (std::ranges::none_of(state_->arguments,
+                           [&](const char* word) { return word == name; }))
+    return Command(nullptr, state_->flags);
   AddCommonFlags(*app, state_->flags);
-  return Command(*app, state_->flags);
+  return Command(app, state_->flags);
 }
 
-int CommandLine::Run(int argc, char** argv) {
+int CommandLine::Run() {
+  const int argc = static_cast<int>(state_->arguments.size());
+  char** const argv = state_->arguments.data();
   CLI::App& program = state_->app;
   if (argc < 2) {
     std::cerr << program.help();

@@ -32,7 +32,8 @@ struct CommonFlags {
 // Only the main thread uses it.
 class Command {
  public:
-  Command(CLI::App& app, CommonFlags& common) : app_(app), common_(common) {}
+  // With a null `app`, it declares nothing.
+  Command(CLI::App* app, CommonFlags& common) : app_(app), common_(common) {}
 
   // `name` is "--flag" or "-f,--flag", or "NAME" for a positional argument,
   // which is required unless it is a std::optional. T is bool, int, int64_t
@@ -56,7 +57,7 @@ class Command {
   Command& MemoryLimit();
 
  private:
-  CLI::App& app_;
+  CLI::App* app_;
   CommonFlags& common_;
 };
 
@@ -64,7 +65,8 @@ class Command {
 // once.
 class CommandLine {
  public:
-  CommandLine();
+  // The arguments must outlive it.
+  CommandLine(int argc, char** argv);
   ~CommandLine();
 
   // `troupe --help` lists the commands added next under `title`.
@@ -75,7 +77,7 @@ class CommandLine {
               std::function<absl::Status(const CommonFlags&)> run);
 
   // Runs the command that the arguments name, and returns the exit status.
-  int Run(int argc, char** argv);
+  int Run();
 
  private:
   struct State;

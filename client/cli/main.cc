@@ -1,7 +1,7 @@
 #include "client/cli/command.h"
 
 int main(int argc, char** argv) {
-  troupe::CommandLine command_line;
+  troupe::CommandLine command_line(argc, argv);
   command_line.StartGroup("Models");
   troupe::AddModelCommands(command_line);
   troupe::AddTrainCommand(command_line);
@@ -13,5 +13,5 @@ int main(int argc, char** argv) {
   troupe::AddJobCommands(command_line);
   command_line.StartGroup("Inside a job's batch script");
   troupe::AddBatchScriptCommands(command_line);
-  return command_line.Run(argc, argv);
+  return command_line.Run();
 }
