@@ -12,6 +12,7 @@ namespace troupe {
 namespace {
 
 constexpr char kHistoryKey[] = "troupe/history";
+constexpr char kValidatedRowsKey[] = "troupe/validated_rows";
 
 }  // namespace
 
@@ -39,9 +40,16 @@ bool History::is_out_of_patience() const {
   return rule_.has_patience() && since_best_ >= std::max(rule_.patience(), 1);
 }
 
-absl::Status History::ReadFrom(const JobCheckpoint& checkpoint) {
+absl::StatusOr<bool> History::ReadFrom(const JobCheckpoint& checkpoint) {
   const auto found = checkpoint.tensors.find(kHistoryKey);
-  if (found == checkpoint.tensors.end()) return absl::OkStatus();
+  if (found == checkpoint.tensors.end()) return true;
+  if (const auto stored = checkpoint.tensors.find(kValidatedRowsKey);
+      stored != checkpoint.tensors.end()) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor rows, stored->second.ReadAll());
+    if (rows.dtype() != DType::kInt64 || rows.size() != 1 ||
+        rows.scalar<int64_t>() != rows_)
+      return false;
+  }
   TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, found->second.ReadAll());
   pb::JobRecord::Progress proto;
   if (bytes.dtype() != DType::kString || bytes.size() != 1 ||
@@ -51,11 +59,13 @@ absl::Status History::ReadFrom(const JobCheckpoint& checkpoint) {
   JobProgress stored = DecodeProgress(proto);
   for (JobValidation& validation : stored.history)
     TROUPE_RETURN_IF_ERROR(Add(std::move(validation)));
-  return absl::OkStatus();
+  return true;
 }
 
 void History::WriteTo(JobCheckpoint& checkpoint) const {
   if (all_.empty()) return;
+  checkpoint.tensors[kValidatedRowsKey] =
+      TensorSource::Of(Tensor::Scalar(rows_));
   checkpoint.tensors[kHistoryKey] = TensorSource::Of(
       Tensor::Scalar(EncodeProgress({.history = all_}).SerializeAsString()));
 }

@@ -15,14 +15,15 @@ namespace troupe {
 // job may resume with another patience.
 class History {
  public:
-  // Without a figure to monitor, none is best.
-  History(const pb::Job::Validation& rule, Monitor monitor)
-      : rule_(rule), monitor_(std::move(monitor)) {}
+  // Without a figure to monitor, none is best. Each is of `rows` rows.
+  History(const pb::Job::Validation& rule, Monitor monitor, int64_t rows)
+      : rule_(rule), monitor_(std::move(monitor)), rows_(rows) {}
 
   // Steps only grow.
   absl::Status Add(JobValidation validation);
 
-  absl::Status ReadFrom(const JobCheckpoint& checkpoint);
+  // Gives false, and reads nothing, if its validations were of other data.
+  absl::StatusOr<bool> ReadFrom(const JobCheckpoint& checkpoint);
   void WriteTo(JobCheckpoint& checkpoint) const;
 
   const std::vector<JobValidation>& all() const { return all_; }
@@ -37,6 +38,7 @@ class History {
  private:
   const pb::Job::Validation rule_;
   const Monitor monitor_;
+  const int64_t rows_;
   std::vector<JobValidation> all_;
   std::set<int64_t> best_steps_;
   double best_ = NAN;

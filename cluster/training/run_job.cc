@@ -35,7 +35,8 @@ class Runner {
         options_(options),
         state_(graph, session),
         history_(job.validation(),
-                 job.has_validation() ? graph.size.monitor : Monitor()),
+                 job.has_validation() ? graph.size.monitor : Monitor(),
+                 graph.evaluate.rows),
         progress_{.total_steps = graph.size.steps,
                   .replicas = graph.replication.replicas},
         train_(graph.train, session),
@@ -174,7 +175,11 @@ class Runner {
     }
     TROUPE_ASSIGN_OR_RETURN(JobOutputs outputs, state_.Restore(*newest));
     SetLastOutputs(std::move(outputs));
-    TROUPE_RETURN_IF_ERROR(history_.ReadFrom(*newest));
+    TROUPE_ASSIGN_OR_RETURN(const bool is_comparable,
+                            history_.ReadFrom(*newest));
+    if (!is_comparable)
+      Log("warning: `evaluate` has other rows than before, so the history and "
+          "the choice of the best weights start anew");
     NoteHistory();
     progress_.steps = progress_.resumed_from_step = newest->step;
     Log(absl::StrCat("resumed from step ", newest->step,

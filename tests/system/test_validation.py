@@ -119,6 +119,20 @@ def test_the_rule_chooses_which_weights_are_kept(troupe, tmp_path):
     assert result_of("min_delta: 100 patience: 2")["steps"] == 15
 
 
+def test_validations_of_other_data_are_not_compared(troupe, tmp_path):
+    settings = 'validation {} checkpoint { dir: "saved" } '
+    troupe.run("train", overfitting_job(tmp_path, settings + "steps: 80"))
+    job = tmp_path / overfitting_job(tmp_path, settings + "steps: 90")
+    x, y = regression_data()
+    np.savez(tmp_path / "fewer.npz", x=x[:50], y=y[:50] * 9)
+    train, evaluate = job.read_text().split("evaluate")
+    job.write_text(
+        train + "evaluate" + evaluate.replace("x.npy", "fewer.npz").replace("halves.npy", "fewer.npz")
+    )
+    result = troupe.json("train", job)
+    assert (steps_of(result), result["best_step"]) == ([80, 85, 90], 90)
+
+
 def test_lost_best_weights_are_an_error_before_training_goes_on(troupe, tmp_path):
     settings = 'validation {} checkpoint { dir: "saved" } '
     troupe.run("train", overfitting_job(tmp_path, settings + "steps: 80"))
