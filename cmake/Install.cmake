@@ -1,8 +1,10 @@
 # What `cmake --install`, the Debian package and the wheel hold. docs/install.md is the guide.
 
 # Where runtime/io/installed_library.h looks for modules.
+set(module_folder $<IF:$<BOOL:${SKBUILD}>,troupe,lib/troupe>)
+install(TARGETS troupe_unicode DESTINATION ${module_folder})
 if(TARGET troupe_parquet)
-  install(TARGETS troupe_parquet DESTINATION $<IF:$<BOOL:${SKBUILD}>,troupe,lib/troupe>)
+  install(TARGETS troupe_parquet DESTINATION ${module_folder})
 endif()
 
 # A wheel keeps the library inside the package, and has no headers.

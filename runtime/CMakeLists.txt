@@ -29,6 +29,15 @@ if(PYARROW_DIR)
   add_dependencies(troupe_io troupe_parquet)
 endif()
 
+# ICU is linked only to this module, which io/unicode/load_icu.cc loads on first use.
+set(icu_exports ${CMAKE_CURRENT_SOURCE_DIR}/io/unicode/icu/exports.map)
+add_library(troupe_unicode SHARED io/unicode/icu/module.cc)
+target_link_libraries(troupe_unicode PRIVATE ICU::uc)
+target_link_options(troupe_unicode PRIVATE LINKER:--version-script=${icu_exports} LINKER:--no-undefined)
+set_target_properties(troupe_unicode PROPERTIES
+  LINK_DEPENDS ${icu_exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/troupe)
+add_dependencies(troupe_io troupe_unicode)
+
 set(kernel_options $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> -fno-math-errno -fno-trapping-math -fopenmp-simd
   "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas;-Wno-pass-failed>"  # Both concern hints to g++'s vectoriser.
   $<$<BOOL:${TROUPE_ARCH}>:-march=${TROUPE_ARCH}>)

@@ -22,7 +22,15 @@ constexpr bool CanOwnObjects(DType dtype) {
 // The element of a variant tensor. It is a value: change one only when both the
 // tensor and the pointer have a sole owner, and copy it otherwise.
 struct Variant {
-  enum class Kind : uint8_t { kList, kOptional };
+  // The numbers cross between workers.
+  enum class Kind : uint8_t {
+    kList,
+    kOptional,
+    kRagged,     // The one item is its values, and the layout its row splits.
+    kMap,        // The items are its values, and the layout their keys.
+    kTensor,     // The one item is a part of a serialized sparse tensor.
+    kComposite,  // The items are its components, and the layout its class.
+  };
 
   // Call this when the items of `other` become items of this one.
   void NoteItemsOf(const Variant& other) {
@@ -44,6 +52,10 @@ struct Variant {
   DType element_dtype = DType::kInvalid;  // This and below: lists only.
   PartialShape element_shape;
   int64_t max_items = -1;  // Negative: no limit.
+
+  // What says where the items belong, and so is neither added nor zeroed. Lists
+  // and optionals have none, and it holds no variants or resources.
+  std::vector<Tensor> layout;
 };
 
 }  // namespace troupe

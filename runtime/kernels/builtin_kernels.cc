@@ -1,9 +1,11 @@
 #include "runtime/kernels/builtin_kernels.h"
 
 #include "runtime/kernels/array/array_kernels.h"
+#include "runtime/kernels/composite/composite_kernels.h"
 #include "runtime/kernels/image/image_kernels.h"
 #include "runtime/kernels/math/math_kernels.h"
 #include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/records/record_kernels.h"
 #include "runtime/kernels/state/state_kernels.h"
 #include "runtime/kernels/text/text_kernels.h"
 #include "runtime/kernels/training/training_kernels.h"
@@ -14,9 +16,11 @@ const KernelRegistry& BuiltinKernels() {
   static const KernelRegistry* const kKernels = [] {
     auto* kernels = new KernelRegistry;
     AddArrayKernels(*kernels);
+    AddCompositeKernels(*kernels);
     AddImageKernels(*kernels);
     AddMathKernels(*kernels);
     AddNnKernels(*kernels);
+    AddRecordKernels(*kernels);
     AddStateKernels(*kernels);
     AddTextKernels(*kernels);
     AddBatchKernels(*kernels);

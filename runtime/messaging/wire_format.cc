@@ -147,7 +147,7 @@ class Writer {
                              " deep");
     Put<uint8_t>(variant != nullptr ? 1 : 0);
     if (variant == nullptr) return absl::OkStatus();
-    Put<uint8_t>(variant->kind == Variant::Kind::kOptional ? 1 : 0);
+    Put(static_cast<uint8_t>(variant->kind));
     Put<uint8_t>(variant->present ? 1 : 0);
     Put(static_cast<uint8_t>(variant->element_dtype));
     Put<uint8_t>(variant->element_shape.has_rank() ? 1 : 0);
@@ -156,6 +156,10 @@ class Writer {
     Put<uint64_t>(variant->items.size());
     for (const Tensor& item : variant->items)
       TROUPE_RETURN_IF_ERROR(PutTensor(item, depth));
+    if (variant->kind <= Variant::Kind::kOptional) return absl::OkStatus();
+    Put<uint64_t>(variant->layout.size());
+    for (const Tensor& part : variant->layout)
+      TROUPE_RETURN_IF_ERROR(PutTensor(part, depth));
     return absl::OkStatus();
   }
 
@@ -251,7 +255,7 @@ class IncomingMessage::Reader {
   VariantPtr GetVariant(int depth) {
     if (!GetFlag()) return nullptr;
     auto variant = std::make_shared<Variant>();
-    variant->kind = GetFlag() ? Variant::Kind::kOptional : Variant::Kind::kList;
+    variant->kind = static_cast<Variant::Kind>(Get<uint8_t>());
     variant->present = GetFlag();
     variant->element_dtype = static_cast<DType>(Get<uint8_t>());
     const bool has_rank = GetFlag();
@@ -260,6 +264,12 @@ class IncomingMessage::Reader {
     variant->max_items = Get<int64_t>();
     for (auto left = Get<uint64_t>(); left > 0 && status_.ok(); --left)
       variant->items.push_back(GetTensor(depth));
+    if (variant->kind <= Variant::Kind::kOptional) return variant;
+    for (auto left = Get<uint64_t>(); left > 0 && status_.ok(); --left) {
+      const Tensor& part = variant->layout.emplace_back(GetTensor(depth));
+      if (!part.has_value() || CanOwnObjects(part.dtype()))
+        status_.Update(Damaged());
+    }
     return variant;
   }
 

@@ -29,6 +29,12 @@ FuzzTarget CsvTarget(const std::string& folder);
 FuzzTarget ParquetTarget(const std::string& folder);
 FuzzTarget TfRecordTarget(const std::string& folder);
 FuzzTarget ImageTarget(const std::string& folder);
+FuzzTarget SequenceExampleTarget(const std::string& folder);
+FuzzTarget JsonExampleTarget(const std::string& folder);
+FuzzTarget ProtoTarget(const std::string& folder);
+FuzzTarget TensorTarget(const std::string& folder);
+FuzzTarget SparseTarget(const std::string& folder);
+FuzzTarget CompressedTarget(const std::string& folder);
 FuzzTarget JobTarget(const std::string& folder);
 FuzzTarget PartialResultsTarget(const std::string& folder);
 FuzzTarget MessageTarget(const std::string& folder);
@@ -45,6 +51,12 @@ inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
           {"array", ArrayTarget},
           {"job", JobTarget},
           {"image", ImageTarget},
+          {"sequence", SequenceExampleTarget},
+          {"json", JsonExampleTarget},
+          {"proto", ProtoTarget},
+          {"tensor", TensorTarget},
+          {"sparse", SparseTarget},
+          {"compressed", CompressedTarget},
           {"message", MessageTarget},
           {"packet", PacketTarget},
           {"module", SavedModuleTarget},

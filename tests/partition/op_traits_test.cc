@@ -53,11 +53,14 @@ TEST(OpTraits, AgreeWithSignatures) {
                                              : HasInput(*op, "seed") ||
                                                    (HasInput(*op, "key") &&
                                                     HasInput(*op, "counter")));
-    EXPECT_EQ(traits.holds != Holds::kNothing, has("container"));
+    // The maps of sparse tensors have names, but no handles.
+    EXPECT_EQ(traits.holds != Holds::kNothing,
+              has("container") && !op->name.ends_with("TensorsMap"));
     EXPECT_EQ(traits.holds >= Holds::kTable,
               has("container") && has("key_dtype"));
     EXPECT_EQ(traits.reduces != Arithmetic::kNone,
-              has("keep_dims") || HasInput(*op, "dimension"));
+              (has("keep_dims") && !HasInput(*op, "input_indices")) ||
+                  HasInput(*op, "dimension"));
     EXPECT_EQ(traits.collective != Collective::kNone,
               has("group_key") || HasInput(*op, "group_key"));
     EXPECT_EQ(traits.calls == Calls::kFunction, has("f"));

@@ -91,6 +91,20 @@ void PaddedRagged(ShapeContext& context) {
   context.SetDims(0, std::move(dims));
 }
 
+// Each output has the shape of the messages, and one more axis.
+void DecodedFields(ShapeContext& context) {
+  if (!context.Input(0).has_rank()) return;
+  for (int output = 0; output < context.num_outputs(); ++output) {
+    context.SetDims(
+        output, JoinDims(context.Input(0).dims(),
+                         {output == 0 ? context.num_outputs() - 1 : kUnknown}));
+  }
+}
+
+void Fingerprints(ShapeContext& context) {
+  context.SetDims(0, {FirstDimOf(context.Input(0)), 8});
+}
+
 void DenseCounts(ShapeContext& context) {
   if (context.Input(0).rank() == 1) context.SetDims(0, {context.AsDim(1)});
   if (context.Input(0).rank() == 2)
@@ -108,7 +122,14 @@ void AddTextRules(ShapeRules& rules) {
   rules.Add("DecodeCSV RegexReplace UnicodeTranscode", OneForEachString);
   rules.Add("Substr", Substrings);
   rules.Add("StringSplit StringSplitV2", SplitStrings);
-  rules.Add("SparseCross", CrossedFeatures);
+  rules.Add("DecodeProtoV2", DecodedFields);
+  rules.Add("Fingerprint", Fingerprints);
+  rules.Add("SerializeTensor", ScalarShape);
+  rules.Add(
+      "SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul "
+      "SparseSoftmax",
+      ShapeOfInput<1>);
+  rules.Add("SparseCross SparseCrossHashed SparseCrossV2", CrossedFeatures);
   rules.Add("StringNGrams", NGrams);
   rules.Add("RaggedTensorToTensor", PaddedRagged);
   rules.Add("DenseBincount", DenseCounts);

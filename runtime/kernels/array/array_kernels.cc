@@ -11,7 +11,6 @@ void AddArrayKernels(KernelRegistry& kernels) {
   AddPadKernels(kernels);
   AddRaggedKernels(kernels);
   AddReorderKernels(kernels);
-  AddSetKernels(kernels);
   AddShapeKernels(kernels);
   AddSliceKernels(kernels);
   AddSparseKernels(kernels);

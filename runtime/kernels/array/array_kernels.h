@@ -17,7 +17,6 @@ void AddIndexKernels(KernelRegistry& kernels);
 void AddPadKernels(KernelRegistry& kernels);
 void AddRaggedKernels(KernelRegistry& kernels);
 void AddReorderKernels(KernelRegistry& kernels);
-void AddSetKernels(KernelRegistry& kernels);
 void AddShapeKernels(KernelRegistry& kernels);
 void AddSliceKernels(KernelRegistry& kernels);
 void AddSparseKernels(KernelRegistry& kernels);

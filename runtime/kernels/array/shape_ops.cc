@@ -129,7 +129,8 @@ absl::Status Empty(KernelContext& context) {
   return absl::OkStatus();
 }
 
-// The zeros of a list or an optional are one of the same form, holding zeros.
+// The zeros of a variant are one of the same form, holding zeros. Those of a
+// map are an empty one.
 absl::StatusOr<Tensor> ZerosOf(const KernelContext& context,
                                const Tensor& model) {
   TROUPE_ASSIGN_OR_RETURN(Tensor zeros,
@@ -141,7 +142,9 @@ absl::StatusOr<Tensor> ZerosOf(const KernelContext& context,
   for (int64_t i = 0; i < model.size(); ++i) {
     const VariantPtr& variant = model.data<VariantPtr>()[i];
     if (variant == nullptr) continue;
-    auto copy = std::make_shared<Variant>(*variant);
+    auto copy = variant->kind == Variant::Kind::kMap
+                    ? std::make_shared<Variant>(Variant{.kind = variant->kind})
+                    : std::make_shared<Variant>(*variant);
     for (Tensor& item : copy->items) {
       if (!item.has_value()) continue;
       TROUPE_ASSIGN_OR_RETURN(item, ZerosOf(context, item));

@@ -1,7 +1,9 @@
 // Ops on sparse tensors. One is three tensors: a matrix with the N-d index of
 // each entry, the entries' values, and the dense shape.
 #include <algorithm>
+#include <complex>
 #include <numeric>
+#include <type_traits>
 
 #include "runtime/kernels/array/array_kernels.h"
 #include "runtime/kernels/array/rows.h"
@@ -121,39 +123,36 @@ absl::Status SparseReorder(KernelContext& context) {
 }
 
 // Entries come out grouped by row, and within a row in the order given.
-absl::Status SparseFillEmptyRows(KernelContext& context) {
-  TROUPE_ASSIGN_OR_RETURN(const Shape shape, ReadDenseShape(context));
+// `indices` is an int64 matrix that starts with each entry's row.
+absl::Status FillEmptyRows(KernelContext& context, const Tensor& indices,
+                           int64_t rows) {
   TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(3), 0, "default_value"));
-  if (shape.empty())
-    return InvalidArgument("the dense shape must not be empty");
-  TROUPE_ASSIGN_OR_RETURN(const Tensor indices,
-                          AsIndices(context, context.input(0)));
   const int64_t count = indices.dim(0);
   const int64_t rank = indices.dim(1);
-  TROUPE_ASSIGN_OR_RETURN(Tensor scratch, IndexVector(context, shape[0]));
+  TROUPE_ASSIGN_OR_RETURN(Tensor scratch, IndexVector(context, rows));
   // Each row's size, then its position.
   int64_t* next = scratch.data<int64_t>();
   for (int64_t i = 0; i < count; ++i) {
     const int64_t row = indices.data<int64_t>()[i * rank];
-    if (row < 0 || row >= shape[0]) {
+    if (row < 0 || row >= rows) {
       return InvalidArgument("indices[", i, ", 0] = ", row, " is not in [0, ",
-                             shape[0], ")");
+                             rows, ")");
     }
     ++next[row];
   }
-  const int64_t total = count + std::count(next, next + shape[0], 0);
+  const int64_t total = count + std::count(next, next + rows, 0);
   TROUPE_ASSIGN_OR_RETURN(Tensor * new_indices,
                           context.AllocateOutput(0, {total, rank}));
   TROUPE_ASSIGN_OR_RETURN(Tensor * new_values,
                           context.AllocateOutput(1, {total}));
   TROUPE_ASSIGN_OR_RETURN(Tensor * was_empty,
-                          context.AllocateOutput(2, {shape[0]}));
+                          context.AllocateOutput(2, {rows}));
   TROUPE_ASSIGN_OR_RETURN(Tensor * moved_to,
                           context.AllocateOutput(3, {count}));
   SetZero(*new_indices);
   TROUPE_RETURN_IF_ERROR(
       FillWith(context.device(), context.input(3), *new_values));
-  for (int64_t row = 0, position = 0; row < shape[0]; ++row) {
+  for (int64_t row = 0, position = 0; row < rows; ++row) {
     was_empty->data<bool>()[row] = next[row] == 0;
     new_indices->data<int64_t>()[position * rank] = row;
     position += std::max<int64_t>(std::exchange(next[row], position), 1);
@@ -165,6 +164,29 @@ absl::Status SparseFillEmptyRows(KernelContext& context) {
                                      positions, *new_indices));
   return ScatterRows(context, ScatterMode::kUpdate, context.input(1), positions,
                      *new_values);
+}
+
+absl::Status SparseFillEmptyRows(KernelContext& context) {
+  TROUPE_ASSIGN_OR_RETURN(const Shape shape, ReadDenseShape(context));
+  if (shape.empty())
+    return InvalidArgument("the dense shape must not be empty");
+  TROUPE_ASSIGN_OR_RETURN(const Tensor indices,
+                          AsIndices(context, context.input(0)));
+  return FillEmptyRows(context, indices, shape[0]);
+}
+
+// The row numbers of a ragged tensor's values serve as indices.
+absl::Status RaggedFillEmptyRows(KernelContext& context) {
+  const int64_t count = context.input(1).size();
+  TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(1), 1, "values"));
+  TROUPE_RETURN_IF_ERROR(
+      ExpectShape(context.input(0), {count}, "value_rowids"));
+  TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(2), 0, "nrows"));
+  TROUPE_ASSIGN_OR_RETURN(Tensor indices, AsIndices(context, context.input(0)));
+  TROUPE_RETURN_IF_ERROR(indices.Reshape({count, 1}));
+  TROUPE_RETURN_IF_ERROR(
+      FillEmptyRows(context, indices, context.input(2).scalar<int64_t>()));
+  return context.output(0).Reshape({context.output(0).size()});
 }
 
 absl::Status SparseFillEmptyRowsGrad(KernelContext& context) {
@@ -240,7 +262,13 @@ class SparseMatMulKernel : public Kernel {
  public:
   explicit SparseMatMulKernel(KernelSetup& setup)
       : row_axis_(setup.attrs.Bool("adjoint_a") ? 1 : 0),
-        transpose_b_(setup.attrs.Bool("adjoint_b")) {}
+        transpose_b_(setup.attrs.Bool("adjoint_b")) {
+    const DType dtype = setup.output_types[0];
+    if (dtype == DType::kInt32) return;
+    if (!IsFloating(dtype) && dtype != DType::kComplex64 &&
+        dtype != DType::kComplex128)
+      setup.Fail(UnsupportedType(dtype));
+  }
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(const Shape shape, ReadDenseShape(context));
@@ -255,7 +283,7 @@ class SparseMatMulKernel : public Kernel {
     SetZero(*output);
     TROUPE_ASSIGN_OR_RETURN(const Tensor indices,
                             AsIndices(context, context.input(0)));
-    return Dispatch(FloatTypes(), b.dtype(), [&]<typename T>() {
+    return Dispatch(Types(), ArithmeticOf(b.dtype()), [&]<typename T>() {
       for (int64_t i = 0; i < indices.dim(0); ++i) {
         const int64_t row = indices.data<int64_t>()[2 * i + row_axis_];
         const int64_t inner = indices.data<int64_t>()[2 * i + 1 - row_axis_];
@@ -264,17 +292,34 @@ class SparseMatMulKernel : public Kernel {
           return InvalidArgument("indices[", i, "] does not index into shape ",
                                  shape);
         }
-        const T factor = context.input(1).data<T>()[i];
+        const T factor =
+            ConjugateIf(row_axis_ == 1, context.input(1).data<T>()[i]);
         const T* from = b.data<T>() + inner * width;
         T* to = output->data<T>() + row * width;
         for (int64_t column = 0; column < width; ++column)
-          to[column] += factor * from[column];
+          to[column] += factor * ConjugateIf(transpose_b_, from[column]);
       }
       return absl::OkStatus();
     });
   }
 
  private:
+  using Types = TypeList<float, double, uint32_t, std::complex<float>,
+                         std::complex<double>>;
+
+  // Integers wrap around.
+  static DType ArithmeticOf(DType dtype) {
+    return dtype == DType::kInt32 ? DType::kUint32 : dtype;
+  }
+
+  template <typename T>
+  static T ConjugateIf(bool conjugates, T value) {
+    if constexpr (!std::is_arithmetic_v<T>) {
+      if (conjugates) return std::conj(value);
+    }
+    return value;
+  }
+
   absl::StatusOr<Tensor> DenseFactor(const KernelContext& context) const {
     const Tensor& b = context.input(3);
     TROUPE_RETURN_IF_ERROR(ExpectRank(b, 2, "b"));
@@ -295,6 +340,8 @@ class SparseMatMulKernel : public Kernel {
 }  // namespace
 
 void AddSparseKernels(KernelRegistry& kernels) {
+  kernels.Add("RaggedFillEmptyRows", RaggedFillEmptyRows);
+  kernels.Add("RaggedFillEmptyRowsGrad", SparseFillEmptyRowsGrad);
   kernels.Add("SparseFillEmptyRows", SparseFillEmptyRows);
   kernels.Add("SparseFillEmptyRowsGrad", SparseFillEmptyRowsGrad);
   kernels.Add("SparseReorder", SparseReorder);

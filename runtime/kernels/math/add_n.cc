@@ -1,4 +1,4 @@
-// The sum of several tensors of one shape, or of tensor lists or optionals.
+// The sum of several tensors of one shape, or of variants.
 #include <algorithm>
 #include <memory>
 #include <vector>
@@ -6,6 +6,7 @@
 #include "runtime/core/variant.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/converted.h"
+#include "runtime/kernels/common/tensor_map.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
 #include "runtime/kernels/math/math_kernels.h"
@@ -73,8 +74,13 @@ class VariantAdder {
  private:
   absl::StatusOr<VariantPtr> Add(const VariantPtr& a,
                                  const VariantPtr& b) const {
-    if (a == nullptr || b == nullptr || a->kind != b->kind)
-      return InvalidArgument("only two lists or two optionals can be added");
+    // An item of a list that was never set stands for zeros.
+    if (a == nullptr || b == nullptr) return a != nullptr ? a : b;
+    if (a->kind != b->kind)
+      return InvalidArgument("only variants of one kind can be added");
+    if (a->kind == Variant::Kind::kMap) return AddMaps(*a, *b);
+    if (a->layout.size() != b->layout.size())
+      return InvalidArgument("cannot add ragged tensors of different ranks");
     if (a->present != b->present)
       return InvalidArgument(
           "cannot add an optional that has a value to one that has none");
@@ -94,6 +100,18 @@ class VariantAdder {
     sum->NoteItemsOf(*b);
     for (size_t i = 0; i < sum->items.size(); ++i) {
       TROUPE_ASSIGN_OR_RETURN(sum->items[i], Add(a->items[i], b->items[i]));
+    }
+    return sum;
+  }
+
+  absl::StatusOr<VariantPtr> AddMaps(const Variant& a, const Variant& b) const {
+    TROUPE_RETURN_IF_ERROR(ExpectMap(&a));
+    TROUPE_RETURN_IF_ERROR(ExpectMap(&b));
+    auto sum = std::make_shared<Variant>(a);
+    sum->NoteItemsOf(b);
+    for (size_t i = 0; i < b.items.size(); ++i) {
+      Tensor& value = MapEntry(*sum, b.layout[i]);
+      TROUPE_ASSIGN_OR_RETURN(value, Add(value, b.items[i]));
     }
     return sum;
   }

@@ -73,6 +73,19 @@ absl::Status CheckItemShape(const PartialShape& expected, const Shape& shape) {
                          " does not fit the element shape ", expected);
 }
 
+absl::Status NoteDepth(const Tensor& item, Variant& holder) {
+  holder.may_hold_handles |= item.dtype() == DType::kResource;
+  if (item.dtype() != DType::kVariant) return absl::OkStatus();
+  for (const VariantPtr& inner : item.flat<VariantPtr>()) {
+    if (inner == nullptr) continue;
+    holder.depth = std::max(holder.depth, inner->depth + 1);
+    holder.may_hold_handles |= inner->may_hold_handles;
+  }
+  if (holder.depth <= kMaxNesting) return absl::OkStatus();
+  return InvalidArgument("lists and optionals are nested more than ",
+                         kMaxNesting, " deep");
+}
+
 absl::Status Refine(PartialShape& shape, const PartialShape& other) {
   std::optional<PartialShape> merged = shape.Merge(other);
   if (!merged)

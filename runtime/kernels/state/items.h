@@ -21,6 +21,9 @@ absl::Status CheckItemIndex(int64_t index, size_t count);
 absl::Status CheckItemType(DType held, DType used);
 absl::Status CheckItemShape(const PartialShape& expected, const Shape& shape);
 
+// Call this for what goes into `holder`. It fails past kMaxNesting.
+absl::Status NoteDepth(const Tensor& item, Variant& holder);
+
 // Adds what `other` knows to `shape`. A contradiction is INVALID_ARGUMENT.
 absl::Status Refine(PartialShape& shape, const PartialShape& other);
 PartialShape WithoutFirstAxis(const PartialShape& shape);

@@ -35,20 +35,6 @@ absl::StatusOr<const Variant*> InputList(const KernelContext& context,
   return list;
 }
 
-// Call this for what goes into `holder`.
-absl::Status NoteDepth(const Tensor& item, Variant& holder) {
-  holder.may_hold_handles |= item.dtype() == DType::kResource;
-  if (item.dtype() != DType::kVariant) return absl::OkStatus();
-  for (const VariantPtr& inner : item.flat<VariantPtr>()) {
-    if (inner == nullptr) continue;
-    holder.depth = std::max(holder.depth, inner->depth + 1);
-    holder.may_hold_handles |= inner->may_hold_handles;
-  }
-  if (holder.depth <= kMaxNesting) return absl::OkStatus();
-  return InvalidArgument("lists and optionals are nested more than ",
-                         kMaxNesting, " deep");
-}
-
 absl::StatusOr<Variant*> OutputVariant(KernelContext& context, Variant value) {
   TROUPE_RETURN_IF_ERROR(
       context.SetScalarOutput(0, std::make_shared<Variant>(std::move(value))));

@@ -27,11 +27,11 @@ class AsStringKernel : public Kernel {
     const bool scientific = setup.attrs.Bool("scientific");
     const bool shortest = setup.attrs.Bool("shortest");
     const std::string fill = setup.attrs.String("fill");
-    if (!IsFloating(dtype) && !IsInteger(dtype) && dtype != DType::kBool &&
+    const bool has_fraction = IsFloating(dtype) || HasTwoParts(dtype);
+    if (!has_fraction && !IsInteger(dtype) && dtype != DType::kBool &&
         dtype != DType::kString) {
       setup.Fail(UnsupportedType(dtype));
-    } else if (!IsFloating(dtype) &&
-               (scientific || shortest || precision >= 0)) {
+    } else if (!has_fraction && (scientific || shortest || precision >= 0)) {
       setup.Fail(InvalidArgument(
           "precision, scientific and shortest do not apply to ", dtype));
     } else if (scientific && shortest) {
@@ -46,7 +46,7 @@ class AsStringKernel : public Kernel {
     format_ = "%" + fill;
     if (width_ > 0) absl::StrAppend(&format_, width_);
     if (precision >= 0) absl::StrAppend(&format_, ".", precision);
-    if (IsFloating(dtype)) {
+    if (has_fraction) {
       format_ += shortest ? "g" : scientific ? "e" : "f";
     } else {
       format_ += dtype == DType::kUint64 ? "lu" : "ld";
@@ -57,7 +57,10 @@ class AsStringKernel : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     Tensor input = context.input(0);
     const DType dtype = input.dtype();
-    if (dtype != DType::kString && dtype != DType::kUint64) {
+    if (HasTwoParts(dtype)) {
+      TROUPE_ASSIGN_OR_RETURN(input,
+                              Converted(context, input, DType::kComplex128));
+    } else if (dtype != DType::kString && dtype != DType::kUint64) {
       TROUPE_ASSIGN_OR_RETURN(
           input, Converted(context, input,
                            IsFloating(dtype) ? DType::kDouble : DType::kInt64));
@@ -71,6 +74,9 @@ class AsStringKernel : public Kernel {
         const int64_t missing =
             std::max(width_, std::ssize(text)) - std::ssize(text);
         text.insert(pads_right_ ? text.size() : 0, missing, ' ');
+      } else if (HasTwoParts(dtype)) {
+        const double* parts = input.data<double>() + 2 * i;
+        text = absl::StrCat("(", Print(parts[0]), ",", Print(parts[1]), ")");
       } else if (dtype == DType::kBool) {
         text = input.data<int64_t>()[i] != 0 ? "true" : "false";
       } else {
@@ -83,6 +89,10 @@ class AsStringKernel : public Kernel {
   }
 
  private:
+  static bool HasTwoParts(DType dtype) {
+    return dtype == DType::kComplex64 || dtype == DType::kComplex128;
+  }
+
   template <typename T>
   std::string Print(T value) const {
     std::string text(std::snprintf(nullptr, 0, format_.c_str(), value), '\0');

@@ -114,34 +114,6 @@ class SubstrKernel : public Kernel {
   const TextUnit unit_;
 };
 
-class CaseKernel : public Kernel {
- public:
-  CaseKernel(KernelSetup& setup, bool to_upper)
-      : to_upper_(to_upper), encoding_(setup.attrs.String("encoding")) {
-    if (!encoding_.empty() && encoding_ != "utf-8") {
-      setup.Fail(
-          InvalidArgument("encoding '", encoding_, "' is not '' or utf-8"));
-    }
-  }
-
-  absl::Status Compute(KernelContext& context) override {
-    return MapStrings<std::string>(context, [&](const std::string& text,
-                                                std::string& result) {
-      if (!encoding_.empty() &&
-          !std::all_of(text.begin(), text.end(), absl::ascii_isascii)) {
-        return Unimplemented("encoding utf-8 is supported only for ASCII text");
-      }
-      result =
-          to_upper_ ? absl::AsciiStrToUpper(text) : absl::AsciiStrToLower(text);
-      return absl::OkStatus();
-    });
-  }
-
- private:
-  const bool to_upper_;
-  const std::string encoding_;
-};
-
 absl::Status StringStrip(KernelContext& context) {
   return MapStrings<std::string>(
       context, [](const std::string& text, std::string& result) {
@@ -318,11 +290,9 @@ void AddEditKernels(KernelRegistry& kernels) {
     kernels.Add(op, KernelOf<RegexKernel>());
   }
   kernels.Add("StringLength", KernelOf<StringLengthKernel>());
-  kernels.Add("StringLower", KernelOf<CaseKernel>(false));
   kernels.Add("StringSplit", KernelOf<SplitKernel>(false));
   kernels.Add("StringSplitV2", KernelOf<SplitKernel>(true));
   kernels.Add("StringStrip", StringStrip);
-  kernels.Add("StringUpper", KernelOf<CaseKernel>(true));
   kernels.Add("Substr", KernelOf<SubstrKernel>());
 }
 

@@ -108,6 +108,59 @@ class ReduceJoinKernel : public Kernel {
   const std::string separator_;
 };
 
+// As in TensorFlow, no separator follows the empty strings that start a segment.
+class SegmentJoinKernel final : public Kernel {
+ public:
+  explicit SegmentJoinKernel(KernelSetup& setup)
+      : separator_(setup.attrs.String("separator")) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    const Tensor& input = context.input(0);
+    TROUPE_ASSIGN_OR_RETURN(const Tensor ids,
+                            AsIndices(context, context.input(1)));
+    TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(2), 0, "num_segments"));
+    TROUPE_ASSIGN_OR_RETURN(const int64_t segments,
+                            ReadInt(context.input(2), "num_segments"));
+    TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(ids, 1, "segment_ids"));
+    TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(input, ids.rank(), "inputs"));
+    TROUPE_RETURN_IF_ERROR(
+        ExpectShape(ids, absl::MakeConstSpan(input.shape()).first(ids.rank()),
+                    "segment_ids"));
+    TROUPE_RETURN_IF_ERROR(
+        CheckIndices(ids.flat<int64_t>(), segments, "segment_ids"));
+    Shape shape = {segments};
+    AppendDims(input.shape(), ids.rank(), input.rank(), shape);
+    TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutput(0, shape));
+    if (output->size() == 0) return absl::OkStatus();
+
+    // Each segment's rows, as a linked list in rising order.
+    TROUPE_ASSIGN_OR_RETURN(Tensor firsts,
+                            IndexVector(context, segments, kNoRow));
+    TROUPE_ASSIGN_OR_RETURN(Tensor nexts, IndexVector(context, ids.size()));
+    for (int64_t row = ids.size(); row-- > 0;) {
+      nexts.data<int64_t>()[row] =
+          std::exchange(firsts.data<int64_t>()[ids.data<int64_t>()[row]], row);
+    }
+    const int64_t width = output->size() / segments;
+    std::vector<absl::string_view> pieces;
+    for (int64_t at = 0; at < output->size(); ++at) {
+      pieces.clear();
+      for (int64_t row = firsts.data<int64_t>()[at / width]; row != kNoRow;
+           row = nexts.data<int64_t>()[row]) {
+        const std::string& text =
+            input.data<std::string>()[row * width + at % width];
+        if (!pieces.empty()) pieces.emplace_back(separator_);
+        if (!pieces.empty() || !text.empty()) pieces.emplace_back(text);
+      }
+      TROUPE_RETURN_IF_ERROR(SetString(*output, at, pieces));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::string separator_;
+};
+
 class StringFormatKernel : public Kernel {
  public:
   explicit StringFormatKernel(KernelSetup& setup)
@@ -258,6 +311,7 @@ void AddJoinKernels(KernelRegistry& kernels) {
   kernels.Add("StringFormat", KernelOf<StringFormatKernel>());
   kernels.Add("StringJoin", KernelOf<StringJoinKernel>());
   kernels.Add("StringNGrams", KernelOf<NGramsKernel>());
+  kernels.Add("UnsortedSegmentJoin", KernelOf<SegmentJoinKernel>());
 }
 
 }  // namespace troupe

@@ -4,8 +4,8 @@ namespace troupe {
 
 void AddTextKernels(KernelRegistry& kernels) {
   AddCodecKernels(kernels);
+  AddCrossKernels(kernels);
   AddEditKernels(kernels);
-  AddExampleKernels(kernels);
   AddHashKernels(kernels);
   AddJoinKernels(kernels);
   AddUnicodeKernels(kernels);

@@ -10,8 +10,8 @@ void AddTextKernels(KernelRegistry& kernels);
 
 // Each adds the kernels of one file.
 void AddCodecKernels(KernelRegistry& kernels);
+void AddCrossKernels(KernelRegistry& kernels);
 void AddEditKernels(KernelRegistry& kernels);
-void AddExampleKernels(KernelRegistry& kernels);
 void AddHashKernels(KernelRegistry& kernels);
 void AddJoinKernels(KernelRegistry& kernels);
 void AddUnicodeKernels(KernelRegistry& kernels);

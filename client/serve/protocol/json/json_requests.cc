@@ -313,7 +313,7 @@ class ExamplesSink final : public JsonSink {
     if (depth == 1 && (token.kind == JsonToken::kBeginList ||
                        token.kind == JsonToken::kEndList))
       return absl::OkStatus();
-    pb::Example::NamedFeature& feature = *features.rbegin();
+    pb::Example::Features::FeatureEntry& feature = *features.rbegin();
     const absl::Status status =
         AddFeatureValue(token, *feature.mutable_value());
     if (status.ok()) return status;

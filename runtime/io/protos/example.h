@@ -1,6 +1,6 @@
-// Decoding serialized Example records.
-#ifndef TROUPE_RUNTIME_IO_EXAMPLE_H_
-#define TROUPE_RUNTIME_IO_EXAMPLE_H_
+// Decoding serialized Example and SequenceExample records.
+#ifndef TROUPE_RUNTIME_IO_PROTOS_EXAMPLE_H_
+#define TROUPE_RUNTIME_IO_PROTOS_EXAMPLE_H_
 
 #include <cstdint>
 #include <memory>
@@ -23,6 +23,14 @@ struct FeatureValues {
   const void* data = nullptr;  // Numbers, or pointers to strings.
 };
 
+// One feature list in every record of a batch.
+struct FeatureSteps {
+  std::vector<FeatureValues> steps;  // Those of each record in turn.
+  // Record i has the steps [splits[i], splits[i + 1]).
+  std::vector<int64_t> splits = {0};
+  int64_t missing_from = -1;  // The first record that lacks the list, if any.
+};
+
 // Some features of a batch of records. Copies share the values. It never
 // changes once it is made, so any thread may use it.
 class ExampleBatch {
@@ -33,6 +41,14 @@ class ExampleBatch {
       absl::Span<const std::string> records,
       absl::Span<const std::string> names);
 
+  // The same for SequenceExample records, where `names` are in the context.
+  static absl::StatusOr<ExampleBatch> ParseSequences(
+      absl::Span<const std::string> records,
+      absl::Span<const std::string> names,
+      absl::Span<const std::string> list_names);
+
+  const FeatureSteps& list(size_t name) const { return lists_[name]; }
+
   // The feature names[name] in each record.
   absl::Span<const FeatureValues> feature(size_t name) const {
     return features_[name];
@@ -41,8 +57,9 @@ class ExampleBatch {
  private:
   std::shared_ptr<void> storage_;
   std::vector<std::vector<FeatureValues>> features_;
+  std::vector<FeatureSteps> lists_;
 };
 
 }  // namespace troupe
 
-#endif  // TROUPE_RUNTIME_IO_EXAMPLE_H_
+#endif  // TROUPE_RUNTIME_IO_PROTOS_EXAMPLE_H_
