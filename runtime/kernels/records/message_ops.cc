@@ -96,12 +96,14 @@ class DecodeJsonExampleKernel final : public Kernel {
     return MapStrings<std::string>(
         context, [&](const std::string& json, std::string& example) {
           absl::StatusOr<std::string> read = reader_->Read(json);
-          if (read.ok()) example = *std::move(read);
-          if (read.ok()) return absl::OkStatus();
-          return Annotate(
-              read.status(),
-              absl::StrCat("record ",
-                           &json - context.input(0).data<std::string>()));
+          if (!read.ok()) {
+            return Annotate(
+                read.status(),
+                absl::StrCat("record ",
+                             &json - context.input(0).data<std::string>()));
+          }
+          example = *std::move(read);
+          return absl::OkStatus();
         });
   }
 
