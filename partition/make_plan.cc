@@ -172,8 +172,10 @@ absl::Status CheckAllFed(const Graph& graph) {
 }
 
 absl::Status CheckRunnable(const Graph& graph, const NestedFunctions& functions,
-                           const KernelRegistry& kernels) {
-  SupportCheck support(kernels);
+                           const PlanSettings& settings) {
+  SupportCheck plain(*settings.kernels);
+  SupportCheck& support =
+      settings.support != nullptr ? *settings.support : plain;
   support.Add(graph);
   for (const auto& [name, body] : functions.bodies()) support.Add(body.graph);
   TROUPE_RETURN_IF_ERROR(support.status());
@@ -260,7 +262,7 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
   NestedFunctions functions;
   TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
-  TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, *settings.kernels));
+  TROUPE_RETURN_IF_ERROR(CheckRunnable(graph, functions, settings));
   if (options.any_feed_shape()) ForgetShapeHints(graph, functions);
   DescribeFetches(graph, *plan.mutable_interface());
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());

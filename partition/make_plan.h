@@ -13,6 +13,8 @@
 
 namespace troupe {
 
+class SupportCheck;
+
 struct PlanSettings {
   const KernelRegistry* kernels = nullptr;
   // A plan that lies wholly on one of these devices is leased.
@@ -28,6 +30,8 @@ struct PlanSettings {
   // If set, it gets the plan's estimate for a batch of so many rows.
   PlanReport* report = nullptr;
   int64_t report_rows = 1;
+  // If set, this judges the nodes that the callable needs.
+  SupportCheck* support = nullptr;
 };
 
 // Rewrites, prunes, optimises, cuts and verifies. The plan's workers have only

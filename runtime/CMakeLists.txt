@@ -2,10 +2,15 @@ troupe_library(troupe_core SOURCES core/*.cc device/*.cc messaging/*.cc
   USES absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::statusor
        absl::str_format absl::strings Threads::Threads)
 
-file(READ graph/ops/op_table.txt op_table)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/runtime/graph/op_table.inc
-  CONTENT "R\"table(@op_table@)table\"\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS graph/ops/op_table.txt)
+# troupe_embed(TEXT HEADER): wraps a text file in a string literal, to be included as runtime/HEADER.
+function(troupe_embed text header)
+  file(READ ${text} table)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/runtime/${header} CONTENT "R\"table(@table@)table\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${text})
+endfunction()
+troupe_embed(graph/ops/op_table.txt graph/op_table.inc)
+troupe_embed(graph/ops/left_out.txt graph/ops/left_out.inc)
+troupe_embed(kernels/late_types.txt kernels/late_types.inc)
 troupe_library(troupe_graph SOURCES graph/*.cc graph/*/*.cc USES troupe_core troupe_proto)
 
 troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc

@@ -1,14 +1,23 @@
 #!/usr/bin/env python3
-"""Rewrites the list that ends docs/ops.md from `troupe ops`."""
+"""Rewrites the lists that end docs/ops.md, from left_out.txt and `troupe ops`."""
 
 import argparse
 import subprocess
 import sys
 from pathlib import Path
 
+from left_out_ops import families
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "ops.md"
-HEADING = "## Every op\n"
+TABLE_HEADING = "| family | why, and what to do | ops |\n| --- | --- | --- |\n"
+
+
+def left_out_table() -> str:
+    return TABLE_HEADING + "".join(
+        f"| {family.name} | {' '.join(family.reason)} | `{'` `'.join(family.patterns)}` |\n"
+        for family in families()
+    )
 
 
 def main() -> None:
@@ -19,7 +28,7 @@ def main() -> None:
     ops = subprocess.run([options.troupe, "ops"], check=True, stdout=subprocess.PIPE, text=True).stdout
     old = PAGE.read_text()
     introduction = f"These {len(ops.splitlines())} lines are written by `scripts/write_ops_page.py`."
-    new = f"{old.partition(HEADING)[0]}{HEADING}\n{introduction}\n\n```\n{ops}```\n"
+    new = f"{old.partition(TABLE_HEADING)[0]}{left_out_table()}\n## Every op\n\n{introduction}\n\n```\n{ops}```\n"
     if not options.check:
         PAGE.write_text(new)
     elif new != old:

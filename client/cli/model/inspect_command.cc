@@ -4,11 +4,8 @@
 
 #include "absl/strings/str_split.h"
 #include "client/cli/model/model_commands.h"
+#include "client/cli/model/model_support.h"
 #include "client/cli/output.h"
-#include "partition/rewrite/inline_calls.h"
-#include "partition/rewrite/nested_functions.h"
-#include "partition/rewrite/prune_rewrite.h"
-#include "partition/rewrite/support.h"
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/graph/codec/import.h"
 #include "runtime/graph/shapes/shape_inference.h"
@@ -72,19 +69,6 @@ void DescribeNodes(const Graph& graph, Json::Value& json) {
   }
 }
 
-absl::Status DescribeSupport(Graph& graph, Json::Value& json) {
-  TROUPE_RETURN_IF_ERROR(InlineCalls(graph, 0, nullptr).status());
-  NestedFunctions functions;
-  TROUPE_RETURN_IF_ERROR(functions.AddFrom(graph));
-  SupportCheck support(CpuKernels());
-  support.Add(graph);
-  for (const auto& [name, body] : functions.bodies()) support.Add(body.graph);
-  for (const auto& [op, node] : support.missing_ops())
-    json["ops_without_kernel"].append(op);
-  json["unsupported"] = std::string(support.status().message());
-  return absl::OkStatus();
-}
-
 std::string TypeText(const Json::Value& tensor) {
   Shape dims;
   for (const Json::Value& dim : tensor["shape"])
@@ -117,6 +101,12 @@ void Print(const Json::Value& json) {
     std::cout << "signature " << name << "\n";
     for (const char* side : {"inputs", "outputs"})
       PrintList(side, json["signatures"][name][side], "  ");
+    const std::string why = json["signatures"][name]["unsupported"].asString();
+    std::cout << (why.empty() ? "  runs" : "  does not run: " + why) << "\n";
+  }
+  if (!json["loading"]["runs"].asBool()) {
+    std::cout << "The model does not load: "
+              << json["loading"]["unsupported"].asString() << ".\n";
   }
   if (json["signatures"].empty()) {
     for (const char* kind : {"inputs", "outputs", "targets"})
@@ -124,22 +114,23 @@ void Print(const Json::Value& json) {
   }
   for (const char* kind : {"variables", "assets"}) PrintList(kind, json[kind]);
   PrintList("ops without a kernel", json["ops_without_kernel"]);
-  const std::string unsupported = json["unsupported"].asString();
-  std::cout << json["nodes"].asInt() << " nodes. "
-            << (unsupported.empty() ? "Troupe has a kernel for every op"
-                                    : unsupported)
-            << ".\n";
+  std::string verdict = json["unsupported"].asString();
+  if (verdict.empty()) {
+    verdict = "Troupe has a kernel for every op";
+  } else if (json["runs"].asBool()) {
+    verdict = "Every signature runs. Outside them, " + verdict;
+  }
+  std::cout << json["nodes"].asInt() << " nodes. " << verdict << ".\n";
 }
 
 }  // namespace
 
 absl::Status InspectModel(const CommonFlags& common, const ModelFlags& flags) {
-  TROUPE_ASSIGN_OR_RETURN(
-      const Model model,
-      ReadModel(flags.model, flags.tags, IfVariablesLost::kReadGraph));
+  TROUPE_ASSIGN_OR_RETURN(Model model, ReadModel(flags.model, flags.tags,
+                                                 IfVariablesLost::kReadGraph));
   Json::Value json;
-  for (const char* list : {"inputs", "outputs", "targets", "variables",
-                           "assets", "ops_without_kernel"})
+  for (const char* list :
+       {"inputs", "outputs", "targets", "variables", "assets"})
     json[list] = Json::arrayValue;
   Json::Value& signatures = json["signatures"] = Json::objectValue;
   for (const auto& [name, signature] : model.signatures) {
@@ -151,7 +142,9 @@ absl::Status InspectModel(const CommonFlags& common, const ModelFlags& flags) {
   TROUPE_RETURN_IF_ERROR(
       Annotate(ExtendGraph(model.meta_graph.graph_def(), graph), flags.model));
   DescribeNodes(graph, json);
-  TROUPE_RETURN_IF_ERROR(Annotate(DescribeSupport(graph, json), flags.model));
+  TROUPE_RETURN_IF_ERROR(
+      Annotate(DescribeSupport(flags, std::move(model), std::move(graph), json),
+               flags.model));
   common.json ? PrintJson(json) : Print(json);
   return absl::OkStatus();
 }

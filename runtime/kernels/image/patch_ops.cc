@@ -7,6 +7,7 @@
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/convolution/window.h"
 #include "runtime/kernels/image/image_kernels.h"
+#include "runtime/kernels/math/arithmetic.h"
 
 namespace troupe {
 namespace {
@@ -51,6 +52,10 @@ class ExtractPatchesKernel final : public Kernel {
   Shape sizes_;
 };
 
+// Narrow integers are not widened, since their sums wrap before they compare.
+using DilationTypes = TypeList<float, double, int8_t, int16_t, int32_t, int64_t,
+                               uint8_t, uint16_t, uint32_t, uint64_t>;
+
 // The largest sum of an input and a filter element, and which they are.
 template <typename T>
 struct Peak {
@@ -67,7 +72,10 @@ Peak<T> FindPeak(const Window& window, const Tensor& input,
   window.ForEachTap([&](int64_t tap, int64_t pixel) {
     const int64_t in_input = window.image_offset + pixel * channels + channel;
     const int64_t in_filter = tap * channels + channel;
-    const T value = input.data<T>()[in_input] + filter.data<T>()[in_filter];
+    const T value =
+        Plus()(input.data<T>()[in_input], filter.data<T>()[in_filter]);
+    // If no sum is above the type's least, TensorFlow takes these.
+    if (peak.input_element < 0) peak = {peak.value, in_input, channel};
     if (value > peak.value) peak = {value, in_input, in_filter};
   });
   return peak;
@@ -97,7 +105,7 @@ class DilationKernel final : public Kernel {
     }
     TROUPE_ASSIGN_OR_RETURN(Tensor * result, context.AllocateOutput(0, shape));
     if (is_gradient) SetZero(*result);
-    return Dispatch(FloatTypes(), input.dtype(), [&]<typename T>() {
+    return Dispatch(DilationTypes(), input.dtype(), [&]<typename T>() {
       T* out = result->data<T>();
       const auto visit = [&](const Window& window) {
         for (int64_t c = 0; c < channels; ++c) {
@@ -106,8 +114,8 @@ class DilationKernel final : public Kernel {
           if (!is_gradient) {
             out[element] = peak.value;
           } else if (peak.input_element >= 0) {
-            out[of_filter_ ? peak.filter_element : peak.input_element] +=
-                context.input(2).data<T>()[element];
+            T& sum = out[of_filter_ ? peak.filter_element : peak.input_element];
+            sum = Plus()(sum, context.input(2).data<T>()[element]);
           }
         }
       };

@@ -35,6 +35,12 @@ void ClearLowBits(Tensor& tensor, int count) {
   }
 }
 
+absl::Status CheckConvertible(DType from, DType to) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor source, Tensor::Allocate(from, {0}));
+  TROUPE_ASSIGN_OR_RETURN(Tensor target, Tensor::Allocate(to, {0}));
+  return ConvertElements(source, target);
+}
+
 class Cast final : public Kernel {
  public:
   explicit Cast(KernelSetup& setup) {
@@ -44,6 +50,8 @@ class Cast final : public Kernel {
         from >= FractionBits(DType::kFloat)) {
       dropped_bits_ = from - to;
     }
+    if (setup.input_types[0] != setup.output_types[0])
+      setup.Fail(CheckConvertible(setup.input_types[0], setup.output_types[0]));
   }
 
   absl::Status Compute(KernelContext& context) override {

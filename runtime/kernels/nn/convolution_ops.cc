@@ -5,6 +5,7 @@
 #include "runtime/kernels/convolution/convolve.h"
 #include "runtime/kernels/nn/fusion.h"
 #include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/nn/through_double.h"
 
 namespace troupe {
 namespace {
@@ -185,15 +186,17 @@ class GradientKernel final : public Kernel {
 
 void AddConvolutionKernels(KernelRegistry& kernels) {
   const auto add_forward = [&](const std::string& op, int spatial_rank) {
-    kernels.Add(op, WidenedProduct(KernelOf<ForwardKernel>(spatial_rank)));
+    kernels.Add(op, Int32ThroughDouble(
+                        WidenedProduct(KernelOf<ForwardKernel>(spatial_rank))));
   };
   const auto add_gradients = [&](const std::string& op, const char* version,
                                  int spatial_rank) {
     const auto gradient = [&](ConvolutionPass pass) {
       return Widened(KernelOf<GradientKernel>(pass, spatial_rank));
     };
-    kernels.Add(absl::StrCat(op, "BackpropInput", version),
-                gradient(ConvolutionPass::kInputGradient));
+    kernels.Add(
+        absl::StrCat(op, "BackpropInput", version),
+        Int32ThroughDouble(gradient(ConvolutionPass::kInputGradient), 1));
     kernels.Add(absl::StrCat(op, "BackpropFilter", version),
                 gradient(ConvolutionPass::kFilterGradient));
   };

@@ -344,6 +344,9 @@ class PoolingKernel final : public Kernel {
         rule_(setup, setup.op.find("3D") == std::string::npos ? 2 : 3),
         sizes_are_inputs_(setup.op.ends_with("V2")) {
     if (!sizes_are_inputs_) setup.Fail(SetSizes(setup.attrs.Ints("ksize")));
+    if (op_.compute != AvgPoolGrad &&
+        setup.input_types[0] != setup.output_types[0])
+      setup.Fail(Unimplemented("T and TInput must be the same type"));
   }
 
   absl::Status Compute(KernelContext& context) override {
@@ -377,8 +380,6 @@ class PoolingKernel final : public Kernel {
           gradient, ReadGradient(context, op_.result_is_pooled ? input_shape
                                                                : pooled_shape));
     }
-    if (has_input && input.dtype() != result->dtype())
-      return Unimplemented("T and TInput must be the same type");
     TROUPE_RETURN_IF_ERROR(
         op_.compute({context, windows, input, gradient, *result}));
     return order.Restore(context, *result);
@@ -397,8 +398,10 @@ class PoolingKernel final : public Kernel {
     TROUPE_ASSIGN_OR_RETURN(
         const Shape strides,
         ReadInts(context.input(context.num_inputs() - 1), "strides"));
-    TROUPE_RETURN_IF_ERROR(SetSizes(sizes));
-    return rule_.SetStrides(strides);
+    absl::Status status = SetSizes(sizes);
+    if (status.ok()) status = rule_.SetStrides(strides);
+    // These are inputs, so no attribute or type is at fault.
+    return status.ok() ? status : InvalidArgument(status.message());
   }
 
   // Each of these windows has a tap inside the image.

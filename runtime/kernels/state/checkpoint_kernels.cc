@@ -24,7 +24,12 @@ absl::StatusOr<std::string> ReadPath(const Tensor& tensor) {
 class FileKernel final : public Kernel {
  public:
   FileKernel(KernelSetup& setup, FileFunction function)
-      : files_(setup.environment.files), function_(function) {}
+      : files_(setup.environment.files), function_(function) {
+    for (DType dtype : setup.attrs.Types("dtypes")) {
+      if (!IsPlain(dtype) && dtype != DType::kString)
+        setup.Fail(Unimplemented("a checkpoint cannot hold the type ", dtype));
+    }
+  }
 
   absl::Status Compute(KernelContext& context) override {
     TROUPE_ASSIGN_OR_RETURN(const std::string path, ReadPath(context.input(0)));

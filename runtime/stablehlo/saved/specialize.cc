@@ -140,8 +140,44 @@ absl::StatusOr<SpecializedModule> SpecializeFor(
   return CloseMain(attrs, std::move(values), std::move(writer));
 }
 
+// Types for the node's inputs, with `size` for each size that is left open.
+std::vector<TensorType> MadeUpArgs(const Region& main, const Attributes& attrs,
+                                   int64_t size) {
+  std::vector<TensorType> args;
+  for (const Definition& arg : main.args) {
+    if (arg.type->kind != Type::kTensor) continue;
+    Shape dims = arg.type->dims();
+    std::ranges::replace(dims, PartialShape::kUnknownDim, size);
+    args.push_back({arg.type->element->dtype, std::move(dims)});
+  }
+  if (attrs.Strings("platforms").size() > 1 && !args.empty())
+    args.erase(args.begin());
+  return args;
+}
+
 }  // namespace
 }  // namespace saved
+
+absl::Status CheckSavedModule(const Attributes& attrs,
+                              absl::string_view platform) {
+  TROUPE_RETURN_IF_ERROR(saved::CheckConvention(attrs));
+  const std::string bytes = attrs.String("module");
+  TROUPE_ASSIGN_OR_RETURN(const saved::Module module, saved::ReadModule(bytes));
+  const auto main = module.functions.find("main");
+  if (main == module.functions.end())
+    return saved::Malformed("it has no main function");
+  Attributes lenient = attrs;
+  lenient.Set("disabled_checks", AttrValue::Strings({"shape_assertions"}));
+  // A module may need its sizes to be multiples of something, or to be small.
+  for (int64_t size : {960, 24, 7, 2, 1}) {
+    const absl::Status status =
+        SpecializeSavedModule(
+            lenient, saved::MadeUpArgs(main->second, attrs, size), platform)
+            .status();
+    if (status.ok() || absl::IsUnimplemented(status)) return status;
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<SpecializedModule> SpecializeSavedModule(
     const Attributes& attrs, absl::Span<const TensorType> args,

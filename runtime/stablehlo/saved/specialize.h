@@ -31,6 +31,11 @@ absl::StatusOr<SpecializedModule> SpecializeSavedModule(
     const Attributes& attrs, absl::Span<const TensorType> args,
     absl::string_view platform);
 
+// What SpecializeSavedModule would refuse whatever the arguments are. Sizes
+// that the module leaves open are made up.
+absl::Status CheckSavedModule(const Attributes& attrs,
+                              absl::string_view platform);
+
 }  // namespace troupe
 
 #endif  // TROUPE_RUNTIME_STABLEHLO_SAVED_SPECIALIZE_H_
