@@ -1,6 +1,7 @@
 // Ops that find positions in a tensor, or group its elements by position.
 #include <algorithm>
 #include <bit>
+#include <complex>
 #include <functional>
 #include <string>
 
@@ -88,10 +89,22 @@ absl::Status DynamicStitch(KernelContext& context) {
   return absl::OkStatus();
 }
 
+// A cast to bool would see only the real part of a complex number.
+absl::StatusOr<Tensor> IsNotZero(KernelContext& context, const Tensor& x) {
+  if (x.dtype() != DType::kComplex64 && x.dtype() != DType::kComplex128)
+    return Converted(context, x, DType::kBool);
+  TROUPE_ASSIGN_OR_RETURN(const Tensor wide,
+                          Converted(context, x, DType::kComplex128));
+  TROUPE_ASSIGN_OR_RETURN(Tensor mask,
+                          context.Allocate(DType::kBool, x.shape()));
+  for (int64_t i = 0; i < x.size(); ++i)
+    mask.data<bool>()[i] = wide.data<std::complex<double>>()[i] != 0.0;
+  return mask;
+}
+
 absl::Status Where(KernelContext& context) {
   TROUPE_RETURN_IF_ERROR(ExpectRankAtLeast(context.input(0), 1, "input"));
-  TROUPE_ASSIGN_OR_RETURN(Tensor mask,
-                          Converted(context, context.input(0), DType::kBool));
+  TROUPE_ASSIGN_OR_RETURN(Tensor mask, IsNotZero(context, context.input(0)));
   if (mask.IsAliased()) {  // It is read twice.
     TROUPE_ASSIGN_OR_RETURN(mask, context.device().allocator().Copy(mask));
   }
