@@ -8,6 +8,7 @@ set(TROUPE_ARCH x86-64-v3 CACHE STRING "The -march of the kernels; empty for the
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/ForwardingHeaders.cmake)
+include(cmake/SharedLibrary.cmake)
 
 # The layers, lowest first. Each may use only those before it.
 add_subdirectory(proto)

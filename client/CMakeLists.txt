@@ -1,9 +1,11 @@
-troupe_library(troupe_client SOURCES cpp/*.cc c/*.cc USES troupe_cluster)
+troupe_library(troupe_client SOURCES cpp/*.cc c/*.cc c/*/*.cc USES troupe_cluster)
 target_include_directories(troupe_client PUBLIC include)
 
 # The shared library exports only what exports.map lists.
-file(CONFIGURE OUTPUT empty.cc CONTENT "")
-add_library(troupe SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+set(alias_writer ${PROJECT_SOURCE_DIR}/cmake/WriteSymbolAliases.cmake)
+add_custom_command(OUTPUT aliases.c DEPENDS troupe_client ${alias_writer} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DARCHIVE=$<TARGET_FILE:troupe_client> -DOUTPUT=aliases.c -P ${alias_writer})
+add_library(troupe SHARED ${CMAKE_CURRENT_BINARY_DIR}/aliases.c)
 add_library(Troupe::troupe ALIAS troupe)
 target_link_libraries(troupe
   PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_client>
@@ -12,9 +14,12 @@ target_compile_features(troupe INTERFACE cxx_std_20)
 target_include_directories(troupe PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
   $<BUILD_INTERFACE:${TROUPE_FORWARDING_HEADERS}>)
-target_link_options(troupe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+target_link_options(troupe PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined LINKER:-Bsymbolic-functions)
 set_target_properties(troupe PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# For a link to the library in another folder, $ORIGIN is that folder, so the whole path is given too.
+troupe_isolate(troupe $ORIGIN/${TROUPE_PRIVATE_FOLDER} ${TROUPE_PRIVATE_LIBRARIES})
 
 add_subdirectory(serve)
 

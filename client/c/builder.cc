@@ -61,7 +61,6 @@ absl::StatusOr<TF_Operation*> Finish(TF_OperationDescription& description) {
   TF_Graph& graph = *description.graph;
   NodeSpec& spec = description.spec;
   const LockGuard lock(graph.mutex);
-  TROUPE_RETURN_IF_ERROR(CheckNodeName(spec.name));
   const Function* function = graph.graph.functions().Find(spec.op);
   const OpSchema* schema = function != nullptr
                                ? &function->signature
@@ -82,6 +81,7 @@ absl::StatusOr<TF_Operation*> Finish(TF_OperationDescription& description) {
     graph.UpdatedShapes();
     return status;
   }
+  graph.naming.Update(CheckNodeName(node->name));
   graph.Publish();
   return graph.OperationOf(node);
 }

@@ -20,7 +20,7 @@ namespace {
 Troupe_Callable* Wrap(absl::StatusOr<Callable> callable,
                       const TF_Session& session, TF_Status* status) {
   return Report(callable.status(), status)
-             ? new Troupe_Callable{*std::move(callable), session.timeout()}
+             ? new Troupe_Callable{*std::move(callable), session.timeout}
              : nullptr;
 }
 
@@ -71,15 +71,14 @@ Troupe_Callable* Troupe_MakeCallable(TF_Session* session,
       session->Name({Array(feeds, num_feeds), Array(fetches, num_fetches),
                      Array(targets, num_targets)});
   return Report(names.status(), status)
-             ? Wrap(session->session()->Compile(*names), *session, status)
+             ? Wrap(session->session->Compile(*names), *session, status)
              : nullptr;
 }
 
 Troupe_Callable* Troupe_MakeSignatureCallable(TF_Session* session,
                                               const char* signature,
                                               TF_Status* status) {
-  return Wrap(session->session()->CompileSignature(signature), *session,
-              status);
+  return Wrap(session->session->CompileSignature(signature), *session, status);
 }
 
 void Troupe_ReleaseCallable(Troupe_Callable* callable, TF_Status* status) {

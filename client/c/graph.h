@@ -66,6 +66,10 @@ struct TF_Graph {
   troupe::ShapeInference shapes ABSL_GUARDED_BY(mutex){graph,
                                                        {.trust_hints = true}};
 
+  // As in TensorFlow, an operation may be given any name, and only a session
+  // refuses a bad one. This is the first such refusal.
+  absl::Status naming ABSL_GUARDED_BY(mutex);
+
   // For the body of a loop in the making: where the loop goes, and its first
   // values.
   TF_Graph* loop_parent = nullptr;

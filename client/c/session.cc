@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "client/cpp/session_internals.h"
@@ -17,22 +18,40 @@ constexpr size_t kMaxCachedCallables = 256;
 
 absl::StatusOr<std::vector<std::string>> NamesOf(
     absl::Span<const TF_Output> outputs, const TF_Graph& graph) {
+  const LockGuard lock(graph.mutex);
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Output> tensors,
+                          graph.FromC(outputs));
   std::vector<std::string> names;
-  for (const TF_Output& output : outputs) {
-    TROUPE_ASSIGN_OR_RETURN(Node * node, graph.NodeOf(output.oper));
-    names.push_back(Output{node, output.index}.name());
-  }
+  for (const Output& tensor : tensors) names.push_back(tensor.name());
   return names;
+}
+
+// Gives the session `part`, which is of `graph`.
+absl::Status Extend(Session& session, const DeviceView& devices,
+                    const TF_Graph& graph, pb::GraphDef part) {
+  graph.mutex.AssertHeld();
+  TROUPE_RETURN_IF_ERROR(graph.naming);
+  devices.Translate(part);
+  return session.Extend(part.SerializeAsString());
+}
+
+bool ShapesSuit(absl::Span<const Tensor> feeds, const Callable& callable) {
+  const std::vector<TensorSpec>& specs = callable.GetProgramShape().parameters;
+  for (size_t i = 0; i < std::min(feeds.size(), specs.size()); ++i) {
+    if (!specs[i].shape.Accepts(feeds[i].shape())) return false;
+  }
+  return true;
 }
 
 absl::StatusOr<TF_Session*> NewSession(TF_Graph* graph,
                                        const TF_SessionOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(const DeviceView devices, DeviceView::For(options));
+  TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
+                          Session::Create("", devices.Apply(options.session)));
   const LockGuard lock(graph->mutex);
-  TROUPE_ASSIGN_OR_RETURN(
-      std::unique_ptr<Session> session,
-      Session::Create(ExportGraphDef(graph->graph).SerializeAsString(),
-                      options.session));
-  return new TF_Session(graph, std::move(session), options.timeout);
+  TROUPE_RETURN_IF_ERROR(
+      Extend(*session, devices, *graph, ExportGraphDef(graph->graph)));
+  return new TF_Session(graph, std::move(session), options.timeout, devices);
 }
 
 absl::StatusOr<TF_Session*> LoadSession(const TF_SessionOptions& options,
@@ -45,18 +64,25 @@ absl::StatusOr<TF_Session*> LoadSession(const TF_SessionOptions& options,
   // TensorFlow's C API loads a model that has lost its variables.
   TROUPE_ASSIGN_OR_RETURN(const Model model,
                           ReadModel(folder, tags, IfVariablesLost::kReadGraph));
-  TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                          SessionInternals::Load(model, options.session));
+  TROUPE_ASSIGN_OR_RETURN(const DeviceView devices, DeviceView::For(options));
+  std::optional<Model> translated;
+  if (devices.cpus > 1)
+    devices.Translate(
+        *translated.emplace(model).meta_graph.mutable_graph_def());
+  TROUPE_ASSIGN_OR_RETURN(
+      std::unique_ptr<Session> session,
+      SessionInternals::Load(translated ? *translated : model,
+                             devices.Apply(options.session)));
   const LockGuard lock(graph->mutex);
   if (graph->version > 0)
     TROUPE_RETURN_IF_ERROR(
-        session->Extend(ExportGraphDef(graph->graph).SerializeAsString()));
+        Extend(*session, devices, *graph, ExportGraphDef(graph->graph)));
   TROUPE_RETURN_IF_ERROR(
       ExtendGraph(model.meta_graph.graph_def(), graph->graph));
   graph->Publish();
   if (meta_graph_def != nullptr)
     TROUPE_RETURN_IF_ERROR(Serialize(model.meta_graph, meta_graph_def));
-  return new TF_Session(graph, std::move(session), options.timeout);
+  return new TF_Session(graph, std::move(session), options.timeout, devices);
 }
 
 absl::Status Reset(const SessionOptions& options,
@@ -68,13 +94,16 @@ absl::Status Reset(const SessionOptions& options,
   return cluster.Reset(containers);
 }
 
-absl::Status SerializeTrace(const RunMetadata& trace, TF_Buffer* buffer) {
+// `trace` is null if none was asked for.
+absl::Status SerializeTrace(const RunMetadata* trace, TF_Buffer* buffer) {
   pb::RunMetadata proto;
+  if (trace == nullptr) return Serialize(proto, buffer);
+  pb::RunMetadata::StepStats& step = *proto.mutable_step_stats();
   std::map<std::string, pb::RunMetadata::DeviceStats*> devices;
-  for (const RunMetadata::NodeTiming& timing : trace.nodes) {
+  for (const RunMetadata::NodeTiming& timing : trace->nodes) {
     pb::RunMetadata::DeviceStats*& device = devices[timing.device];
     if (device == nullptr) {
-      device = proto.mutable_step_stats()->add_dev_stats();
+      device = step.add_dev_stats();
       device->set_device(timing.device);
     }
     pb::RunMetadata::NodeStats& node = *device->add_node_stats();
@@ -117,10 +146,59 @@ absl::Status RunFromC(const RunArguments& arguments, RunFunction run) {
     TROUPE_ASSIGN_OR_RETURN(feeds.emplace_back(), FromC(feed));
   }
   std::vector<Tensor> fetches;
-  TROUPE_RETURN_IF_ERROR(run(absl::MakeSpan(feeds), &fetches, options));
+  absl::Status status = run(absl::MakeSpan(feeds), &fetches, options);
+  // Clients read the buffer after a failure too.
   if (arguments.run_metadata != nullptr)
-    TROUPE_RETURN_IF_ERROR(SerializeTrace(trace, arguments.run_metadata));
+    status.Update(SerializeTrace(options.metadata, arguments.run_metadata));
+  TROUPE_RETURN_IF_ERROR(status);
   return AllToC(absl::MakeSpan(fetches), arguments.fetches.data());
+}
+
+absl::Status CallableCache::Run(
+    Session& session, Key key,
+    absl::FunctionRef<absl::StatusOr<CallableOptions>()> name,
+    absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
+    const RunBudget& budget) {
+  key.emplace_back();
+  for (bool any_feed_shape = false;; any_feed_shape = true) {
+    key.back() = any_feed_shape ? 1 : 0;
+    std::shared_ptr<const Callable> callable = Find(key);
+    if (callable == nullptr) {
+      TROUPE_ASSIGN_OR_RETURN(CallableOptions names, name());
+      names.any_feed_shape = any_feed_shape;
+      TROUPE_ASSIGN_OR_RETURN(
+          Callable compiled, session.CompileWithin(names, budget.ForCompile()));
+      callable = Keep(key, std::move(compiled));
+    }
+    if (any_feed_shape || ShapesSuit(feeds, *callable))
+      return callable->Run(feeds, fetches, budget.ForStep());
+  }
+}
+
+std::shared_ptr<const Callable> CallableCache::Find(const Key& key) {
+  const LockGuard lock(mutex_);
+  const auto found = cache_.find(key);
+  if (found == cache_.end()) return nullptr;
+  found->second.last_use = ++uses_;
+  return found->second.callable;
+}
+
+std::shared_ptr<const Callable> CallableCache::Keep(const Key& key,
+                                                    Callable compiled) {
+  // Releasing a plan waits for the workers, so these two outlive the lock.
+  const auto callable = std::make_shared<const Callable>(std::move(compiled));
+  Cached evicted;
+  const LockGuard lock(mutex_);
+  if (cache_.size() >= kMaxCachedCallables) {
+    const auto oldest = std::min_element(
+        cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {
+          return a.second.last_use < b.second.last_use;
+        });
+    evicted = std::move(oldest->second);
+    cache_.erase(oldest);
+  }
+  return cache_.try_emplace(key, Cached{callable, ++uses_})
+      .first->second.callable;
 }
 
 extern "C" {
@@ -141,6 +219,9 @@ void TF_SetConfig(TF_SessionOptions* options, const void* config, size_t length,
   options->session.allow_soft_placement = proto.allow_soft_placement();
   options->session.threads = std::max(proto.intra_op_parallelism_threads(), 0);
   options->timeout = Timeout(proto.operation_timeout_in_ms());
+  const auto& counts = proto.device_count();
+  options->cpus = counts.contains("CPU") ? counts.at("CPU") : 1;
+  options->forbids_gpus = counts.contains("GPU") && counts.at("GPU") == 0;
 }
 
 TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options,
@@ -160,7 +241,7 @@ TF_Session* TF_LoadSessionFromSavedModel(
 }
 
 void TF_CloseSession(TF_Session* session, TF_Status* status) {
-  Report(session->session()->Close(), status);
+  Report(session->Close(), status);
 }
 
 void TF_DeleteSession(TF_Session* session, TF_Status* status) {
@@ -189,12 +270,9 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
                                Array(targets, num_targets)};
   const auto run = [&](absl::Span<Tensor> feeds, std::vector<Tensor>* fetches,
                        const RunOptions& options) {
-    const RunBudget budget(options);
-    const auto callable = session->CallableFor(endpoints, budget);
-    return callable.ok() ? (*callable)->Run(feeds, fetches, budget.ForStep())
-                         : callable.status();
+    return session->Run(endpoints, feeds, fetches, options);
   };
-  Report(RunFromC({{session->timeout()},
+  Report(RunFromC({{session->timeout},
                    run_options,
                    Array(input_values, num_inputs),
                    Array(output_values, num_outputs),
@@ -208,14 +286,15 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
 
 TF_Session::TF_Session(TF_Graph* graph,
                        std::unique_ptr<troupe::Session> session,
-                       std::chrono::nanoseconds timeout)
-    : graph_(graph), session_(std::move(session)), timeout_(timeout) {
+                       std::chrono::nanoseconds timeout,
+                       troupe::c::DeviceView devices)
+    : SessionBase{std::move(session), timeout, devices}, graph_(graph) {
   ++graph_->holders;
   MarkCaughtUp();
 }
 
 TF_Session::~TF_Session() {
-  session_->Close().IgnoreError();  // Frees all the cached plans in one go.
+  Close().IgnoreError();  // Frees all the cached plans in one go.
   if (catching_up_.valid()) catching_up_.wait();
   TF_DeleteGraph(graph_);
 }
@@ -236,7 +315,8 @@ absl::Status TF_Session::CatchUp() {
     if (!function_names_.contains(name))
       *news.mutable_library()->add_function() = *function->definition;
   }
-  TROUPE_RETURN_IF_ERROR(session_->Extend(news.SerializeAsString()));
+  TROUPE_RETURN_IF_ERROR(
+      troupe::c::Extend(*session, devices, *graph_, std::move(news)));
   MarkCaughtUp();
   return absl::OkStatus();
 }
@@ -246,7 +326,7 @@ absl::Status TF_Session::CatchUpBy(troupe::Clock::time_point deadline) {
   for (const int64_t wanted = graph_->version; graph_version_ < wanted;) {
     std::shared_future<absl::Status> attempt;
     {
-      const troupe::LockGuard lock(cache_mutex_);
+      const troupe::LockGuard lock(mutex_);
       if (!catching_up_.valid() || catching_up_.wait_for(std::chrono::seconds(
                                        0)) == std::future_status::ready)
         catching_up_ =
@@ -278,9 +358,13 @@ absl::StatusOr<troupe::CallableOptions> TF_Session::Name(
   return names;
 }
 
-absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
-    const troupe::c::Endpoints& endpoints, const troupe::RunBudget& budget) {
-  Key key;
+absl::Status TF_Session::Run(const troupe::c::Endpoints& endpoints,
+                             absl::Span<const troupe::Tensor> feeds,
+                             std::vector<troupe::Tensor>* fetches,
+                             const troupe::RunOptions& options) {
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  // Nodes that are added later cannot change what a callable computes.
+  troupe::c::CallableCache::Key key;
   for (const absl::Span<const TF_Output> outputs :
        {endpoints.feeds, endpoints.fetches}) {
     key.push_back(std::ssize(outputs));
@@ -291,31 +375,10 @@ absl::StatusOr<std::shared_ptr<const troupe::Callable>> TF_Session::CallableFor(
   }
   for (const TF_Operation* target : endpoints.targets)
     key.push_back(reinterpret_cast<intptr_t>(target));
-  {
-    // Nodes added since cannot change what a callable computes.
-    const troupe::LockGuard lock(cache_mutex_);
-    if (const auto found = cache_.find(key); found != cache_.end()) {
-      found->second.last_use = ++uses_;
-      return found->second.callable;
-    }
-  }
-  TROUPE_RETURN_IF_ERROR(CatchUpBy(budget.deadline()));
-  TROUPE_ASSIGN_OR_RETURN(const troupe::CallableOptions names, Name(endpoints));
-  TROUPE_ASSIGN_OR_RETURN(troupe::Callable compiled,
-                          session_->CompileWithin(names, budget.ForCompile()));
-  // Releasing a plan waits for the workers, so these two outlive the lock.
-  const auto callable =
-      std::make_shared<const troupe::Callable>(std::move(compiled));
-  Cached evicted;
-  const troupe::LockGuard lock(cache_mutex_);
-  if (cache_.size() >= troupe::c::kMaxCachedCallables) {
-    const auto oldest = std::min_element(
-        cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {
-          return a.second.last_use < b.second.last_use;
-        });
-    evicted = std::move(oldest->second);
-    cache_.erase(oldest);
-  }
-  return cache_.try_emplace(std::move(key), Cached{callable, ++uses_})
-      .first->second.callable;
+  const troupe::RunBudget budget(options);
+  const auto name = [&]() -> absl::StatusOr<troupe::CallableOptions> {
+    TROUPE_RETURN_IF_ERROR(CatchUpBy(budget.deadline()));
+    return Name(endpoints);
+  };
+  return callables.Run(*session, std::move(key), name, feeds, fetches, budget);
 }

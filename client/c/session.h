@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "actors/client/run_budget.h"
+#include "client/c/devices.h"
 #include "client/c/graph.h"
 #include "client/c/tensor.h"
 #include "runtime/core/mutex.h"
@@ -21,19 +22,59 @@
 struct TF_SessionOptions {
   troupe::SessionOptions session;
   std::chrono::nanoseconds timeout{0};  // Of a run that sets none.
-};
-
-struct TF_DeprecatedSession {
-  std::shared_ptr<troupe::Session> session;
-  std::chrono::nanoseconds timeout;
-};
-
-struct TF_DeviceList {
-  std::vector<std::string> names;
-  std::vector<int64_t> gpu_bytes;  // The memory of the GPUs, which come last.
+  // From ConfigProto's device_count.
+  int cpus = 1;
+  bool forbids_gpus = false;
 };
 
 namespace troupe::c {
+
+// The callables that were used lately. Thread-safe.
+class CallableCache {
+ public:
+  using Key = absl::InlinedVector<intptr_t, 32>;
+
+  // Runs the callable that `key` stands for. If that is not there, `name` says
+  // what to compile. TensorFlow does not hold a feed to its placeholder's
+  // shape, so such feeds get a second callable, which assumes no shapes.
+  absl::Status Run(Session& session, Key key,
+                   absl::FunctionRef<absl::StatusOr<CallableOptions>()> name,
+                   absl::Span<const Tensor> feeds, std::vector<Tensor>* fetches,
+                   const RunBudget& budget);
+
+ private:
+  struct Cached {
+    std::shared_ptr<const Callable> callable;
+    uint64_t last_use = 0;
+  };
+
+  std::shared_ptr<const Callable> Find(const Key& key);
+  std::shared_ptr<const Callable> Keep(const Key& key, Callable compiled);
+
+  Mutex mutex_;
+  absl::flat_hash_map<Key, Cached> cache_ ABSL_GUARDED_BY(mutex_);
+  uint64_t uses_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+// What both kinds of session have. Thread-safe.
+struct SessionBase {
+  absl::Status Close() {
+    is_closed = true;
+    return session->Close();
+  }
+  // CANCELLED once it is closed, as in TensorFlow.
+  absl::Status CheckOpen() const {
+    return is_closed ? absl::CancelledError("the session has been closed")
+                     : absl::OkStatus();
+  }
+
+  // Partial runs' handles watch it.
+  const std::shared_ptr<Session> session;
+  const std::chrono::nanoseconds timeout;
+  const DeviceView devices;
+  CallableCache callables;
+  std::atomic<bool> is_closed = false;
+};
 
 // The feeds, fetches and targets of a run.
 struct Endpoints {
@@ -64,20 +105,19 @@ std::chrono::nanoseconds Timeout(int64_t milliseconds);
 
 }  // namespace troupe::c
 
+struct TF_DeprecatedSession : troupe::c::SessionBase {};
+
 // A session that follows a TF_Graph, which it keeps alive: before it compiles,
 // it takes in the nodes that the graph has gained. Thread-safe.
-struct TF_Session {
+struct TF_Session : troupe::c::SessionBase {
  public:
   // `session` has all that `graph` has.
   TF_Session(TF_Graph* graph, std::unique_ptr<troupe::Session> session,
-             std::chrono::nanoseconds timeout)
+             std::chrono::nanoseconds timeout, troupe::c::DeviceView devices)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(graph->mutex);
   TF_Session(const TF_Session&) = delete;
   TF_Session& operator=(const TF_Session&) = delete;
   ~TF_Session();
-
-  const std::shared_ptr<troupe::Session>& session() const { return session_; }
-  std::chrono::nanoseconds timeout() const { return timeout_; }
 
   // Gives the session what its graph has gained.
   absl::Status CatchUp();
@@ -86,35 +126,25 @@ struct TF_Session {
   absl::StatusOr<troupe::CallableOptions> Name(
       const troupe::c::Endpoints& endpoints);
 
-  // From a cache of those used lately.
-  absl::StatusOr<std::shared_ptr<const troupe::Callable>> CallableFor(
-      const troupe::c::Endpoints& endpoints, const troupe::RunBudget& budget);
+  absl::Status Run(const troupe::c::Endpoints& endpoints,
+                   absl::Span<const troupe::Tensor> feeds,
+                   std::vector<troupe::Tensor>* fetches,
+                   const troupe::RunOptions& options);
 
  private:
-  using Key = absl::InlinedVector<intptr_t, 32>;
-  struct Cached {
-    std::shared_ptr<const troupe::Callable> callable;
-    uint64_t last_use = 0;
-  };
-
   void MarkCaughtUp() ABSL_EXCLUSIVE_LOCKS_REQUIRED(graph_->mutex);
   // As CatchUp, which at the deadline goes on in the background.
   absl::Status CatchUpBy(troupe::Clock::time_point deadline);
 
   TF_Graph* const graph_;
-  // Partial runs' handles watch it.
-  const std::shared_ptr<troupe::Session> session_;
-  const std::chrono::nanoseconds timeout_;
 
   // How much of the graph the session has. Written under the graph's mutex.
   std::atomic<int64_t> graph_version_ = 0;
   int node_count_ ABSL_GUARDED_BY(graph_->mutex) = 0;
   std::set<std::string> function_names_ ABSL_GUARDED_BY(graph_->mutex);
 
-  troupe::Mutex cache_mutex_;
-  absl::flat_hash_map<Key, Cached> cache_ ABSL_GUARDED_BY(cache_mutex_);
-  uint64_t uses_ ABSL_GUARDED_BY(cache_mutex_) = 0;
-  std::shared_future<absl::Status> catching_up_ ABSL_GUARDED_BY(cache_mutex_);
+  troupe::Mutex mutex_;
+  std::shared_future<absl::Status> catching_up_ ABSL_GUARDED_BY(mutex_);
 };
 
 #endif  // TROUPE_CLIENT_C_SESSION_H_

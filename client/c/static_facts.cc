@@ -100,13 +100,6 @@ absl::Status WriteOpDef(const Graph& graph, const std::string& op,
   return NotFound("there is no op or function named '", op, "'");
 }
 
-absl::StatusOr<TF_Buffer*> NewBuffer(
-    const google::protobuf::MessageLite& message) {
-  TF_Buffer buffer = {};
-  TROUPE_RETURN_IF_ERROR(Serialize(message, &buffer));
-  return new TF_Buffer(buffer);
-}
-
 absl::StatusOr<TF_Buffer*> ListKernels(const std::vector<std::string>& ops) {
   pb::KernelList list;
   for (const std::string& op : ops) {
@@ -130,14 +123,8 @@ int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output,
 void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims,
                             int num_dims, TF_Status* status) {
   const absl::StatusOr<PartialShape> shape = ShapeOf(*graph, output);
-  if (!Report(shape.status(), status)) return;
-  if (shape->rank() == num_dims) {
-    CopyOut(shape->dims(), dims, num_dims);
-  } else {
-    Report(InvalidArgument("the shape is ", *shape, ", so num_dims must be ",
-                           shape->rank(), ", not ", num_dims),
-           status);
-  }
+  if (Report(shape.status(), status))
+    Report(CopyShapeOut(*shape, dims, num_dims), status);
 }
 
 void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output,

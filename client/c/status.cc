@@ -5,6 +5,7 @@
 #include <google/protobuf/message_lite.h>
 
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -58,6 +59,25 @@ absl::Status Serialize(const google::protobuf::MessageLite& message,
   stream.SetSerializationDeterministic(true);
   message.SerializeWithCachedSizes(&stream);
   return absl::OkStatus();
+}
+
+absl::StatusOr<TF_Buffer*> NewBuffer(
+    const google::protobuf::MessageLite& message) {
+  TF_Buffer buffer = {};
+  TROUPE_RETURN_IF_ERROR(Serialize(message, &buffer));
+  return new TF_Buffer(buffer);
+}
+
+std::nullptr_t Refuse(const char* reason, TF_Status* status,
+                      const char* function) {
+  const absl::Status refusal =
+      Unimplemented(function, " is not supported: ", reason);
+  if (status != nullptr) {
+    Report(refusal, status);
+  } else {
+    std::fprintf(stderr, "%s\n", std::string(refusal.message()).c_str());
+  }
+  return nullptr;
 }
 
 extern "C" {

@@ -31,6 +31,10 @@ T ValueOr(absl::StatusOr<T> result, TF_Status* status, T fallback = {}) {
   return Report(result.status(), status) ? *std::move(result) : fallback;
 }
 
+// For a function that is left out. Without a status, it tells standard error.
+std::nullptr_t Refuse(const char* reason, TF_Status* status,
+                      const char* function = __builtin_FUNCTION());
+
 // A C array, which is empty if its count is negative.
 template <typename T>
 absl::Span<T> Array(T* items, int count) {
@@ -66,6 +70,8 @@ absl::Status CheckEmpty(const TF_Buffer* buffer);
 // The same message always gives the same bytes.
 absl::Status Serialize(const google::protobuf::MessageLite& message,
                        TF_Buffer* buffer);
+absl::StatusOr<TF_Buffer*> NewBuffer(
+    const google::protobuf::MessageLite& message);
 
 }  // namespace troupe::c
 

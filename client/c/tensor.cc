@@ -123,6 +123,14 @@ PartialShape ShapeFromC(const int64_t* dims, int rank) {
   return PartialShape(std::move(shape));
 }
 
+absl::Status CopyShapeOut(const PartialShape& shape, int64_t* dims, int rank) {
+  if (shape.rank() != rank)
+    return InvalidArgument("the shape is ", shape, ", so num_dims must be ",
+                           shape.rank(), ", not ", rank);
+  CopyOut(shape.dims(), dims, rank);
+  return absl::OkStatus();
+}
+
 extern "C" {
 
 size_t TF_DataTypeSize(TF_DataType type) {

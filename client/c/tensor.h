@@ -39,6 +39,9 @@ absl::Status AllToC(absl::Span<Tensor> tensors, TF_Tensor** results);
 // A negative rank is unknown, as is any negative dimension.
 PartialShape ShapeFromC(const int64_t* dims, int rank);
 
+// INVALID_ARGUMENT unless `rank` is the shape's.
+absl::Status CopyShapeOut(const PartialShape& shape, int64_t* dims, int rank);
+
 }  // namespace troupe::c
 
 #endif  // TROUPE_CLIENT_C_TENSOR_H_

@@ -1,5 +1,6 @@
 // The functions that exist only so that programs link.
 #include "client/c/status.h"
+#include "tensorflow/c/c_api_experimental.h"
 #include "tensorflow/c/eager/c_api.h"
 
 namespace troupe::c {
@@ -18,11 +19,6 @@ constexpr char kNoApiDefs[] =
 constexpr char kPythonOnly[] =
     "this function serves TensorFlow's Python package, and Troupe leaves it "
     "out";
-
-std::nullptr_t Refuse(const char* reason, TF_Status* status) {
-  Report(absl::UnimplementedError(reason), status);
-  return nullptr;
-}
 
 }  // namespace
 
@@ -65,6 +61,10 @@ void TF_DeleteLibraryHandle(TF_Library*) {}
 void TF_RegisterFilesystemPlugin(const char*, TF_Status* status) {
   Refuse(kNoPlugins, status);
 }
+TF_Library* TF_LoadPluggableDeviceLibrary(const char*, TF_Status* status) {
+  return Refuse(kNoPlugins, status);
+}
+void TF_DeletePluggableDeviceLibraryHandle(TF_Library*) {}
 void TF_RegisterLogListener(void (*)(const char*)) {}
 
 TF_ApiDefMap* TF_NewApiDefMap(TF_Buffer*, TF_Status* status) {

@@ -225,9 +225,11 @@ absl::Status EagerContext::RemoveFunction(const std::string& name) {
   return absl::OkStatus();
 }
 
-bool EagerContext::HasFunction(const std::string& name) const {
+std::shared_ptr<const pb::FunctionDef> EagerContext::FindFunction(
+    const std::string& name) const {
   const LockGuard lock(mutex_);
-  return functions_.Find(name) != nullptr;
+  const Function* function = functions_.Find(name);
+  return function != nullptr ? function->definition : nullptr;
 }
 
 void EagerContext::ClearCache() {

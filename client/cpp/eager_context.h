@@ -89,7 +89,9 @@ class EagerContext {
   // call ops.
   absl::Status AddFunction(const pb::FunctionDef& definition);
   absl::Status RemoveFunction(const std::string& name);
-  bool HasFunction(const std::string& name) const;
+  // Null if there is none.
+  std::shared_ptr<const pb::FunctionDef> FindFunction(
+      const std::string& name) const;
 
   void ClearCache();
 

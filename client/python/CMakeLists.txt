@@ -19,7 +19,9 @@ file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(troupe_python NB_DOMAIN troupe NB_SUPPRESS_WARNINGS ${native_sources})
 target_link_libraries(troupe_python PRIVATE Troupe::troupe)
 target_compile_definitions(troupe_python PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-set_target_properties(troupe_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(troupe_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+  BUILD_RPATH ${TROUPE_PRIVATE_LIBRARIES})
+troupe_isolate(troupe_python)
 
 file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/troupe
   troupe/*.py troupe/*.pyi troupe/py.typed)

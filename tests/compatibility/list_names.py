@@ -117,7 +117,7 @@ def installed_files(troupe):
 
 def c_symbols(troupe):
     table = troupe.output_of("nm", "--dynamic", "--defined-only", troupe.prefix / "lib/libtroupe.so")
-    return re.findall(r" T ([A-Z]\w*)$", table, re.MULTILINE)
+    return re.findall(r" T ([A-Z]\w*)(?:@@.*)?$", table, re.MULTILINE)
 
 
 def c_declarations(troupe):

@@ -44,6 +44,50 @@ def test_pkg_config_serves_c_and_the_readme_s_cpp(prefix, tmp_path):
         output_of(tmp_path / "a.out", cwd=prefix / "share/doc/troupe")
 
 
+def test_tensorflow_s_names_are_in_a_prefix_of_their_own(prefix, tmp_path):
+    assert not [*prefix.glob("*/*tensorflow*"), *prefix.glob("lib/pkgconfig/tensorflow*")]
+    libraries = prefix / "lib/troupe/tensorflow/lib"
+    (tmp_path / "main.c").write_text(
+        "#include <stdio.h>\n#include <tensorflow/c/c_api.h>\n#include <tsl/platform/ctstring_internal.h>\n"
+        "int main(void) { puts(TF_Version()); }\n"
+    )
+    search = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig")}
+    found = output_of("pkg-config", "--cflags", "--libs", "tensorflow >= 2.19", env=search)
+    output_of("cc", "main.c", *shlex.split(found), "-ltensorflow_framework", cwd=tmp_path)
+    assert output_of(tmp_path / "a.out", env={"LD_LIBRARY_PATH": str(libraries)}) == "2.19.0\n"
+
+
+def test_tensorflow_s_own_library_is_never_replaced(prefix, tmp_path):
+    script = ROOT / "cmake/SpareTensorFlow.cmake"
+    command = ["cmake", f"-DCMAKE_INSTALL_PREFIX={tmp_path}", "-Dlibraries=lib", "-P", script]
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libtensorflow.so").symlink_to(prefix / "lib/libtroupe.so.0")
+    output_of(*command)
+    (tmp_path / "lib/libtensorflow.so.2.19.0").touch()
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode != 0 and "libtensorflow.so.2.19.0" in result.stderr
+
+
+def test_a_link_from_anywhere_finds_what_the_library_needs(tmp_path):
+    output_of("cmake", "--install", BUILD, "--prefix", "prefix", cwd=tmp_path)
+    (tmp_path / "libtensorflow.so.2").symlink_to("prefix/lib/libtroupe.so.0")
+    needed = output_of("ldd", tmp_path / "libtensorflow.so.2")
+    assert f"{tmp_path}/prefix/lib/troupe/libraries/" in needed
+    assert "not found" not in needed and str(BUILD) not in needed
+
+
+def test_the_cpp_headers_refuse_another_abseil(prefix, tmp_path):
+    (tmp_path / "absl/base").mkdir(parents=True)
+    (tmp_path / "absl/base/config.h").write_text(
+        '#include_next "absl/base/config.h"\n#undef ABSL_LTS_RELEASE_VERSION\n'
+        "#define ABSL_LTS_RELEASE_VERSION 29990101\n"
+    )
+    folders = [f"-I{folder}" for folder in (tmp_path, prefix / "include", prefix / "include/troupe")]
+    command = ["c++", "-std=c++20", "-M", *folders, prefix / "include/troupe/session.h"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode != 0 and "use the C API" in result.stderr
+
+
 def test_the_program_and_the_python_package(prefix):
     assert "rate" in output_of(prefix / "bin" / "troupe", "run", LINE, "--fetch", "rate")
     script = "import troupe; print(open('/proc/self/maps').read())"

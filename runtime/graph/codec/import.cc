@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/export.h"
 #include "runtime/graph/codec/node_list.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/tensor_name.h"
@@ -19,6 +20,23 @@ namespace {
 
 // Up to this graph version, a placeholder's empty shape meant "unknown".
 constexpr int kLastVersionWithoutScalarPlaceholders = 21;
+
+absl::Status CheckVersions(const pb::VersionDef& versions) {
+  if (versions.producer() < 0)
+    return InvalidArgument("the graph's producer version is ",
+                           versions.producer(), ", and cannot be negative");
+  const bool is_too_new = versions.min_consumer() > kGraphVersion;
+  if (!is_too_new &&
+      std::ranges::count(versions.bad_consumers(), kGraphVersion) == 0)
+    return absl::OkStatus();
+  return InvalidArgument(
+      "Troupe reads graphs as version ", kGraphVersion,
+      ", that of TensorFlow 2.19, but ",
+      is_too_new
+          ? absl::StrCat("this one's min_consumer is ", versions.min_consumer())
+          : "this one has that among its bad_consumers",
+      "; export it from TensorFlow 2.19");
+}
 
 using NameSet = absl::flat_hash_set<std::string>;
 
@@ -153,6 +171,7 @@ class Importer {
         first_id_(graph.size()) {}
 
   absl::Status AddAll() {
+    TROUPE_RETURN_IF_ERROR(CheckVersions(def_.versions()));
     TROUPE_RETURN_IF_ERROR(CheckConstantSizes(nodes_));
     TROUPE_RETURN_IF_ERROR(ResolveOptions());
     if (renames()) TROUPE_RETURN_IF_ERROR(ChooseNames());

@@ -13,6 +13,11 @@ void Declared(ShapeContext& context) {
   context.Set(0, context.attrs().Shape("shape"));
 }
 
+// Its empty shape may also mean an unknown one.
+void OldVariable(ShapeContext& context) {
+  if (context.attrs().Shape("shape").rank() > 0) Declared(context);
+}
+
 void Boundary(ShapeContext& context) {
   context.Set(0, context.attrs().Shape("_shape"));
 }
@@ -157,6 +162,7 @@ void AddFlowRules(ShapeRules& rules) {
   rules.Add("Const HostConst", Constant);
   // Variables give references, whose shapes are kept only as hints.
   rules.Add("Placeholder PlaceholderV2 TemporaryVariable VariableV2", Declared);
+  rules.Add("Variable", OldVariable);
   rules.Add("_LargeConst _ReadBatch", Declared);
   rules.Add("_AllReduce _FirstTerm _ScaleSizes _Weigh", ShapeOfInput<0>);
   rules.Add("_AllGather _JoinRows _ReduceScatter _TakeRows", OtherRows);

@@ -12,7 +12,7 @@ foreach(recording ${recordings})
   add_executable(c_${name} ${name}.c)
   target_link_libraries(c_${name} PRIVATE c_test_support)
   add_test(NAME c_${name} COMMAND bash -o pipefail -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:c_${name}> ${recording})
-  set_tests_properties(c_${name} PROPERTIES TIMEOUT 60)
+  set_tests_properties(c_${name} PROPERTIES TIMEOUT 60 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endforeach()
 
 add_executable(serve_model ${PROJECT_SOURCE_DIR}/examples/c/serve_model.c)

@@ -1,5 +1,6 @@
 // Ops, variables and functions run one at a time.
-#include "tensorflow/c/eager/c_api.h"
+#include "tensorflow/c/c_api_experimental.h"
+#include "tensorflow/c/eager/c_api_experimental.h"
 #include "tests/client/c/support.h"
 
 // Deletes `tensor`.
@@ -108,6 +109,9 @@ static void Functions(TFE_Context* context, TFE_TensorHandle* pair,
 
   printf("has the function: %d\n",
          TFE_ContextHasFunction(context, "square_plus"));
+  function = TFE_ContextGetFunction(context, "square_plus", Status());
+  printf("gives back %s\n", TF_FunctionName(function));
+  TF_DeleteFunction(function);
   TFE_ContextRemoveFunction(context, "square_plus", Status());
   printf("has the function: %d\n",
          TFE_ContextHasFunction(context, "square_plus"));
@@ -128,6 +132,102 @@ static void Mistakes(TFE_Context* context, TFE_TensorHandle* pair,
   TFE_DeleteOp(op);
   TFE_TensorHandleNumDims(NULL, Status());
   PrintCode("null handle");
+}
+
+// An attribute keeps its first value, whatever gave it that.
+static void FirstValues(TFE_Context* context, TFE_TensorHandle* pair,
+                        TFE_TensorHandle* zero) {
+  TFE_Op* op = Op(context, "Sum", pair, zero);
+  TFE_OpSetAttrBool(op, "keep_dims", 1);
+  TFE_OpSetAttrBool(op, "keep_dims", 0);
+  TFE_OpSetAttrType(op, "T", TF_FLOAT);
+  TFE_OpSetAttrType(op, "undeclared", TF_FLOAT);
+  Print("set twice", op);
+
+  op = Op(context, "Neg", NULL, NULL);
+  TFE_OpSetAttrType(op, "T", TF_FLOAT);
+  TFE_OpAddInput(op, pair, Status());
+  Print("set before the input", op);
+
+  TFE_TensorHandle* parts[] = {pair, pair};
+  op = Op(context, "AddN", NULL, NULL);
+  TFE_OpAddInputList(op, parts, 2, Status());
+  TFE_OpSetAttrInt(op, "N", 3);
+  Print("set after a list", op);
+
+  op = Op(context, "AddN", pair, pair);
+  TFE_OpSetAttrInt(op, "N", 2);
+  TFE_OpSetAttrType(op, "T", TF_INT32);
+  Print("a list in pieces", op);
+
+  const char float_type[] = {6 << 3, TF_FLOAT};
+  op = Op(context, "Cast", pair, NULL);
+  TFE_OpSetAttrValueProto(op, "DstT", "\xff", 1, Status());
+  PrintCode("not an AttrValue");
+  TFE_OpSetAttrValueProto(op, "DstT", float_type, 2, Status());
+  TFE_OpSetAttrType(op, "DstT", TF_INT32);
+  TFE_Op* copy = Op(context, "Neg", zero, NULL);
+  TFE_OpReset(copy, "Cast", NULL, Status());
+  TFE_OpAddInput(copy, zero, Status());
+  TFE_OpAddAttrs(copy, TFE_OpGetAttrs(op));
+  Print("from an AttrValue", op);
+  Print("from another op", copy);
+}
+
+static void ImaginaryIsNotZero(TFE_Context* context) {
+  const float parts[] = {0, 0, 0, 3, 2, 0};
+  const int64_t size = 3;
+  TF_Tensor* tensor = TF_AllocateTensor(TF_COMPLEX64, &size, 1, sizeof parts);
+  memcpy(TF_TensorData(tensor), parts, sizeof parts);
+  TFE_TensorHandle* numbers = Handle(tensor);
+  TFE_TensorHandle* places = Execute(Op(context, "Where", numbers, NULL));
+  TFE_Op* op = Op(context, "Cast", places, NULL);
+  TFE_OpSetAttrType(op, "DstT", TF_INT32);
+  Print("not zero", op);
+  TFE_DeleteTensorHandle(places);
+  TFE_DeleteTensorHandle(numbers);
+}
+
+static void TwoCpus(void) {
+  TFE_ContextOptions* options = TFE_NewContextOptions();
+  TF_Buffer* config = TF_CreateConfig(0, 0, 2);
+  TFE_ContextOptionsSetConfig(options, config->data, config->length, Status());
+  TFE_Context* context = TFE_NewContext(options, Status());
+  TF_DeleteBuffer(config);
+  TFE_DeleteContextOptions(options);
+  TF_DeviceList* list = TFE_ContextListDevices(context, Status());
+  printf("%d devices\n", TF_DeviceListCount(list));
+  TF_DeleteDeviceList(list);
+
+  int32_t five = 5;
+  TFE_TensorHandle* x =
+      TFE_NewTensorHandleFromScalar(TF_INT32, &five, sizeof five, Status());
+  TFE_TensorHandle* copy =
+      TFE_TensorHandleCopyToDevice(x, context, "CPU:1", Status());
+  printf("copied to %s\n", TFE_TensorHandleDeviceName(copy, Status()));
+  TFE_TensorHandleCopyToDevice(x, context, "CPU:2", Status());
+  PrintCode("no third CPU");
+  TFE_Op* op = Op(context, "Neg", x, NULL);
+  TFE_OpSetDevice(op, "no device", Status());
+  PrintCode("not a device");
+  TFE_OpSetDevice(op, "/cpu:1", Status());
+  printf("asks for %s\n", TFE_OpGetDevice(op, Status()));
+  TFE_TensorHandle* y = Execute(op);
+  printf("%d, in %d bytes on %s %d\n",
+         *(int32_t*)TFE_TensorHandleDevicePointer(y, Status()),
+         (int)TFE_TensorHandleDeviceMemorySize(y, Status()),
+         TFE_TensorHandleDeviceType(y, Status()),
+         TFE_TensorHandleDeviceID(y, Status()));
+  for (int soft = 0; soft < 2; ++soft) {
+    TFE_ContextSetSoftDevicePlacement(context, soft, Status());
+    op = Op(context, "Neg", x, NULL);
+    TFE_OpSetDevice(op, "/gpu:0", Status());
+    Print("on a GPU", op);
+  }
+  TFE_DeleteTensorHandle(y);
+  TFE_DeleteTensorHandle(copy);
+  TFE_DeleteTensorHandle(x);
+  TFE_DeleteContext(context);
 }
 
 int main(void) {
@@ -163,6 +263,9 @@ int main(void) {
   Variables(context, pair);
   Functions(context, pair, zero);
   Mistakes(context, pair, floats);
+  FirstValues(context, pair, zero);
+  ImaginaryIsNotZero(context);
+  TwoCpus();
   TFE_DeleteTensorHandle(floats);
   TFE_DeleteTensorHandle(zero);
   TFE_DeleteTensorHandle(pair);

@@ -18,7 +18,7 @@ TF_CAPI_EXPORT void TF_DeleteSessionOptions(TF_SessionOptions* options);
 TF_CAPI_EXPORT void TF_SetTarget(TF_SessionOptions* options,
                                  const char* target);
 
-// Takes allow_soft_placement, intra_op_parallelism_threads and
+// Takes allow_soft_placement, device_count, intra_op_parallelism_threads and
 // operation_timeout_in_ms from a serialized ConfigProto.
 TF_CAPI_EXPORT void TF_SetConfig(TF_SessionOptions* options, const void* config,
                                  size_t length, TF_Status* status);
@@ -46,7 +46,8 @@ TF_CAPI_EXPORT void TF_DeleteSession(TF_Session* session, TF_Status* status);
 TF_CAPI_EXPORT void TF_ExtendSession(TF_Session* session, TF_Status* status);
 
 // `run_options`, a serialized RunOptions, and `run_metadata`, which receives a
-// RunMetadata, may be null.
+// RunMetadata even if the run fails, may be null. A feed need not have its
+// placeholder's shape.
 TF_CAPI_EXPORT void TF_SessionRun(
     TF_Session* session, const TF_Buffer* run_options, const TF_Output* inputs,
     TF_Tensor* const* input_values, int num_inputs, const TF_Output* outputs,

@@ -1,5 +1,6 @@
 // What Troupe leaves out. These exist so that programs link. Each that takes a
-// status sets UNIMPLEMENTED; the rest do nothing, and return nothing or null.
+// status sets UNIMPLEMENTED, with its name; the rest do nothing, and return
+// nothing or null.
 #ifndef TENSORFLOW_C_TF_UNSUPPORTED_H_
 #define TENSORFLOW_C_TF_UNSUPPORTED_H_
 

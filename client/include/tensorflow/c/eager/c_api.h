@@ -137,6 +137,8 @@ TF_CAPI_EXPORT TF_AttrType TFE_OpNameGetAttrType(TFE_Context* context,
                                                  unsigned char* is_list,
                                                  TF_Status* status);
 
+// An attribute keeps the first value that it gets, from one of these or from an
+// input.
 TF_CAPI_EXPORT void TFE_OpSetAttrString(TFE_Op* op, const char* name,
                                         const void* value, size_t length);
 TF_CAPI_EXPORT void TFE_OpSetAttrStringList(TFE_Op* op, const char* name,
@@ -179,8 +181,8 @@ TF_CAPI_EXPORT void TFE_OpSetAttrFunctionName(TFE_Op* op, const char* name,
                                               size_t length);
 
 // `*num_results` gives the room in `results`, and receives how many handles
-// were written, for the caller to delete. The op then drops its inputs and can
-// take new ones.
+// were written, for the caller to delete. The op then drops its inputs, with
+// the attributes that came from them, and can take new ones.
 TF_CAPI_EXPORT void TFE_Execute(TFE_Op* op, TFE_TensorHandle** results,
                                 int* num_results, TF_Status* status);
 

@@ -19,27 +19,50 @@ typedef enum TF_TString_Type {
 enum { TF_TString_SmallCapacity = 22 };
 
 // Each form starts with four times the size, plus the type.
+typedef struct TF_TString_Small {
+  uint8_t size;
+  char str[TF_TString_SmallCapacity + 1];
+} TF_TString_Small;
+
+typedef struct TF_TString_Large {
+  size_t size;
+  size_t cap;
+  char* ptr;
+} TF_TString_Large;
+
+typedef struct TF_TString_Offset {
+  uint32_t size;
+  uint32_t offset;
+  uint32_t count;  // Not used.
+} TF_TString_Offset;
+
+typedef struct TF_TString_View {
+  size_t size;
+  const char* ptr;
+} TF_TString_View;
+
+typedef struct TF_TString_Raw {
+  uint8_t raw[24];
+} TF_TString_Raw;
+
 typedef struct TF_TString {
   union {
-    struct {
-      uint8_t size;
-      char str[TF_TString_SmallCapacity + 1];
-    } smll;
-    struct {
-      size_t size;
-      size_t cap;
-      char* ptr;
-    } large;
-    struct {
-      uint32_t size;
-      uint32_t offset;
-    } offset;
-    struct {
-      size_t size;
-      const char* ptr;
-    } view;
+    TF_TString_Small smll;
+    TF_TString_Large large;
+    TF_TString_Offset offset;
+    TF_TString_View view;
+    TF_TString_Raw raw;
   } u;
 } TF_TString;
+
+// From and to the `size` of a large string or a view.
+static inline size_t TF_TString_ToActualSizeT(size_t stored) {
+  return stored / 4;
+}
+static inline size_t TF_TString_ToInternalSizeT(size_t size,
+                                                TF_TString_Type type) {
+  return size * 4 + type;
+}
 
 // Makes an empty string of uninitialised memory.
 static inline void TF_TString_Init(TF_TString* text) {

@@ -1,4 +1,4 @@
-#include "client/c/eager.h"
+#include "client/c/eager/context.h"
 
 #include <utility>
 
@@ -17,14 +17,32 @@ struct TFE_TensorDebugInfo {
 
 namespace troupe::c {
 
-absl::Status CheckDevice(const TFE_Context& context, const char* device) {
-  TROUPE_ASSIGN_OR_RETURN(const DeviceName request,
-                          DeviceName::Parse(absl::NullSafeStringView(device)));
-  if (context.allow_soft_placement ||
-      request.IsCompatibleWith(*DeviceName::Parse(EagerContext::kDeviceName)))
-    return absl::OkStatus();
+namespace {
+
+std::string CpuName(int cpu) {
+  DeviceName name = *DeviceName::Parse(EagerContext::kDeviceName);
+  name.index = cpu;
+  return name.ToString();
+}
+
+}  // namespace
+
+absl::StatusOr<int> ChooseCpu(const TFE_Context& context,
+                              absl::string_view device) {
+  if (device.empty() || device == EagerContext::kDeviceName) return 0;
+  TROUPE_ASSIGN_OR_RETURN(const DeviceName request, DeviceName::Parse(device));
+  const int cpu = request.index.value_or(0);
+  if (cpu < context.cpus &&
+      request.IsCompatibleWith(*DeviceName::Parse(CpuName(cpu))))
+    return cpu;
+  if (context.allow_soft_placement) return 0;
   return InvalidArgument("there is no device '", device, "'; eager ops run on ",
                          EagerContext::kDeviceName);
+}
+
+TFE_TensorHandle* NewHandle(Tensor tensor, int cpu) {
+  return new TFE_TensorHandle{std::move(tensor), cpu,
+                              cpu > 0 ? CpuName(cpu) : ""};
 }
 
 absl::Status CheckHandle(const TFE_TensorHandle* handle) {
@@ -55,18 +73,20 @@ void TFE_ContextOptionsSetAsync(TFE_ContextOptions* /*options*/,
 TFE_Context* TFE_NewContext(const TFE_ContextOptions* options,
                             TF_Status* status) {
   const TF_SessionOptions& config = options->config;
-  Report(absl::OkStatus(), status);
+  if (!Report(CheckCpuCount(config.cpus), status)) return nullptr;
   return new TFE_Context{EagerContext({.threads = config.session.threads}),
-                         config.timeout, config.session.allow_soft_placement,
-                         options->policy};
+                         config.timeout, config.cpus,
+                         config.session.allow_soft_placement, options->policy};
 }
 
 void TFE_DeleteContext(TFE_Context* context) { delete context; }
 
-TF_DeviceList* TFE_ContextListDevices(TFE_Context* /*context*/,
-                                      TF_Status* status) {
+TF_DeviceList* TFE_ContextListDevices(TFE_Context* context, TF_Status* status) {
   Report(absl::OkStatus(), status);
-  return new TF_DeviceList{{EagerContext::kDeviceName}};
+  auto* list = new TF_DeviceList;
+  for (int cpu = 0; cpu < context->cpus; ++cpu)
+    list->names.push_back(CpuName(cpu));
+  return list;
 }
 
 void TFE_ContextClearCaches(TFE_Context* context) {
@@ -110,15 +130,14 @@ void TFE_ContextRemoveFunction(TFE_Context* context, const char* name,
 }
 
 unsigned char TFE_ContextHasFunction(TFE_Context* context, const char* name) {
-  return context->engine.HasFunction(name) ? 1 : 0;
+  return context->engine.FindFunction(name) != nullptr ? 1 : 0;
 }
 
 TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* tensor,
                                       TF_Status* status) {
   absl::StatusOr<Tensor> value = FromC(tensor);
-  return Report(value.status(), status)
-             ? new TFE_TensorHandle{*std::move(value)}
-             : nullptr;
+  return Report(value.status(), status) ? NewHandle(*std::move(value))
+                                        : nullptr;
 }
 
 void TFE_DeleteTensorHandle(TFE_TensorHandle* handle) {
@@ -142,8 +161,10 @@ TFE_TensorHandle* TFE_TensorHandleCopyToDevice(TFE_TensorHandle* handle,
                                                TFE_Context* context,
                                                const char* device,
                                                TF_Status* status) {
-  return Report(CheckDevice(*context, device), status)
-             ? TFE_TensorHandleCopySharingTensor(handle, status)
+  const absl::StatusOr<int> cpu =
+      ChooseCpu(*context, absl::NullSafeStringView(device));
+  return Report(cpu.status(), status) && Report(CheckHandle(handle), status)
+             ? NewHandle(handle->tensor, *cpu)
              : nullptr;
 }
 
@@ -173,8 +194,9 @@ int64_t TFE_TensorHandleNumElements(TFE_TensorHandle* handle,
 
 const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* handle,
                                        TF_Status* status) {
-  return Report(CheckHandle(handle), status) ? EagerContext::kDeviceName
-                                             : nullptr;
+  if (!Report(CheckHandle(handle), status)) return nullptr;
+  return handle->cpu > 0 ? handle->device_name.c_str()
+                         : EagerContext::kDeviceName;
 }
 
 const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* handle,
