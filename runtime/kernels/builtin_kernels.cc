@@ -1,10 +1,12 @@
 #include "runtime/kernels/builtin_kernels.h"
 
+#include "runtime/kernels/algebra/algebra_kernels.h"
 #include "runtime/kernels/array/array_kernels.h"
 #include "runtime/kernels/composite/composite_kernels.h"
 #include "runtime/kernels/image/image_kernels.h"
 #include "runtime/kernels/math/math_kernels.h"
 #include "runtime/kernels/nn/nn_kernels.h"
+#include "runtime/kernels/numerics/numerics_kernels.h"
 #include "runtime/kernels/records/record_kernels.h"
 #include "runtime/kernels/state/state_kernels.h"
 #include "runtime/kernels/text/text_kernels.h"
@@ -15,11 +17,13 @@ namespace troupe {
 const KernelRegistry& BuiltinKernels() {
   static const KernelRegistry* const kKernels = [] {
     auto* kernels = new KernelRegistry;
+    AddAlgebraKernels(*kernels);
     AddArrayKernels(*kernels);
     AddCompositeKernels(*kernels);
     AddImageKernels(*kernels);
     AddMathKernels(*kernels);
     AddNnKernels(*kernels);
+    AddNumericsKernels(*kernels);
     AddRecordKernels(*kernels);
     AddStateKernels(*kernels);
     AddTextKernels(*kernels);

@@ -12,6 +12,11 @@
 namespace troupe {
 namespace {
 
+bool HasMean(DType dtype) {
+  return IsFloating(dtype) || dtype == DType::kComplex64 ||
+         dtype == DType::kComplex128;
+}
+
 constexpr char kFixedRowsRemedy[] =
     "; export the model with a batch dimension of None, or set replicas: 1";
 
@@ -118,9 +123,9 @@ class Averager {
     Output& value = mark.inputs[0];
     const Output own = own_values_[&mark] = value;
     if (!Differs(own)) return;
-    if (IsFloating(own.type().dtype)) {
+    if (HasMean(own.type().dtype)) {
       value = Mean(own);
-    } else if (before != nullptr && IsFloating(before->input_types[0].dtype)) {
+    } else if (before != nullptr && HasMean(before->input_types[0].dtype)) {
       before->inputs[0] = Joined(build_.Weigh(own_values_.at(before)));
       value = Joined(own);
     } else {
@@ -145,7 +150,7 @@ class Averager {
     for (int input = 1; input < std::ssize(node.inputs); ++input) {
       Output& value = node.inputs[input];
       if (!Differs(value)) continue;
-      const bool is_float = IsFloating(value.type().dtype);
+      const bool is_float = HasMean(value.type().dtype);
       if (input == indices || input == rows) {
         value =
             Joined(is_float && Accumulates(node) ? build_.Weigh(value) : value);
@@ -177,7 +182,7 @@ class Averager {
   void AverageFetch(Node& fetch) {
     Output& value = fetch.inputs[0];
     const DType dtype = value.type().dtype;
-    if (IsFloating(dtype)) value = Mean(value);
+    if (HasMean(dtype)) value = Mean(value);
     if (!IsInteger(dtype)) return;
     value =
         build_.Cast(build_.nodes().Value(

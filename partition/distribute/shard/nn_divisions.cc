@@ -108,6 +108,16 @@ bool DivideSolve(DivisionContext& context) {
          DivideElementwise(context);
 }
 
+// Vectors that are not asked for are scalars.
+bool DivideSpectra(DivisionContext& context) {
+  if (context.attrs().Bool("compute_uv") || context.attrs().Bool("compute_v"))
+    return DivideLeadingAxes<2>(context);
+  if (context.axis() >= context.Rank(0) - 2) return false;
+  context.TakeRows(0, context.axis());
+  context.GiveRows(0, context.axis());
+  return true;
+}
+
 // Each place in a block gets a copy of the batch.
 template <bool kSpreads>
 bool DivideSpaceAndBatch(DivisionContext& context) {
@@ -176,7 +186,13 @@ void AddNnDivisions(DivisionRuleBook& rules) {
       DivideLeadingAxes<2>);
   rules.rows.Add("AdjustContrastv2 EncodePng FFT3D IFFT3D IRFFT3D RFFT3D",
                  DivideLeadingAxes<3>);
-  rules.rows.Add("MatrixSolve MatrixTriangularSolve", DivideSolve);
+  rules.rows.Add("Lu MatrixExponential MatrixLogarithm MatrixSquareRoot",
+                 DivideLeadingAxes<2>);
+  rules.rows.Add("Eig SelfAdjointEigV2 Svd", DivideSpectra);
+  rules.rows.Add(
+      "BandedTriangularSolve MatrixSolve MatrixSolveLs MatrixTriangularSolve "
+      "TridiagonalMatMul TridiagonalSolve",
+      DivideSolve);
   rules.rows.Add("BatchToSpaceND", DivideSpaceAndBatch</*kSpreads=*/false>);
   rules.rows.Add("SpaceToBatchND", DivideSpaceAndBatch</*kSpreads=*/true>);
 }

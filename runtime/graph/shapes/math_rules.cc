@@ -208,6 +208,72 @@ void UnsortedSegments(ShapeContext& context) {
                   DimRange(context.Input(0).dims(), context.Input(1).rank())));
 }
 
+// The shape of an input's batch of matrices.
+struct MatrixBatch {
+  MatrixBatch(const ShapeContext& context, int input)
+      : dims(context.Input(input).dims()) {}
+
+  bool is_known() const { return dims.size() >= 2; }
+  int64_t rows() const { return dims[dims.size() - 2]; }
+  int64_t columns() const { return dims.back(); }
+  // It is unknown if either is.
+  int64_t shorter() const { return std::min(rows(), columns()); }
+  Shape With(const Shape& own) const {
+    return JoinDims(DimRange(dims, 0, std::ssize(dims) - 2), own);
+  }
+
+  const Shape& dims;
+};
+
+void Determinant(ShapeContext& context) {
+  const MatrixBatch a(context, 0);
+  for (int i = 0; a.is_known() && i < context.num_outputs(); ++i)
+    context.SetDims(i, a.With({}));
+}
+
+void Eigensystem(ShapeContext& context) {
+  const MatrixBatch a(context, 0);
+  if (!a.is_known()) return;
+  context.SetDims(0, a.With({a.columns()}));
+  if (context.attrs().Bool("compute_v")) context.SetDims(1, a.dims);
+}
+
+void LuFactors(ShapeContext& context) {
+  const MatrixBatch a(context, 0);
+  if (!a.is_known()) return;
+  context.SetDims(0, a.dims);
+  context.SetDims(1, a.With({a.rows()}));
+}
+
+void QrFactors(ShapeContext& context) {
+  const MatrixBatch a(context, 0);
+  if (!a.is_known()) return;
+  const int64_t inner =
+      context.attrs().Bool("full_matrices") ? a.rows() : a.shorter();
+  context.SetDims(0, a.With({a.rows(), inner}));
+  context.SetDims(1, a.With({inner, a.columns()}));
+}
+
+void SvdFactors(ShapeContext& context) {
+  const MatrixBatch a(context, 0);
+  if (!a.is_known()) return;
+  context.SetDims(0, a.With({a.shorter()}));
+  if (!context.attrs().Bool("compute_uv")) return;
+  const bool full = context.attrs().Bool("full_matrices");
+  context.SetDims(1, a.With({a.rows(), full ? a.rows() : a.shorter()}));
+  context.SetDims(2, a.With({a.columns(), full ? a.columns() : a.shorter()}));
+}
+
+void Solution(ShapeContext& context) {
+  const MatrixBatch a(context, 0);
+  const MatrixBatch b(context, 1);
+  if (!a.is_known() || !b.is_known()) return;
+  const PartialShape batch =
+      context.Broadcast(PartialShape(a.With({})), PartialShape(b.With({})));
+  if (batch.has_rank())
+    context.SetDims(0, JoinDims(batch.dims(), {a.columns(), b.columns()}));
+}
+
 void KeyAndCounter(ShapeContext& context) {
   context.SetDims(0, {1});
   context.SetDims(1, {2});
@@ -218,7 +284,18 @@ void KeyAndCounter(ShapeContext& context) {
 void AddMathRules(ShapeRules& rules) {
   rules.Add("Cumprod Cumsum CumulativeLogsumexp RandomShuffle",
             ShapeOfInput<0>);
-  rules.Add("MatrixSolve", ShapeOfInput<1>);
+  rules.Add("MatrixSolve TridiagonalSolve", ShapeOfInput<1>);
+  rules.Add("TridiagonalMatMul", ShapeOfInput<3>);
+  rules.Add(
+      "Cholesky CholeskyGrad MatrixExponential MatrixInverse MatrixLogarithm "
+      "MatrixSquareRoot",
+      ShapeOfInput<0>);
+  rules.Add("MatrixDeterminant LogMatrixDeterminant", Determinant);
+  rules.Add("Eig SelfAdjointEigV2", Eigensystem);
+  rules.Add("Lu", LuFactors);
+  rules.Add("Qr", QrFactors);
+  rules.Add("Svd", SvdFactors);
+  rules.Add("MatrixSolveLs MatrixTriangularSolve", Solution);
   rules.Add("Cast", Cast);
   rules.Add("Equal NotEqual", Equality);
   rules.Add("Add AddV2", Elementwise<Add>);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/complex.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
@@ -49,9 +50,23 @@ absl::Status CombineRows(ScatterMode mode, const Tensor& updates,
                          absl::Span<const int64_t> rows, int64_t row_size,
                          Tensor& target) {
   DType dtype = target.dtype();
-  if ((dtype == DType::kComplex64 || dtype == DType::kComplex128) &&
+  if (IsComplex(dtype) &&
+      (mode == ScatterMode::kMul || mode == ScatterMode::kDiv)) {
+    return Dispatch(FloatTypes(), PartType(dtype), [&]<typename T>() {
+      const auto* from = updates.data<std::complex<T>>();
+      for (const int64_t row : rows) {
+        for (int64_t i = 0; row != kNoRow && i < row_size; ++i) {
+          auto& to = target.data<std::complex<T>>()[row * row_size + i];
+          to = mode == ScatterMode::kMul ? to * from[i] : to / from[i];
+        }
+        from += row_size;
+      }
+      return absl::OkStatus();
+    });
+  }
+  if (IsComplex(dtype) &&
       (mode == ScatterMode::kAdd || mode == ScatterMode::kSub)) {
-    dtype = dtype == DType::kComplex64 ? DType::kFloat : DType::kDouble;
+    dtype = PartType(dtype);
     row_size *= 2;
   }
   using Types = TypeList<float, double, int32_t, int64_t, uint64_t>;

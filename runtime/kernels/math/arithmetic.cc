@@ -9,6 +9,7 @@
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/broadcast.h"
+#include "runtime/kernels/math/complex_functions.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {
@@ -170,18 +171,18 @@ void AddDivisionKernels(KernelRegistry& kernels) {
 void AddZeroAbsorbingKernels(KernelRegistry& kernels) {
   const auto add = [&](const char* op, int cost, auto function) {
     kernels.Add(op,
-                Elementwise(Loops<2>(FloatTypes(), function), {.cost = cost}));
+                Elementwise(Loops<2>(FieldTypes(), function), {.cost = cost}));
   };
   add("DivNoNan", kCheapElement,
-      [](auto x, auto y) { return y == 0 ? 0 : x / y; });
+      []<typename T>(T x, T y) { return y == T{} ? T{} : x / y; });
   add("MulNoNan", kCheapElement,
-      [](auto x, auto y) { return y == 0 ? 0 : x * y; });
+      []<typename T>(T x, T y) { return y == T{} ? T{} : x * y; });
   add("Xdivy", kCheapElement,
-      [](auto x, auto y) { return x == 0 ? 0 : x / y; });
+      []<typename T>(T x, T y) { return x == T{} ? T{} : x / y; });
   add("Xlogy", kScalarMathElement,
-      [](auto x, auto y) { return x == 0 ? 0 : x * std::log(y); });
+      []<typename T>(T x, T y) { return x == T{} ? T{} : x * std::log(y); });
   add("Xlog1py", kScalarMathElement,
-      [](auto x, auto y) { return x == 0 ? 0 : x * std::log1p(y); });
+      []<typename T>(T x, T y) { return x == T{} ? T{} : x * Log1p(y); });
 }
 
 absl::Status AddStrings(KernelContext& context) {
@@ -222,19 +223,33 @@ void AddArithmeticKernels(KernelRegistry& kernels) {
   kernels.Add("Maximum", Elementwise(MaximumLoops()));
   kernels.Add("Minimum", Elementwise(MinimumLoops()));
   kernels.Add("SquaredDifference",
-              Elementwise(Loops<2>(NumberTypes(), [](auto x, auto y) {
-                return Times()(Minus()(x, y), Minus()(x, y));
-              })));
+              Elementwise(Loops<2>(NumberTypes(),
+                                   [](auto x, auto y) {
+                                     return Times()(Minus()(x, y),
+                                                    Minus()(x, y));
+                                   }) |
+                          Loops<2>(ComplexTypes(), []<typename T>(T x, T y) {
+                            return T{std::norm(x - y)};
+                          })));
+  static constexpr auto kClip = [](auto x, auto low, auto high) {
+    return Larger()(Smaller()(x, high), low);
+  };
+  const auto clip_parts = []<typename T>(T z, T low, T high) {
+    return T(kClip(z.real(), low.real(), high.real()),
+             kClip(z.imag(), low.imag(), high.imag()));
+  };
   kernels.Add("ClipByValue",
-              Elementwise(Loops<3>(RealTypes(),
-                                   [](auto x, auto low, auto high) {
-                                     return Larger()(Smaller()(x, high), low);
-                                   }),
+              Elementwise(Loops<3>(RealTypes(), kClip) |
+                              Loops<3>(ComplexTypes(), clip_parts),
                           {.check = CheckClipBounds}));
   const LoopTable float_power = {{DType::kFloat, FloatPowerLoop<float>},
                                  {DType::kDouble, FloatPowerLoop<double>}};
   kernels.Add(
-      "Pow", Elementwise(float_power | Loops<2>(IndexTypes(), kIntegerPower),
+      "Pow", Elementwise(float_power | Loops<2>(IndexTypes(), kIntegerPower) |
+                             Loops<2>(ComplexTypes(),
+                                      []<typename T>(T x, T y) {
+                                        return T(ComplexPower(x, y));
+                                      }),
                          {.cost = kScalarMathElement, .check = CheckExponent}));
   kernels.Add(
       "Atan2",

@@ -8,7 +8,6 @@ void AddMathKernels(KernelRegistry& kernels) {
   AddCastKernels(kernels);
   AddCountingKernels(kernels);
   AddFourierKernels(kernels);
-  AddLinearAlgebraKernels(kernels);
   AddLogicKernels(kernels);
   AddOrderKernels(kernels);
   AddQuantizationKernels(kernels);

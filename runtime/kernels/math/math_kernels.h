@@ -14,7 +14,6 @@ void AddArithmeticKernels(KernelRegistry& kernels);
 void AddCastKernels(KernelRegistry& kernels);
 void AddCountingKernels(KernelRegistry& kernels);
 void AddFourierKernels(KernelRegistry& kernels);
-void AddLinearAlgebraKernels(KernelRegistry& kernels);
 void AddLogicKernels(KernelRegistry& kernels);
 void AddOrderKernels(KernelRegistry& kernels);
 void AddQuantizationKernels(KernelRegistry& kernels);

@@ -6,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "runtime/kernels/array/swap_axes.h"
 #include "runtime/kernels/common/arguments.h"
 #include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/widen.h"
@@ -162,6 +163,46 @@ class TopK final : public KernelWithK {
   const bool sorted_;
 };
 
+// The exact answer meets any recall_target.
+class ApproxTopK final : public Kernel {
+ public:
+  explicit ApproxTopK(KernelSetup& setup)
+      : k_(setup.attrs.Int("k")),
+        axis_(setup.attrs.Int("reduction_dimension")),
+        largest_(setup.attrs.Bool("is_max_k")) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    const int last = context.input(0).rank() - 1;
+    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(axis_, last + 1));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor input,
+                            AxesSwapped(context, context.input(0), axis, last));
+    Shape shape = input.shape();
+    if (k_ > shape.back())
+      return InvalidArgument("k must be in [0, ", shape.back(), "], but is ",
+                             k_);
+    shape.back() = k_;
+    TROUPE_ASSIGN_OR_RETURN(Tensor values,
+                            context.Allocate(input.dtype(), shape));
+    TROUPE_ASSIGN_OR_RETURN(Tensor positions,
+                            context.Allocate(DType::kInt64, shape));
+    if (values.size() > 0)
+      TROUPE_RETURN_IF_ERROR(
+          Rank(context, input, {.first = 0, .count = k_, .largest = largest_},
+               values, positions.data<int64_t>()));
+    TROUPE_ASSIGN_OR_RETURN(context.output(0),
+                            AxesSwapped(context, values, axis, last));
+    TROUPE_ASSIGN_OR_RETURN(positions,
+                            AxesSwapped(context, positions, axis, last));
+    return SetIntOutput(context, 1, positions.shape(),
+                        positions.flat<int64_t>());
+  }
+
+ private:
+  const int64_t k_;
+  const int64_t axis_;
+  const bool largest_;
+};
+
 class NthElement final : public Kernel {
  public:
   explicit NthElement(KernelSetup& setup)
@@ -292,6 +333,7 @@ void AddOrderKernels(KernelRegistry& kernels) {
     kernels.Add(op, Widened(KernelOf<TopK>(), kAll));
   for (const char* op : {"InTopK", "InTopKV2"})
     kernels.Add(op, KernelOf<InTopK>());
+  kernels.Add("ApproxTopK", Widened(KernelOf<ApproxTopK>(), kAll));
   kernels.Add("NthElement", Widened(KernelOf<NthElement>(), kAll));
   kernels.Add("LowerBound", Widened(SearchSorted<false>, kAll));
   kernels.Add("UpperBound", Widened(SearchSorted<true>, kAll));

@@ -140,7 +140,7 @@ absl::StatusOr<FoldFunction> FindFold(Reduction reduction, DType dtype) {
     case Reduction::kSum:
       return find(Plus(), ArithmeticTypes());
     case Reduction::kProduct:
-      return find(Times(), RealTypes());
+      return find(Times(), ArithmeticTypes());
     case Reduction::kMax:
       if (dtype == DType::kBool) return &Folder<Larger, uint8_t>::Fold;
       return find(Larger(), RealTypes());

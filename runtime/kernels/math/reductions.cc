@@ -5,6 +5,7 @@
 #include <string>
 
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/complex.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/widen.h"
@@ -63,6 +64,19 @@ absl::Status SumOfSquares(KernelContext& context, const Tensor& input,
 
 absl::Status EuclideanNorm(KernelContext& context, const Tensor& input,
                            const AxisMask& reduced, Tensor& output) {
+  if (IsComplex(input.dtype())) {
+    // The two parts are one more axis to reduce.
+    Shape shape = input.shape();
+    shape.push_back(2);
+    AxisMask with_parts = reduced;
+    with_parts.push_back(true);
+    const DType part = PartType(input.dtype());
+    TROUPE_ASSIGN_OR_RETURN(Tensor norms,
+                            context.Allocate(part, output.shape()));
+    TROUPE_RETURN_IF_ERROR(EuclideanNorm(
+        context, input.Reinterpreted(part, shape), with_parts, norms));
+    return ConvertElements(norms, output);
+  }
   TROUPE_RETURN_IF_ERROR(SumOfSquares(context, input, reduced, output));
   return Dispatch(NumberTypes(), output.dtype(), [&]<typename T>() {
     // An integer sum that wrapped around may be negative.

@@ -85,9 +85,9 @@ class Scan final : public Kernel {
 }  // namespace
 
 void AddScanKernels(KernelRegistry& kernels) {
-  kernels.Add("Cumsum", Widened(KernelOf<Scan<Plus, NumberTypes>>(),
+  kernels.Add("Cumsum", Widened(KernelOf<Scan<Plus, ArithmeticTypes>>(),
                                 Widening::kFloatsAndInts));
-  kernels.Add("Cumprod", Widened(KernelOf<Scan<Times, NumberTypes>>(),
+  kernels.Add("Cumprod", Widened(KernelOf<Scan<Times, ArithmeticTypes>>(),
                                  Widening::kFloatsAndInts));
   kernels.Add("CumulativeLogsumexp",
               Widened(KernelOf<Scan<LogAddExp, FloatTypes>>()));

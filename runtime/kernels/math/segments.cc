@@ -8,6 +8,7 @@
 
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/complex.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
 #include "runtime/kernels/math/math_kernels.h"
@@ -88,14 +89,15 @@ absl::Status DivideRows(const KernelContext& context, Divisor divisor, Ids ids,
                           context.Allocate(DType::kInt64, {rows.dim(0)}));
   SetZero(counts);
   for (const int64_t id : ids) ++counts.data<int64_t>()[id];
-  const int64_t width = rows.size() / rows.dim(0);
-  return Dispatch(NumberTypes(), rows.dtype(), [&]<typename T>() {
+  Tensor parts = PartsOf(rows);
+  const int64_t width = parts.size() / rows.dim(0);
+  return Dispatch(NumberTypes(), parts.dtype(), [&]<typename T>() {
     for (int64_t row = 0; row < rows.dim(0); ++row) {
       const int64_t count = counts.data<int64_t>()[row];
       if (count <= 1) continue;
       const T by =
           static_cast<T>(divisor == Divisor::kCount ? count : std::sqrt(count));
-      for (T& value : rows.flat<T>().subspan(row * width, width)) value /= by;
+      for (T& value : parts.flat<T>().subspan(row * width, width)) value /= by;
     }
     return absl::OkStatus();
   });
@@ -198,11 +200,15 @@ class SegmentKernel : public Kernel {
       SetZero(output);
       return absl::OkStatus();
     }
+    if (empty == Empty::kOne) {
+      return Dispatch(ArithmeticTypes(), output.dtype(), [&]<typename T>() {
+        std::fill_n(output.data<T>(), output.size(), T{1});
+        return absl::OkStatus();
+      });
+    }
     return Dispatch(RealTypes(), output.dtype(), [&]<typename T>() {
       std::fill_n(output.data<T>(), output.size(),
-                  empty == Empty::kOne
-                      ? T{1}
-                      : Extreme<T>(declared_, empty == Empty::kLowest));
+                  Extreme<T>(declared_, empty == Empty::kLowest));
       return absl::OkStatus();
     });
   }

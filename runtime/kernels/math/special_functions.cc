@@ -1,5 +1,5 @@
-// The gamma function and its kin, inverse error functions and Bessel functions.
-// All are computed in double, whatever the type.
+// The gamma function and its kin, inverse error functions, Bessel functions and
+// integrals. All are computed in double, whatever the type.
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -7,6 +7,7 @@
 #include "Eigen/Core"
 #include "runtime/kernels/math/elementwise.h"
 #include "runtime/kernels/math/math_kernels.h"
+#include "runtime/kernels/numerics/integrals.h"
 #include "unsupported/Eigen/SpecialFunctions"
 
 namespace troupe {
@@ -62,6 +63,14 @@ void AddBesselKernels(KernelRegistry& kernels) {
   kernels.Add("BesselI0e", InDouble<1, special::bessel_i0e<double>>());
   kernels.Add("BesselI1", InDouble<1, special::bessel_i1<double>>());
   kernels.Add("BesselI1e", InDouble<1, special::bessel_i1e<double>>());
+  kernels.Add("BesselJ0", InDouble<1, special::bessel_j0<double>>());
+  kernels.Add("BesselJ1", InDouble<1, special::bessel_j1<double>>());
+  kernels.Add("BesselK0", InDouble<1, special::bessel_k0<double>>());
+  kernels.Add("BesselK0e", InDouble<1, special::bessel_k0e<double>>());
+  kernels.Add("BesselK1", InDouble<1, special::bessel_k1<double>>());
+  kernels.Add("BesselK1e", InDouble<1, special::bessel_k1e<double>>());
+  kernels.Add("BesselY0", InDouble<1, special::bessel_y0<double>>());
+  kernels.Add("BesselY1", InDouble<1, special::bessel_y1<double>>());
 }
 
 }  // namespace
@@ -79,6 +88,11 @@ void AddSpecialFunctionKernels(KernelRegistry& kernels) {
   kernels.Add("Polygamma", InDouble<2, Polygamma>());
   kernels.Add("Betainc",
               InDouble<3, special::betainc<double>>(ExpectSameShapesOrScalars));
+  kernels.Add("Dawsn", InDouble<1, DawsonIntegral>());
+  kernels.Add("Expint", InDouble<1, ExponentialIntegral>());
+  kernels.Add("FresnelCos", InDouble<1, FresnelCosine>());
+  kernels.Add("FresnelSin", InDouble<1, FresnelSine>());
+  kernels.Add("Spence", InDouble<1, SpenceIntegral>());
   AddBesselKernels(kernels);
 }
 

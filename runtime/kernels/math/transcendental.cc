@@ -7,6 +7,7 @@
 
 #include "Eigen/Core"
 #include "runtime/kernels/chain/tile.h"
+#include "runtime/kernels/math/complex_functions.h"
 #include "runtime/kernels/math/elementwise.h"
 #include "runtime/kernels/math/math_kernels.h"
 
@@ -130,15 +131,26 @@ void AddTranscendentalKernels(KernelRegistry& kernels) {
                  Loops<1>(ComplexTypes(), [](auto z) { return std::exp(z); }));
   add("Log", AsInChains<kLog>([](double x) { return std::log(x); }) |
                  Loops<1>(ComplexTypes(), [](auto z) { return std::log(z); }));
-  add("Expm1", UnaryLoops([](auto x) { return simd::pexpm1(x); }));
-  add("Log1p", UnaryLoops([](auto x) { return simd::plog1p(x); }));
-  add("Sin", UnaryLoops([](auto x) { return simd::psin(x); }));
-  add("Cos", UnaryLoops([](auto x) { return simd::pcos(x); }));
-  add("Tanh", AsInChains<kTanh>([](double x) { return std::tanh(x); }));
+  add("Expm1", UnaryLoops([](auto x) { return simd::pexpm1(x); }) |
+                   Loops<1>(ComplexTypes(), []<typename T>(T z) {
+                     return T(ComplexExpm1(z));
+                   }));
+  add("Log1p", UnaryLoops([](auto x) { return simd::plog1p(x); }) |
+                   Loops<1>(ComplexTypes(), [](auto z) { return Log1p(z); }));
+  add("Sin", UnaryLoops([](auto x) { return simd::psin(x); }) |
+                 Loops<1>(ComplexTypes(), [](auto z) { return std::sin(z); }));
+  add("Cos", UnaryLoops([](auto x) { return simd::pcos(x); }) |
+                 Loops<1>(ComplexTypes(), [](auto z) { return std::cos(z); }));
+  add("Tanh",
+      AsInChains<kTanh>([](double x) { return std::tanh(x); }) |
+          Loops<1>(ComplexTypes(), [](auto z) { return std::tanh(z); }));
   add("Erf", AsInChains<kErf>([](double x) { return std::erf(x); }));
   add("Erfc", AsInChains<kErfc>([](double x) { return std::erfc(x); }));
-  add("Sigmoid",
-      AsInChains<kSigmoid>([](double x) { return 1 / (1 + std::exp(-x)); }));
+  add("Sigmoid", AsInChains<kSigmoid>([](double x) {
+                   return 1 / (1 + std::exp(-x));
+                 }) | Loops<1>(ComplexTypes(), []<typename T>(T z) {
+                   return T(ComplexSigmoid(z));
+                 }));
   add("Softplus", UnaryLoops([]<typename P>(P x) {
         return (x < 0 ? P{} : x) + simd::plog1p(Exp(-simd::pabs(x)));
       }));

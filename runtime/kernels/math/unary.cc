@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "runtime/kernels/math/arithmetic.h"
+#include "runtime/kernels/math/complex_functions.h"
 #include "runtime/kernels/math/elementwise.h"
 #include "runtime/kernels/math/math_kernels.h"
 
@@ -38,37 +39,52 @@ KernelFactory ActivationGradient(Function function,
                      {.parameter = parameter, .check = ExpectSameShapes});
 }
 
+// The gradient of a function whose result is y, for real and complex numbers.
+template <typename Function>
+KernelFactory FieldGradient(Function function) {
+  return Elementwise(Loops<2>(FieldTypes(), function),
+                     {.check = ExpectSameShapes});
+}
+
 void AddAlgebraicKernels(KernelRegistry& kernels) {
   kernels.Add("Abs", Unary<NumberTypes>(kAbs));
   kernels.Add("Neg", Unary<ArithmeticTypes>(kNegate));
-  kernels.Add("Sign", Unary<NumberTypes>([]<typename T>(T x) -> T {
-                return x != x ? x
-                              : (x > 0 ? T{1} : T{0}) - (x < 0 ? T{1} : T{0});
-              }));
+  const LoopTable complex_sign = Loops<1>(ComplexTypes(), []<typename T>(T z) {
+    return z == T{} ? T{} : z / std::abs(z);
+  });
+  kernels.Add(
+      "Sign",
+      Elementwise(
+          complex_sign | Loops<1>(NumberTypes(), []<typename T>(T x) -> T {
+            return x != x ? x : (x > 0 ? T{1} : T{0}) - (x < 0 ? T{1} : T{0});
+          })));
   kernels.Add("Square",
               Unary<ArithmeticTypes>([](auto x) { return Times()(x, x); }));
   kernels.Add("Sqrt", Unary<FieldTypes>([](auto x) { return std::sqrt(x); }));
-  kernels.Add("Rsqrt",
-              Unary<FloatTypes>([](auto x) { return 1 / std::sqrt(x); }));
+  kernels.Add("Rsqrt", Unary<FieldTypes>([]<typename T>(T x) {
+                return T{1} / std::sqrt(x);
+              }));
   for (const char* op : {"Reciprocal", "Inv"})
     kernels.Add(op,
                 Unary<FieldTypes>([]<typename T>(T x) { return T{1} / x; }));
 
-  kernels.Add("SqrtGrad", ActivationGradient([](auto y, auto dy) {
-                return dy == 0 ? 0 : dy / 2 / y;
+  kernels.Add("SqrtGrad", FieldGradient([]<typename T>(T y, T dy) {
+                return dy == T{} ? T{} : dy * T{0.5} / Conjugate(y);
               }));
-  kernels.Add("RsqrtGrad", ActivationGradient([](auto y, auto dy) {
-                return dy == 0 ? 0 : dy * y / -2 * (y * y);
+  kernels.Add("RsqrtGrad", FieldGradient([]<typename T>(T y, T dy) {
+                y = Conjugate(y);
+                return dy == T{} ? T{} : dy * y * T{-0.5} * (y * y);
               }));
   for (const char* op : {"ReciprocalGrad", "InvGrad"})
-    kernels.Add(op, ActivationGradient([](auto y, auto dy) {
-                  return dy == 0 ? 0 : -dy * y * y;
+    kernels.Add(op, FieldGradient([]<typename T>(T y, T dy) {
+                  return dy == T{} ? T{} : -dy * Conjugate(y) * Conjugate(y);
                 }));
-  kernels.Add("TanhGrad", ActivationGradient([](auto y, auto dy) {
-                return dy * (1 - y * y);
+  // The graph conjugates y for these two.
+  kernels.Add("TanhGrad", FieldGradient([]<typename T>(T y, T dy) {
+                return dy * (T{1} - y * y);
               }));
-  kernels.Add("SigmoidGrad", ActivationGradient([](auto y, auto dy) {
-                return dy * y * (1 - y);
+  kernels.Add("SigmoidGrad", FieldGradient([]<typename T>(T y, T dy) {
+                return dy * y * (T{1} - y);
               }));
 }
 
@@ -88,7 +104,7 @@ void AddRoundingKernels(KernelRegistry& kernels) {
 
 void AddTrigonometricKernels(KernelRegistry& kernels) {
   const auto add = [&](const char* op, auto function) {
-    kernels.Add(op, Unary<FloatTypes>(function, kScalarMathElement));
+    kernels.Add(op, Unary<FieldTypes>(function, kScalarMathElement));
   };
   add("Tan", [](auto x) { return std::tan(x); });
   add("Asin", [](auto x) { return std::asin(x); });

@@ -8,6 +8,7 @@
 #include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/product/bfloat16_pairs.h"
+#include "runtime/kernels/product/packed_product.h"
 #include "runtime/kernels/product/tiled_product.h"
 
 namespace troupe {
@@ -41,7 +42,8 @@ double CyclesOf(const Product<T>& product) {
 
 template <typename T>
 void NoteProducts(const Product<T>& product, int64_t count) {
-  NoteWork(!std::is_same_v<T, float>     ? "plain loops"
+  NoteWork(std::is_integral_v<T>         ? "plain loops"
+           : !std::is_same_v<T, float>   ? "packed panels"
            : product.holds_pairs         ? "tiles of bfloat16"
            : product.packed_b != nullptr ? "tiles, packed weights"
                                          : "tiles",
@@ -68,6 +70,18 @@ T* StartRow(const Product<T>& product, int64_t row) {
 template <typename T>
 void MultiplyOnThisThread(const Product<T>& product) {
   const MatrixView<T> b = product.b;
+  // Packing a few rows of doubles would cost more than it saves.
+  if constexpr (!std::is_integral_v<T>) {
+    if (!std::is_floating_point_v<T> || product.rows > 3) {
+      const MatrixView<T> a = product.a;
+      for (int64_t row = 0; row < product.rows; ++row) StartRow(product, row);
+      return AddPackedProduct<T>(product.rows, product.columns, product.depth,
+                                 {a.data, a.row_stride, a.column_stride},
+                                 {b.data, b.row_stride, b.column_stride},
+                                 /*subtract=*/false, product.out,
+                                 product.out_stride);
+    }
+  }
   for (int64_t row = 0; row < product.rows; ++row) {
     T* out = StartRow(product, row);
     for (int64_t k = 0; k < product.depth; ++k) {

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "runtime/kernels/array/rows.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/complex.h"
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
@@ -43,7 +44,9 @@ class ApplyOptimizer final : public Kernel {
         dtype_(setup.attrs.Type("T")),
         option_(setup.attrs.Bool(optimizer.option)),
         is_sparse_(setup.input_types.size() > std::strlen(optimizer.inputs)) {
-    if (!IsFloating(dtype_)) setup.Fail(UnsupportedType(dtype_));
+    if (IsComplex(dtype_) ? optimizer.complex_rule == nullptr
+                          : !IsFloating(dtype_))
+      setup.Fail(UnsupportedType(dtype_));
     int input = 0;
     for (const char letter : absl::string_view(optimizer.inputs)) {
       if (letter == 'v') {
@@ -91,22 +94,27 @@ class ApplyOptimizer final : public Kernel {
       return Apply(context, optimizer_.float_rule, values, gradient);
     if (dtype_ == DType::kDouble)
       return Apply(context, optimizer_.double_rule, values, gradient);
-    return ApplyThroughFloat(context, values, gradient);
+    if (dtype_ == DType::kComplex128)
+      return Apply(context, optimizer_.complex_rule, values, gradient);
+    if (dtype_ == DType::kComplex64)
+      return ApplyToCopies(context, optimizer_.complex_rule, values, gradient);
+    return ApplyToCopies(context, optimizer_.float_rule, values, gradient);
   }
 
-  absl::Status ApplyThroughFloat(KernelContext& context, const Values& values,
-                                 const Tensor& gradient) {
+  template <typename T>
+  absl::Status ApplyToCopies(KernelContext& context,
+                             void (*rule)(const Update<T>&),
+                             const Values& values, const Tensor& gradient) {
     std::array<Tensor, kMaxOptimizerVariables> copies;
     Values wide = {};
     for (int i = 0; i < num_variables_; ++i) {
       TROUPE_ASSIGN_OR_RETURN(copies[i],
-                              Converted(context, *values[i], DType::kFloat));
+                              Converted(context, *values[i], kDTypeOf<T>));
       wide[i] = &copies[i];
     }
     TROUPE_ASSIGN_OR_RETURN(const Tensor wide_gradient,
-                            Converted(context, gradient, DType::kFloat));
-    TROUPE_RETURN_IF_ERROR(
-        Apply(context, optimizer_.float_rule, wide, wide_gradient));
+                            Converted(context, gradient, kDTypeOf<T>));
+    TROUPE_RETURN_IF_ERROR(Apply(context, rule, wide, wide_gradient));
     for (int i = 0; i < num_variables_; ++i) {
       TROUPE_RETURN_IF_ERROR(ConvertElements(copies[i], *values[i]));
     }
@@ -129,9 +137,10 @@ class ApplyOptimizer final : public Kernel {
                                 Converted(context, tensor, kDTypeOf<T>));
         *next = converted.scalar<T>();
       }
-      if (const char* requirement = UnmetRequirement(letter, *next)) {
+      if (const char* requirement =
+              UnmetRequirement(letter, std::real(*next))) {
         return InvalidArgument("input ", input, " must be ", requirement,
-                               ", but is ", double{*next});
+                               ", but is ", double{std::real(*next)});
       }
       ++next;
     }

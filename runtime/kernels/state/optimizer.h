@@ -4,6 +4,7 @@
 #define TROUPE_RUNTIME_KERNELS_STATE_OPTIMIZER_H_
 
 #include <array>
+#include <complex>
 #include <cstdint>
 
 #include "runtime/device/kernel_registry.h"
@@ -32,6 +33,7 @@ struct Optimizer {
   const char* option;  // A bool attribute, or "".
   void (*float_rule)(const Update<float>&);
   void (*double_rule)(const Update<double>&);
+  void (*complex_rule)(const Update<std::complex<double>>&) = nullptr;
 };
 
 KernelFactory OptimizerKernel(const Optimizer& optimizer);

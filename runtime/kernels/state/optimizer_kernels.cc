@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <type_traits>
 
 #include "runtime/kernels/state/optimizer.h"
 #include "runtime/kernels/state/state_kernels.h"
@@ -94,9 +95,9 @@ void KerasMomentum(const Update<T>& update) {
 template <typename T>
 struct AdamScalars {
   explicit AdamScalars(const std::array<T, kMaxOptimizerScalars>& scalars)
-      : rate(scalars[2] * std::sqrt(1 - scalars[1]) / (1 - scalars[0])),
-        mean_weight(1 - scalars[3]),
-        square_weight(1 - scalars[4]),
+      : rate(scalars[2] * std::sqrt(T{1} - scalars[1]) / (T{1} - scalars[0])),
+        mean_weight(T{1} - scalars[3]),
+        square_weight(T{1} - scalars[4]),
         epsilon(scalars[5]) {}
 
   T rate;  // Corrected for the bias of means that start at zero.
@@ -156,15 +157,22 @@ void Adagrad(const Update<T>& update) {
   });
 }
 
+// One root serves for both, except that a complex one may have the other sign.
+template <typename T>
+T RatioOfRoots(T a, T b) {
+  return std::is_floating_point_v<T> ? std::sqrt(a / b)
+                                     : std::sqrt(a) / std::sqrt(b);
+}
+
 template <typename T>
 void Adadelta(const Update<T>& update) {
   const T rate = update.scalars[0];
-  const T weight = 1 - update.scalars[1];
+  const T weight = T{1} - update.scalars[1];
   const T epsilon = update.scalars[2];
   Sweep(update, [=](T gradient, T& value, T& square, T& step_square) {
     Blend(square, gradient * gradient, weight);
     const T step =
-        std::sqrt((step_square + epsilon) / (square + epsilon)) * gradient;
+        RatioOfRoots(step_square + epsilon, square + epsilon) * gradient;
     value -= step * rate;
     Blend(step_square, step * step, weight);
   });
@@ -174,7 +182,7 @@ template <typename T>
 struct RmsPropScalars {
   explicit RmsPropScalars(const std::array<T, kMaxOptimizerScalars>& scalars)
       : rate(scalars[0]),
-        weight(1 - scalars[1]),
+        weight(T{1} - scalars[1]),
         momentum(scalars[2]),
         epsilon(scalars[3]) {}
 
@@ -315,35 +323,35 @@ struct NamedOptimizer {
 constexpr int kAll = kReference | kSparse;
 constexpr NamedOptimizer kOptimizers[] = {
     {"AdaMax", kReference, {"vvvsssssg", "", AdaMax, AdaMax}},
-    {"Adadelta", kAll, {"vvvsssg", "", Adadelta, Adadelta}},
-    {"Adagrad", kAll, {"vvsg", "update_slots", Adagrad, Adagrad}},
+    {"Adadelta", kAll, {"vvvsssg", "", Adadelta, Adadelta, Adadelta}},
+    {"Adagrad", kAll, {"vvsg", "update_slots", Adagrad, Adagrad, Adagrad}},
     {"AdagradDA",
      kAll,
      {"vvvgsssi", "", AdagradDualAveraging, AdagradDualAveraging}},
-    {"AdagradV2", kAll, {"vvssg", "update_slots", Adagrad, Adagrad}},
-    {"Adam", kReference, {"vvvssssssg", "use_nesterov", Adam, Adam}},
+    {"AdagradV2", kAll, {"vvssg", "update_slots", Adagrad, Adagrad, Adagrad}},
+    {"Adam", kReference, {"vvvssssssg", "use_nesterov", Adam, Adam, Adam}},
     {"AdamWithAmsgrad",
      0,
      {"vvvvssssssg", "", AdamWithAmsgrad, AdamWithAmsgrad}},
     {"AddSign", kReference, {"vvssssg", "", AddSign, AddSign}},
     {"CenteredRMSProp",
      kAll,
-     {"vvvvssssg", "", CenteredRmsProp, CenteredRmsProp}},
+     {"vvvvssssg", "", CenteredRmsProp, CenteredRmsProp, CenteredRmsProp}},
     {"Ftrl", kAll, {"vvvgpnnm", "multiply_linear_by_lr", Ftrl, Ftrl}},
     {"FtrlV2", kAll, {"vvvgpnnnm", "multiply_linear_by_lr", FtrlV2, FtrlV2}},
     {"GradientDescent",
      kReference,
-     {"vsg", "", GradientDescent, GradientDescent}},
+     {"vsg", "", GradientDescent, GradientDescent, GradientDescent}},
     {"KerasMomentum",
      kSparse,
-     {"vvsgs", "use_nesterov", KerasMomentum, KerasMomentum}},
-    {"Momentum", kAll, {"vvsgs", "use_nesterov", Momentum, Momentum}},
+     {"vvsgs", "use_nesterov", KerasMomentum, KerasMomentum, KerasMomentum}},
+    {"Momentum", kAll, {"vvsgs", "use_nesterov", Momentum, Momentum, Momentum}},
     {"PowerSign", kReference, {"vvssssg", "", PowerSign, PowerSign}},
     {"ProximalAdagrad", kAll, {"vvpnng", "", ProximalAdagrad, ProximalAdagrad}},
     {"ProximalGradientDescent",
      kAll,
      {"vsssg", "", ProximalGradientDescent, ProximalGradientDescent}},
-    {"RMSProp", kAll, {"vvvssssg", "", RmsProp, RmsProp}},
+    {"RMSProp", kAll, {"vvvssssg", "", RmsProp, RmsProp, RmsProp}},
 };
 
 }  // namespace

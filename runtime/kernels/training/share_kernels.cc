@@ -8,6 +8,7 @@
 #include "runtime/core/share.h"
 #include "runtime/kernels/array/strided_copy.h"
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/complex.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/training/training_kernels.h"
@@ -192,9 +193,10 @@ class Weigh final : public Kernel {
     const double fraction = static_cast<double>(share.end - share.first) /
                             static_cast<double>(share.rows);
     TROUPE_ASSIGN_OR_RETURN(Tensor * output, context.AllocateOutputOver(0, 0));
-    return Dispatch(FloatTypes(), output->dtype(), [&]<typename T>() {
+    const Tensor parts = PartsOf(context.input(0));
+    return Dispatch(FloatTypes(), parts.dtype(), [&]<typename T>() {
       const auto factor = static_cast<T>(inverse_ ? 1 / fraction : fraction);
-      std::ranges::transform(context.input(0).flat<T>(), output->data<T>(),
+      std::ranges::transform(parts.flat<T>(), output->data<T>(),
                              [factor](T value) { return factor * value; });
       return absl::OkStatus();
     });

@@ -1,0 +1,12 @@
+#include "runtime/kernels/numerics/numerics_kernels.h"
+
+namespace troupe {
+
+void AddNumericsKernels(KernelRegistry& kernels) {
+  AddClusteringKernels(kernels);
+  AddDataFormatKernels(kernels);
+  AddIsotonicKernels(kernels);
+  AddSobolKernels(kernels);
+}
+
+}  // namespace troupe
