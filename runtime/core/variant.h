@@ -30,6 +30,7 @@ struct Variant {
     kMap,        // The items are its values, and the layout their keys.
     kTensor,     // The one item is a part of a serialized sparse tensor.
     kComposite,  // The items are its components, and the layout its class.
+    kCsrMatrix,  // The one item is its values, and the layout their places.
   };
 
   // Call this when the items of `other` become items of this one.

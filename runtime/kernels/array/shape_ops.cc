@@ -12,6 +12,7 @@
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/dispatch.h"
 #include "runtime/kernels/common/new_shape.h"
+#include "runtime/kernels/numerics/csr_matrix.h"
 
 namespace troupe {
 namespace {
@@ -130,7 +131,7 @@ absl::Status Empty(KernelContext& context) {
 }
 
 // The zeros of a variant are one of the same form, holding zeros. Those of a
-// map are an empty one.
+// map or a CSR matrix are an empty one.
 absl::StatusOr<Tensor> ZerosOf(const KernelContext& context,
                                const Tensor& model) {
   TROUPE_ASSIGN_OR_RETURN(Tensor zeros,
@@ -142,6 +143,11 @@ absl::StatusOr<Tensor> ZerosOf(const KernelContext& context,
   for (int64_t i = 0; i < model.size(); ++i) {
     const VariantPtr& variant = model.data<VariantPtr>()[i];
     if (variant == nullptr) continue;
+    if (variant->kind == Variant::Kind::kCsrMatrix) {
+      TROUPE_ASSIGN_OR_RETURN(zeros.data<VariantPtr>()[i],
+                              ZerosOfCsrMatrix(context, *variant));
+      continue;
+    }
     auto copy = variant->kind == Variant::Kind::kMap
                     ? std::make_shared<Variant>(Variant{.kind = variant->kind})
                     : std::make_shared<Variant>(*variant);

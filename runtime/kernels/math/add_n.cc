@@ -10,6 +10,7 @@
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/math/arithmetic.h"
 #include "runtime/kernels/math/math_kernels.h"
+#include "runtime/kernels/numerics/csr_matrix.h"
 
 namespace troupe {
 namespace {
@@ -79,6 +80,8 @@ class VariantAdder {
     if (a->kind != b->kind)
       return InvalidArgument("only variants of one kind can be added");
     if (a->kind == Variant::Kind::kMap) return AddMaps(*a, *b);
+    if (a->kind == Variant::Kind::kCsrMatrix)
+      return SumOfCsrMatrices(context_, *a, *b);
     if (a->layout.size() != b->layout.size())
       return InvalidArgument("cannot add ragged tensors of different ranks");
     if (a->present != b->present)

@@ -7,6 +7,7 @@
 #include "runtime/kernels/math/complex_functions.h"
 #include "runtime/kernels/math/elementwise.h"
 #include "runtime/kernels/math/math_kernels.h"
+#include "runtime/kernels/numerics/csr_matrix.h"
 
 namespace troupe {
 namespace {
@@ -173,7 +174,11 @@ void AddComplexPartKernels(KernelRegistry& kernels) {
               declaring(Elementwise(Loops<2>(FloatTypes(), [](auto x, auto y) {
                 return std::complex(x, y);
               }))));
-  kernels.Add("Conj", Unary<ComplexTypes>([](auto z) { return std::conj(z); }));
+  kernels.Add("Conj", [](KernelSetup& setup) {
+    if (setup.input_types[0] == DType::kVariant)
+      return KernelOf(ConjugateCsrMatrix)(setup);
+    return Unary<ComplexTypes>([](auto z) { return std::conj(z); })(setup);
+  });
 }
 
 }  // namespace

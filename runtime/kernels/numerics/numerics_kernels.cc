@@ -4,6 +4,9 @@ namespace troupe {
 
 void AddNumericsKernels(KernelRegistry& kernels) {
   AddClusteringKernels(kernels);
+  AddCsrArithmeticKernels(kernels);
+  AddCsrCholeskyKernels(kernels);
+  AddCsrConversionKernels(kernels);
   AddDataFormatKernels(kernels);
   AddIsotonicKernels(kernels);
   AddSobolKernels(kernels);

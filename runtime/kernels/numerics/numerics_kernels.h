@@ -10,6 +10,9 @@ void AddNumericsKernels(KernelRegistry& kernels);
 
 // Its parts, one for each file.
 void AddClusteringKernels(KernelRegistry& kernels);
+void AddCsrArithmeticKernels(KernelRegistry& kernels);
+void AddCsrCholeskyKernels(KernelRegistry& kernels);
+void AddCsrConversionKernels(KernelRegistry& kernels);
 void AddDataFormatKernels(KernelRegistry& kernels);
 void AddIsotonicKernels(KernelRegistry& kernels);
 void AddSobolKernels(KernelRegistry& kernels);
