@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from built_package import package
+from drawn_graphs import DrawnGraph
 from text_graphs import dtype, graph, node, placeholder
 
 KINDS = {"DOUBLE": np.float64, "COMPLEX128": np.complex128}
@@ -86,3 +87,38 @@ def test_the_work_space_counts_against_the_memory_limit():
         with pytest.raises(package.Error) as refusal:
             session.run(["y"], {"x": np.eye(400)})
     assert refusal.value.code == "RESOURCE_EXHAUSTED"
+
+
+def test_replicas_give_the_results_of_one_machine():
+    drawn = DrawnGraph(seed=0, size=2)
+
+    def add(op, *operands, outputs=1, **attrs):
+        name = drawn.add(op, *operands, T=dtype("FLOAT"), **attrs)
+        return [f"{name}:{i}" for i in range(outputs)]
+
+    (gram,) = add("BatchMatMulV2", "cube", "cube", adj_x="b: true")
+    (square,) = add("AddV2", gram, np.eye(3))
+    (row,) = add("ExpandDims", "matrix", 1)
+    fetch = [
+        *add("Svd", "cube", outputs=3),
+        *add("Svd", "cube", compute_uv="b: false"),
+        *add("Svd", "matrix", outputs=3),  # Here the batch is an axis of the matrix.
+        *add("SelfAdjointEigV2", square, outputs=2),
+        *add("Eig", square, compute_v="b: false", Tout=dtype("COMPLEX64")),
+        *add("Lu", square, outputs=2),
+        *add("MatrixSquareRoot", square),
+        *add("MatrixSolveLs", square, gram, "regularizer"),
+        *add("MatrixSolveLs", "matrix", "matrix", "regularizer"),
+        *add("TridiagonalSolve", square, gram),
+        *add("TridiagonalMatMul", row, row, row, square),
+        *add("BandedTriangularSolve", np.ones((2, 3)), square),
+    ]
+    model = graph(*drawn.lines, placeholder("regularizer", "DOUBLE"))
+    feeds = drawn.feeds | {"regularizer": np.float64(0.5)}
+    with package.Session(model) as session:
+        wanted = session.run(fetch, feeds)
+    with package.Session(model, package.Cluster("local://3", threads=1), replicas=3) as session:
+        for name, got, expected in zip(
+            fetch, session.run([*fetch, drawn.values[-1].name], feeds)[:-1], wanted, strict=True
+        ):
+            np.testing.assert_allclose(got, expected, 1e-5, 1e-5, err_msg=name)
