@@ -197,6 +197,8 @@ def isolate(path: Path, folder: Path, search: list[str]) -> None:
         return set().union(*(copies[name].defined for name in reached_from(library)))
 
     target = Library(path)
+    if any(name.startswith(copy_name("")) for name in target.needed):
+        return  # A build that was interrupted may repeat this step without linking again.
     target.use_copies(provided_to(target), is_copy=False)
     if search:
         target.search_first(search)
