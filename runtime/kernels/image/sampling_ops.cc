@@ -110,7 +110,15 @@ class CropKernel final : public Kernel {
       for (int64_t column = 0; column < crops[2]; ++column, pixel += channels) {
         const std::optional x = CropPosition(edges[1], edges[3], column,
                                              crops[2], images[2], nearest_);
-        if (is_gradient_) {
+        if (nearest_ && y && x) {
+          // Not by weights, since zero times an infinity is NaN.
+          const int64_t at = image + (y->low * images[2] + x->low) * channels;
+          for (int64_t c = 0; is_gradient_ && c < channels; ++c)
+            to.data<float>()[at + c] += from.data<float>()[pixel + c];
+          if (!is_gradient_)
+            std::copy_n(from.data<float>() + at, channels,
+                        to.data<float>() + pixel);
+        } else if (is_gradient_) {
           if (y && x)
             Spread(from.data<float>() + pixel, images[2], channels, *y, *x,
                    to.data<float>() + image);
