@@ -15,9 +15,11 @@
 #include "runtime/device/cpu_device.h"
 
 // Instantiates a function template, given its declaration in terms of T.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot have them.
 #define TROUPE_FOR_REAL_AND_COMPLEX(function)           \
   template decltype(function<double>) function<double>; \
   template decltype(function<Complex>) function<Complex>
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace troupe::algebra {
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <complex>
 #include <cstring>
+#include <type_traits>
 
 #include "runtime/kernels/vector/isa.h"
 
@@ -72,7 +73,7 @@ void AddPackedProduct(int64_t rows, int64_t columns, int64_t depth,
                       const PackedFactor<T>& a, const PackedFactor<T>& b,
                       bool subtract, T* out, int64_t out_stride) {
   using Real = decltype(std::real(T()));
-  constexpr int64_t kParts = sizeof(T) / sizeof(Real);
+  constexpr int64_t kParts = std::is_same_v<T, Real> ? 1 : 2;
   constexpr int64_t kWidth = kPanelWidth<Real>;
   auto* const panels = reinterpret_cast<Real*>(ThreadScratch(
       ScratchSlot::kProductRight, 2 * kPackedDepth * kPackedColumns));
