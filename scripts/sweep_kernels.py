@@ -172,7 +172,8 @@ def other_values(node: Any, attribute: Any) -> list[Any]:
     return []
 
 
-def trials(families: str, ops: str, each: int) -> Iterator[Trial]:
+def trials(families: str, ops: str, each: int) -> list[Trial]:
+    found = []
     uses: Counter[str] = Counter()
     for case in sorted(recorded(families), key=lambda case: len(case.graph.node)):
         for original in case.graph.node:
@@ -184,8 +185,9 @@ def trials(families: str, ops: str, each: int) -> Iterator[Trial]:
             node = single.graph.node[-1] if single else original
             for attribute in op.attr:
                 if attribute.name in node.attr:
-                    for value in other_values(node, attribute):
-                        yield varied(single or case, node, attribute, value)
+                    values = other_values(node, attribute)
+                    found += [varied(single or case, node, attribute, value) for value in values]
+    return found
 
 
 def tensorflow_results(trial: Trial) -> list[Any]:
@@ -240,7 +242,10 @@ def main() -> None:
     parser.add_argument("--ops", default=".*", help="a regular expression for the ops to vary")
     parser.add_argument("--cases", type=int, default=1, help="how many cases to vary for each op")
     options = parser.parse_args()
-    todo = list(trials(options.families, options.ops, options.cases))
+    np.seterr(all="ignore")
+    # A process that has used Troupe cannot be forked, so this one never does.
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        todo = pool.apply(trials, (options.families, options.ops, options.cases))
     started, faults = multiprocessing.Value("i", 0, lock=False), multiprocessing.Value("i", 0, lock=False)
     # TensorFlow aborts on some variations, so they run in a child that is started again.
     while started.value < len(todo):

@@ -4,6 +4,7 @@
 #include "runtime/kernels/array/array_kernels.h"
 #include "runtime/kernels/composite/composite_kernels.h"
 #include "runtime/kernels/image/image_kernels.h"
+#include "runtime/kernels/layers/layer_kernels.h"
 #include "runtime/kernels/math/math_kernels.h"
 #include "runtime/kernels/nn/nn_kernels.h"
 #include "runtime/kernels/numerics/numerics_kernels.h"
@@ -28,6 +29,8 @@ const KernelRegistry& BuiltinKernels() {
     AddStateKernels(*kernels);
     AddTextKernels(*kernels);
     AddBatchKernels(*kernels);
+    AddCudnnKernels(*kernels);
+    AddGlobalNormKernels(*kernels);
     AddDescentKernel(*kernels);
     AddExchangeKernels(*kernels);
     AddShardKernels(*kernels);
