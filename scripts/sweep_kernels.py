@@ -17,11 +17,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import troupe
 from google.protobuf import empty_pb2, unknown_fields
 from tensorflow.core.framework import tensor_pb2
 from tensorflow.python.framework import kernels, op_def_registry
-
-import troupe
 
 CASES = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "ops"
 TYPES = [
@@ -30,6 +29,8 @@ TYPES = [
 ]
 TOLERANCES = {tf.float16: 1e-2, tf.bfloat16: 6e-2}  # Of a result's largest element.
 MOST_ELEMENTS = 3000
+# These cannot be varied alone, or promise no values.
+SKIPPED = {"Const", "Enter", "Empty", "FakeParam"}
 
 
 @dataclass
@@ -178,7 +179,7 @@ def trials(families: str, ops: str, each: int) -> list[Trial]:
     for case in sorted(recorded(families), key=lambda case: len(case.graph.node)):
         for original in case.graph.node:
             op = op_def_registry.get(original.op)
-            if op is None or op.name == "Const" or uses[op.name] >= each or not re.fullmatch(ops, op.name):
+            if op is None or op.name in SKIPPED or uses[op.name] >= each or not re.fullmatch(ops, op.name):
                 continue
             uses[op.name] += 1
             single = alone(case, original)
@@ -212,26 +213,30 @@ def difference(ours: Any, theirs: Any, tolerance: float) -> str:
     return "" if same else f"{np.real_if_close(ours.flat[wrong])}, not {np.real_if_close(theirs.flat[wrong])}"
 
 
-def fault_of(trial: Trial) -> str:
-    try:
-        expected = tensorflow_results(trial)
-    except (tf.errors.OpError, ValueError, TypeError):
-        return ""
+def fault_of(trial: Trial, expected: list[Any]) -> str:
     try:
         with troupe.Session(trial.graph.SerializeToString(), optimize=False, threads=1) as session:
             results = [value for fetch, targets in trial.steps for value in session.run(fetch, {}, targets)]
     except troupe.Error as error:
         return f"fails: {str(error).rpartition('CPU:0: ')[2]}"
     for ours, theirs in zip(results, expected, strict=True):
-        if wrong := difference(ours, np.asarray(theirs), trial.tolerance):
+        # NumPy's own strings would lose the zeros at their ends.
+        array = np.asarray(theirs, object if isinstance(theirs, bytes) else None)
+        if wrong := difference(ours, array, trial.tolerance):
             return f"gives {wrong}"
     return ""
 
 
-def work(todo: list[Trial], started: Any, faults: Any) -> None:
+def work(todo: list[Trial], started: Any, faults: Any, in_troupe: Any) -> None:
     for trial in todo[started.value :]:
         started.value += 1
-        if fault := fault_of(trial):
+        in_troupe.value = False
+        try:
+            expected = tensorflow_results(trial)
+        except (tf.errors.OpError, ValueError, TypeError):
+            continue
+        in_troupe.value = True
+        if fault := fault_of(trial, expected):
             faults.value += 1
             print(trial.label, fault, flush=True)
 
@@ -246,13 +251,16 @@ def main() -> None:
     # A process that has used Troupe cannot be forked, so this one never does.
     with multiprocessing.get_context("fork").Pool(1) as pool:
         todo = pool.apply(trials, (options.families, options.ops, options.cases))
-    started, faults = multiprocessing.Value("i", 0, lock=False), multiprocessing.Value("i", 0, lock=False)
+    started, faults, in_troupe = (multiprocessing.Value("i", 0, lock=False) for _ in range(3))
     # TensorFlow aborts on some variations, so they run in a child that is started again.
     while started.value < len(todo):
-        child = multiprocessing.get_context("fork").Process(target=work, args=(todo, started, faults))
+        child = multiprocessing.get_context("fork").Process(
+            target=work, args=(todo, started, faults, in_troupe)
+        )
         child.start()
         child.join()
-        if child.exitcode:
+        if child.exitcode and in_troupe.value:
+            faults.value += 1
             print(todo[started.value - 1].label, "ends the process", flush=True)
     print(f"{faults.value} of {len(todo)} variations differ")
     sys.exit(faults.value > 0)

@@ -28,7 +28,8 @@ def main() -> None:
     ops = subprocess.run([options.troupe, "ops"], check=True, stdout=subprocess.PIPE, text=True).stdout
     old = PAGE.read_text()
     introduction = f"These {len(ops.splitlines())} lines are written by `scripts/write_ops_page.py`."
-    new = f"{old.partition(TABLE_HEADING)[0]}{left_out_table()}\n## Every op\n\n{introduction}\n\n```\n{ops}```\n"
+    every_op = f"## Every op\n\n{introduction}\n\n```\n{ops}```\n"
+    new = f"{old.partition(TABLE_HEADING)[0]}{left_out_table()}\n{every_op}"
     if not options.check:
         PAGE.write_text(new)
     elif new != old:

@@ -56,7 +56,8 @@ def save(folder, outputs, init=""):
     start = f'collection_def {{ key: "saved_model_main_op" value {{ node_list {{ value: "{init}" }} }} }}'
     folder.mkdir()
     (folder / "saved_model.pbtxt").write_text(
-        f'meta_graphs {{ meta_info_def {{ tags: "serve" }} graph_def {{ {GRAPH} }} {signatures} {start * bool(init)} }}'
+        f'meta_graphs {{ meta_info_def {{ tags: "serve" }} graph_def {{ {GRAPH} }} '
+        f"{signatures} {start * bool(init)} }}"
     )
 
 

@@ -87,7 +87,9 @@ struct RnnStep {
   // gates. `gates` gets the gradient of the input's terms.
   void Backward(const T* output_gradient, T* state_terms) const {
     for (int64_t u = 0; u < units; ++u) {
-      const auto gate = [&](int index) -> T& { return gates[index * units + u]; };
+      const auto gate = [&](int index) -> T& {
+        return gates[index * units + u];
+      };
       const T first = gate(0);
       const T second = gate(1);
       const T candidate = gate(2);
@@ -125,37 +127,60 @@ struct RnnStep {
 };
 
 template <typename T>
-RnnStep<T> StepAt(const RnnSizes& sizes, RnnTape& tape, int64_t row, int64_t item, Tensor& h, Tensor& c) {
+RnnStep<T> StepAt(const RnnSizes& sizes, RnnTape& tape, int64_t row,
+                  int64_t item, Tensor& h, Tensor& c) {
   const int64_t units = sizes.units;
-  return {sizes.is_lstm, units, tape.gates.data<T>() + row * sizes.width(),
-          tape.h_before.data<T>() + row * units, tape.inner.data<T>() + row * units,
-          h.data<T>() + item * units, sizes.is_lstm ? c.data<T>() + item * units : nullptr};
+  return {sizes.is_lstm,
+          units,
+          tape.gates.data<T>() + row * sizes.width(),
+          tape.h_before.data<T>() + row * units,
+          tape.inner.data<T>() + row * units,
+          h.data<T>() + item * units,
+          sizes.is_lstm ? c.data<T>() + item * units : nullptr};
 }
 
-absl::StatusOr<Tensor> ZeroRows(const KernelContext& context, int64_t rows, int64_t width) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor zeros, context.Allocate(context.output_type(0), {rows, width}));
+absl::StatusOr<Tensor> ZeroRows(const KernelContext& context, int64_t rows,
+                                int64_t width) {
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor zeros, context.Allocate(context.output_type(0), {rows, width}));
   SetZero(zeros);
   return zeros;
 }
 
 // Takes `h` and `c` from the first state to the last. `output` may be null.
 template <typename T>
-absl::Status RunRnn(const KernelContext& context, const RnnSizes& sizes, RnnTape& tape, Tensor& h, Tensor& c, T* output) {
+absl::Status RunRnn(const KernelContext& context, const RnnSizes& sizes,
+                    RnnTape& tape, Tensor& h, Tensor& c, T* output) {
   const int64_t width = sizes.width();
   const int64_t units = sizes.units;
   const T* params = context.input(kParams).data<T>();
   TROUPE_ASSIGN_OR_RETURN(tape.gates, ZeroRows(context, sizes.rows(), width));
-  TROUPE_ASSIGN_OR_RETURN(tape.h_before, ZeroRows(context, sizes.rows(), units));
+  TROUPE_ASSIGN_OR_RETURN(tape.h_before,
+                          ZeroRows(context, sizes.rows(), units));
   TROUPE_ASSIGN_OR_RETURN(tape.inner, ZeroRows(context, sizes.rows(), units));
   TROUPE_ASSIGN_OR_RETURN(Tensor terms, ZeroRows(context, sizes.batch, width));
   if (tape.gates.size() == 0) return absl::OkStatus();
-  Multiply<T>(context.device(), {sizes.rows(), width, sizes.inputs,
-               {context.input(kSequence).data<T>(), sizes.inputs, 1}, {params, 1, sizes.inputs},
-               tape.gates.data<T>(), width, nullptr, params + sizes.input_bias()});
+  Multiply<T>(context.device(),
+              {sizes.rows(),
+               width,
+               sizes.inputs,
+               {context.input(kSequence).data<T>(), sizes.inputs, 1},
+               {params, 1, sizes.inputs},
+               tape.gates.data<T>(),
+               width,
+               nullptr,
+               params + sizes.input_bias()});
   for (int64_t step = 0; step < sizes.steps; ++step) {
     TROUPE_RETURN_IF_ERROR(context.stop().Check());
-    Multiply<T>(context.device(), {sizes.batch, width, units, {h.data<T>(), units, 1},
-                 {params + sizes.state_weights(), 1, units}, terms.data<T>(), width, nullptr, params + sizes.state_bias()});
+    Multiply<T>(context.device(), {sizes.batch,
+                                   width,
+                                   units,
+                                   {h.data<T>(), units, 1},
+                                   {params + sizes.state_weights(), 1, units},
+                                   terms.data<T>(),
+                                   width,
+                                   nullptr,
+                                   params + sizes.state_bias()});
     for (int64_t item = 0; item < sizes.batch; ++item) {
       if (sizes.IsPadding(step, item)) continue;
       const int64_t row = sizes.RowOf(step, item);
@@ -169,10 +194,18 @@ absl::Status RunRnn(const KernelContext& context, const RnnSizes& sizes, RnnTape
 
 // Adds the gradients of one affine map's matrix and bias to those given.
 template <typename T>
-void AddWeightGradients(const KernelContext& context, const Tensor& terms, const T* operand, int64_t columns, T* matrix, T* bias) {
+void AddWeightGradients(const KernelContext& context, const Tensor& terms,
+                        const T* operand, int64_t columns, T* matrix, T* bias) {
   const int64_t width = terms.dim(1);
   const T* gradient = terms.data<T>();
-  Multiply<T>(context.device(), {width, columns, terms.dim(0), {gradient, 1, width}, {operand, columns, 1}, matrix, columns, matrix});
+  Multiply<T>(context.device(), {width,
+                                 columns,
+                                 terms.dim(0),
+                                 {gradient, 1, width},
+                                 {operand, columns, 1},
+                                 matrix,
+                                 columns,
+                                 matrix});
   for (int64_t row = 0; row < terms.size(); row += width) {
     for (int64_t i = 0; i < width; ++i) bias[i] += gradient[row + i];
   }
@@ -180,7 +213,8 @@ void AddWeightGradients(const KernelContext& context, const Tensor& terms, const
 
 // Outputs 1 and 2 start as the last state's gradients, and the others as zeros.
 template <typename T>
-absl::Status RunRnnBackward(KernelContext& context, const RnnSizes& sizes, RnnTape& tape, const T* output_gradient) {
+absl::Status RunRnnBackward(KernelContext& context, const RnnSizes& sizes,
+                            RnnTape& tape, const T* output_gradient) {
   if (tape.gates.size() == 0) return absl::OkStatus();
   const int64_t width = sizes.width();
   const int64_t units = sizes.units;
@@ -191,22 +225,38 @@ absl::Status RunRnnBackward(KernelContext& context, const RnnSizes& sizes, RnnTa
     TROUPE_RETURN_IF_ERROR(context.stop().Check());
     for (int64_t item = 0; item < sizes.batch; ++item) {
       const int64_t row = sizes.RowOf(step, item);
-      const RnnStep<T> one = StepAt<T>(sizes, tape, row, item, h, context.output(2));
+      const RnnStep<T> one =
+          StepAt<T>(sizes, tape, row, item, h, context.output(2));
       if (sizes.IsPadding(step, item)) {
         std::fill_n(one.gates, width, 0);
       } else {
-        one.Backward(output_gradient + row * units, terms.data<T>() + row * width);
+        one.Backward(output_gradient + row * units,
+                     terms.data<T>() + row * width);
       }
     }
-    Multiply<T>(context.device(), {sizes.batch, units, width,
-                 {terms.data<T>() + sizes.RowOf(step, 0) * width, sizes.RowOf(0, 1) * width, 1},
-                 {params + sizes.state_weights(), units, 1}, h.data<T>(), units, h.data<T>()});
+    Multiply<T>(context.device(),
+                {sizes.batch,
+                 units,
+                 width,
+                 {terms.data<T>() + sizes.RowOf(step, 0) * width,
+                  sizes.RowOf(0, 1) * width, 1},
+                 {params + sizes.state_weights(), units, 1},
+                 h.data<T>(),
+                 units,
+                 h.data<T>()});
   }
-  Multiply<T>(context.device(), {sizes.rows(), sizes.inputs, width, {tape.gates.data<T>(), width, 1},
-               {params, sizes.inputs, 1}, context.output(0).data<T>(), sizes.inputs});
+  Multiply<T>(context.device(), {sizes.rows(),
+                                 sizes.inputs,
+                                 width,
+                                 {tape.gates.data<T>(), width, 1},
+                                 {params, sizes.inputs, 1},
+                                 context.output(0).data<T>(),
+                                 sizes.inputs});
   T* out = context.output(3).data<T>();
-  AddWeightGradients(context, tape.gates, context.input(kSequence).data<T>(), sizes.inputs, out, out + sizes.input_bias());
-  AddWeightGradients<T>(context, terms, tape.h_before.data<T>(), units, out + sizes.state_weights(), out + sizes.state_bias());
+  AddWeightGradients(context, tape.gates, context.input(kSequence).data<T>(),
+                     sizes.inputs, out, out + sizes.input_bias());
+  AddWeightGradients<T>(context, terms, tape.h_before.data<T>(), units,
+                        out + sizes.state_weights(), out + sizes.state_bias());
   return absl::OkStatus();
 }
 
@@ -217,7 +267,8 @@ class CudnnKernel final : public Kernel {
         has_lengths_(setup.op.ends_with("V3")),
         is_lstm_(setup.attrs.String("rnn_mode") == "lstm"),
         time_major_(!has_lengths_ || setup.attrs.Bool("time_major")) {
-    const auto allow = [&](const char* attr, absl::string_view one, absl::string_view other) {
+    const auto allow = [&](const char* attr, absl::string_view one,
+                           absl::string_view other) {
       const std::string value = setup.attrs.String(attr);
       if (value != one && value != other)
         setup.Fail(Unimplemented(attr, " '", value, "' is not supported"));
@@ -239,11 +290,15 @@ class CudnnKernel final : public Kernel {
     // The forward op's three results come between.
     const int gradients = kLengths + (has_lengths_ ? 1 : 0) + 3;
     if (is_gradient_) {
-      TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(gradients), output_shape, "output_backprop"));
-      TROUPE_ASSIGN_OR_RETURN(context.output(1), StateFrom(context, gradients + 1, true));
-      TROUPE_ASSIGN_OR_RETURN(context.output(2), StateFrom(context, gradients + 2, is_lstm_));
+      TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(gradients), output_shape,
+                                         "output_backprop"));
+      TROUPE_ASSIGN_OR_RETURN(context.output(1),
+                              StateFrom(context, gradients + 1, true));
+      TROUPE_ASSIGN_OR_RETURN(context.output(2),
+                              StateFrom(context, gradients + 2, is_lstm_));
       TROUPE_RETURN_IF_ERROR(SetZeros(context, 0, x.shape()));
-      TROUPE_RETURN_IF_ERROR(SetZeros(context, 3, context.input(kParams).shape()));
+      TROUPE_RETURN_IF_ERROR(
+          SetZeros(context, 3, context.input(kParams).shape()));
     } else {
       TROUPE_RETURN_IF_ERROR(SetZeros(context, 0, output_shape));
       // Nothing is reserved, since the gradient runs the layer again.
@@ -252,9 +307,12 @@ class CudnnKernel final : public Kernel {
     }
     return Dispatch(FloatTypes(), x.dtype(), [&]<typename T>() {
       RnnTape tape;
-      TROUPE_RETURN_IF_ERROR(RunRnn<T>(context, sizes, tape, h, c, is_gradient_ ? nullptr : context.output(0).data<T>()));
+      TROUPE_RETURN_IF_ERROR(
+          RunRnn<T>(context, sizes, tape, h, c,
+                    is_gradient_ ? nullptr : context.output(0).data<T>()));
       if (is_gradient_)
-        return RunRnnBackward(context, sizes, tape, context.input(gradients).data<T>());
+        return RunRnnBackward(context, sizes, tape,
+                              context.input(gradients).data<T>());
       context.SetOutput(1, h);
       context.SetOutput(2, c);
       return absl::OkStatus();
@@ -262,19 +320,25 @@ class CudnnKernel final : public Kernel {
   }
 
  private:
-  static absl::Status SetZeros(KernelContext& context, int index, const Shape& shape) {
-    TROUPE_ASSIGN_OR_RETURN(Tensor * zeros, context.AllocateOutput(index, shape));
+  static absl::Status SetZeros(KernelContext& context, int index,
+                               const Shape& shape) {
+    TROUPE_ASSIGN_OR_RETURN(Tensor * zeros,
+                            context.AllocateOutput(index, shape));
     SetZero(*zeros);
     return absl::OkStatus();
   }
 
   // A copy of an input that is laid out as the state. A GRU has a scalar zero
   // in the place of a cell.
-  static absl::StatusOr<Tensor> StateFrom(const KernelContext& context, int index, bool exists) {
+  static absl::StatusOr<Tensor> StateFrom(const KernelContext& context,
+                                          int index, bool exists) {
     const Tensor& given = context.input(index);
     const Shape shape = exists ? context.input(kFirstH).shape() : Shape();
-    if (exists) TROUPE_RETURN_IF_ERROR(ExpectShape(given, shape, "each state and its gradient"));
-    TROUPE_ASSIGN_OR_RETURN(Tensor state, context.Allocate(given.dtype(), shape));
+    if (exists)
+      TROUPE_RETURN_IF_ERROR(
+          ExpectShape(given, shape, "each state and its gradient"));
+    TROUPE_ASSIGN_OR_RETURN(Tensor state,
+                            context.Allocate(given.dtype(), shape));
     SetZero(state);
     if (exists) TROUPE_RETURN_IF_ERROR(ConvertElements(given, state));
     return state;
@@ -286,21 +350,30 @@ class CudnnKernel final : public Kernel {
     TROUPE_RETURN_IF_ERROR(ExpectRank(x, 3, "input"));
     TROUPE_RETURN_IF_ERROR(ExpectRank(h, 3, "input_h"));
     const int time_axis = time_major_ ? 0 : 1;
-    RnnSizes sizes = {is_lstm_, time_major_, x.dim(time_axis), x.dim(1 - time_axis), x.dim(2), h.dim(2)};
-    if (h.dim(time_axis) != 1)
-      return Unimplemented("input_h has ", h.dim(time_axis), " layers, and only one is supported");
+    RnnSizes sizes = {is_lstm_,         time_major_,
+                      x.dim(time_axis), x.dim(1 - time_axis),
+                      x.dim(2),         h.dim(2)};
     constexpr int64_t kLargest = 1 << 28;  // So that no product overflows.
     if (h.dim(1 - time_axis) != sizes.batch ||
-        std::max({sizes.steps, sizes.batch, sizes.inputs, sizes.units}) > kLargest) {
-      return InvalidArgument("input of shape ", x.shape(), " does not suit input_h of shape ", h.shape());
+        std::max({sizes.steps, sizes.batch, sizes.inputs, sizes.units}) >
+            kLargest) {
+      return InvalidArgument("input of shape ", x.shape(),
+                             " does not suit input_h of shape ", h.shape());
     }
-    TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(kParams), {sizes.state_bias() + sizes.width()}, "params"));
+    if (h.dim(time_axis) != 1)
+      return Unimplemented("input_h has ", h.dim(time_axis),
+                           " layers, and only one is supported");
+    TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(kParams),
+                                       {sizes.state_bias() + sizes.width()},
+                                       "params"));
     if (!has_lengths_) return sizes;
     const Tensor& lengths = context.input(kLengths);
-    TROUPE_RETURN_IF_ERROR(ExpectShape(lengths, {sizes.batch}, "sequence_lengths"));
+    TROUPE_RETURN_IF_ERROR(
+        ExpectShape(lengths, {sizes.batch}, "sequence_lengths"));
     for (int32_t length : lengths.flat<int32_t>()) {
       if (length < 1 || length > sizes.steps)
-        return InvalidArgument("a sequence's length, ", length, ", is outside [1, ", sizes.steps, "]");
+        return InvalidArgument("a sequence's length, ", length,
+                               ", is outside [1, ", sizes.steps, "]");
     }
     sizes.lengths = lengths.data<int32_t>();
     return sizes;
@@ -317,7 +390,8 @@ class CudnnKernel final : public Kernel {
 void AddCudnnKernels(KernelRegistry& kernels) {
   for (const std::string version : {"", "V2", "V3"}) {
     kernels.Add("CudnnRNN" + version, Widened(KernelOf<CudnnKernel>(false)));
-    kernels.Add("CudnnRNNBackprop" + version, Widened(KernelOf<CudnnKernel>(true)));
+    kernels.Add("CudnnRNNBackprop" + version,
+                Widened(KernelOf<CudnnKernel>(true)));
   }
 }
 

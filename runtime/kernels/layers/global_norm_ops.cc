@@ -26,18 +26,21 @@ class GlobalNormKernel final : public Kernel {
                                          "each of m, v, beta and gamma"));
     }
     if (is_gradient_)
-      TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(4), x.shape(), "backprop"));
+      TROUPE_RETURN_IF_ERROR(
+          ExpectShape(context.input(4), x.shape(), "backprop"));
     for (int i = 0; i < context.num_outputs(); ++i) {
       TROUPE_RETURN_IF_ERROR(
           context.AllocateOutput(i, i == 0 ? x.shape() : per_channel).status());
     }
-    TROUPE_ASSIGN_OR_RETURN(Tensor factors, context.Allocate(x.dtype(), per_channel));
+    TROUPE_ASSIGN_OR_RETURN(Tensor factors,
+                            context.Allocate(x.dtype(), per_channel));
     return Dispatch(FloatTypes(), x.dtype(), [&]<typename T>() {
       const T* variance = context.input(2).data<T>();
       const T* gamma = context.input(is_gradient_ ? 3 : 4).data<T>();
       T* factor = factors.data<T>();
       for (int64_t c = 0; c < factors.size(); ++c)
-        factor[c] = (scales_ ? gamma[c] : 1) / std::sqrt(variance[c] + epsilon_);
+        factor[c] =
+            (scales_ ? gamma[c] : 1) / std::sqrt(variance[c] + epsilon_);
       is_gradient_ ? Backward(context, factor) : Forward(context, factor);
       return absl::OkStatus();
     });

@@ -88,6 +88,7 @@ class CodePointReader {
   explicit CodePointReader(KernelSetup& setup)
       : bad_(setup),
         replaces_controls_(setup.attrs.Bool("replace_control_characters")),
+        fails_on_controls_(setup.op == "UnicodeTranscode"),
         encoding_(setup.attrs.String("input_encoding")) {
     if (absl::EqualsIgnoreCase(encoding_, "UTF-8") ||
         absl::EqualsIgnoreCase(encoding_, "UTF8"))
@@ -109,10 +110,10 @@ class CodePointReader {
       const std::optional<uint32_t> code = Take(rest);
       if (code && !(replaces_controls_ && *code < ' ')) {
         take(*code, offset);
-      } else if (!code && bad_.fail) {
+      } else if (bad_.fail && (!code || fails_on_controls_)) {
         return InvalidArgument("a string is not valid ", encoding_, " at byte ",
                                offset);
-      } else if (code || !bad_.vanish) {
+      } else if (!bad_.vanish) {
         take(bad_.replacement, offset);
       }
     }
@@ -130,6 +131,8 @@ class CodePointReader {
 
   const BadCharacters bad_;
   const bool replaces_controls_;
+  // If errors are strict, those that are to be replaced are errors too.
+  const bool fails_on_controls_;
   const std::string encoding_;
   std::unique_ptr<Charset> charset_;  // Null for UTF-8.
 };
