@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Lists TensorFlow's whole op registry against Troupe's. Needs TensorFlow 2.19.
 
-It fails if an op is neither in op_table.txt nor in a family of left_out.txt, if a family's pattern matches nothing, or if
-an op's arguments, attributes or defaults differ from TensorFlow's.
+It fails if an op is neither in op_table.txt nor in a family of left_out.txt, if a family's pattern
+matches nothing, or if an op's arguments, attributes or defaults differ from TensorFlow's.
 """
 
 import argparse
@@ -29,7 +29,7 @@ def troupe_ops() -> dict[str, str]:
 
 
 def differences(op: Any, line: str) -> Iterator[str]:
-    """What TensorFlow declares of an op and `line` does not. The line may know a later release's attributes."""
+    """What TensorFlow declares of an op and `line` does not. A later release may add attributes."""
     arguments = re.match(r".*? -> \(.*?\)", signature(op.name))
     if arguments and not line.startswith(arguments[0]):
         yield arguments[0]

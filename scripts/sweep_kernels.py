@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs the recorded cases of tests/fixtures/ops with other types and attributes, in TensorFlow and in Troupe.
 
-It prints each variation that TensorFlow's CPU runs and Troupe refuses or gets wrong. It needs TensorFlow 2.19, and
-build/python on PYTHONPATH.
+It prints each variation that TensorFlow's CPU runs and Troupe refuses or gets wrong. It needs
+TensorFlow 2.19, and build/python on PYTHONPATH.
 """
 
 import argparse
