@@ -1,6 +1,8 @@
 // Holds KernelCheck, and so `troupe inspect`, to what kernels really refuse. It
 // replays the recorded cases, and tries the calls of kernels in them again with
 // every type.
+#include <unistd.h>
+
 #include <algorithm>
 #include <fstream>
 #include <memory>
@@ -133,10 +135,11 @@ TEST(KernelTypes, EveryRefusalIsKnownBeforeARun) {
       << "make such checks in the kernel's constructor";
 
   if (found != BuiltinLateTypes()) {
-    const std::string path = testing::TempDir() + "late_types.txt";
+    const std::string path =
+        absl::StrCat(testing::TempDir(), "late_types.", getpid());
     std::ofstream(path) << LateTypesText(found);
     ADD_FAILURE() << "kernels refuse other types than were listed; copy "
-                  << path << " to runtime/kernels";
+                  << path << " to runtime/kernels/late_types.txt";
   }
 }
 
