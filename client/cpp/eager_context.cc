@@ -14,6 +14,7 @@
 #include "runtime/executor/control_flow_kernels.h"
 #include "runtime/executor/custom_op_registry.h"
 #include "runtime/executor/steps/leased_plan.h"
+#include "runtime/graph/codec/carried_function.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -35,7 +36,7 @@ Attributes PortAttributes(DType dtype, size_t index) {
 // A function that it runs may have state, whatever the node's op says.
 bool MayHaveState(const Graph& graph, const Node& node) {
   return node.schema->is_stateful || CalledFunction(graph, node) ||
-         IsFunctionalControlFlow(node);
+         IsFunctionalControlFlow(node) || !ScalarFunctionsOf(node).empty();
 }
 
 }  // namespace

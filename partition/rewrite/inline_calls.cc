@@ -11,6 +11,7 @@
 #include "partition/rewrite/lower_control_flow.h"
 #include "partition/rewrite/node_builder.h"
 #include "proto/graph.pb.h"
+#include "runtime/graph/codec/carried_function.h"
 #include "runtime/graph/codec/node_bytes.h"
 #include "runtime/graph/traversal.h"
 
@@ -168,7 +169,30 @@ class Inliner {
       conditional_.resize(graph_.size(), false);
       stacks_.resize(graph_.size(),
                      std::shared_ptr<const CallStack>(stacks_[node.id]));
+    } else if (!is_scalar_function_) {
+      for (const std::string& attr : ScalarFunctionsOf(node)) {
+        const absl::Status status = CarryScalarFunction(node, attr);
+        if (absl::IsResourceExhausted(status)) return status;
+        if (!status.ok()) MarkRefused(node, status);
+      }
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status CarryScalarFunction(Node& node, const std::string& attr) {
+    const std::vector<FunctionRef>& named = node.attrs.Find(attr)->functions;
+    if (named.empty()) return InvalidArgument("'", attr, "' names no function");
+    TROUPE_ASSIGN_OR_RETURN(FunctionBody body,
+                            InstantiateFunction(graph_, named[0]));
+    const ShouldOpen never;
+    Inliner inner(body.graph, /*devices=*/nullptr, never);
+    inner.is_scalar_function_ = true;
+    TROUPE_RETURN_IF_ERROR(inner.Run(0).status());
+    for (const auto& inside : body.graph.nodes()) {
+      TROUPE_RETURN_IF_ERROR(RefusalOf(*inside));
+      TROUPE_RETURN_IF_ERROR(meter_.Add(*inside));
+    }
+    CarryFunction(body.graph, attr, node.attrs);
     return absl::OkStatus();
   }
 
@@ -269,6 +293,7 @@ class Inliner {
   Graph& graph_;
   const DeviceSet* devices_;
   const ShouldOpen& should_open_;
+  bool is_scalar_function_ = false;  // These do not nest.
   ExpansionCounter counter_;
   ExpansionMeter meter_;
   std::vector<bool> conditional_;                         // By node id.

@@ -173,6 +173,7 @@ const KernelRegistry& CpuKernels() {
       kernels->Add(prefix + "Case", KernelOf<Branch>(/*by_index=*/true));
       kernels->Add(prefix + "While", KernelOf<While>());
     }
+    kernels->Add("XlaWhile", KernelOf<While>());
     kernels->Add("ToBool", ToBool);
     kernels->Add("FakeParam", FakeParam);
     AddChainKernels(*kernels);

@@ -8,10 +8,12 @@
 #include "runtime/kernels/math/math_kernels.h"
 #include "runtime/kernels/nn/nn_kernels.h"
 #include "runtime/kernels/numerics/numerics_kernels.h"
+#include "runtime/kernels/quantized/quantized_kernels.h"
 #include "runtime/kernels/records/record_kernels.h"
 #include "runtime/kernels/state/state_kernels.h"
 #include "runtime/kernels/text/text_kernels.h"
 #include "runtime/kernels/training/training_kernels.h"
+#include "runtime/kernels/xla/xla_kernels.h"
 
 namespace troupe {
 
@@ -35,6 +37,8 @@ const KernelRegistry& BuiltinKernels() {
     AddExchangeKernels(*kernels);
     AddShardKernels(*kernels);
     AddShareKernels(*kernels);
+    AddQuantizedKernels(*kernels);
+    AddXlaKernels(*kernels);
     return kernels;
   }();
   return *kKernels;

@@ -1,7 +1,8 @@
-// The target that reads the modules of XlaCallModule nodes.
+// The targets that read the attributes of Xla nodes.
 
 #include <vector>
 
+#include "runtime/graph/codec/axis_lists.h"
 #include "runtime/stablehlo/saved/specialize.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/target.h"
@@ -36,6 +37,25 @@ FuzzTarget SavedModuleTarget(const std::string& /*folder*/) {
         SpecializeSavedModule(attrs, {{DType::kFloat, {rows, 3}}}, "cpu"));
     if (module.results.size() != 1 || module.results[0].size() < 0)
       return Internal("the module's result is not that of its node");
+    return absl::OkStatus();
+  };
+}
+
+FuzzTarget AxisListsTarget(const std::string& /*folder*/) {
+  return [](Choices& choices) -> absl::Status {
+    constexpr int kLastField = 12;
+    // Field 1 is the packed list [1, 2], and fields 4 and 12 are single axes.
+    std::string bytes = "\x0a\x02\x01\x02\x20\x03\x60\x01";
+    for (int left = ChooseChangeCount(choices); left > 0; --left)
+      MutateBytes(choices, bytes);
+    TROUPE_ASSIGN_OR_RETURN(const AxisLists lists,
+                            AxisLists::Parse(bytes, kLastField));
+    for (int field = 1; field <= kLastField; ++field) {
+      for (const int64_t axis : lists.List(field)) {
+        if (axis < 0 || axis > kMaxRank)
+          return Internal("no tensor has the axis ", axis);
+      }
+    }
     return absl::OkStatus();
   };
 }

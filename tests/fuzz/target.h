@@ -40,6 +40,7 @@ FuzzTarget PartialResultsTarget(const std::string& folder);
 FuzzTarget MessageTarget(const std::string& folder);
 FuzzTarget PacketTarget(const std::string& folder);
 FuzzTarget SavedModuleTarget(const std::string& folder);
+FuzzTarget AxisListsTarget(const std::string& folder);
 FuzzTarget RestTarget(const std::string& folder);
 FuzzTarget RpcTarget(const std::string& folder);
 
@@ -60,6 +61,7 @@ inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
           {"message", MessageTarget},
           {"packet", PacketTarget},
           {"module", SavedModuleTarget},
+          {"axes", AxisListsTarget},
           {"device", DeviceTarget},
           {"csv", CsvTarget},
           {"tfrecord", TfRecordTarget},

@@ -60,7 +60,7 @@ TEST(OpTraits, AgreeWithSignatures) {
               has("container") && has("key_dtype"));
     EXPECT_EQ(traits.reduces != Arithmetic::kNone,
               (has("keep_dims") && !HasInput(*op, "input_indices")) ||
-                  HasInput(*op, "dimension"));
+                  (HasInput(*op, "dimension") && !has("comparator")));
     EXPECT_EQ(traits.collective != Collective::kNone,
               has("group_key") || HasInput(*op, "group_key"));
     EXPECT_EQ(traits.calls == Calls::kFunction, has("f"));

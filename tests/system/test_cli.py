@@ -143,6 +143,9 @@ def test_rows_may_gain_or_lose_dimensions_of_one(troupe, tmp_path):
         ("UINT64", np.uint64([2**64 - 1]), "18446744073709551615", [2**64 - 1]),
         ("INT8", np.int8([-1, 2]), "-1 2", [-1, 2]),
         ("HALF", np.float16([0.5, np.nan, -np.inf]), "0.5 nan -inf", [0.5, None, -np.inf]),
+        ("QINT8", np.int64([-128, 2]), "-128 2", [-128, 2]),
+        ("INT4", np.int8([-8, 7]), "-8 7", [-8, 7]),
+        ("FLOAT8_E4M3FN", np.float32([1.1, -448]), "1.125 -448", [1.125, -448]),
         ("COMPLEX64", np.complex64([1 - 2j]), "1-2j", [[1, -2]]),
         ("BOOL", np.array([True]), "true", [True]),
         ("STRING", np.array(['"é']), '"\\"é"', ['"é']),
@@ -154,6 +157,27 @@ def test_values_of_each_kind_are_shown(troupe, tmp_path, kind, array, text, as_j
     run = "run", "echo.pbtxt", "--feed=x=x.npy", "--fetch=x"
     assert troupe.run(*run).stdout.endswith(f"]: {text}\n")
     assert values(troupe.json(*run)) == {"x": as_json}
+
+
+@pytest.mark.parametrize(
+    ("kind", "fits", "too_large"),
+    [
+        ("QUINT8", np.uint8([255]), 256),
+        ("UINT4", np.uint8([15]), 16),
+        ("FLOAT8_E4M3FN", np.float32([448, 2**-9]), 465.0),
+        ("FLOAT8_E4M3FNUZ", np.float32([240, 2**-10]), 248.0),
+        ("FLOAT8_E4M3B11FNUZ", np.float32([30, 2**-13]), 31.0),
+        ("FLOAT8_E5M2FNUZ", np.float32([57344, 2**-17]), 61440.0),
+    ],
+)
+def test_types_that_numpy_lacks_pass_as_wider_ones(troupe, tmp_path, kind, fits, too_large):
+    (tmp_path / "echo.pbtxt").write_text(placeholder("x", kind))
+    run = "run", "echo.pbtxt", "--feed=x=x.npy", "--fetch=x", "--out=y.npy"
+    np.save(tmp_path / "x.npy", fits)
+    troupe.run(*run)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), fits, strict=True)
+    np.save(tmp_path / "x.npy", [too_large])
+    assert f"does not fit in {kind.lower()}" in troupe.error(*run)
 
 
 def test_inspect_reports_a_saved_model(troupe, tmp_path):

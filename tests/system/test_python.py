@@ -1,6 +1,7 @@
 """The Python package."""
 
 import gc
+import importlib.util
 import os
 import pickle
 import signal
@@ -27,7 +28,10 @@ NUMPY_TYPES = {
 @pytest.fixture(scope="module", params=[False, True], ids=["leased", "actors"])
 def echo(request):
     """Feeds a value to a placeholder of the named type, and fetches it."""
-    nodes = [placeholder(kind, kind) for kind in [*NUMPY_TYPES, "STRING", "BFLOAT16"]]
+    nodes = [
+        placeholder(kind, kind)
+        for kind in [*NUMPY_TYPES, "STRING", "BFLOAT16", "INT4", "UINT4", "FLOAT8_E4M3FN"]
+    ]
     with troupe.Session(graph(*nodes), force_actors=request.param) as session:
         yield lambda kind, value: session.run(kind, {kind: value})[0]
 
@@ -70,10 +74,25 @@ def test_values_convert_when_no_meaning_is_lost(echo):
         ("INT32", 1.5), ("INT32", 2**31), ("INT64", 2**64), ("INT64", 2**63), ("INT64", 2.0**63),
         ("INT32", np.nan), ("BOOL", 2), ("FLOAT", 1e300), ("FLOAT", 1j), ("FLOAT", "1"), ("FLOAT", None),
         ("FLOAT", [[1], [1, 2]]), ("STRING", 1), ("STRING", [["a"], ["b", "c"]]), ("UINT64", -1),
+        ("INT4", 8), ("UINT4", -1),
     ],
 )  # fmt: skip
 def test_values_that_would_change_are_refused(echo, kind, value):
     fails("INVALID_ARGUMENT", f"'{kind}' must be fed", echo, kind, value)
+
+
+def test_four_bit_integers_are_plain_ones(echo):
+    assert echo("INT4", [-8, -1, 7]).tolist() == [-8, -1, 7]
+    assert echo("INT4", -3) == -3
+    assert echo("UINT4", [0, 15]).tolist() == [0, 15]
+
+
+def test_eight_bit_floats_need_ml_dtypes(echo):
+    if importlib.util.find_spec("ml_dtypes") is None:
+        fails("UNIMPLEMENTED", "ml_dtypes", echo, "FLOAT8_E4M3FN", [1])
+    else:
+        assert echo("FLOAT8_E4M3FN", [1.1, -448]).astype("float32").tolist() == [1.125, -448]
+        fails("INVALID_ARGUMENT", "cannot hold 500", echo, "FLOAT8_E4M3FN", [500])
 
 
 def test_strings_are_bytes(echo):

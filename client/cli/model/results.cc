@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "runtime/data/array_file.h"
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/small_types.h"
 
 namespace troupe {
 namespace {
@@ -58,8 +59,10 @@ Json::Value Elements(const Tensor& tensor, int64_t limit) {
     case DType::kComplex128:
       return ElementsAs<std::complex<double>>(first);
     default:
-      if (IsInteger(tensor.dtype())) return WidenedElements<int64_t>(first);
-      if (IsFloating(tensor.dtype())) return WidenedElements<double>(first);
+      if (IsInteger(OrdinaryType(tensor.dtype())))
+        return WidenedElements<int64_t>(first);
+      if (IsFloating(OrdinaryType(tensor.dtype())))
+        return WidenedElements<double>(first);
       return {};
   }
 }
@@ -118,8 +121,17 @@ absl::Status CheckResultsFile(const std::string& path, size_t count) {
 absl::Status WriteResults(const NamedTensors& results,
                           const std::string& path) {
   TROUPE_RETURN_IF_ERROR(CheckResultsFile(path, results.size()));
-  return IsNpy(path) ? WriteNpy(path, results[0].second)
-                     : WriteNpz(path, results);
+  NamedTensors arrays = results;
+  for (auto& [label, array] : arrays) {
+    const DType dtype = OrdinaryType(array.dtype());
+    if (dtype == array.dtype()) continue;
+    TROUPE_ASSIGN_OR_RETURN(Tensor wide,
+                            Tensor::Allocate(dtype, array.shape()));
+    TROUPE_RETURN_IF_ERROR(ConvertElements(array, wide));
+    array = wide;
+  }
+  return IsNpy(path) ? WriteNpy(path, arrays[0].second)
+                     : WriteNpz(path, arrays);
 }
 
 }  // namespace troupe

@@ -55,6 +55,11 @@ absl::Status FillFromLists(const pb::TensorProto& proto, Tensor& tensor) {
   }
   if (IsFloat8(tensor.dtype()))
     return FillFromList<uint8_t>(proto.float8_val(), tensor);
+  if (IsFourBit(tensor.dtype())) {
+    TROUPE_RETURN_IF_ERROR(FillFromList<uint8_t>(proto.int_val(), tensor));
+    for (uint8_t& element : tensor.flat<uint8_t>()) element &= 15;
+    return absl::OkStatus();
+  }
   const size_t size = ElementSize(tensor.dtype());
   if (size == 1) return FillFromList<uint8_t>(proto.int_val(), tensor);
   if (size == 2) return FillFromList<uint16_t>(proto.int_val(), tensor);

@@ -175,9 +175,9 @@ void AddFlowRules(ShapeRules& rules) {
       "DeepCopy Enter Exit GuaranteeConst Identity LoopCond NextIteration "
       "PreventGradient "
       "RefEnter RefExit RefIdentity RefNextIteration RefSwitch Snapshot "
-      "StopGradient Switch _ReadRef _SwitchN",
+      "StopGradient Switch XlaSetBound XlaSharding _ReadRef _SwitchN",
       PassFirstInput);
-  rules.Add("IdentityN", PassEachInput);
+  rules.Add("IdentityN XlaOptimizationBarrier", PassEachInput);
   rules.Add("Merge RefMerge", Merge);
   rules.Add("VarHandleOp", VariableHandle);
   rules.Add("ReadVariableOp", ReadVariable);
@@ -199,7 +199,7 @@ void AddFlowRules(ShapeRules& rules) {
   rules.Add("PartitionedCall StatefulPartitionedCall", Call);
   rules.Add("XlaCallModule", SavedModule);
   rules.Add("Case If StatelessCase StatelessIf", Branch);
-  rules.Add("StatelessWhile While", Loop);
+  rules.Add("StatelessWhile While XlaWhile", Loop);
 }
 
 }  // namespace troupe

@@ -282,6 +282,11 @@ void KeyAndCounter(ShapeContext& context) {
 }  // namespace
 
 void AddMathRules(ShapeRules& rules) {
+  rules.Add(
+      "Dequantize QuantizeAndDequantize QuantizeAndDequantizeV2 "
+      "QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 QuantizeV2 Requantize "
+      "UniformDequantize UniformQuantize UniformRequantize",
+      ShapeOfInput<0>);
   rules.Add("Cumprod Cumsum CumulativeLogsumexp RandomShuffle",
             ShapeOfInput<0>);
   rules.Add("MatrixSolve TridiagonalSolve", ShapeOfInput<1>);

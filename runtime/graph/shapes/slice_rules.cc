@@ -226,6 +226,9 @@ void GatherNd(ShapeContext& context) {
 }  // namespace
 
 void AddSliceRules(ShapeRules& rules) {
+  rules.Add("XlaDynamicSlice", ShapeGivenByInput<2>);
+  rules.Add("XlaDynamicUpdateSlice XlaScatter XlaSelectAndScatter",
+            ShapeOfInput<0>);
   rules.Add("StridedSlice", StridedSlice);
   rules.Add("Slice", Slice);
   rules.Add("Unpack", Unpack);

@@ -1,5 +1,6 @@
 #include "runtime/kernels/common/convert.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <complex>
@@ -7,6 +8,7 @@
 #include <type_traits>
 
 #include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/common/small_types.h"
 
 namespace troupe {
 namespace {
@@ -94,21 +96,66 @@ To Convert(From value) {
   }
 }
 
+bool IsSmall(DType dtype) { return IsFloat8(dtype) || IsFourBit(dtype); }
+
+// Either tensor is of a small type. A part at a time goes through a type that
+// holds its values.
+absl::Status ConvertSmall(const Tensor& from, Tensor& to) {
+  constexpr int64_t kPart = 4096;
+  const DType middle = IsFloat8(from.dtype()) || IsFloat8(to.dtype())
+                           ? DType::kDouble
+                           : DType::kInt64;
+  const Tensor source = from.Reinterpreted(from.dtype(), {from.size()});
+  const Tensor target = to.Reinterpreted(to.dtype(), {to.size()});
+  // An empty tensor is one part, so that its type is checked too.
+  for (int64_t begin = 0; begin == 0 || begin < from.size(); begin += kPart) {
+    const int64_t count = std::min(kPart, from.size() - begin);
+    const Tensor in = source.Rows(begin, begin + count);
+    Tensor out = target.Rows(begin, begin + count);
+    TROUPE_ASSIGN_OR_RETURN(Tensor wide, Tensor::Allocate(middle, {count}));
+    if (!IsSmall(in.dtype())) TROUPE_RETURN_IF_ERROR(ConvertElements(in, wide));
+    for (int64_t i = 0; IsSmall(in.dtype()) && i < count; ++i) {
+      const double value = DecodeSmall(in.dtype(), in.data<uint8_t>()[i]);
+      if (middle == DType::kDouble) {
+        wide.data<double>()[i] = value;
+      } else {
+        wide.data<int64_t>()[i] = static_cast<int64_t>(value);
+      }
+    }
+    if (IsFloat8(out.dtype())) {
+      for (int64_t i = 0; i < count; ++i)
+        out.data<uint8_t>()[i] =
+            EncodeFloat8(out.dtype(), wide.data<double>()[i]);
+    } else if (IsFourBit(out.dtype())) {
+      Tensor bytes = out.Reinterpreted(DType::kUint8, {count});
+      TROUPE_RETURN_IF_ERROR(ConvertElements(wide, bytes));
+      for (uint8_t& byte : bytes.flat<uint8_t>()) byte &= 15;
+    } else {
+      TROUPE_RETURN_IF_ERROR(ConvertElements(wide, out));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ConvertElements(const Tensor& from, Tensor& to) {
-  return Dispatch(ConvertibleTypes(), from.dtype(), [&]<typename From>() {
-    return Dispatch(ConvertibleTypes(), to.dtype(), [&]<typename To>() {
-      // Loads of bool are not vectorised.
-      using Stored =
-          std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
-      const Stored* __restrict source = from.data<Stored>();
-      To* __restrict target = to.data<To>();
-      for (int64_t i = 0, count = from.size(); i < count; ++i)
-        target[i] = Convert<To>(source[i]);
-      return absl::OkStatus();
-    });
-  });
+  if (IsSmall(from.dtype()) || IsSmall(to.dtype())) [[unlikely]]
+    return ConvertSmall(from, to);
+  return Dispatch(
+      ConvertibleTypes(), StorageType(from.dtype()), [&]<typename From>() {
+        return Dispatch(
+            ConvertibleTypes(), StorageType(to.dtype()), [&]<typename To>() {
+              // Loads of bool are not vectorised.
+              using Stored =
+                  std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+              const Stored* __restrict source = from.data<Stored>();
+              To* __restrict target = to.data<To>();
+              for (int64_t i = 0, count = from.size(); i < count; ++i)
+                target[i] = Convert<To>(source[i]);
+              return absl::OkStatus();
+            });
+      });
 }
 
 }  // namespace troupe

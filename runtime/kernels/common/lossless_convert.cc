@@ -6,6 +6,7 @@
 #include <string>
 
 #include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/small_types.h"
 
 namespace troupe {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t kChunk = 2048;  // Elements checked at a time, within cache.
 
 bool IsReal(DType dtype) {
+  dtype = OrdinaryType(dtype);
   return IsFloating(dtype) || IsInteger(dtype) || dtype == DType::kBool;
 }
 
@@ -51,9 +53,10 @@ absl::Status CheckChunk(const Tensor& source, const Tensor& result) {
   const double* wanted = before.data<double>();
   const double* got = after.data<double>();
   const bool may_round =
-      IsFloating(source.dtype()) && IsFloating(result.dtype());
+      IsFloating(source.dtype()) && IsFloating(OrdinaryType(result.dtype()));
   const auto is_changed = [&](int64_t i) {
-    return may_round ? std::isinf(got[i]) != std::isinf(wanted[i])
+    return may_round ? std::isinf(got[i]) != std::isinf(wanted[i]) ||
+                           std::isnan(got[i]) != std::isnan(wanted[i])
                      : got[i] != wanted[i];
   };
   int64_t first = 0;

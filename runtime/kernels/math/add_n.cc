@@ -61,7 +61,9 @@ class VariantAdder {
     } else if (const Loop add = loops_.Find(a.dtype())) {
       AddTerms(context_.device(), add, {&a, &b}, sum);
     } else {
-      const DType wide = IsFloating(a.dtype()) ? DType::kFloat : DType::kInt64;
+      const DType wide = IsFloating(a.dtype()) || IsFloat8(a.dtype())
+                             ? DType::kFloat
+                             : DType::kInt64;
       TROUPE_ASSIGN_OR_RETURN(const Tensor wide_a,
                               Converted(context_, a, wide));
       TROUPE_ASSIGN_OR_RETURN(const Tensor wide_b,

@@ -1,7 +1,9 @@
 #include <bit>
 #include <cmath>
+#include <cstring>
 
-#include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
+#include "runtime/kernels/common/small_types.h"
 #include "runtime/kernels/math/math_kernels.h"
 
 namespace troupe {
@@ -21,7 +23,7 @@ int FractionBits(DType dtype) {
     case DType::kComplex128:
       return 52;
     default:
-      return 0;
+      return IsFloat8(dtype) ? Float8FractionBits(dtype) : 0;
   }
 }
 
@@ -33,6 +35,22 @@ void ClearLowBits(Tensor& tensor, int count) {
       value =
           std::bit_cast<Float>(std::bit_cast<Bits>(value) >> count << count);
   }
+}
+
+// The same for floats of one or two bytes.
+absl::Status ClearLowBitsOfNarrow(const KernelContext& context, Tensor& tensor,
+                                  int count) {
+  TROUPE_ASSIGN_OR_RETURN(const Tensor wide,
+                          Converted(context, tensor, DType::kFloat));
+  const size_t size = ElementSize(tensor.dtype());
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (std::isnan(wide.data<float>()[i])) continue;
+    unsigned bits = 0;
+    std::memcpy(&bits, tensor.raw() + i * size, size);
+    bits = bits >> count << count;
+    std::memcpy(tensor.raw() + i * size, &bits, size);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckConvertible(DType from, DType to) {
@@ -47,7 +65,8 @@ class Cast final : public Kernel {
     const int from = FractionBits(setup.input_types[0]);
     const int to = FractionBits(setup.output_types[0]);
     if (setup.attrs.Bool("Truncate") && to > 0 && from > to &&
-        from >= FractionBits(DType::kFloat)) {
+        (from >= FractionBits(DType::kFloat) ||
+         IsFloat8(setup.output_types[0]))) {
       dropped_bits_ = from - to;
     }
     if (setup.input_types[0] != setup.output_types[0])
@@ -67,7 +86,10 @@ class Cast final : public Kernel {
     // With the bits gone that the output cannot hold, rounding changes nothing.
     TROUPE_ASSIGN_OR_RETURN(Tensor truncated,
                             context.device().allocator().Copy(input));
-    if (FractionBits(input.dtype()) == FractionBits(DType::kFloat)) {
+    if (ElementSize(input.dtype()) < sizeof(float)) {
+      TROUPE_RETURN_IF_ERROR(
+          ClearLowBitsOfNarrow(context, truncated, dropped_bits_));
+    } else if (FractionBits(input.dtype()) == FractionBits(DType::kFloat)) {
       ClearLowBits<float, uint32_t>(truncated, dropped_bits_);
     } else {
       ClearLowBits<double, uint64_t>(truncated, dropped_bits_);

@@ -18,6 +18,7 @@ using EqualityTypes =
 
 KernelFactory Equality(const LoopTable& loops, bool mismatch_result) {
   return [loops, mismatch_result](KernelSetup& setup) {
+    for (DType& dtype : setup.input_types) dtype = StorageType(dtype);
     ElementwiseOptions options;
     if (!setup.attrs.Bool("incompatible_shape_error"))
       options.mismatch_result = mismatch_result;

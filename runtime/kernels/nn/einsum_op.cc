@@ -354,7 +354,8 @@ class EinsumKernel final : public Kernel {
 }  // namespace
 
 void AddEinsumKernels(KernelRegistry& kernels) {
-  kernels.Add("Einsum", Widened(KernelOf<EinsumKernel>()));
+  for (const char* op : {"Einsum", "XlaEinsum"})
+    kernels.Add(op, Widened(KernelOf<EinsumKernel>()));
 }
 
 }  // namespace troupe

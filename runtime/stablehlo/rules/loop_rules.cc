@@ -235,7 +235,7 @@ class Loop {
 }  // namespace
 
 void AddLoopRules(Rules& rules) {
-  rules.Add("StatelessWhile While",
+  rules.Add("StatelessWhile While XlaWhile",
             {.translate = [](OpContext& op) { return Loop(op).Translate(); },
              .takes_any_type = true});
 }

@@ -156,9 +156,32 @@ absl::Status AssignSlice(OpContext& op) {
   return is_variable ? op.Write(0, updated) : op.Give(updated);
 }
 
+// One scalar for each axis of input 0.
+absl::StatusOr<std::vector<Value>> StartsIn(const OpContext& op, int input) {
+  const int rank = op.In(0).rank();
+  TROUPE_REQUIRE(op.In(input).shape() == Shape{rank});
+  std::vector<Value> starts(rank);
+  for (int axis = 0; axis < rank; ++axis)
+    starts[axis] = ItemOf(op.Indices(input), axis);
+  return starts;
+}
+
+absl::Status XlaDynamicSlice(OpContext& op) {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Value> starts, StartsIn(op, 1));
+  TROUPE_ASSIGN_OR_RETURN(const Shape sizes, op.IntVector(2));
+  return op.Give(DynamicSlice(op.In(0), starts, sizes));
+}
+
+absl::Status XlaDynamicUpdateSlice(OpContext& op) {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Value> starts, StartsIn(op, 2));
+  return op.Give(DynamicUpdate(op.In(0), op.In(1), starts));
+}
+
 }  // namespace
 
 void AddSliceRules(Rules& rules) {
+  rules.Add("XlaDynamicSlice", {XlaDynamicSlice});
+  rules.Add("XlaDynamicUpdateSlice", {XlaDynamicUpdateSlice});
   rules.Add("Slice", {SliceRule});
   rules.Add("StridedSlice", {StridedSlice});
   rules.Add("StridedSliceGrad", {StridedSliceGrad});
