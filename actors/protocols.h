@@ -41,6 +41,7 @@ struct MasterProtocol : Protocol<
     // Sessions.
     Takes<pb::CreateSessionRequest, pb::CreateSessionReply>,
     Takes<pb::ExtendRequest>,
+    Takes<pb::AddGradientsRequest, pb::AddGradientsReply>,
     Takes<pb::CloseSessionRequest>,
     Takes<pb::ListStateRequest, pb::StateList>,
     Takes<pb::LocateStateRequest, pb::StateLocations>,

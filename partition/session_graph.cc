@@ -13,11 +13,41 @@
 #include "partition/rewrite/prune_rewrite.h"
 #include "runtime/graph/codec/import.h"
 #include "runtime/graph/codec/node_list.h"
+#include "runtime/graph/gradients/supersede.h"
 #include "runtime/graph/shards.h"
 #include "runtime/graph/tensor_name.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
+namespace {
+
+// Runs the copies that gradients need in the place of their originals.
+absl::Status UseLatestCopies(Graph& graph, pb::CallableOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(const Supersessions copies, Supersessions::Of(graph));
+  if (copies.empty()) return absl::OkStatus();
+  std::vector<Output> fed;
+  std::vector<Node*> roots;
+  for (const std::string& name : options.feed()) {
+    TROUPE_ASSIGN_OR_RETURN(fed.emplace_back(),
+                            FindTensor(graph, name, "feed"));
+    roots.push_back(fed.back().node);
+  }
+  for (std::string& name : *options.mutable_fetch()) {
+    TROUPE_ASSIGN_OR_RETURN(const Output tensor,
+                            FindTensor(graph, name, "fetch"));
+    name = copies.Latest(tensor).name();
+    roots.push_back(copies.Latest(tensor).node);
+  }
+  for (std::string& name : *options.mutable_target()) {
+    TROUPE_ASSIGN_OR_RETURN(Node * target, FindTarget(graph, name));
+    name = roots.emplace_back(copies.Latest(target))->name;
+  }
+  copies.Apply(graph, fed);
+  graph.Retain(ReachableFrom(graph, roots));
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 const Output* SessionGraph::CallResult(absl::string_view tensor) const {
   const TensorName name = TensorName::Parse(tensor);
@@ -66,15 +96,16 @@ absl::Status SessionGraph::Extend(pb::GraphDef def, bool must_fit,
   for (pb::NodeDef& node : *def.mutable_node()) use_call_results(node);
   absl::Status status = GrowOrRollBack(graph_, [&] {
     mutex_.AssertHeld();
-    return AddAndPlace({def, packed_nodes, use_call_results}, must_fit);
+    const int first_id = graph_.size();
+    TROUPE_RETURN_IF_ERROR(
+        ExtendGraph(NodeList{def, packed_nodes, use_call_results}, graph_));
+    return InlineAndPlace(first_id, must_fit);
   });
   if (!packed_nodes.empty()) ReturnFreedMemory();
   return status;
 }
 
-absl::Status SessionGraph::AddAndPlace(const NodeList& nodes, bool must_fit) {
-  const int first_id = graph_.size();
-  TROUPE_RETURN_IF_ERROR(ExtendGraph(nodes, graph_));
+absl::Status SessionGraph::InlineAndPlace(int first_id, bool must_fit) {
   const int first_inlined = graph_.size();
   TROUPE_ASSIGN_OR_RETURN(
       CallResults results,
@@ -201,6 +232,7 @@ absl::StatusOr<CallableGraph> SessionGraph::Extract(
                 .name();
     TROUPE_RETURN_IF_ERROR(build.status());
   }
+  TROUPE_RETURN_IF_ERROR(UseLatestCopies(graph, resolved));
   return CallableGraph{std::move(graph), std::move(resolved)};
 }
 

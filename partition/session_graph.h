@@ -13,6 +13,10 @@
 #include "runtime/graph/packed_graph.h"
 
 namespace troupe {
+namespace pb {
+class AddGradientsReply;
+class AddGradientsRequest;
+}  // namespace pb
 
 // The part of a session's graph that one callable may need.
 struct CallableGraph {
@@ -21,8 +25,6 @@ struct CallableGraph {
   // their new names, and no tensor both fed and fetched.
   pb::CallableOptions options;
 };
-
-struct NodeList;
 
 // A session's graph, with its calls inlined and every node placed. Placement
 // comes before pruning, so that every callable finds a variable on the same
@@ -45,6 +47,10 @@ class SessionGraph {
   absl::Status Extend(pb::GraphDef def, bool must_fit = false,
                       absl::string_view packed_nodes = {});
 
+  // Adds and places the nodes of gradients. A failure changes nothing.
+  absl::StatusOr<pb::AddGradientsReply> AddGradients(
+      const pb::AddGradientsRequest& request);
+
   // An error with its remedy if the variables do not all fit.
   absl::Status CheckFits() const;
 
@@ -64,7 +70,7 @@ class SessionGraph {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Unpack() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  absl::Status AddAndPlace(const NodeList& nodes, bool must_fit)
+  absl::Status InlineAndPlace(int first_id, bool must_fit)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Gives what CheckFits is to say, and whether a node asks for a later device.
   absl::Status Place(int first_id, absl::Status& fits, bool& has_requests)
@@ -74,6 +80,9 @@ class SessionGraph {
   absl::StatusOr<Output> Find(const std::string& tensor,
                               absl::string_view purpose) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::vector<Output>> FindAll(
+      const google::protobuf::RepeatedPtrField<std::string>& tensors,
+      absl::string_view purpose) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const DeviceSet devices_;
   const bool allow_soft_placement_;

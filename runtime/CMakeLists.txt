@@ -11,7 +11,9 @@ endfunction()
 troupe_embed(graph/ops/op_table.txt graph/op_table.inc)
 troupe_embed(graph/ops/left_out.txt graph/ops/left_out.inc)
 troupe_embed(kernels/late_types.txt kernels/late_types.inc)
-troupe_library(troupe_graph SOURCES graph/*.cc graph/*/*.cc USES troupe_core troupe_proto)
+troupe_embed(graph/gradients/rules.txt graph/gradient_rules.inc)
+troupe_library(troupe_graph SOURCES graph/*.cc graph/codec/*.cc graph/ops/*.cc graph/shapes/*.cc USES troupe_core troupe_proto)
+troupe_library(troupe_gradients SOURCES graph/gradients/*.cc USES troupe_graph OPTIONS -O1)
 
 troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})

@@ -16,6 +16,7 @@ LAYERS = """
     runtime/graph/ops
     runtime/graph runtime/graph/codec
     runtime/graph/shapes
+    runtime/graph/gradients
     runtime/io
     runtime/io/image
     runtime/data

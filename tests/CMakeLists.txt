@@ -28,6 +28,7 @@ troupe_test(executor_test SOURCES executor/*.cc USES troupe_executor test_suppor
 troupe_test(cluster_test SOURCES partition/*.cc actors/*.cc cluster/*.cc USES troupe_cluster test_support)
 troupe_test(client_test SOURCES client/*.cc USES troupe_client test_support)
 troupe_test(kernel_types_test SOURCES kernel_types/*.cc USES troupe_client test_support)
+troupe_test(gradients_test SOURCES gradients/*.cc USES troupe_client test_support)
 troupe_test(cli_test SOURCES cli/*.cc USES troupe_commands)
 add_subdirectory(client/c)
 

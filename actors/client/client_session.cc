@@ -69,6 +69,13 @@ absl::Status ClientSession::Extend(pb::GraphDef graph, bool must_fit) {
   return client_->CallMaster(request).status();
 }
 
+absl::StatusOr<pb::AddGradientsReply> ClientSession::AddGradients(
+    pb::AddGradientsRequest request) {
+  TROUPE_RETURN_IF_ERROR(CheckOpen());
+  request.set_session(id_);
+  return client_->CallMaster(request);
+}
+
 absl::StatusOr<std::shared_ptr<PlanHandle>> ClientSession::Compile(
     const CallableOptions& options, const CompileOptions& wait, bool partial) {
   TROUPE_RETURN_IF_ERROR(CheckOpen());

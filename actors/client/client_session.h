@@ -14,6 +14,8 @@
 
 namespace troupe {
 namespace pb {
+class AddGradientsReply;
+class AddGradientsRequest;
 class CreateSessionReply;
 class GraphDef;
 class SessionConfig;
@@ -41,6 +43,8 @@ class ClientSession {
   // Say that it `must_fit` the workers if all its variables are about to get
   // values.
   absl::Status Extend(pb::GraphDef graph, bool must_fit = false);
+  absl::StatusOr<pb::AddGradientsReply> AddGradients(
+      pb::AddGradientsRequest request);
 
   // The plan is released when the last pointer to it goes, unless it is kept.
   absl::StatusOr<std::shared_ptr<PlanHandle>> Compile(

@@ -189,6 +189,19 @@ void Master::On(Caller<pb::Done> caller, pb::ExtendRequest request) {
       [this, caller](const absl::Status& status) { Respond(caller, status); });
 }
 
+void Master::On(Caller<pb::AddGradientsReply> caller,
+                pb::AddGradientsRequest request) {
+  const absl::StatusOr<Session*> session = FindSession(request.session());
+  if (!session.ok()) return Respond(caller, session.status());
+  Offload(
+      [graph = (*session)->graph, request = std::move(request)] {
+        return graph->AddGradients(request);
+      },
+      [this, caller](const absl::StatusOr<pb::AddGradientsReply>& reply) {
+        Respond(caller, reply);
+      });
+}
+
 void Master::On(Caller<pb::Done> caller, pb::CloseSessionRequest request) {
   CloseSession(request.session(),
                [this, caller] { Respond(caller, absl::OkStatus()); });

@@ -92,6 +92,8 @@ class Master final : public ActorOf<MasterProtocol> {
   void On(Caller<pb::CreateSessionReply> caller,
           pb::CreateSessionRequest request) override;
   void On(Caller<pb::Done> caller, pb::ExtendRequest request) override;
+  void On(Caller<pb::AddGradientsReply> caller,
+          pb::AddGradientsRequest request) override;
   void On(Caller<pb::Done> caller, pb::CloseSessionRequest request) override;
   void OnHostLost(HostId host, const absl::Status& reason) override;
 

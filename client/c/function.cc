@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "client/c/graph.h"
 #include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/custom_gradient.h"
 #include "runtime/graph/codec/import.h"
 #include "runtime/graph/codec/tensor_proto.h"
 
@@ -327,8 +328,11 @@ void TF_GraphCopyFunction(TF_Graph* graph, const TF_Function* function,
   const auto add = [&] {
     graph->mutex.AssertHeld();
     TROUPE_RETURN_IF_ERROR(AddFunction(function, graph->graph));
-    return gradient != nullptr ? AddFunction(gradient, graph->graph)
-                               : absl::OkStatus();
+    if (gradient == nullptr) return absl::OkStatus();
+    TROUPE_RETURN_IF_ERROR(AddFunction(gradient, graph->graph));
+    return AddWithCustomGradient(function->definition,
+                                 gradient->definition.signature().name(),
+                                 graph->graph.functions());
   };
   if (Report(GrowOrRollBack(graph->graph, add), status)) graph->Publish();
 }

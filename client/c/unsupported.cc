@@ -6,9 +6,6 @@
 namespace troupe::c {
 namespace {
 
-constexpr char kNoGradients[] =
-    "Troupe does not differentiate graphs; export the model with its training "
-    "step";
 constexpr char kNoServers[] =
     "Troupe has no TensorFlow servers; start a cluster with `troupe up` and "
     "give its address to TF_SetTarget";
@@ -23,16 +20,6 @@ constexpr char kPythonOnly[] =
 }  // namespace
 
 extern "C" {
-
-void TF_AddGradients(TF_Graph*, TF_Output*, int, TF_Output*, int, TF_Output*,
-                     TF_Status* status, TF_Output*) {
-  Refuse(kNoGradients, status);
-}
-void TF_AddGradientsWithPrefix(TF_Graph*, const char*, TF_Output*, int,
-                               TF_Output*, int, TF_Output*, TF_Status* status,
-                               TF_Output*) {
-  Refuse(kNoGradients, status);
-}
 
 TF_Server* TF_NewServer(const void*, size_t, TF_Status* status) {
   return Refuse(kNoServers, status);

@@ -129,6 +129,21 @@ absl::Status Session::Extend(absl::string_view graph_def) {
   return ExtendWithConstants(std::move(graph), constants, *impl_->session);
 }
 
+absl::StatusOr<Gradients> Session::AddGradients(
+    const GradientOptions& options) {
+  pb::AddGradientsRequest request;
+  request.mutable_y()->Add(options.y.begin(), options.y.end());
+  request.mutable_x()->Add(options.x.begin(), options.x.end());
+  request.mutable_seed()->Add(options.seeds.begin(), options.seeds.end());
+  request.set_prefix(options.prefix);
+  TROUPE_ASSIGN_OR_RETURN(const pb::AddGradientsReply reply,
+                          impl_->session->AddGradients(std::move(request)));
+  Gradients gradients = {.seeds = {reply.seed().begin(), reply.seed().end()}};
+  for (int i = 0; i < std::min(reply.x_size(), reply.gradient_size()); ++i)
+    gradients.of[reply.x(i)] = reply.gradient(i);
+  return gradients;
+}
+
 const std::vector<std::string>& Session::devices() const {
   return impl_->devices;
 }

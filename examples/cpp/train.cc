@@ -50,6 +50,17 @@ absl::Status PredictInBackground(const troupe::Callable& predict) {
   return absl::OkStatus();
 }
 
+absl::Status Differentiate(troupe::Session& session) {
+  TROUPE_ASSIGN_OR_RETURN(
+      const troupe::Gradients gradients,
+      session.AddGradients({.y = {"prediction"}, .x = {"x"}}));
+  std::vector<Tensor> slopes;
+  TROUPE_RETURN_IF_ERROR(session.Run({{"x", Tensor::Vector<float>({1})}},
+                                     {gradients.of.at("x")}, {}, &slopes));
+  std::cout << "its slope: " << slopes[0].scalar<float>() << "\n";
+  return absl::OkStatus();
+}
+
 absl::Status ScoreInStages(troupe::Session& session) {
   TROUPE_ASSIGN_OR_RETURN(
       const troupe::PartialRunHandle run,
@@ -98,6 +109,7 @@ absl::Status Run(const std::string& path, const std::string& cluster) {
       session->Compile({.feed = {"x"}, .fetch = {"prediction"}}));
   TROUPE_RETURN_IF_ERROR(PredictInOwnMemory(predict));
   TROUPE_RETURN_IF_ERROR(PredictInBackground(predict));
+  TROUPE_RETURN_IF_ERROR(Differentiate(*session));
   TROUPE_RETURN_IF_ERROR(ScoreInStages(*session));
   TROUPE_RETURN_IF_ERROR(Share(session->cluster(), predict));
   return Move(predict);

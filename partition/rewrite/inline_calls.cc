@@ -12,6 +12,7 @@
 #include "partition/rewrite/node_builder.h"
 #include "proto/graph.pb.h"
 #include "runtime/graph/codec/carried_function.h"
+#include "runtime/graph/codec/custom_gradient.h"
 #include "runtime/graph/codec/node_bytes.h"
 #include "runtime/graph/traversal.h"
 
@@ -279,8 +280,13 @@ class Inliner {
     }
 
     Expansion& expansion = expansions_[&call];
-    for (const Node* result : body.results)
+    const std::string gradient = CustomGradientOf(graph_.functions(), function);
+    for (const Node* result : body.results) {
       expansion.results.push_back({copy_of(result), 0});
+      if (!gradient.empty())
+        copy_of(result)->attrs.Set(kCustomGradientAttr,
+                                   AttrValue::String(gradient));
+    }
     // A function from before control results is done when its results are.
     for (const Node* effect :
          body.control_results.empty() ? body.results : body.control_results) {

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "partition/rewrite/node_builder.h"
+#include "runtime/graph/codec/custom_gradient.h"
 #include "runtime/graph/traversal.h"
 
 namespace troupe {
@@ -47,10 +48,14 @@ absl::StatusOr<Expansion> OpenJoin(Graph& graph, const Node& join) {
   NodeBuilder build(graph, join.name);
   NodeSpec all = {.name = "joined", .op = "NoOp", .device = join.device};
   all.attrs.Set(kJoinAttr, AttrValue::Bool(true));
+  Attributes attrs;
+  if (const AttrValue* gradient = join.attrs.Find(kCustomGradientAttr))
+    attrs.Set(kCustomGradientAttr, *gradient);
   for (const Output& input : join.inputs)
     all.control_inputs.push_back(
         build.Add({.op = "Identity",
                    .inputs = {input},
+                   .attrs = attrs,
                    .device = join.device,
                    .control_inputs = join.control_inputs}));
   const std::vector<Node*> arrivals = all.control_inputs;

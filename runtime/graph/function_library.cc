@@ -6,6 +6,7 @@
 
 #include "proto/graph.pb.h"
 #include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/custom_gradient.h"
 #include "runtime/graph/codec/node_bytes.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/ops/op_registry.h"
@@ -42,6 +43,12 @@ absl::StatusOr<OpSchema> DecodeSignature(const pb::OpDef& signature) {
   return schema;
 }
 
+bool DifferOnlyInGradients(pb::FunctionDef a, pb::FunctionDef b) {
+  a.mutable_attr()->erase(kCustomGradientAttr);
+  b.mutable_attr()->erase(kCustomGradientAttr);
+  return google::protobuf::util::MessageDifferencer::Equivalent(a, b);
+}
+
 }  // namespace
 
 absl::StatusOr<Attributes> Function::NodeAttributes(int index) const {
@@ -62,18 +69,26 @@ absl::Status FunctionLibrary::Add(const pb::FunctionDef& definition) {
   if (BuiltinOps().Find(name) != nullptr)
     return InvalidArgument("function '", name,
                            "' has the name of an op; rename it");
-  if (const Function* existing = Find(name)) {
+  std::shared_ptr<const Function> existing;
+  if (Find(name) != nullptr) {
+    existing = functions_->at(name);
     if (google::protobuf::util::MessageDifferencer::Equivalent(
             *existing->definition, definition)) {
       return absl::OkStatus();
     }
-    return InvalidArgument("a different function is already named '", name,
-                           "'");
+    if (!DifferOnlyInGradients(*existing->definition, definition))
+      return InvalidArgument("a different function is already named '", name,
+                             "'");
+    if (existing->definition->attr().contains(kCustomGradientAttr))
+      return absl::OkStatus();
   }
   absl::StatusOr<OpSchema> signature = DecodeSignature(definition.signature());
   if (!signature.ok())
     return Annotate(signature.status(), absl::StrCat("function '", name, "'"));
-  auto function = std::make_shared<Function>();
+  // A function that gains a gradient keeps its former self alive, since nodes
+  // point to that one's signature.
+  std::shared_ptr<Function> function(
+      new Function, [existing](const Function* self) { delete self; });
   function->signature = *std::move(signature);
   function->definition = std::make_shared<pb::FunctionDef>(definition);
   if (functions_.use_count() > 1)

@@ -13,7 +13,7 @@
 namespace troupe {
 
 // Hosts that differ in this refuse to connect.
-inline constexpr uint32_t kProtocolVersion = 7;
+inline constexpr uint32_t kProtocolVersion = 8;
 
 // Appends the message's head to `head`, and returns the tensors of more than
 // `inline_bytes`, whose bytes must follow it in this order. A message that

@@ -130,9 +130,9 @@ absl::Status RunModel(Choices& choices, const std::string& path,
   return RunCallable(choices, callable);
 }
 
-std::vector<pb::RecordedCases> ReadFamilies() {
+std::vector<pb::RecordedCases> ReadFamilies(const std::string& folder = "ops") {
   std::vector<pb::RecordedCases> families;
-  for (const std::string& family : RecordedFamilies())
+  for (const std::string& family : RecordedFamilies(folder))
     families.push_back(ReadRecordedCases(family).value());
   return families;
 }
@@ -223,6 +223,35 @@ FuzzTarget GraphTarget(const std::string& /*folder*/) {
         pb::RecordedCases::Case trial = ChooseCase(choices, families);
         return RunCase(choices, trial, options);
       };
+}
+
+// Differentiates a recorded case with some changes, and runs the gradients.
+FuzzTarget GradientTarget(const std::string& /*folder*/) {
+  return [families = ReadFamilies("gradients"),
+          cluster = SmallCluster()](Choices& choices) -> absl::Status {
+    pb::RecordedCases::Case trial =
+        choices.From(choices.From(families).cases());
+    for (int left = ChooseChangeCount(choices); left > 0; --left)
+      MutateCase(choices, trial);
+    RemoveWriters(*trial.mutable_graph());
+    TROUPE_ASSIGN_OR_RETURN(const auto session,
+                            Session::Create(trial.graph().SerializeAsString(),
+                                            ChooseOptions(choices, cluster)));
+    GradientOptions options = {.y = {"y0"}, .x = FetchesOf(trial.step(0))};
+    for (int order = choices.Among({1, 1, 2}); order > 0; --order) {
+      TROUPE_ASSIGN_OR_RETURN(const Gradients gradients,
+                              session->AddGradients(options));
+      options.y.clear();
+      for (const auto& [x, gradient] : gradients.of)
+        options.y.push_back(gradient);
+    }
+    std::vector<Tensor> results;
+    TROUPE_RETURN_IF_ERROR(
+        session->Run({}, {}, {"set_variables"}, nullptr, kBriefly));
+    TROUPE_RETURN_IF_ERROR(session->Run(FeedsOf(trial.step(0)), options.y, {},
+                                        &results, kBriefly));
+    return CheckResults(results);
+  };
 }
 
 // A SavedModel, or a GraphDef in text.

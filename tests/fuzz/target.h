@@ -21,6 +21,7 @@ using FuzzTarget = std::function<absl::Status(Choices&)>;
 using FuzzTargetMaker = FuzzTarget (*)(const std::string& folder);
 FuzzTarget GraphTarget(const std::string& folder);
 FuzzTarget DeviceTarget(const std::string& folder);
+FuzzTarget GradientTarget(const std::string& folder);
 FuzzTarget ModelTarget(const std::string& folder);
 FuzzTarget SnapshotTarget(const std::string& folder);
 FuzzTarget CheckpointTarget(const std::string& folder);
@@ -63,6 +64,7 @@ inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
           {"module", SavedModuleTarget},
           {"axes", AxisListsTarget},
           {"device", DeviceTarget},
+          {"gradient", GradientTarget},
           {"csv", CsvTarget},
           {"tfrecord", TfRecordTarget},
           {"parquet", ParquetTarget},

@@ -321,7 +321,7 @@ def test_every_op_has_a_kernel_or_belongs_to_the_planner(troupe):
         *(f"{form}{op}" for op in control_flow for form in ("", "Ref")),
         *("ControlTrigger", "PartitionedCall", "StatefulPartitionedCall"),
         *("_Arg", "_Retval", "_Send", "_Recv", "_Supply", "_SwitchN", "_AllGather", "_AllReduce"),
-        "_ReduceScatter",
+        *("_ReduceScatter", "_Supersede"),
     }
     ops = troupe.json("ops")
     assert set(ops["signatures"]) == set(ops["kernels"]) | planned

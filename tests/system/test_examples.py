@@ -22,6 +22,7 @@ def test_training_in_cpp(two_workers):
         "converged: 1",
         "in own memory: 30 60",
         "in the background: 15",
+        "its slope: 3",
         "in stages: 3 4",
         "attached: 21",
         "from a snapshot: 21",

@@ -23,7 +23,7 @@ def shell(script, folder):
     return output_of("bash", "-ec", script, cwd=folder, env={"PATH": path})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/gradients.md"])
 def test_python_snippets_print_what_they_promise(checkout, page):
     script = "\n".join(snippets(page, "python"))
     promised = re.findall(r"print\(.*\)  # (.*)", script)
@@ -32,7 +32,13 @@ def test_python_snippets_print_what_they_promise(checkout, page):
 
 @pytest.mark.parametrize(
     ("page", "language", "pattern"),
-    [("cpp.md", "cpp", "*/*.cc"), ("embedding.md", "cpp", "*/*.cc"), ("c_api.md", "c", "*/*.c")],
+    [
+        ("cpp.md", "cpp", "*/*.cc"),
+        ("embedding.md", "cpp", "*/*.cc"),
+        ("gradients.md", "cpp", "*/*.cc"),
+        ("c_api.md", "c", "*/*.c"),
+        ("gradients.md", "c", "*/*.c"),
+    ],
 )
 def test_compiled_snippets_are_parts_of_the_examples(page, language, pattern):
     sources = "".join("".join(path.read_text().split()) for path in (ROOT / "examples").glob(pattern))

@@ -68,6 +68,28 @@ struct SessionOptions {
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
+// What to differentiate, by tensors' names. docs/gradients.md is the guide.
+struct GradientOptions {
+  // The sum of all their elements is differentiated.
+  std::vector<std::string> y;
+  // Tensors or variables. Empty: every variable that does not hold integers.
+  std::vector<std::string> x;
+  // For each y, what its elements are weighted by. Empty: ones.
+  std::vector<std::string> seeds;
+  // New nodes are named "prefix/...", and no node may have such a name yet.
+  // Empty: "gradients", numbered if that is taken.
+  std::string prefix;
+};
+
+struct Gradients {
+  // From each x to the tensor of its gradient. An x that no gradient flows to
+  // is left out.
+  std::map<std::string, std::string> of;
+  // For each y. A run may feed them, as with the gradient of a loss that the
+  // program works out itself.
+  std::vector<std::string> seeds;
+};
+
 // Names a partial run in its session.
 using PartialRunHandle = uint64_t;
 
@@ -100,6 +122,11 @@ class Session {
   // Adds the nodes and functions of a serialized GraphDef, whose inputs may
   // name nodes that the session has. A failure changes nothing.
   absl::Status Extend(absl::string_view graph_def);
+
+  // Adds the nodes that compute gradients, which any callable may then fetch.
+  // An op on the way that has no gradient is UNIMPLEMENTED. A failure changes
+  // nothing.
+  absl::StatusOr<Gradients> AddGradients(const GradientOptions& options);
 
   // The full names of the devices that it may use: each worker's CPU, and then
   // their accelerators, whose type is GPU.

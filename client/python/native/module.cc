@@ -255,6 +255,32 @@ nb::dict Signatures(const SessionHolder& self) {
   return signatures;
 }
 
+// The tensors of a signature's inputs and of its outputs, by key.
+nb::tuple TensorNames(const SessionHolder& self, const std::string& name) {
+  const auto found = self.session->signatures().find(name);
+  if (found == self.session->signatures().end())
+    Check(NotFound("the model has no signature '", name, "'"));
+  const auto by_key = [](const std::vector<SignatureTensor>& tensors) {
+    nb::dict names;
+    for (const SignatureTensor& tensor : tensors)
+      names[tensor.key.c_str()] = tensor.tensor;
+    return names;
+  };
+  return nb::make_tuple(by_key(found->second.inputs),
+                        by_key(found->second.outputs));
+}
+
+nb::tuple Differentiate(const SessionHolder& self, const Names& y,
+                        const Names& x, const Names& seeds,
+                        const std::string& prefix) {
+  const Gradients gradients = Call([&] {
+    return self.session->AddGradients({y, x, seeds, prefix});
+  });
+  nb::dict of;
+  for (const auto& [name, gradient] : gradients.of) of[name.c_str()] = gradient;
+  return nb::make_tuple(of, gradients.seeds);
+}
+
 void BindSession(nb::module_& module) {
   using Self = SessionHolder;
   nb::class_<Self>(module, "Session")
@@ -262,6 +288,8 @@ void BindSession(nb::module_& module) {
       .def("devices", [](Self& self) { return self.session->devices(); })
       .def("cluster", [](Self& self) { return Hold(self.session->cluster()); })
       .def("signatures", Signatures)
+      .def("tensor_names", TensorNames)
+      .def("add_gradients", Differentiate)
       .def("extend",
            [](Self& self, const nb::bytes& graph) {
              Call([&, bytes = View(graph)] {

@@ -12,7 +12,7 @@ from troupe._error import Error
 from troupe._job import Job, Source, Step
 from troupe._job_result import History, JobResult, Trial
 from troupe._native import CancellationToken, version
-from troupe._session import PartialRun, Session
+from troupe._session import Gradients, PartialRun, Session
 from troupe.jobs import JobInfo, Jobs
 
 __version__ = version
@@ -23,6 +23,7 @@ __all__ = [
     "Cluster",
     "ClusterStatus",
     "Error",
+    "Gradients",
     "History",
     "Job",
     "JobInfo",

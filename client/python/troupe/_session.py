@@ -2,7 +2,7 @@ import functools
 import os
 import time
 from collections.abc import Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
@@ -17,6 +17,15 @@ Feeds = Mapping[str, ArrayLike]
 _CallableNames = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]  # Feeds, fetches and targets.
 
 _CACHED_CALLABLES = 64
+
+
+class Gradients(NamedTuple):
+    """The names of the tensors that `Session.add_gradients` made."""
+
+    of: dict[str, str]
+    """From each x to its gradient. An x that no gradient flows to is left out."""
+    seeds: list[str]
+    """For each y. A run may feed them, as with the gradient of a loss that the program works out itself."""
 
 
 class PartialRun:
@@ -122,6 +131,19 @@ class Session:
     def extend(self, graph_def: bytes) -> None:
         """Adds nodes and functions, whose inputs may name nodes that it has. A failure changes nothing."""
         self._native.extend(graph_def)
+
+    def tensor_names(self, signature: str = "serving_default") -> tuple[dict[str, str], dict[str, str]]:
+        """The names in the graph of a signature's inputs and of its outputs, by their keys."""
+        return self._native.tensor_names(signature)
+
+    def add_gradients(self, y: Names, x: Names = (), *, seeds: Names = (), prefix: str = "") -> Gradients:
+        """Adds the derivatives of the sum of all the elements of `y`, for any run to fetch.
+
+        `x` names tensors or variables, and by default every variable that does not hold integers. `seeds` has
+        a tensor of weights for each y, and by default they are ones. A failure changes nothing.
+        """
+        names = name_tuple(y), name_tuple(x), name_tuple(seeds)
+        return Gradients(*self._native.add_gradients(*names, prefix))
 
     def save_checkpoint(self, prefix: str | os.PathLike[str]) -> None:
         """Writes the variables in TensorFlow's format. Workers need not see the files."""

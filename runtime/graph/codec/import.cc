@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "runtime/graph/codec/attr_proto.h"
+#include "runtime/graph/codec/custom_gradient.h"
 #include "runtime/graph/codec/export.h"
 #include "runtime/graph/codec/node_list.h"
 #include "runtime/graph/codec/tensor_proto.h"
@@ -177,6 +178,8 @@ class Importer {
     if (renames()) TROUPE_RETURN_IF_ERROR(ChooseNames());
     for (const pb::FunctionDef& function : def_.library().function())
       TROUPE_RETURN_IF_ERROR(graph_.functions().Add(function));
+    TROUPE_RETURN_IF_ERROR(
+        AddCustomGradients(def_.library(), graph_.functions()));
     TROUPE_RETURN_IF_ERROR(
         nodes_.ForEach([&](const pb::NodeDef& node) { return AddNode(node); }));
     int id = first_id_;

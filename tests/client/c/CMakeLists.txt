@@ -19,3 +19,10 @@ add_executable(serve_model ${PROJECT_SOURCE_DIR}/examples/c/serve_model.c)
 target_link_libraries(serve_model PRIVATE troupe)
 add_test(NAME c_example COMMAND serve_model ${PROJECT_SOURCE_DIR}/tests/fixtures/io/model local://2)
 set_tests_properties(c_example PROPERTIES PASS_REGULAR_EXPRESSION "^result 1 starts with 2\n$" TIMEOUT 60)
+
+# The losses are those that the program prints against TensorFlow.
+add_executable(train_cnn ${PROJECT_SOURCE_DIR}/examples/c/train_cnn.c)
+target_link_libraries(train_cnn PRIVATE troupe)
+add_test(NAME c_training_example COMMAND train_cnn)
+set_tests_properties(c_training_example PROPERTIES TIMEOUT 60 PASS_REGULAR_EXPRESSION
+  "^step 0: loss 0.68.\nstep 20: loss 0.53.\nstep 40: loss 0.22.\nstep 60: loss 0.08.\n$")

@@ -303,9 +303,6 @@ TEST_F(CApiTest, ASavedModelWithoutItsVariablesLoadsAsInTensorFlow) {
 }
 
 TEST_F(CApiTest, WhatIsLeftOutSaysSo) {
-  TF_AddGradients(graph_, nullptr, 0, nullptr, 0, nullptr, &status_, nullptr);
-  EXPECT_TRUE(
-      FailsWith(status_.value, StatusCode::kUnimplemented, "training step"));
   EXPECT_EQ(TF_NewServer("", 0, &status_), nullptr);
   EXPECT_TRUE(
       FailsWith(status_.value, StatusCode::kUnimplemented, "troupe up"));

@@ -9,6 +9,7 @@
 #include "tensorflow/c/tf_builder.h"
 #include "tensorflow/c/tf_datatype.h"
 #include "tensorflow/c/tf_function.h"
+#include "tensorflow/c/tf_gradients.h"
 #include "tensorflow/c/tf_graph.h"
 #include "tensorflow/c/tf_import.h"
 #include "tensorflow/c/tf_session.h"

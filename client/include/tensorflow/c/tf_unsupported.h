@@ -4,20 +4,12 @@
 #ifndef TENSORFLOW_C_TF_UNSUPPORTED_H_
 #define TENSORFLOW_C_TF_UNSUPPORTED_H_
 
+#include "tensorflow/c/tf_gradients.h"  // It once declared these too.
 #include "tensorflow/c/tf_import.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-TF_CAPI_EXPORT void TF_AddGradients(TF_Graph* graph, TF_Output* y, int ny,
-                                    TF_Output* x, int nx, TF_Output* dx,
-                                    TF_Status* status, TF_Output* dy);
-TF_CAPI_EXPORT void TF_AddGradientsWithPrefix(TF_Graph* graph,
-                                              const char* prefix, TF_Output* y,
-                                              int ny, TF_Output* x, int nx,
-                                              TF_Output* dx, TF_Status* status,
-                                              TF_Output* dy);
 
 typedef struct TF_Server TF_Server;
 TF_CAPI_EXPORT TF_Server* TF_NewServer(const void* server_def, size_t length,
