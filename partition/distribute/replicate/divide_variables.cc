@@ -192,6 +192,7 @@ absl::Status DivideAmongReplicas(Graph& graph, const DeviceSet& devices) {
 }
 
 bool CanUseDividedVariable(const Node& node, int input) {
+  if (node.schema == nullptr) return false;  // Its inputs have no types.
   if (!CarriesHandle(node.input_types[input]))
     return !IsFunctionalControlFlow(node);
   return node.traits().reads != Reads::kNothing || CanWriteShards(node);
