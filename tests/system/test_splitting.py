@@ -346,3 +346,9 @@ def test_a_loop_stays_whole_unless_it_cannot_fit(memory, holding):
         assert sum(held > 100 * KIB for held in bytes_in_use(session)) == holding
         (result,) = session.run(fetch=["loop:1"], feed={"x": np.ones((2, 512), "float32")})
     np.testing.assert_allclose(result, np.full((2, 512), 64), 1e-5)
+
+
+def test_an_unknown_op_that_takes_a_variable_is_refused_by_name():
+    nodes = node("v", "VarHandleOp", dtype=FLOAT, shape=f"shape {shape(4)}"), node("use", "NoSuchOp", "v")
+    with package.Session(graph(*nodes), cluster="local://2?split=2") as session:
+        fails("UNIMPLEMENTED", "NoSuchOp", session.run, target="use")
