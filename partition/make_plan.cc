@@ -29,6 +29,7 @@
 #include "runtime/graph/shapes/shape_inference.h"
 #include "runtime/graph/shards.h"
 #include "runtime/graph/traversal.h"
+#include "runtime/kernels/queue/waiting_kernel.h"
 
 namespace troupe {
 namespace {
@@ -216,6 +217,31 @@ bool UsesOnlyCpus(const Graph& graph, const DeviceSet& devices) {
       graph.nodes(), [&](const auto& node) { return IsOnCpu(*node, devices); });
 }
 
+bool HasWaitingNodes(const Graph& graph) {
+  return std::ranges::any_of(
+      graph.nodes(), [](const auto& node) { return MayWait(node->op); });
+}
+
+// A chain or an accelerator's group starts once it has all its inputs, so one
+// with members in two critical sections would wait for both locks. Says whether
+// the step has such waits, and then keeps its nodes out of groups.
+bool KeepApartIfWaiting(Graph& graph, NestedFunctions& functions,
+                        const DeviceSet& devices) {
+  std::vector<Graph*> parts = {&graph};
+  for (auto& [name, body] : functions.bodies()) parts.push_back(&body.graph);
+  if (std::ranges::none_of(
+          parts, [](const Graph* part) { return HasWaitingNodes(*part); }))
+    return false;
+  if (UsesOnlyCpus(graph, devices)) return true;
+  for (Graph* part : parts) {
+    for (const auto& node : part->nodes()) {
+      if (node->role == NodeRole::kOrdinary)
+        node->attrs.Set(kOnHostAttr, AttrValue::String("its step may wait for a queue or a mutex"));
+    }
+  }
+  return true;
+}
+
 // Spreads the step over microbatches, shards and replicas.
 absl::StatusOr<DividedStep> Distribute(Graph& graph, NestedFunctions& functions,
                                        const DeviceSet& devices,
@@ -247,7 +273,9 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
   const bool replicated = settings.replication.replicas > 1 ||
                           settings.replication.microbatches > 1;
   std::optional<std::string> sole_device;
-  if (!settings.leasable_devices.empty() && !options.partial() && !replicated) {
+  // A step that waits for others is parked, which a caller's thread cannot be.
+  if (!settings.leasable_devices.empty() && !options.partial() && !replicated &&
+      !HasWaitingNodes(graph)) {
     TROUPE_ASSIGN_OR_RETURN(sole_device, SoleDevice(callable, devices));
   }
   TROUPE_RETURN_IF_ERROR(settings.stop.Check());
@@ -310,8 +338,9 @@ absl::StatusOr<pb::Plan> MakePlan(const SessionGraph& session,
         graph, devices, settings.replication.devices_each, step.notes));
   plan.mutable_interface()->mutable_note()->Add(step.notes.begin(),
                                                 step.notes.end());
+  const bool waits = KeepApartIfWaiting(graph, functions, devices);
   // In a partial run, a chain could make a fetch wait for a later feed.
-  if (settings.optimize && !options.partial())
+  if (settings.optimize && !options.partial() && !waits)
     TROUPE_RETURN_IF_ERROR(FuseChains(graph, functions, [&](const Node& node) {
       return IsOnCpu(node, devices);
     }));

@@ -40,6 +40,8 @@ def value_text(kind: str, value: Any) -> str:
 def attribute_text(attr: Any) -> str:
     text = f"{attr.name}: {attr.type}" + (f" >= {attr.minimum}" if attr.has_minimum else "")
     kind = attr.type.removeprefix("list(").removesuffix(")")
+    if kind == "tensor" and attr.default_value.tensor.dtype == tf.uint8:
+        return f"{text} = uint8{tf.make_ndarray(attr.default_value.tensor).tolist()}"
     if not attr.HasField("default_value") or kind not in FIELDS:
         return text
     if kind == attr.type:

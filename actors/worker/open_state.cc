@@ -8,6 +8,7 @@
 #include "runtime/kernels/random/random_source.h"
 #include "runtime/kernels/state/lookup_table.h"
 #include "runtime/kernels/state/variable.h"
+#include "runtime/kernels/table/dense_table.h"
 
 namespace troupe {
 namespace {
@@ -38,6 +39,23 @@ class LentFile final : public MovableState {
   const std::string path_;
 };
 
+absl::StatusOr<std::shared_ptr<MovableState>> OpenDenseTable(
+    const Attributes& attrs, ResourceStore& resources) {
+  const auto options = DenseTable::Options::Of(attrs);
+  TROUPE_RETURN_IF_ERROR(options.Check());
+  TROUPE_ASSIGN_OR_RETURN(
+      const auto table,
+      resources.FindOrCreate<DenseTable>(attrs.String("container"),
+                                         attrs.String("shared_name"), options));
+  if (const AttrValue* marks = attrs.Find(kHolderInputsAttr);
+      marks != nullptr && !marks->tensors.empty()) {
+    TROUPE_RETURN_IF_ERROR(table->SetMarks(
+        marks->tensors[0],
+        marks->tensors.size() > 1 ? marks->tensors[1] : Tensor()));
+  }
+  return table;
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<MovableState>> OpenState(
@@ -55,6 +73,8 @@ absl::StatusOr<std::shared_ptr<MovableState>> OpenState(
           Variable::FirstShape(holder.op(), attrs));
     case StateKind::kStaticTable:
     case StateKind::kMutableTable: {
+      if (attrs.Find("max_load_factor") != nullptr)
+        return OpenDenseTable(attrs, resources);
       const auto options = LookupTable::Options::Of(holder.op(), attrs);
       TROUPE_RETURN_IF_ERROR(options.Check());
       return resources.FindOrCreate<LookupTable>(container, name, options);

@@ -10,6 +10,7 @@
 #include "partition/rewrite/joins.h"
 #include "partition/rewrite/lower_control_flow.h"
 #include "partition/rewrite/node_builder.h"
+#include "partition/rewrite/row_ops.h"
 #include "proto/graph.pb.h"
 #include "runtime/graph/codec/carried_function.h"
 #include "runtime/graph/codec/custom_gradient.h"
@@ -155,6 +156,13 @@ class Inliner {
       if (body.ok()) return Inline(node, function->name, *body);
       if (absl::IsResourceExhausted(body.status())) return body.status();
       MarkRefused(node, body.status());
+    } else if (CallsForEachRow(node)) {
+      absl::StatusOr<Expansion> loop = RewriteAsLoop(graph_, node);
+      if (loop.ok()) expansions_[&node] = *std::move(loop);
+      if (!loop.ok()) MarkRefused(node, loop.status());
+      conditional_.resize(graph_.size(), conditional_[node.id]);
+      stacks_.resize(graph_.size(),
+                     std::shared_ptr<const CallStack>(stacks_[node.id]));
     } else if (IsJoin(node) && should_open_ && should_open_(node)) {
       TROUPE_ASSIGN_OR_RETURN(expansions_[&node], OpenJoin(graph_, node));
       conditional_.resize(graph_.size(), conditional_[node.id]);

@@ -19,6 +19,20 @@
 namespace troupe {
 namespace {
 
+// Nothing unless the node has inputs, and all are constants.
+std::optional<AttrValue> ConstantInputsOf(const Node& node) {
+  if (node.inputs.empty()) return std::nullopt;
+  AttrValue values = {.kind = AttrKind::kTensor, .is_list = true};
+  for (Output input : node.inputs) {
+    while (input.node->traits().forwards)
+      input = input.node->inputs[input.index];
+    if (input.node->role != NodeRole::kConst) return std::nullopt;
+    values.tensors.push_back(input.node->attrs.TensorValue("value"));
+    if (!values.tensors.back().has_value()) return std::nullopt;
+  }
+  return values;
+}
+
 class StateLister {
  public:
   // Values are those of variables, tables and large constants.
@@ -79,6 +93,7 @@ class StateLister {
     return node.traits().holds != Holds::kNothing ||
            node.traits().large_constant ||
            (scope_ == Scope::kEverything && node.schema->is_stateful &&
+            !node.traits().transient &&
             (IsRandom(node) || node.schema->FindAttr("container") != nullptr));
   }
 
@@ -112,6 +127,8 @@ class StateLister {
     if (!IsRandom(node)) {
       for (const AttrSchema& attr : node.schema->attrs)
         EncodeAttr(*node.attrs.Find(attr.name), attrs[attr.name]);
+      if (const std::optional<AttrValue> inputs = ConstantInputsOf(node))
+        EncodeAttr(*inputs, attrs[kHolderInputsAttr]);
     }
     if (const std::optional<Shards> shards = Shards::Of(node.attrs)) {
       Attributes division;

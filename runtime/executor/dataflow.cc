@@ -1,6 +1,9 @@
 #include "runtime/executor/dataflow.h"
 
 #include <algorithm>
+#include <thread>
+
+#include "runtime/kernels/queue/waiting_kernel.h"
 
 namespace troupe {
 namespace {
@@ -20,6 +23,12 @@ absl::Status Dataflow::Call(absl::Span<Tensor> args,
   results_ = results;
   Begin();
   absl::Status status = Advance();
+  // A nested routine cannot be parked.
+  for (std::chrono::microseconds pause(20); status.ok() && is_blocked();
+       pause = std::min(2 * pause, std::chrono::microseconds(1000))) {
+    std::this_thread::sleep_for(pause);
+    status = Advance();
+  }
   if (!status.ok()) Abandon();
   ResetAll(args);
   return status;
@@ -30,7 +39,11 @@ void Dataflow::Begin() { StartIteration(0, 0); }
 void Dataflow::Abandon() {
   ResetAll(absl::MakeSpan(slots_));
   for (std::vector<Unit*>& units : ready_) units.clear();
-  for (Unit& unit : units_) unit.waiting = false;
+  for (Unit& unit : units_) {
+    unit.waiting = false;
+    if (unit.may_wait) static_cast<WaitingKernel&>(*unit.kernel).GiveUp();
+  }
+  blocked_.clear();
   early_.clear();
   waiting_recvs_ = 0;
 }
@@ -56,6 +69,22 @@ absl::Status Dataflow::Receive(Parcel parcel) {
 }
 
 absl::Status Dataflow::Advance() {
+  TROUPE_RETURN_IF_ERROR(RunReady());
+  // A blocked kernel may need another of this step to have had its turn.
+  for (size_t next = 0; next < blocked_.size();) {
+    Unit& unit = *blocked_[next];
+    if (const absl::Status status = FireOrBlock(unit); !status.ok())
+      return source_.Blame(*unit.node, status);
+    next = unit.waiting ? next + 1 : 0;
+    TROUPE_RETURN_IF_ERROR(RunReady());
+  }
+  if (finished() || waiting_recvs_ > 0 || is_blocked()) return absl::OkStatus();
+  return InvalidArgument(
+      "the graph on ", source_.program.device_name,
+      " cannot finish: a loop needs its own result to start");
+}
+
+absl::Status Dataflow::RunReady() {
   bool unflushed = false;
   while (true) {
     auto* const units =
@@ -71,10 +100,7 @@ absl::Status Dataflow::Advance() {
       return source_.Blame(*unit.node, status);
     }
   }
-  if (finished() || waiting_recvs_ > 0) return absl::OkStatus();
-  return InvalidArgument(
-      "the graph on ", source_.program.device_name,
-      " cannot finish: a loop needs its own result to start");
+  return absl::OkStatus();
 }
 
 std::vector<const Node*> Dataflow::AwaitedTransfers() const {
@@ -90,7 +116,10 @@ absl::Status Dataflow::Fire(Unit& unit) {
   switch (unit.role) {
     case NodeRole::kOrdinary:
     case NodeRole::kConst:
-      if (!unit.dead) TROUPE_RETURN_IF_ERROR(Compute(unit));
+      if (unit.dead) break;
+      if (unit.may_wait) [[unlikely]]
+        return FireOrBlock(unit);
+      TROUPE_RETURN_IF_ERROR(Compute(unit));
       break;
     case NodeRole::kArg:
       unit.outputs[0] = std::move(args_[unit.port]);
@@ -155,6 +184,25 @@ absl::Status Dataflow::Compute(Unit& unit) {
           : unit.kernel->Compute(*unit.context);
   ResetAll(unit.inputs);
   return status;
+}
+
+absl::Status Dataflow::FireOrBlock(Unit& unit) {
+  TROUPE_RETURN_IF_ERROR(source_.stop.Check());
+  for (Tensor& input : unit.inputs) TROUPE_RETURN_IF_ERROR(ToHost(input));
+  auto& kernel = static_cast<WaitingKernel&>(*unit.kernel);
+  TROUPE_RETURN_IF_ERROR(kernel.Try(*unit.context));
+  const bool was_waiting = std::exchange(unit.waiting, kernel.is_waiting());
+  if (unit.waiting) {
+    if (!was_waiting) blocked_.push_back(&unit);
+    return absl::OkStatus();
+  }
+  if (was_waiting) std::erase(blocked_, &unit);
+  if (source_.trace != nullptr)
+    source_.trace->push_back({unit.node, Clock::now(), Clock::now()});
+  ResetAll(unit.inputs);
+  Propagate(unit, /*dead=*/false);
+  Retire(unit.loop);
+  return absl::OkStatus();
 }
 
 absl::Status Dataflow::Switch(Unit& unit) {

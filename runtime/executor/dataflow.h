@@ -52,12 +52,24 @@ class Dataflow final : public Routine {
   bool finished() const { return loops_[0].remaining == 0; }
   void Abandon();
 
+  // Whether a kernel waits for another step. Nothing says when it can go on, so
+  // Advance must be called again from time to time.
+  bool is_blocked() const { return !blocked_.empty(); }
+
   // The `_Recv` nodes that the step is parked on.
   std::vector<const Node*> AwaitedTransfers() const;
 
  private:
-  // Ready nodes run in this order.
-  enum Urgency : uint8_t { kSend, kLeadsToSend, kNormal, kUpdate, kUrgencies };
+  // Ready nodes run in this order. The last is for nested routines in a graph
+  // that takes locks, since one might wait for a lock that the graph holds.
+  enum Urgency : uint8_t {
+    kSend,
+    kLeadsToSend,
+    kNormal,
+    kUpdate,
+    kCall,
+    kUrgencies
+  };
 
   struct Unit;
 
@@ -72,7 +84,8 @@ class Dataflow final : public Routine {
   struct Unit {
     int pending = 0;  // Edges that have yet to arrive.
     bool dead = false;
-    bool waiting = false;  // Recv: for its tensor. Merge: to fire.
+    bool may_wait = false;  // Its kernel is a WaitingKernel.
+    bool waiting = false;   // Recv: for its tensor. Merge: to fire. Or blocked.
     NodeRole role = NodeRole::kOrdinary;
     Urgency urgency = kNormal;
     int pending_controls = 0;  // This and the next: Merge only.
@@ -118,6 +131,8 @@ class Dataflow final : public Routine {
 
   absl::Status Fire(Unit& unit);
   absl::Status Compute(Unit& unit);
+  absl::Status FireOrBlock(Unit& unit);
+  absl::Status RunReady();
   absl::Status Switch(Unit& unit);
   absl::Status Send(Unit& unit);
   void FinishRecv(Unit& unit, Tensor tensor);
@@ -141,6 +156,7 @@ class Dataflow final : public Routine {
   // Came before their Recv was ready.
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, Tensor> early_;
   int waiting_recvs_ = 0;
+  std::vector<Unit*> blocked_;  // In the order in which they came to wait.
   absl::Span<Tensor> args_;
   absl::Span<Tensor> results_;
 };

@@ -6,6 +6,7 @@
 #include "runtime/graph/frames.h"
 #include "runtime/graph/plan_attrs.h"
 #include "runtime/graph/traversal.h"
+#include "runtime/kernels/queue/waiting_kernel.h"
 
 namespace troupe {
 namespace {
@@ -44,6 +45,11 @@ absl::StatusOr<std::unique_ptr<Dataflow>> Dataflow::Bind(
   flow->edges_.reserve(edges);
   for (const auto& node : graph.nodes())
     TROUPE_RETURN_IF_ERROR(flow->BindUnit(*node, scope));
+  if (std::ranges::any_of(flow->units_, &Unit::may_wait)) {
+    for (Unit& unit : flow->units_) {
+      if (unit.node->traits().calls != Calls::kNothing) unit.urgency = kCall;
+    }
+  }
   flow->BindLoops(frames);
   flow->BindEdges(graph);
   TROUPE_RETURN_IF_ERROR(flow->BindTransfers(graph));
@@ -54,6 +60,7 @@ absl::Status Dataflow::BindUnit(const Node& node, const std::string& scope) {
   Unit& unit = units_.emplace_back();
   unit.node = &node;
   unit.role = node.role;
+  unit.may_wait = MayWait(node.op);
   unit.urgency = UpdatesVariable(node) ? kUpdate : kNormal;
   unit.in_edges =
       static_cast<int>(node.inputs.size() + node.control_inputs.size());

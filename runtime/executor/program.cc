@@ -6,14 +6,16 @@
 #include "runtime/executor/groups/group_kernels.h"
 #include "runtime/executor/sequence.h"
 #include "runtime/graph/plan_attrs.h"
+#include "runtime/kernels/queue/waiting_kernel.h"
 
 namespace troupe {
 
 absl::StatusOr<std::unique_ptr<Routine>> FunctionSource::Bind(
     const Graph& graph, const std::string& scope) {
   const bool branches = std::any_of(
-      graph.nodes().begin(), graph.nodes().end(),
-      [](const auto& node) { return node->role > NodeRole::kRetval; });
+      graph.nodes().begin(), graph.nodes().end(), [](const auto& node) {
+        return node->role > NodeRole::kRetval || MayWait(node->op);
+      });
   if (branches) return Dataflow::Bind(graph, scope, *this, /*outbox=*/nullptr);
   return BindSequence(graph, scope, *this);
 }
@@ -48,9 +50,12 @@ absl::StatusOr<std::unique_ptr<Kernel>> FunctionSource::MakeKernel(
     setup.output_types.push_back(RuntimeType(type));
   for (const Output& input : node.inputs)
     setup.input_is_constant.push_back(input.node->role == NodeRole::kConst);
+  // A Dataflow must be able to ask a kernel that waits, so none is wrapped.
+  const bool may_wait = MayWait(node.op);
   absl::StatusOr<std::unique_ptr<Kernel>> kernel =
-      program.device->Compile(setup);
+      may_wait ? MakeWaitingKernel(setup) : program.device->Compile(setup);
   if (!kernel.ok()) return Blame(node, kernel.status());
+  if (may_wait) return kernel;
   if (node.attrs.Bool(kPrefetchAttr))
     return WithPrefetch(*std::move(kernel), *this);
   const Kernel* plain = kernel->get();

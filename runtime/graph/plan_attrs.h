@@ -22,6 +22,10 @@ inline constexpr char kStableInputAttr[] = "_stable_input";
 // On a stateful random op: the name of its stream, if that is not the node's.
 inline constexpr char kStreamAttr[] = "_stream";
 
+// On a later replica's copy of a node that names a queue, a summary writer or a
+// mutex: the replica's number.
+inline constexpr char kReplicaAttr[] = "_replica";
+
 // On a node that an accelerator must leave to its host: the reason, for users.
 inline constexpr char kOnHostAttr[] = "_on_host";
 

@@ -24,6 +24,11 @@ inline constexpr char kLargeConstOp[] = "_LargeConst";
 // The devices that have its value, if those are not just its own.
 inline constexpr char kConstantDevicesAttr[] = "_devices";
 
+// On the holder of a dense table, whose node has inputs: a list of their
+// values, if they are constants. So it can be saved before that node has ever
+// run.
+inline constexpr char kHolderInputsAttr[] = "_inputs";
+
 // The `shared_name` that asks for a new resource, without a name, on each call.
 inline constexpr char kAnonymousName[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
@@ -33,7 +38,7 @@ enum class StateKind {
   kResourceVariable,   // The value.
   kReferenceVariable,  // The value.
   kStaticTable,        // The keys, then the values.
-  kMutableTable,       // The keys, then the values.
+  kMutableTable,       // The same. A dense one has a row for each bucket.
   kRandomStreams,      // A string for each stream: key, counter and name.
   kConstant,           // The value.
   kLentFile,           // The bytes.

@@ -25,13 +25,15 @@ pb::Event EventNow() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<EventWriter>> EventWriter::Create(
-    const std::string& folder, const FileSystem& disk) {
+    const std::string& folder, const FileSystem& disk,
+    const std::string& name_suffix) {
   pb::Event first = EventNow();
   first.set_file_version("brain.Event:2");
   // TensorBoard reads files in the order of their names.
-  const std::string path = std::filesystem::path(folder) /
-                           absl::StrFormat("events.out.tfevents.%.6f.%d",
-                                           first.wall_time(), getpid());
+  const std::string path =
+      std::filesystem::path(folder) /
+      absl::StrFormat("events.out.tfevents.%.6f.%d%s", first.wall_time(),
+                      getpid(), name_suffix);
   TROUPE_RETURN_IF_ERROR(disk.MakeFolder(ParentFolder(path)));
   TROUPE_ASSIGN_OR_RETURN(
       std::unique_ptr<OpenFile> file,
@@ -54,6 +56,28 @@ absl::Status EventWriter::WriteScalars(
     scalar.set_simple_value(value);
   }
   return WriteRecord(event.SerializeAsString());
+}
+
+absl::Status EventWriter::WriteSummary(int64_t step,
+                                       const std::string& summary) {
+  pb::Event event = EventNow();
+  event.set_step(step);
+  if (!event.mutable_summary()->ParseFromString(summary))
+    return InvalidArgument("the string is no serialized Summary");
+  return WriteRecord(event.SerializeAsString());
+}
+
+absl::Status EventWriter::WriteGraph(int64_t step, const std::string& graph) {
+  pb::Event event = EventNow();
+  event.set_step(step);
+  event.set_graph_def(graph);
+  return WriteRecord(event.SerializeAsString());
+}
+
+absl::Status EventWriter::WriteEvent(const std::string& event) {
+  if (!pb::Event().ParseFromString(event))
+    return InvalidArgument("the string is no serialized Event");
+  return WriteRecord(event);
 }
 
 absl::Status EventWriter::WriteRecord(const std::string& payload) {

@@ -12,13 +12,14 @@
 
 namespace troupe {
 
-// Writes scalars for TensorBoard to plot. One thread at a time may use it.
+// Writes events for TensorBoard to show. One thread at a time may use it.
 class EventWriter {
  public:
   // Starts a new file in `folder`, which is made if it is missing. TensorBoard
   // reads a folder's files as one run, so a resumed job continues its curves.
   static absl::StatusOr<std::unique_ptr<EventWriter>> Create(
-      const std::string& folder, const FileSystem& disk = FileSystem::Local());
+      const std::string& folder, const FileSystem& disk = FileSystem::Local(),
+      const std::string& name_suffix = "");
 
   EventWriter(const EventWriter&) = delete;
   EventWriter& operator=(const EventWriter&) = delete;
@@ -27,6 +28,14 @@ class EventWriter {
   // Appends values by their tags, in one write that readers see at once.
   absl::Status WriteScalars(
       int64_t step, const std::vector<std::pair<std::string, float>>& scalars);
+  // The same for a serialized Summary, GraphDef or whole Event. Bytes that are
+  // no Summary or Event are INVALID_ARGUMENT.
+  absl::Status WriteSummary(int64_t step, const std::string& summary);
+  absl::Status WriteGraph(int64_t step, const std::string& graph);
+  absl::Status WriteEvent(const std::string& event);
+
+  // Puts the file on disk.
+  absl::Status Sync() { return file_->Sync(); }
 
   const std::string& path() const { return path_; }
 

@@ -44,10 +44,9 @@ SessionOptions ChooseOptions(Choices& choices, const Cluster& cluster) {
 void RemoveWriters(pb::GraphDef& graph) {
   const auto remove = [](auto& nodes) {
     for (pb::NodeDef& node : nodes) {
-      for (const char* op :
-           {"WriteFile", "SaveV2", "MergeV2Checkpoints", "Print", "PrintV2"}) {
-        if (node.op() == op) node.set_op("Removed");
-      }
+      if (BuiltinTraits(node.op()).files == Files::kWrite ||
+          node.op() == "Print" || node.op() == "PrintV2")
+        node.set_op("Removed");
     }
   };
   remove(*graph.mutable_node());

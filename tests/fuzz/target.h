@@ -36,6 +36,7 @@ FuzzTarget ProtoTarget(const std::string& folder);
 FuzzTarget TensorTarget(const std::string& folder);
 FuzzTarget SparseTarget(const std::string& folder);
 FuzzTarget CompressedTarget(const std::string& folder);
+FuzzTarget WavTarget(const std::string& folder);
 FuzzTarget JobTarget(const std::string& folder);
 FuzzTarget PartialResultsTarget(const std::string& folder);
 FuzzTarget MessageTarget(const std::string& folder);
@@ -59,6 +60,7 @@ inline std::map<std::string, FuzzTargetMaker> FuzzTargets() {
           {"tensor", TensorTarget},
           {"sparse", SparseTarget},
           {"compressed", CompressedTarget},
+          {"wav", WavTarget},
           {"message", MessageTarget},
           {"packet", PacketTarget},
           {"module", SavedModuleTarget},

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "runtime/executor/control_flow_kernels.h"
+#include "runtime/kernels/queue/waiting_kernel.h"
 #include "tests/kernel_types/survey.h"
 #include "tests/support/recorded_cases.h"
 #include "tests/support/status_matchers.h"
@@ -19,14 +20,15 @@ namespace {
 
 // Passes choose the types of their own ops, and a function's nodes are judged
 // for themselves. A trial reaches no files, a placeholder is always fed, and
-// any type can be forwarded.
+// any type can be forwarded or queued.
 bool IsSurveyed(const OpSchema& schema) {
   const auto has = [&](AttrKind kind) {
     return std::ranges::count(schema.attrs, kind, &AttrSchema::kind) > 0;
   };
   return !schema.name.starts_with('_') && !has(AttrKind::kFunction) &&
          !schema.attrs.empty() && schema.traits.files == Files::kNone &&
-         !schema.traits.placeholder && !schema.traits.forwards;
+         !schema.traits.placeholder && !schema.traits.forwards &&
+         !MayWait(schema.name);
 }
 
 class WatchedKernel final : public Kernel {
@@ -117,8 +119,9 @@ TEST(KernelTypes, EveryRefusalIsKnownBeforeARun) {
   ReplayRecordedCases(survey);
 
   // TensorFlow's CPU runs none of these, so they can have no case.
-  const std::set<std::string> unrecorded = {"Conv2DBackpropFilterV2",
-                                            "Conv2DBackpropInputV2", "TopK"};
+  const std::set<std::string> unrecorded = {
+      "Conv2DBackpropFilterV2", "Conv2DBackpropInputV2",
+      "MaxPoolGradGradWithArgmax", "MutableDenseHashTable", "TopK"};
   std::vector<std::string> untried;
   for (const OpSchema* schema : BuiltinOps().All()) {
     if (IsSurveyed(*schema) && schema->traits.role == NodeRole::kOrdinary &&

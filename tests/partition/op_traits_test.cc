@@ -49,13 +49,23 @@ TEST(OpTraits, AgreeWithSignatures) {
     const auto has = [&](const char* attr) {
       return op->FindAttr(attr) != nullptr;
     };
-    EXPECT_EQ(traits.random, op->is_stateful ? has("seed2")
+    const auto is_named = [&](std::initializer_list<const char*> parts) {
+      return std::ranges::any_of(parts, [&](const char* part) {
+        return op->name.find(part) != std::string::npos;
+      });
+    };
+    // A queue has its own generator, and a few ops draw with no seed.
+    const bool has_stream = (has("seed2") && !is_named({"Queue"})) ||
+                            is_named({"Glimpse", "NonDeterministicInts"});
+    EXPECT_EQ(traits.random, op->is_stateful ? has_stream
                                              : HasInput(*op, "seed") ||
                                                    (HasInput(*op, "key") &&
                                                     HasInput(*op, "counter")));
-    // The maps of sparse tensors have names, but no handles.
-    EXPECT_EQ(traits.holds != Holds::kNothing,
-              has("container") && !op->name.ends_with("TensorsMap"));
+    // These have names, but hold nothing that is saved.
+    EXPECT_EQ(
+        traits.holds != Holds::kNothing,
+        has("container") && !is_named({"Queue", "TensorsMap", "Mutex",
+                                       "SummaryWriter", "BatchFunction"}));
     EXPECT_EQ(traits.holds >= Holds::kTable,
               has("container") && has("key_dtype"));
     EXPECT_EQ(traits.reduces != Arithmetic::kNone,
@@ -63,14 +73,16 @@ TEST(OpTraits, AgreeWithSignatures) {
                   (HasInput(*op, "dimension") && !has("comparator")));
     EXPECT_EQ(traits.collective != Collective::kNone,
               has("group_key") || HasInput(*op, "group_key"));
-    EXPECT_EQ(traits.calls == Calls::kFunction, has("f"));
+    EXPECT_EQ(traits.calls == Calls::kFunction,
+              has("f") && op->name != "MapDefun");
     EXPECT_EQ(traits.calls == Calls::kIf, has("then_branch"));
     EXPECT_EQ(traits.calls == Calls::kCase, has("branches"));
-    EXPECT_EQ(traits.calls == Calls::kWhile, has("body"));
+    EXPECT_EQ(traits.calls == Calls::kWhile, has("body") && has("cond"));
     EXPECT_EQ(traits.writes == Writes::kGradient,
               !op->inputs.empty() && op->inputs[0].name == "var");
     const bool takes_handle = !op->inputs.empty() && IsHandle(op->inputs[0]);
-    if (takes_handle && (HasInput(*op, "updates") || HasInput(*op, "values"))) {
+    if (takes_handle && traits.files != Files::kWrite &&
+        (HasInput(*op, "updates") || HasInput(*op, "values"))) {
       EXPECT_NE(traits.writes, Writes::kNothing);
     }
     if (traits.reads != Reads::kNothing || traits.writes != Writes::kNothing) {

@@ -45,12 +45,25 @@ std::string WhyNotSaved(const NamedState& state, const pb::Job& job,
 absl::Status CheckStateCanBeSaved(const pb::Job& job, const Model& model,
                                   const SessionGraph& session,
                                   CallableGraph step) {
-  if (job.output().empty() && !job.has_checkpoint()) return absl::OkStatus();
-  TROUPE_ASSIGN_OR_RETURN(const pb::StateList list, ListState(session, {}));
+  const bool saves = !job.output().empty() || job.has_checkpoint();
+  const bool restores =
+      job.has_checkpoint() || job.has_validation() || job.min_replicas() > 0;
+  if (!saves && !restores) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(const std::vector<pb::NodeDef> holders,
                           ListState(std::move(step)));
   std::set<ResourceKey> used;
-  for (const pb::NodeDef& holder : holders) used.insert(ResourceKeyOf(holder));
+  for (const pb::NodeDef& holder : holders) {
+    used.insert(ResourceKeyOf(holder));
+    if (restores && holder.attr().contains("component_types"))
+      return BlameField(
+          "model",
+          Unimplemented("the queue '", holder.name(),
+                        "' cannot be saved and put back; keep its contents in "
+                        "a variable, or train with no checkpoint, validation "
+                        "or min_replicas"));
+  }
+  if (!saves) return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(const pb::StateList list, ListState(session, {}));
   for (const NamedState& state : NameState(list)) {
     const std::string reason = WhyNotSaved(state, job, model);
     if (reason.empty() || !used.contains(ResourceKeyOf(state.item.holder())))

@@ -159,6 +159,9 @@ class Replicator {
             prefix,
             [&](const Node& node) { return DeviceOfCopy(node, replica); }));
     for (Node* copy : copies_[replica]) {
+      if (replica > 0 && copy->traits().holds == Holds::kNothing &&
+          copy->attrs.Find("container") != nullptr)
+        copy->attrs.Set(kReplicaAttr, AttrValue::Int(replica));
       if (replica > 0 && copy->role == NodeRole::kEnter)
         copy->attrs.Set(
             "frame_name",

@@ -8,20 +8,23 @@ namespace troupe {
 namespace {
 
 // A letter for each input, and for each output, of an op whose batch is the
-// first axis: 'r' for rows, 's' for a shape that starts with their number, '+'
-// for a sum over them, 'o' for a share's own statistic, and '.' for the rest.
+// first axis: 'r' for rows, 't' for rows after an axis of time, 's' for a shape
+// that starts with their number, '+' for a sum over them, 'o' for a share's own
+// statistic, and '.' for the rest.
 bool DivideFirstAxis(DivisionContext& context, absl::string_view inputs,
                      absl::string_view outputs) {
-  if (context.axis() != 0 || context.leader() >= std::ssize(inputs) ||
-      inputs[context.leader()] != 'r')
+  if (context.axis() > 1 || context.leader() >= std::ssize(inputs) ||
+      inputs[context.leader()] != (context.axis() == 0 ? 'r' : 't'))
     return false;
   for (int i = 0;
        i < std::min<int64_t>(context.num_inputs(), std::ssize(inputs)); ++i) {
     if (inputs[i] == 'r') context.TakeRows(i, 0);
+    if (inputs[i] == 't') context.TakeRows(i, 1);
     if (inputs[i] == 's') context.Take(i, Sharding::Sizes(0));
   }
   for (int i = 0; i < context.num_outputs(); ++i) {
     if (outputs[i] == 'r') context.GiveRows(i, 0);
+    if (outputs[i] == 't') context.GiveRows(i, 1);
     if (outputs[i] == '+') context.Give(i, Sharding::Partial());
     if (outputs[i] == 'o') context.Give(i, Sharding::Own());
   }
@@ -150,6 +153,22 @@ void AddNnDivisions(DivisionRuleBook& rules) {
       "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits "
       "UpperBound",
       DivideExamples<2>);
+  rules.rows.Add("Mfcc", DivideExamples<1>);
+  rules.rows.Add("BlockLSTM BlockLSTMV2", [](DivisionContext& context) {
+    return DivideFirstAxis(context, ".trr", "ttttttt");
+  });
+  rules.rows.Add("BlockLSTMGrad BlockLSTMGradV2", [](DivisionContext& context) {
+    return DivideFirstAxis(context, ".trr.....ttttttttt", "trr+++++");
+  });
+  rules.rows.Add("LSTMBlockCell", [](DivisionContext& context) {
+    return DivideFirstAxis(context, "rrr", "rrrrrrr");
+  });
+  rules.rows.Add("LSTMBlockCellGrad", [](DivisionContext& context) {
+    return DivideFirstAxis(context, "rrr.....rrrrrrrr", "rr+++");
+  });
+  rules.rows.Add("GRUBlockCell GRUBlockCellGrad", [](DivisionContext& context) {
+    return DivideFirstAxis(context, "rr....rrrr", "rrrr");
+  });
   rules.rows.Add("LRNGrad", DivideExamples<3>);
   rules.rows.Add("AvgPool AvgPool3D MaxPool MaxPool3D", DividePool<1>);
   rules.rows.Add("MaxPool3DGrad MaxPool3DGradGrad MaxPoolGrad MaxPoolGradGrad",

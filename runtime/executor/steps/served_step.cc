@@ -6,6 +6,11 @@
 #include "runtime/graph/plan_attrs.h"
 
 namespace troupe {
+namespace {
+
+constexpr std::chrono::microseconds kRetryInterval{500};
+
+}  // namespace
 
 absl::Status StepServer::Step::Bind() {
   TROUPE_ASSIGN_OR_RETURN(
@@ -59,7 +64,7 @@ bool StepServer::Step::Abort(const absl::Status& reason) {
 void StepServer::Step::Close(Plan& plan) {
   inbox_.clear();
   abort_reason_ = absl::OkStatus();
-  aborted_ = scheduled_ = false;
+  aborted_ = scheduled_ = is_blocked_ = false;
   plan.idle.push_back(std::move(plan.active.extract(key_).mapped()));
 }
 
@@ -78,13 +83,19 @@ void StepServer::Step::Run() {
     if (status.ok()) flow_->Begin();
     advanced_ = false;
   }
-  while (status.ok() && !flow_->finished()) {
+  for (bool must_retry = status.ok() && flow_->is_blocked();
+       status.ok() && !flow_->finished(); must_retry = false) {
     {
-      const LockGuard lock(server_.lock_);
+      LockGuard lock(server_.lock_);
       if (aborted_) break;
-      if (inbox_.empty() && advanced_) {
+      if (inbox_.empty() && advanced_ && !must_retry) {
         scheduled_ = false;
-        return;
+        is_blocked_ = flow_->is_blocked();
+        if (!is_blocked_) return;
+        // Once the lock is released this object may be another step, or gone.
+        Alarm& retry_time = server_.retry_time_;
+        lock.unlock();
+        return retry_time.RingAfter(kRetryInterval);
       }
       inbox_.swap(arrived_);
     }

@@ -66,6 +66,8 @@ class StepServer::Step final : public Scheduler::Task, public Outbox {
   bool Accept(const std::shared_ptr<Plan>& plan, Message& message,
               bool is_relayed);
   bool Abort(const absl::Status& reason);
+  // For one that is parked because a kernel waits for another step.
+  bool Retry() { return std::exchange(is_blocked_, false) && Wake(); }
   void Close(Plan& plan);  // Makes it one of the plan's idle steps.
   bool started() const { return plan_ != nullptr; }
   Plan::Owner& holder() { return holder_; }
@@ -97,6 +99,7 @@ class StepServer::Step final : public Scheduler::Task, public Outbox {
   bool is_relayed_ = false;
   Plan::Owner holder_;
   bool scheduled_ = false;  // Queued or running.
+  bool is_blocked_ = false;
   std::vector<Parcel> inbox_;
   absl::Status abort_reason_;
   std::atomic<bool> aborted_{false};

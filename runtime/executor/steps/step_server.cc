@@ -25,7 +25,8 @@ StepServer::StepServer(Endpoint self, StepHost host, Admission& admission,
       host_(std::move(host)),
       admission_(admission),
       encode_trace_(std::move(encode_trace)),
-      inquiry_time_(host_.timer, [this] { Inquire(); }) {}
+      inquiry_time_(host_.timer, [this] { Inquire(); }),
+      retry_time_(host_.timer, [this] { RetryBlocked(); }) {}
 
 StepServer::~StepServer() = default;
 
@@ -245,6 +246,16 @@ void StepServer::Inquire() {
   if (holds_any) inquiry_time_.RingAfter(kInquiryInterval);
   for (const Message& inquiry : inquiries) {
     if (!Send(inquiry)) Release(inquiry);
+  }
+}
+
+void StepServer::RetryBlocked() {
+  Aftermath aftermath = {*this};
+  const LockGuard lock(lock_);
+  for (auto& [id, plan] : plans_) {
+    for (auto& [key, step] : plan->active) {
+      if (step->Retry()) aftermath.runnable.push_back(step.get());
+    }
   }
 }
 

@@ -82,6 +82,7 @@ class StepServer {
   // Connects again to the lost peers from `next_peer` on, and then queues.
   void Reserve(const Message& request, size_t next_peer = 0);
   void Inquire();
+  void RetryBlocked();
   Message ReplyTo(const Message& request, absl::Status status) const;
   bool Send(Message message);
 
@@ -95,6 +96,7 @@ class StepServer {
   absl::flat_hash_map<uint64_t, std::shared_ptr<Plan>> plans_
       ABSL_GUARDED_BY(lock_);
   Alarm inquiry_time_;
+  Alarm retry_time_;
 };
 
 }  // namespace troupe

@@ -189,6 +189,10 @@ class SignatureParser {
       Expect("\"");
     } else if (value.kind == AttrKind::kShape) {
       value.shapes.push_back(ReadShape());
+    } else if (value.kind == AttrKind::kTensor && Accept("uint8")) {
+      const Shape bytes = ReadShape().dims();
+      value.tensors.push_back(
+          Tensor::Vector(std::vector<uint8_t>(bytes.begin(), bytes.end())));
     } else {
       Fail("no default for an attribute of this type");
     }

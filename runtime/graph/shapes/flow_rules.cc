@@ -188,7 +188,7 @@ void AddFlowRules(ShapeRules& rules) {
       ShapeOfInput<0>);
   rules.Add(
       "EmptyTensorList HashTableV2 IsVariableInitialized LookupTableSizeV2 "
-      "MutableHashTableV2 "
+      "MutableDenseHashTableV2 MutableHashTableV2 MutexV2 SummaryWriter "
       "OptionalFromValue OptionalHasValue OptionalNone ReadFile "
       "ShardedFilename TensorListFromTensor "
       "TensorListLength TensorListPushBack TensorListReserve TensorListSetItem "
@@ -196,7 +196,7 @@ void AddFlowRules(ShapeRules& rules) {
       ScalarShape);
   rules.Add("TensorListGetItem", ListItem<2>);
   rules.Add("TensorListStack", ListStack);
-  rules.Add("PartitionedCall StatefulPartitionedCall", Call);
+  rules.Add("BatchFunction PartitionedCall StatefulPartitionedCall", Call);
   rules.Add("XlaCallModule", SavedModule);
   rules.Add("Case If StatelessCase StatelessIf", Branch);
   rules.Add("StatelessWhile While XlaWhile", Loop);

@@ -332,6 +332,15 @@ void AddMathRules(ShapeRules& rules) {
       "StatelessRandomUniformV2 StatelessTruncatedNormal "
       "StatelessTruncatedNormalV2 TruncatedNormal",
       ShapeGivenByInput<0>);
+  rules.Add(
+      "NonDeterministicInts ParameterizedTruncatedNormal "
+      "StatelessParameterizedTruncatedNormal StatelessRandomBinomial "
+      "StatelessRandomPoisson",
+      ShapeGivenByInput<0>);
+  rules.Add(
+      "StatefulRandomBinomial StatefulStandardNormalV2 StatefulTruncatedNormal "
+      "StatefulUniform StatefulUniformFullInt StatefulUniformInt",
+      ShapeGivenByInput<2>);
   rules.Add("StatelessRandomGetKeyCounter", KeyAndCounter);
   rules.Add("StatelessRandomGetAlg", ScalarShape);
 }

@@ -1,4 +1,6 @@
 // Convolutions, pooling, normalisation and losses.
+#include <bit>
+
 #include "runtime/graph/shapes/shape_rules.h"
 
 namespace troupe {
@@ -75,7 +77,7 @@ void Pool(ShapeContext& context) {
     if (!is_untouched)
       dims[axis] = WindowCount(context, axis, dims[axis], window);
   }
-  context.SetDims(0, std::move(dims));
+  for (int i = 0; i < context.num_outputs(); ++i) context.SetDims(i, dims);
 }
 
 // Conv2DBackpropInput may be told only the height and width.
@@ -179,6 +181,69 @@ void MoveBetweenSpaceAndBatch(ShapeContext& context) {
   context.SetDims(0, std::move(dims));
 }
 
+// Every output has the shape of the state, after that of any steps.
+template <int kState, bool kHasSteps = false>
+void RecurrentCell(ShapeContext& context) {
+  Shape dims = context.Dims(kState, 2);
+  const Shape x = context.Dims(kHasSteps ? 1 : 0, kHasSteps ? 3 : 2);
+  dims[0] = context.SameDim(dims[0], x[x.size() - 2]);
+  if (kHasSteps) dims.insert(dims.begin(), x[0]);
+  for (int i = 0; i < context.num_outputs(); ++i) context.SetDims(i, dims);
+}
+
+void LstmSequenceGradient(ShapeContext& context) {
+  for (int i = 0; i < context.num_outputs(); ++i)
+    context.Set(i, context.Input(1 + i));
+}
+
+// The gradient of the gates has them side by side.
+void LstmCellGradient(ShapeContext& context) {
+  const Shape state = context.Dims(1, 2);
+  context.SetDims(0, state);
+  context.SetDims(1, {state[0], MultiplyDims(4, state[1])});
+  for (int i = 2; i < 5; ++i) context.Set(i, context.Input(2 + i));
+}
+
+void GruCellGradient(ShapeContext& context) {
+  const Shape state = context.Dims(1, 2);
+  context.Set(0, context.Input(0));
+  context.SetDims(1, state);
+  context.SetDims(2, state);
+  context.SetDims(3, {state[0], MultiplyDims(2, state[1])});
+}
+
+void Candidates(ShapeContext& context) {
+  context.SetDims(0, {context.attrs().Int("num_sampled")});
+  context.Set(1, context.Input(0));
+  context.SetDims(2, {context.attrs().Int("num_sampled")});
+}
+
+void DecodedSound(ShapeContext& context) {
+  context.SetDims(
+      0, {std::max(context.attrs().Int("desired_samples"), kUnknown),
+          std::max(context.attrs().Int("desired_channels"), kUnknown)});
+  context.SetDims(1, {});
+}
+
+void Spectrogram(ShapeContext& context) {
+  const Shape sound = context.Dims(0, 2);
+  const int64_t size = context.attrs().Int("window_size");
+  const int64_t stride = context.attrs().Int("stride");
+  if (size < 2 || size > INT32_MAX || stride < 1) return;
+  const int64_t windows = sound[0] < 0      ? kUnknown
+                          : sound[0] < size ? 0
+                                            : 1 + (sound[0] - size) / stride;
+  context.SetDims(
+      0, {sound[1], windows,
+          static_cast<int64_t>(std::bit_ceil<uint64_t>(size)) / 2 + 1});
+}
+
+void Cepstrum(ShapeContext& context) {
+  Shape dims = context.Dims(0, 3);
+  dims[2] = std::max(context.attrs().Int("dct_coefficient_count"), kUnknown);
+  context.SetDims(0, std::move(dims));
+}
+
 }  // namespace
 
 void AddNnRules(ShapeRules& rules) {
@@ -188,7 +253,7 @@ void AddNnRules(ShapeRules& rules) {
   rules.Add("Conv2D", Convolution<4>);
   rules.Add("DepthwiseConv2dNative", Convolution<4, /*kDepthwise=*/true>);
   rules.Add("Conv3D", Convolution<5>);
-  rules.Add("AvgPool MaxPool", Pool<4>);
+  rules.Add("AvgPool MaxPool MaxPoolWithArgmax", Pool<4>);
   rules.Add("AvgPool3D MaxPool3D", Pool<5>);
   rules.Add(
       "AvgPoolGrad Conv2DBackpropInput DepthwiseConv2dNativeBackpropInput",
@@ -204,6 +269,24 @@ void AddNnRules(ShapeRules& rules) {
             BatchNorm<2>);
   rules.Add("SoftmaxCrossEntropyWithLogits", CrossEntropy);
   rules.Add("SparseSoftmaxCrossEntropyWithLogits", SparseCrossEntropy);
+  rules.Add("FractionalMaxPoolGrad MaxPoolGradWithArgmax", ShapeOfInput<0>);
+  rules.Add("GRUBlockCell LSTMBlockCell", RecurrentCell<1>);
+  rules.Add("BlockLSTM BlockLSTMV2", RecurrentCell<2, /*kHasSteps=*/true>);
+  rules.Add("BlockLSTMGrad BlockLSTMGradV2", LstmSequenceGradient);
+  rules.Add("LSTMBlockCellGrad", LstmCellGradient);
+  rules.Add("GRUBlockCellGrad", GruCellGradient);
+  rules.Add(
+      "AllCandidateSampler FixedUnigramCandidateSampler "
+      "LearnedUnigramCandidateSampler LogUniformCandidateSampler "
+      "ThreadUnsafeUnigramCandidateSampler UniformCandidateSampler",
+      Candidates);
+  rules.Add("DecodeWav", DecodedSound);
+  rules.Add("AudioSpectrogram", Spectrogram);
+  rules.Add("Mfcc", Cepstrum);
+  rules.Add(
+      "AudioSummaryV2 EncodeWav HistogramSummary ImageSummary MergeSummary "
+      "ScalarSummary TensorSummaryV2",
+      ScalarShape);
   rules.Add("L2Loss", ScalarShape);
   rules.Add("InTopK InTopKV2", ShapeOfInput<1>);
   rules.Add("TopK TopKV2", TopK);

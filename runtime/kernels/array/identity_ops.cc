@@ -175,14 +175,16 @@ class PrintV2Kernel : public Kernel {
 }  // namespace
 
 void AddIdentityKernels(KernelRegistry& kernels) {
-  for (const char* op : {"GuaranteeConst", "Identity", "IdentityN", "LoopCond",
-                         "NoOp", "PlaceholderWithDefault", "PreventGradient",
-                         "RefIdentity", "StopGradient"}) {
+  for (const char* op :
+       {"DebugGradientIdentity", "DebugGradientRefIdentity", "GuaranteeConst",
+        "Identity", "IdentityN", "LoopCond", "NoOp", "PlaceholderWithDefault",
+        "PreventGradient", "RefIdentity", "StopGradient", "SyncDevice"}) {
     kernels.Add(op, Identity);
   }
   kernels.Add("Assert", KernelOf<AssertKernel>());
   kernels.Add("Const", KernelOf<ConstKernel>());
-  kernels.Add("DeepCopy", Snapshot);
+  for (const char* op : {"Copy", "CopyHost", "DeepCopy"})
+    kernels.Add(op, Snapshot);
   kernels.Add("EnsureShape", KernelOf<EnsureShapeKernel>());
   kernels.Add("HostConst", KernelOf<ConstKernel>());
   kernels.Add("Placeholder", KernelOf<PlaceholderKernel>());

@@ -5,6 +5,7 @@ namespace troupe {
 void AddImageKernels(KernelRegistry& kernels) {
   AddBoxKernels(kernels);
   AddColorKernels(kernels);
+  AddPaddedConvolutionKernels(kernels);
   AddPatchKernels(kernels);
   AddPictureKernels(kernels);
   AddResizeKernels(kernels);

@@ -10,6 +10,7 @@ void AddImageKernels(KernelRegistry& kernels);
 
 void AddBoxKernels(KernelRegistry& kernels);
 void AddColorKernels(KernelRegistry& kernels);
+void AddPaddedConvolutionKernels(KernelRegistry& kernels);
 void AddPatchKernels(KernelRegistry& kernels);
 void AddPictureKernels(KernelRegistry& kernels);
 void AddResizeKernels(KernelRegistry& kernels);

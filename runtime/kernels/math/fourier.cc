@@ -1,4 +1,6 @@
 // Discrete Fourier transforms over the last one to three axes, in double.
+#include "runtime/kernels/math/fourier.h"
+
 #include <algorithm>
 #include <bit>
 #include <complex>
@@ -17,8 +19,7 @@ namespace {
 using Complex = std::complex<double>;
 using Line = std::vector<Complex>;
 
-// The work on one line is kept outside the device's memory limit.
-constexpr int64_t kMaxLength = 1 << 22;
+constexpr int64_t kCostPerPoint = 50;
 
 // The forward transform of lines of one length.
 class LineTransform {
@@ -112,9 +113,9 @@ class Fourier final : public Kernel {
     if (length < 0)
       return InvalidArgument("fft_length must not be negative, but is ",
                              length);
-    if (length > kMaxLength)
+    if (length > kMaxFourierLength)
       return ResourceExhausted("cannot transform ", length,
-                               " points; the limit is ", kMaxLength);
+                               " points; the limit is ", kMaxFourierLength);
     const bool halved = real_ && axis == input.rank() - 1 && length > 0;
     const int64_t spectrum = halved ? length / 2 + 1 : length;
     const int64_t read = inverse_ ? spectrum : length;
@@ -132,7 +133,6 @@ class Fourier final : public Kernel {
       return output;
     }
     const int64_t stride = DimProduct(shape, axis + 1, input.rank());
-    constexpr int64_t kCostPerPoint = 50;
     context.device().ParallelFor(
         output.size() / written, length * kCostPerPoint,
         [&](int64_t begin, int64_t end) {
@@ -167,6 +167,21 @@ class Fourier final : public Kernel {
 };
 
 }  // namespace
+
+void TransformLines(const CpuDevice& device, int64_t count, int64_t length,
+                    absl::FunctionRef<void(int64_t, Complex*)> fill,
+                    absl::FunctionRef<void(int64_t, const Complex*)> use) {
+  device.ParallelFor(count, length * kCostPerPoint,
+                     [&](int64_t begin, int64_t end) {
+                       LineTransform transform(length);
+                       Line line(length);
+                       for (int64_t index = begin; index < end; ++index) {
+                         fill(index, line.data());
+                         transform.Apply(line);
+                         use(index, line.data());
+                       }
+                     });
+}
 
 void AddFourierKernels(KernelRegistry& kernels) {
   for (const int axes : {1, 2, 3}) {

@@ -5,8 +5,9 @@
 #include <utility>
 
 #include "runtime/kernels/common/arguments.h"
-#include "runtime/kernels/common/convert.h"
+#include "runtime/kernels/common/converted.h"
 #include "runtime/kernels/common/dispatch.h"
+#include "runtime/kernels/common/inner_kernel.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/convolution/window.h"
 #include "runtime/kernels/nn/nn_kernels.h"
@@ -14,7 +15,9 @@
 namespace troupe {
 namespace {
 
+// Of 64-bit integers only the maxima's places are found, by a plainer loop.
 using MaxTypes = TypeList<float, double, int32_t>;
+using PlaceTypes = TypeList<float, double, int32_t, int64_t, uint64_t>;
 
 // What a pooling op works on, with channels last.
 struct Pooling {
@@ -87,7 +90,91 @@ template <typename T, typename Combine>
   return out;
 }
 
+constexpr int64_t kChannelBlock = 64;
+
+// For `count` channels, the first pixel of the window that has the maximum.
+template <typename T>
+[[gnu::noinline]] void FindMaxima(const Window& window, const T* image,
+                                  int64_t channels, int64_t count,
+                                  int32_t* __restrict pixels) {
+  T maxima[kChannelBlock];
+  bool started = false;
+  window.ForEachTap([&](int64_t, int64_t pixel) {
+    const T* in = image + pixel * channels;
+    const auto here = static_cast<int32_t>(pixel);
+    if (!std::exchange(started, true)) {
+      std::copy_n(in, count, maxima);
+      std::fill_n(pixels, count, here);
+      return;
+    }
+    for (int64_t c = 0; c < count; ++c) {
+      const T value = in[c];
+      const T maximum = maxima[c];
+      pixels[c] += (here - pixels[c]) & -static_cast<int32_t>(value > maximum);
+      maxima[c] = std::max(maximum, value);
+    }
+  });
+}
+
+// For each pooled element, the first input element that has its maximum.
+absl::StatusOr<Tensor> PlacesOfMaxima(const Pooling& pooling) {
+  const Windows& windows = pooling.windows;
+  const int64_t channels = windows.channels;
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor places,
+      pooling.context.Allocate(DType::kInt64, windows.OutputShape(channels)));
+  return Dispatch(PlaceTypes(), pooling.input.dtype(), [&]<typename T>() {
+    windows.ForEachInParallel(
+        pooling.context.device(), [&](const Window& window) {
+          int32_t pixels[kChannelBlock];
+          for (int64_t first = 0; first < channels; first += kChannelBlock) {
+            const int64_t count = std::min(kChannelBlock, channels - first);
+            const int64_t origin = window.image_offset + first;
+            int64_t* out =
+                places.data<int64_t>() + window.index * channels + first;
+            FindMaxima(window, pooling.input.data<T>() + origin, channels,
+                       count, pixels);
+            for (int64_t c = 0; c < count; ++c)
+              out[c] = origin + pixels[c] * channels + c;
+          }
+        });
+    return absl::StatusOr<Tensor>(places);
+  });
+}
+
+// result[i] = from[places[i]], for elements of four or eight bytes.
+void TakeFromPlaces(const Tensor& from, const Tensor& places, Tensor& result) {
+  const auto take = [&]<typename T>() {
+    for (int64_t i = 0; i < places.size(); ++i)
+      result.data<T>()[i] = from.data<T>()[places.data<int64_t>()[i]];
+  };
+  ElementSize(from.dtype()) == 4 ? take.operator()<uint32_t>()
+                                 : take.operator()<uint64_t>();
+}
+
+// Makes the result the sum of the gradient's elements at each place. Integers
+// wrap around.
+absl::Status AddAtPlaces(const Pooling& pooling, const Tensor& places) {
+  SetZero(pooling.result);
+  DType dtype = pooling.result.dtype();
+  if (IsInteger(dtype))
+    dtype = ElementSize(dtype) == 4 ? DType::kUint32 : DType::kUint64;
+  return Dispatch(TypeList<float, double, uint32_t, uint64_t>(), dtype,
+                  [&]<typename T>() {
+                    for (int64_t i = 0; i < places.size(); ++i)
+                      pooling.result.data<T>()[places.data<int64_t>()[i]] +=
+                          pooling.gradient.data<T>()[i];
+                    return absl::OkStatus();
+                  });
+}
+
 absl::Status MaxPool(const Pooling& pooling) {
+  if (pooling.input.dtype() == DType::kInt64 ||
+      pooling.input.dtype() == DType::kUint64) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor places, PlacesOfMaxima(pooling));
+    TakeFromPlaces(pooling.input, places, pooling.result);
+    return absl::OkStatus();
+  }
   return Dispatch(MaxTypes(), pooling.input.dtype(), [&]<typename T>() {
     pooling.windows.ForEachInParallel(
         pooling.context.device(), [&](const Window& window) {
@@ -157,55 +244,6 @@ absl::Status MaxPool3DGrad(const Pooling& pooling) {
   });
 }
 
-constexpr int64_t kChannelBlock = 64;
-
-// For `count` channels, the first pixel of the window that has the maximum.
-template <typename T>
-[[gnu::noinline]] void FindMaxima(const Window& window, const T* image,
-                                  int64_t channels, int64_t count,
-                                  int32_t* __restrict pixels) {
-  T maxima[kChannelBlock];
-  bool started = false;
-  window.ForEachTap([&](int64_t, int64_t pixel) {
-    const T* in = image + pixel * channels;
-    const auto here = static_cast<int32_t>(pixel);
-    if (!std::exchange(started, true)) {
-      std::copy_n(in, count, maxima);
-      std::fill_n(pixels, count, here);
-      return;
-    }
-    for (int64_t c = 0; c < count; ++c) {
-      const T value = in[c];
-      const T maximum = maxima[c];
-      pixels[c] += (here - pixels[c]) & -static_cast<int32_t>(value > maximum);
-      maxima[c] = std::max(maximum, value);
-    }
-  });
-}
-
-// Calls `visit<T>(pooled element, input element)` for each window's maximum.
-template <typename Types = FloatTypes, typename Visitor>
-absl::Status ForEachMaximum(const Pooling& pooling, const Visitor& visit) {
-  return Dispatch(Types(), pooling.input.dtype(), [&]<typename T>() {
-    const int64_t channels = pooling.windows.channels;
-    pooling.windows.ForEachByImage(
-        pooling.context.device(), [&](const Window& window) {
-          int32_t pixels[kChannelBlock];
-          for (int64_t first = 0; first < channels; first += kChannelBlock) {
-            const int64_t count = std::min(kChannelBlock, channels - first);
-            const int64_t origin = window.image_offset + first;
-            const int64_t pooled = window.index * channels + first;
-            FindMaxima(window, pooling.input.data<T>() + origin, channels,
-                       count, pixels);
-            for (int64_t c = 0; c < count; ++c)
-              visit.template operator()<T>(pooled + c,
-                                           origin + pixels[c] * channels + c);
-          }
-        });
-    return absl::OkStatus();
-  });
-}
-
 // Whether each input is in exactly one window.
 bool TileExactly(const Windows& windows) {
   return std::ranges::all_of(windows.axes, [](const WindowAxis& axis) {
@@ -257,6 +295,10 @@ template <typename T, bool kAdds>
 
 absl::Status MaxPoolGrad(const Pooling& pooling) {
   const Windows& windows = pooling.windows;
+  if (IsInteger(pooling.input.dtype())) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor places, PlacesOfMaxima(pooling));
+    return AddAtPlaces(pooling, places);
+  }
   if (windows.count() == 0) SetZero(pooling.result);
   return Dispatch(FloatTypes(), pooling.input.dtype(), [&]<typename T>() {
     const CpuDevice& device = pooling.context.device();
@@ -280,54 +322,60 @@ absl::Status MaxPoolGrad(const Pooling& pooling) {
 }
 
 absl::Status MaxPoolGradGrad(const Pooling& pooling) {
-  return ForEachMaximum(
-      pooling, [&]<typename T>(int64_t pooled, int64_t source) {
-        pooling.result.data<T>()[pooled] = pooling.gradient.data<T>()[source];
-      });
+  TROUPE_ASSIGN_OR_RETURN(const Tensor places, PlacesOfMaxima(pooling));
+  TakeFromPlaces(pooling.gradient, places, pooling.result);
+  return absl::OkStatus();
 }
 
 template <bool kIndexCoversBatch>
 absl::Status MaxPoolWithArgmax(const Pooling& pooling) {
-  KernelContext& context = pooling.context;
   const int64_t image_size =
       pooling.windows.InputPixels() * pooling.windows.channels;
+  TROUPE_ASSIGN_OR_RETURN(Tensor places, PlacesOfMaxima(pooling));
+  TakeFromPlaces(pooling.input, places, pooling.result);
+  for (int64_t i = 0; !kIndexCoversBatch && i < places.size(); ++i)
+    places.data<int64_t>()[i] %= image_size;
+  return SetConvertedOutput(pooling.context, 1, places);
+}
+
+// The places in the whole batch that input 2 stands for.
+absl::StatusOr<Tensor> ReadArgmax(const Pooling& pooling,
+                                  bool index_covers_batch) {
+  const Windows& windows = pooling.windows;
+  const Tensor& argmax = pooling.context.input(2);
+  TROUPE_RETURN_IF_ERROR(
+      ExpectShape(argmax, windows.OutputShape(windows.channels), "argmax"));
   TROUPE_ASSIGN_OR_RETURN(
-      Tensor indices, context.Allocate(DType::kInt64, pooling.result.shape()));
-  TROUPE_RETURN_IF_ERROR(ForEachMaximum<MaxTypes>(
-      pooling, [&]<typename T>(int64_t pooled, int64_t source) {
-        pooling.result.data<T>()[pooled] = pooling.input.data<T>()[source];
-        indices.data<int64_t>()[pooled] =
-            kIndexCoversBatch ? source : source % image_size;
-      }));
-  TROUPE_ASSIGN_OR_RETURN(Tensor * argmax,
-                          context.AllocateOutput(1, indices.shape()));
-  return ConvertElements(indices, *argmax);
+      Tensor places, pooling.context.Allocate(DType::kInt64, argmax.shape()));
+  TROUPE_RETURN_IF_ERROR(ConvertElements(argmax, places));
+  const int64_t image_size = windows.InputPixels() * windows.channels;
+  for (int64_t i = 0; i < places.size(); ++i) {
+    const int64_t origin =
+        i / (windows.OutputPixels() * windows.channels) * image_size;
+    const int64_t first = index_covers_batch ? origin : 0;
+    int64_t& place = places.data<int64_t>()[i];
+    if (place < first || place >= first + image_size)
+      return InvalidArgument("argmax ", place, " is outside its image");
+    place += origin - first;
+  }
+  return places;
 }
 
 template <bool kIndexCoversBatch>
 absl::Status MaxPoolGradWithArgmax(const Pooling& pooling) {
-  const Tensor& argmax = pooling.context.input(2);
-  TROUPE_RETURN_IF_ERROR(
-      ExpectShape(argmax, pooling.gradient.shape(), "argmax"));
-  TROUPE_ASSIGN_OR_RETURN(
-      Tensor indices, pooling.context.Allocate(DType::kInt64, argmax.shape()));
-  TROUPE_RETURN_IF_ERROR(ConvertElements(argmax, indices));
-  SetZero(pooling.result);
-  const Windows& windows = pooling.windows;
-  const int64_t image_size = windows.InputPixels() * windows.channels;
-  return Dispatch(FloatTypes(), pooling.result.dtype(), [&]<typename T>() {
-    for (int64_t i = 0; i < indices.size(); ++i) {
-      const int64_t origin =
-          i / (windows.OutputPixels() * windows.channels) * image_size;
-      const int64_t first = kIndexCoversBatch ? origin : 0;
-      const int64_t index = indices.data<int64_t>()[i];
-      if (index < first || index >= first + image_size)
-        return InvalidArgument("argmax ", index, " is outside its image");
-      pooling.result.data<T>()[origin + index - first] +=
-          pooling.gradient.data<T>()[i];
-    }
-    return absl::OkStatus();
-  });
+  TROUPE_ASSIGN_OR_RETURN(const Tensor places,
+                          ReadArgmax(pooling, kIndexCoversBatch));
+  return AddAtPlaces(pooling, places);
+}
+
+template <bool kIndexCoversBatch>
+absl::Status MaxPoolGradGradWithArgmax(const Pooling& pooling) {
+  if (!IsFloating(pooling.result.dtype()) && !IsInteger(pooling.result.dtype()))
+    return UnsupportedType(pooling.result.dtype());
+  TROUPE_ASSIGN_OR_RETURN(const Tensor places,
+                          ReadArgmax(pooling, kIndexCoversBatch));
+  TakeFromPlaces(pooling.gradient, places, pooling.result);
+  return absl::OkStatus();
 }
 
 // How an op's inputs and result relate to its windows.
@@ -435,6 +483,44 @@ class PoolingKernel final : public Kernel {
   Shape sizes_;
 };
 
+// The maxima of groups of neighbouring channels, as in a maxout layer.
+class ChannelMaxPool final : public Kernel {
+ public:
+  static bool Suits(const Attributes& attrs) {
+    const std::vector<int64_t>& sizes = attrs.Ints("ksize");
+    return attrs.String("data_format") == "NHWC" && sizes.size() == 4 &&
+           sizes[3] > 1 && sizes == attrs.Ints("strides") &&
+           std::ranges::count(sizes, 1) == 3 &&
+           attrs.String("padding") != "EXPLICIT";
+  }
+
+  explicit ChannelMaxPool(KernelSetup& setup)
+      : group_(setup.attrs.Ints("ksize")[3]),
+        reduce_(setup, "Max", {}, {setup.input_types[0], DType::kInt32},
+                setup.output_types) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(0), 4, "input"));
+    Shape shape = context.input(0).shape();
+    if (shape[3] % group_ != 0)
+      return Unimplemented("cannot pool ", shape[3], " channels in groups of ",
+                           group_);
+    shape[3] /= group_;
+    shape.push_back(group_);
+    TROUPE_ASSIGN_OR_RETURN(const Tensor groups,
+                            context.input(0).Reshaped(shape));
+    TROUPE_ASSIGN_OR_RETURN(
+        const std::vector<Tensor> maxima,
+        reduce_.Run(context, {groups, Tensor::Scalar<int32_t>(4)}));
+    context.SetOutput(0, maxima[0]);
+    return absl::OkStatus();
+  }
+
+ private:
+  const int64_t group_;
+  InnerKernel reduce_;
+};
+
 }  // namespace
 
 void AddPoolingKernels(KernelRegistry& kernels) {
@@ -445,7 +531,15 @@ void AddPoolingKernels(KernelRegistry& kernels) {
   };
   add({"AvgPool", "AvgPool3D"}, {AvgPool});
   add({"AvgPoolGrad", "AvgPool3DGrad"}, {AvgPoolGrad, 1, false});
-  add({"MaxPool", "MaxPoolV2", "MaxPool3D"}, {MaxPool});
+  add({"MaxPoolV2", "MaxPool3D"}, {MaxPool});
+  kernels.Add("MaxPool", Widened(
+                             [](KernelSetup& setup) {
+                               return (ChannelMaxPool::Suits(setup.attrs)
+                                           ? KernelOf<ChannelMaxPool>()
+                                           : KernelOf<PoolingKernel>(
+                                                 PoolingOp{MaxPool}))(setup);
+                             },
+                             Widening::kFloatsAndInts));
   add({"MaxPoolGrad", "MaxPoolGradV2"}, {MaxPoolGrad, 2, false});
   add({"MaxPool3DGrad"}, {MaxPool3DGrad, 2, false});
   add({"MaxPoolGradGrad", "MaxPoolGradGradV2", "MaxPool3DGradGrad"},
@@ -453,18 +547,23 @@ void AddPoolingKernels(KernelRegistry& kernels) {
 
   const auto add_with_argmax = [&](const char* name, PoolingOp in_image,
                                    PoolingOp in_batch) {
-    kernels.Add(name, Widened([=](KernelSetup& setup) {
-                  return KernelOf<PoolingKernel>(
-                      setup.attrs.Bool("include_batch_in_index")
-                          ? in_batch
-                          : in_image)(setup);
-                }));
+    kernels.Add(name, Widened(
+                          [=](KernelSetup& setup) {
+                            return KernelOf<PoolingKernel>(
+                                setup.attrs.Bool("include_batch_in_index")
+                                    ? in_batch
+                                    : in_image)(setup);
+                          },
+                          Widening::kFloatsAndInts));
   };
   add_with_argmax("MaxPoolWithArgmax", {MaxPoolWithArgmax<false>},
                   {MaxPoolWithArgmax<true>});
   add_with_argmax("MaxPoolGradWithArgmax",
                   {MaxPoolGradWithArgmax<false>, 1, false},
                   {MaxPoolGradWithArgmax<true>, 1, false});
+  add_with_argmax("MaxPoolGradGradWithArgmax",
+                  {MaxPoolGradGradWithArgmax<false>, 1},
+                  {MaxPoolGradGradWithArgmax<true>, 1});
 }
 
 }  // namespace troupe

@@ -1,4 +1,4 @@
-// Whole LSTM and GRU cells as single ops.
+// Whole LSTM and GRU cells as single ops, and their gradients.
 #include <algorithm>
 #include <array>
 
@@ -65,15 +65,65 @@ struct GateLayer {
                              activation});
   }
 
+  // Adds to `x_grad` what `rows` rows of the gates' gradient give it.
+  void BackToInput(const CpuDevice& device, int64_t rows, const float* gradient,
+                   float* x_grad) const {
+    const int64_t width = gates * sizes.cells;
+    Multiply<float>(device, {rows,
+                             sizes.inputs,
+                             width,
+                             {gradient, width, 1},
+                             {weights.data<float>(), 1, width},
+                             x_grad,
+                             sizes.inputs,
+                             x_grad});
+  }
+
+  // h_grad = addend + what the gates' gradient gives the state
+  void BackToState(const CpuDevice& device, const float* gradient,
+                   float* h_grad, const float* addend = nullptr) const {
+    const int64_t width = gates * sizes.cells;
+    Multiply<float>(device,
+                    {sizes.batch,
+                     sizes.cells,
+                     width,
+                     {gradient, width, 1},
+                     {weights.data<float>() + sizes.inputs * width, 1, width},
+                     h_grad,
+                     sizes.cells,
+                     addend});
+  }
+
   CellSizes sizes;
   int64_t gates;
   const Tensor& weights;
   const Tensor& bias;
 };
 
+struct LstmInputs {
+  // After the number of steps, if there is one.
+  enum Input : uint8_t {
+    kX,
+    kCsPrev,
+    kHPrev,
+    kWeights,
+    kWci,
+    kWcf,
+    kWco,
+    kBias
+  };
+};
+
+absl::StatusOr<int64_t> ReadSteps(const Tensor& count, const Tensor& x) {
+  TROUPE_ASSIGN_OR_RETURN(const int64_t steps, ReadInt(count, "seq_len_max"));
+  if (steps >= 0 && steps <= x.dim(0)) return steps;
+  return InvalidArgument("seq_len_max ", steps, " is outside [0, ", x.dim(0),
+                         "]");
+}
+
 // LSTMBlockCell takes one step; BlockLSTM, whose first input is the number of
 // steps, takes several.
-class LstmKernel final : public Kernel {
+class LstmKernel final : public Kernel, LstmInputs {
  public:
   explicit LstmKernel(KernelSetup& setup)
       : is_sequence_(setup.op != "LSTMBlockCell"),
@@ -98,10 +148,7 @@ class LstmKernel final : public Kernel {
     }
     int64_t steps = 1;
     if (is_sequence_) {
-      TROUPE_ASSIGN_OR_RETURN(steps, ReadInt(context.input(0), "seq_len_max"));
-      if (steps < 0 || steps > x.dim(0))
-        return InvalidArgument("seq_len_max ", steps, " is outside [0, ",
-                               x.dim(0), "]");
+      TROUPE_ASSIGN_OR_RETURN(steps, ReadSteps(context.input(0), x));
       shape.insert(shape.begin(), x.dim(0));
     }
     for (int output = 0; output < context.num_outputs(); ++output) {
@@ -114,16 +161,6 @@ class LstmKernel final : public Kernel {
   }
 
  private:
-  enum Input : uint8_t {
-    kX,
-    kCsPrev,
-    kHPrev,
-    kWeights,
-    kWci,
-    kWcf,
-    kWco,
-    kBias
-  };
   enum Output : uint8_t { kI, kCs, kF, kO, kCi, kCo, kH };
 
   const Tensor& In(const KernelContext& context, Input input) const {
@@ -231,12 +268,247 @@ absl::Status GruCell(KernelContext& context) {
   return absl::OkStatus();
 }
 
+// Takes the gradients of one step of an LSTM back through its gates.
+struct LstmStepGradient {
+  // `cs_grad` becomes that of the state before. `gates` is [batch, 4, cells],
+  // and the peepholes' gradients are added to.
+  void Compute(const float* cs_prev, const float* h_grad, float* cs_grad,
+               float* gates) const {
+    const int64_t cells = sizes.cells;
+    for (int64_t row = 0; row < sizes.batch; ++row) {
+      float* d_i = gates + row * 4 * cells;
+      float* d_f = d_i + forget_gate * cells;
+      float* d_ci = d_i + (3 - forget_gate) * cells;
+      float* d_o = d_i + 3 * cells;
+      const int64_t first = row * cells;
+#pragma omp simd
+      for (int64_t c = 0; c < cells; ++c) {
+        const int64_t at = first + c;
+        d_o[c] = o[at] * (1 - o[at]) * h_grad[at] * co[at];
+        const float d_cs = (1 - co[at] * co[at]) * h_grad[at] * o[at] +
+                           cs_grad[at] + d_o[c] * peepholes[2][c];
+        d_ci[c] = (1 - ci[at] * ci[at]) * d_cs * i[at];
+        d_f[c] = f[at] * (1 - f[at]) * d_cs * cs_prev[at];
+        d_i[c] = i[at] * (1 - i[at]) * d_cs * ci[at];
+        cs_grad[at] =
+            d_cs * f[at] + d_i[c] * peepholes[0][c] + d_f[c] * peepholes[1][c];
+      }
+      for (int64_t c = 0; peephole_grads[0] != nullptr && c < cells; ++c) {
+        peephole_grads[0][c] += d_i[c] * cs_prev[first + c];
+        peephole_grads[1][c] += d_f[c] * cs_prev[first + c];
+        peephole_grads[2][c] += d_o[c] * cs[first + c];
+      }
+    }
+  }
+
+  void MoveTo(const KernelContext& context, int first_input, int64_t offset) {
+    for (const float** values : {&i, &cs, &f, &o, &ci, &co})
+      *values = context.input(first_input++).data<float>() + offset;
+  }
+
+  CellSizes sizes;
+  int forget_gate;
+  std::array<const float*, 3> peepholes{};  // Zeros if there are none.
+  std::array<float*, 3> peephole_grads{};   // Null if there are none.
+  const float* i = nullptr;
+  const float* cs = nullptr;
+  const float* f = nullptr;
+  const float* o = nullptr;
+  const float* ci = nullptr;
+  const float* co = nullptr;
+};
+
+// Its inputs are those of an LstmKernel, that kernel's outputs, and the
+// gradients of cs and h. As in TensorFlow, they pass through `cell_clip`.
+class LstmGradient final : public Kernel, LstmInputs {
+ public:
+  explicit LstmGradient(KernelSetup& setup)
+      : is_sequence_(setup.op != "LSTMBlockCellGrad"),
+        first_(is_sequence_ ? 1 : 0),
+        forget_gate_(setup.op == "BlockLSTMGradV2" ? 1 : 2),
+        use_peephole_(setup.attrs.Bool("use_peephole")) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    const Tensor& x = context.input(first_);
+    TROUPE_ASSIGN_OR_RETURN(
+        const CellSizes sizes,
+        ReadSizes(x, 2 + first_, context.input(first_ + kHPrev)));
+    const GateLayer layer{sizes, 4, context.input(first_ + kWeights),
+                          context.input(first_ + kBias)};
+    TROUPE_RETURN_IF_ERROR(layer.Check());
+    Shape shape = {sizes.batch, sizes.cells};
+    TROUPE_RETURN_IF_ERROR(
+        ExpectShape(context.input(first_ + kCsPrev), shape, "cs_prev"));
+    if (is_sequence_) shape.insert(shape.begin(), x.dim(0));
+    for (int i = first_ + kSaved; i < context.num_inputs(); ++i)
+      TROUPE_RETURN_IF_ERROR(ExpectShape(
+          context.input(i), shape, "each of the gates, states and gradients"));
+    TROUPE_ASSIGN_OR_RETURN(Tensor zeros,
+                            context.Allocate(DType::kFloat, {sizes.cells}));
+    SetZero(zeros);
+    LstmStepGradient step = {sizes, forget_gate_};
+    for (int i = 0; i < 3; ++i) {
+      const Tensor& weights = context.input(first_ + kWci + i);
+      if (use_peephole_)
+        TROUPE_RETURN_IF_ERROR(
+            ExpectShape(weights, {sizes.cells}, "each of wci, wcf and wco"));
+      TROUPE_ASSIGN_OR_RETURN(
+          Tensor * gradient,
+          context.AllocateOutput((is_sequence_ ? 4 : 2) + i, weights.shape()));
+      SetZero(*gradient);
+      step.peepholes[i] = (use_peephole_ ? weights : zeros).data<float>();
+      if (use_peephole_) step.peephole_grads[i] = gradient->data<float>();
+    }
+    return is_sequence_ ? OfSequence(context, layer, step)
+                        : OfCell(context, step);
+  }
+
+ private:
+  absl::Status OfCell(KernelContext& context, LstmStepGradient& step) const {
+    const int last = context.num_inputs() - 1;
+    TROUPE_ASSIGN_OR_RETURN(
+        context.output(0),
+        context.device().allocator().Copy(context.input(last - 1)));
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor * gates,
+        context.AllocateOutput(1, {step.sizes.batch, 4 * step.sizes.cells}));
+    if (gates->size() == 0) return absl::OkStatus();
+    step.MoveTo(context, kSaved, 0);
+    step.Compute(context.input(kCsPrev).data<float>(),
+                 context.input(last).data<float>(),
+                 context.output(0).data<float>(), gates->data<float>());
+    return absl::OkStatus();
+  }
+
+  // Only the state's gradient is needed from step to step. The others are each
+  // one product over all steps.
+  absl::Status OfSequence(KernelContext& context, const GateLayer& layer,
+                          LstmStepGradient& step) const {
+    TROUPE_ASSIGN_OR_RETURN(const int64_t steps,
+                            ReadSteps(context.input(0), context.input(1)));
+    for (const auto& [output, input] : {std::pair<int, int>(0, 0),
+                                        {1, kCsPrev},
+                                        {2, kHPrev},
+                                        {3, kWeights},
+                                        {7, kBias}}) {
+      TROUPE_ASSIGN_OR_RETURN(
+          Tensor * gradient,
+          context.AllocateOutput(output, context.input(1 + input).shape()));
+      SetZero(*gradient);
+    }
+    const auto [batch, inputs, cells] = layer.sizes;
+    const int64_t size = batch * cells;
+    const int64_t width = 4 * cells;
+    if (steps == 0 || size == 0) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor all_gates,
+        context.Allocate(DType::kFloat, {steps, batch, width}));
+    const auto in = [&](int index) {
+      return context.input(index).data<float>();
+    };
+    const auto out = [&](int index) {
+      return context.output(index).data<float>();
+    };
+    const int last = context.num_inputs() - 1;
+    float* const gates = all_gates.data<float>();
+    const CpuDevice& device = context.device();
+    for (int64_t t = steps - 1; t >= 0; --t) {
+      if (t % 64 == 63) TROUPE_RETURN_IF_ERROR(context.stop().Check());
+      for (int64_t at = 0; at < size; ++at) {
+        out(1)[at] += in(last - 1)[t * size + at];
+        out(2)[at] += in(last)[t * size + at];
+      }
+      step.MoveTo(context, 1 + kSaved, t * size);
+      step.Compute(t > 0 ? step.cs - size : in(1 + kCsPrev), out(2), out(1),
+                   gates + 4 * t * size);
+      layer.BackToState(device, gates + 4 * t * size, out(2));
+    }
+    layer.BackToInput(device, steps * batch, gates, out(0));
+    const auto add_to_weights = [&](int64_t first_row, int64_t rows,
+                                    const float* from, int64_t first_term,
+                                    int64_t terms) {
+      float* sums = out(3) + first_row * width;
+      Multiply<float>(device, {rows,
+                               width,
+                               terms,
+                               {from, 1, rows},
+                               {gates + first_term * width, width, 1},
+                               sums,
+                               width,
+                               sums});
+    };
+    add_to_weights(0, inputs, in(1), 0, steps * batch);
+    add_to_weights(inputs, cells, in(1 + kHPrev), 0, batch);
+    add_to_weights(inputs, cells, in(last - 2), batch, (steps - 1) * batch);
+    for (int64_t row = 0; row < steps * batch; ++row) {
+      for (int64_t c = 0; c < width; ++c) out(7)[c] += gates[row * width + c];
+    }
+    return absl::OkStatus();
+  }
+
+  static constexpr int kSaved = kBias + 1;
+
+  const bool is_sequence_;
+  const int first_;
+  const int forget_gate_;
+  const bool use_peephole_;
+};
+
+// Gives the gradients of x and h_prev, and of the candidate and of both gates
+// before their activations, from which the graph works out the weights'.
+absl::Status GruCellGradient(KernelContext& context) {
+  TROUPE_ASSIGN_OR_RETURN(const CellSizes sizes,
+                          ReadSizes(context.input(0), 2, context.input(1)));
+  const GateLayer gate_layer{sizes, 2, context.input(2), context.input(4)};
+  const GateLayer candidate_layer{sizes, 1, context.input(3), context.input(5)};
+  TROUPE_RETURN_IF_ERROR(gate_layer.Check());
+  TROUPE_RETURN_IF_ERROR(candidate_layer.Check());
+  const auto [batch, inputs, cells] = sizes;
+  std::array<const float*, 4> given{};
+  std::array<float*, 4> outputs{};
+  const int64_t widths[] = {inputs, cells, cells, 2 * cells};
+  for (int i = 0; i < 4; ++i) {
+    TROUPE_RETURN_IF_ERROR(ExpectShape(context.input(6 + i), {batch, cells},
+                                       "each of r, u, c and d_h"));
+    given[i] = context.input(6 + i).data<float>();
+    TROUPE_ASSIGN_OR_RETURN(Tensor * output,
+                            context.AllocateOutput(i, {batch, widths[i]}));
+    outputs[i] = output->data<float>();
+  }
+  SetZero(context.output(0));
+  if (batch * cells == 0) return absl::OkStatus();
+  const auto [reset, update, candidate, d_h] = given;
+  const auto [d_x, d_h_prev, d_candidate, d_gates] = outputs;
+  const float* h_prev = context.input(1).data<float>();
+  for (int64_t i = 0; i < batch * cells; ++i)
+    d_candidate[i] =
+        d_h[i] * (1 - update[i]) * (1 - candidate[i] * candidate[i]);
+  // At first it is the gradient of the state after its reset.
+  candidate_layer.BackToState(context.device(), d_candidate, d_h_prev);
+  for (int64_t first = 0; first < batch * cells; first += cells) {
+    for (int64_t i = first; i < first + cells; ++i) {
+      d_gates[first + i] = d_h_prev[i] * h_prev[i] * reset[i] * (1 - reset[i]);
+      d_gates[first + cells + i] =
+          d_h[i] * (h_prev[i] - candidate[i]) * update[i] * (1 - update[i]);
+      d_h_prev[i] = d_h_prev[i] * reset[i] + d_h[i] * update[i];
+    }
+  }
+  gate_layer.BackToState(context.device(), d_gates, d_h_prev, d_h_prev);
+  candidate_layer.BackToInput(context.device(), batch, d_candidate, d_x);
+  gate_layer.BackToInput(context.device(), batch, d_gates, d_x);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void AddRecurrentKernels(KernelRegistry& kernels) {
   for (const char* op : {"LSTMBlockCell", "BlockLSTM", "BlockLSTMV2"})
     kernels.Add(op, Widened(KernelOf<LstmKernel>()));
+  for (const char* op :
+       {"LSTMBlockCellGrad", "BlockLSTMGrad", "BlockLSTMGradV2"})
+    kernels.Add(op, Widened(KernelOf<LstmGradient>()));
   kernels.Add("GRUBlockCell", Widened(GruCell));
+  kernels.Add("GRUBlockCellGrad", Widened(GruCellGradient));
 }
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <utility>
 
 #include "runtime/kernels/common/convert.h"
 #include "runtime/kernels/common/dispatch.h"
@@ -31,6 +32,11 @@ T Unit(const uint32_t* words) {
     const uint64_t high = 0x3ff00000U | (words[0] & 0xfffffU);
     return std::bit_cast<double>(high << 32 | words[1]) - 1;
   }
+}
+
+// The bits of a float32's fraction that a narrower type lacks.
+int SpareBits(DType dtype) {
+  return dtype == DType::kHalf ? 13 : dtype == DType::kBfloat16 ? 16 : 0;
 }
 
 // Two normal samples, by the Box-Muller transform.
@@ -119,7 +125,7 @@ absl::Status FillNarrowFloats(const KernelContext& context, Philox start,
   TROUPE_ASSIGN_OR_RETURN(Tensor wide,
                           context.Allocate(DType::kFloat, samples.shape()));
   if (distribution == Distribution::kUniform) {
-    const int spare_bits = samples.dtype() == DType::kHalf ? 13 : 16;
+    const int spare_bits = SpareBits(samples.dtype());
     FillBlocks<float>(context.device(), start, 20, wide,
                       [=](const uint32_t* words, int64_t count, float* next) {
                         for (int64_t i = 0; i < count; ++i) {
@@ -182,6 +188,38 @@ float WordReader::UnitFloat() {
 double WordReader::UnitDouble() {
   const uint32_t words[] = {Word(), Word()};
   return Unit<double>(words);
+}
+
+double WordReader::UnitOf(DType dtype) {
+  if (dtype == DType::kDouble) return UnitDouble();
+  const uint32_t fraction = Word() << SpareBits(dtype);
+  return Unit<float>(&fraction);
+}
+
+std::array<double, 2> WordReader::Normals(DType dtype) {
+  std::array<double, 2> wide;
+  if (dtype == DType::kDouble) {
+    const uint32_t words[] = {Word(), Word(), Word(), Word()};
+    NormalPair(words, wide.data());
+    return wide;
+  }
+  const uint32_t words[] = {Word(), Word()};
+  float pair[2];
+  NormalPair(words, pair);
+  return {pair[0], pair[1]};
+}
+
+double RejectionDraws::Uniform() {
+  if (uniform_) return *std::exchange(uniform_, std::nullopt);
+  uniform_ = reader_.UnitDouble();
+  return reader_.UnitDouble();
+}
+
+double RejectionDraws::Normal() {
+  if (normal_) return *std::exchange(normal_, std::nullopt);
+  const auto [first, second] = reader_.Normals(DType::kDouble);
+  normal_ = first;
+  return second;
 }
 
 absl::Status FillRandom(const KernelContext& context, Philox start,

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "runtime/device/kernel.h"
 
@@ -52,11 +53,30 @@ class WordReader {
   }
   float UnitFloat();    // In [0, 1), from one word.
   double UnitDouble();  // In [0, 1), from two words.
+  // In [0, 1), as FillRandom gives one of a floating type.
+  double UnitOf(DType dtype);
+  // Two normal samples, as FillRandom gives them.
+  std::array<double, 2> Normals(DType dtype);
 
  private:
   Philox next_;
   std::array<uint32_t, 4> block_;
   size_t used_ = block_.size();
+};
+
+// The random numbers of one sample that is found by rejection. Each block gives
+// two of a kind, of which TensorFlow uses the second first.
+class RejectionDraws {
+ public:
+  explicit RejectionDraws(Philox start) : reader_(start) {}
+
+  double Uniform();
+  double Normal();
+
+ private:
+  WordReader reader_;
+  std::optional<double> uniform_;
+  std::optional<double> normal_;
 };
 
 enum class Distribution {

@@ -2,9 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <numeric>
-#include <optional>
 #include <utility>
 
 #include "runtime/core/share.h"
@@ -23,11 +21,15 @@ using Source = RandomSource::Kind;
 class Sample : public Kernel {
  public:
   Sample(KernelSetup& setup, Source source, Distribution distribution)
-      : source_(setup, source, 1), distribution_(distribution) {}
+      : source_(setup, source, 1),
+        distribution_(distribution),
+        shape_input_(source == Source::kGenerator
+                         ? std::min<int>(2, std::ssize(setup.input_types) - 1)
+                         : 0) {}
 
   absl::Status Compute(KernelContext& context) override {
-    TROUPE_ASSIGN_OR_RETURN(const Shape shape,
-                            ReadIntVector(context.input(0), "shape"));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Shape shape, ReadIntVector(context.input(shape_input_), "shape"));
     TROUPE_ASSIGN_OR_RETURN(Tensor * samples, context.AllocateOutput(0, shape));
     TROUPE_ASSIGN_OR_RETURN(
         const Philox start,
@@ -38,6 +40,7 @@ class Sample : public Kernel {
  private:
   const RandomSource source_;
   const Distribution distribution_;
+  const int shape_input_;  // A generator and any algorithm come before it.
 };
 
 // Advances a stream as a Sample of this shape would, and says where it was.
@@ -219,51 +222,25 @@ class Multinomial final : public Kernel {
   const RandomSource source_;
 };
 
-// The random numbers of one sample. Each block gives two of a kind, of which
-// TensorFlow uses the second first.
-class GammaDraws {
- public:
-  explicit GammaDraws(Philox start) : reader_(start) {}
-
-  // By the method of Marsaglia and Tsang.
-  double Gamma(double alpha) {
-    if (!(alpha >= 0)) return std::numeric_limits<double>::quiet_NaN();
-    if (std::abs(alpha - 1) < std::numeric_limits<double>::epsilon())
-      return -std::log(1 - Uniform());
-    const double scale = alpha + (alpha < 1 ? 2.0 : -1.0) / 3;
-    while (true) {
-      const double normal = Normal();
-      const double root = 1 + normal / 3 / std::sqrt(scale);
-      if (root <= 0) continue;
-      const double cube = root * root * root;
-      const double square = normal * normal;
-      const double uniform = Uniform();
-      if (uniform < 1 - 0.0331 * square * square ||
-          std::log(uniform) < square / 2 + scale * (1 - cube + std::log(cube)))
-        return scale * cube * (alpha < 1 ? std::pow(Uniform(), 1 / alpha) : 1);
-    }
+// By the method of Marsaglia and Tsang.
+double DrawGamma(RejectionDraws draws, double alpha) {
+  if (!(alpha >= 0)) return std::numeric_limits<double>::quiet_NaN();
+  if (std::abs(alpha - 1) < std::numeric_limits<double>::epsilon())
+    return -std::log(1 - draws.Uniform());
+  const double scale = alpha + (alpha < 1 ? 2.0 : -1.0) / 3;
+  while (true) {
+    const double normal = draws.Normal();
+    const double root = 1 + normal / 3 / std::sqrt(scale);
+    if (root <= 0) continue;
+    const double cube = root * root * root;
+    const double square = normal * normal;
+    const double uniform = draws.Uniform();
+    if (uniform < 1 - 0.0331 * square * square ||
+        std::log(uniform) < square / 2 + scale * (1 - cube + std::log(cube)))
+      return scale * cube *
+             (alpha < 1 ? std::pow(draws.Uniform(), 1 / alpha) : 1);
   }
-
- private:
-  double Uniform() {
-    if (uniform_) return *std::exchange(uniform_, std::nullopt);
-    uniform_ = reader_.UnitDouble();
-    return reader_.UnitDouble();
-  }
-
-  double Normal() {
-    if (normal_) return *std::exchange(normal_, std::nullopt);
-    const double radius =
-        std::sqrt(-2 * std::log(std::max(reader_.UnitDouble(), 1e-7)));
-    const double angle = 2 * std::numbers::pi * reader_.UnitDouble();
-    normal_ = radius * std::sin(angle);
-    return radius * std::cos(angle);
-  }
-
-  WordReader reader_;
-  std::optional<double> uniform_;
-  std::optional<double> normal_;
-};
+}
 
 // The result's shape ends with that of alpha, which only the stateful op adds
 // itself.
@@ -295,9 +272,9 @@ class SampleGamma final : public Kernel {
       const int64_t alpha = i % alphas.size();
       const int64_t turn =
           alpha * (samples.size() / alphas.size()) + i / alphas.size();
-      samples.data<double>()[i] =
-          GammaDraws(start.Skipped(turn * Philox::kBlocksPerSample))
-              .Gamma(alphas.data<double>()[alpha]);
+      samples.data<double>()[i] = DrawGamma(
+          RejectionDraws(start.Skipped(turn * Philox::kBlocksPerSample)),
+          alphas.data<double>()[alpha]);
     }
     return SetConvertedOutput(context, 0, samples);
   }
@@ -323,6 +300,17 @@ void AddRandomKernels(KernelRegistry& kernels) {
   add("TruncatedNormal", "StatelessTruncatedNormal",
       Distribution::kTruncatedNormal);
   add(nullptr, "StatelessRandomUniformFullInt", Distribution::kBits);
+  for (const auto& [op, distribution] :
+       {std::pair("StatefulUniform", Distribution::kUniform),
+        {"StatefulStandardNormal", Distribution::kNormal},
+        {"StatefulStandardNormalV2", Distribution::kNormal},
+        {"StatefulTruncatedNormal", Distribution::kTruncatedNormal},
+        {"StatefulUniformFullInt", Distribution::kBits}})
+    kernels.Add(op, KernelOf<Sample>(Source::kGenerator, distribution));
+  kernels.Add("StatefulUniformInt",
+              KernelOf<SampleIntegers>(Source::kGenerator));
+  kernels.Add("NonDeterministicInts",
+              KernelOf<Sample>(Source::kStateful, Distribution::kBits));
   kernels.Add("_RandomRows", KernelOf<SampleRows>());
   kernels.Add("_ReserveRandom", KernelOf<ReserveSamples>());
   kernels.Add("RandomUniformInt", KernelOf<SampleIntegers>(Source::kStateful));

@@ -49,12 +49,34 @@ class RandomStream final : public Resource {
   }
 
   void Restart(uint64_t turn) {
+    {
+      const LockGuard hold(counts_mutex);
+      counts.Reset();
+    }
     const LockGuard hold(lock_);
     turn_ = turn;
     GoToStart();
   }
 
   void Clear() override { Restart(0); }
+
+  // A zero byte and the counts, or nothing if there are none.
+  std::string SaveCounts() {
+    const LockGuard hold(counts_mutex);
+    if (!counts.has_value()) return "";
+    return std::string(1, '\0').append(counts.raw(), counts.bytes());
+  }
+
+  absl::Status RestoreCounts(absl::string_view bytes) {
+    const LockGuard hold(counts_mutex);
+    TROUPE_ASSIGN_OR_RETURN(
+        counts, Tensor::Allocate(DType::kInt32, {std::ssize(bytes) / 4}));
+    std::copy_n(bytes.data(), counts.bytes(), counts.raw());
+    return absl::OkStatus();
+  }
+
+  Mutex counts_mutex;
+  Tensor counts ABSL_GUARDED_BY(counts_mutex);
 
  private:
   void GoToStart() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
@@ -94,7 +116,8 @@ class RandomStreams final : public Resource {
     return stream;
   }
 
-  // For each stream that has been seeded: its key, its counter and its name.
+  // For each stream that has been seeded: its key, its counter, its name and
+  // any counts.
   std::vector<std::string> Save(const std::string& only) {
     const LockGuard hold(mutex_);
     std::vector<std::string> saved;
@@ -102,7 +125,8 @@ class RandomStreams final : public Resource {
       if (!only.empty() && node != only) continue;
       if (const std::optional<Philox> place = stream->place())
         saved.push_back(absl::StrCat(BytesOfValue(place->key),
-                                     BytesOfValue(place->counter), node));
+                                     BytesOfValue(place->counter), node,
+                                     stream->SaveCounts()));
     }
     return saved;
   }
@@ -117,11 +141,17 @@ class RandomStreams final : public Resource {
     only.empty() ? Clear() : Find(only)->Clear();
     for (const std::string& entry : saved) {
       std::memcpy(words, entry.data(), sizeof(words));
-      if (const std::string name = entry.substr(sizeof(words)); name.empty()) {
+      const absl::string_view rest =
+          absl::string_view(entry).substr(sizeof(words));
+      const std::string name(rest.substr(0, rest.find('\0')));
+      if (name.empty()) {
         Restart(words[0]);
-      } else {
-        Find(name)->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
+        continue;
       }
+      Find(name)->MoveTo(Philox::FromParts(words[0], words[1], words[2]));
+      if (rest.size() > name.size())
+        TROUPE_RETURN_IF_ERROR(
+            Find(name)->RestoreCounts(rest.substr(name.size() + 1)));
     }
     return absl::OkStatus();
   }
@@ -197,11 +227,13 @@ absl::Status GetAlgorithm(KernelContext& context) {
   return context.SetScalarOutput<int32_t>(0, kPhilox);
 }
 
-// Advances a tf.random.Generator, whose variable holds the counter and then the
-// key. The output, if there is one, is the state before.
-absl::Status SkipGenerator(KernelContext& context) {
-  TROUPE_RETURN_IF_ERROR(ExpectPhilox(context.input(1)));
-  TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(2), 0, "delta"));
+// Advances the tf.random.Generator of input 0, whose variable holds the counter
+// and then the key. Gives its place before. For an op with no input for the
+// algorithm, the variable starts with that.
+absl::StatusOr<Philox> AdvanceGenerator(const KernelContext& context,
+                                        uint64_t blocks) {
+  const int lead = context.num_inputs() > 2 ? 0 : 1;
+  if (lead == 0) TROUPE_RETURN_IF_ERROR(ExpectPhilox(context.input(1)));
   TROUPE_ASSIGN_OR_RETURN(Variable * variable,
                           Follow<Variable>(context.input(0)));
   const LockGuard hold(*variable);
@@ -209,16 +241,27 @@ absl::Status SkipGenerator(KernelContext& context) {
       Tensor * state,
       variable->Writable(DType::kInt64, context.device().allocator()));
   TROUPE_RETURN_IF_ERROR(
-      ExpectVectorOfAtLeast(*state, 3, "a generator's state"));
-  uint64_t* words = state->data<uint64_t>();
-  if (context.num_outputs() > 0)
-    TROUPE_RETURN_IF_ERROR(SetWordsOutput(context, 0, {words, 3}));
-  const Philox next = Philox::FromParts(words[2], words[0], words[1])
-                          .Skipped(context.input(2).scalar<uint64_t>() *
-                                   Philox::kBlocksPerSample);
-  words[0] = next.counter_low();
-  words[1] = next.counter_high();
-  return absl::OkStatus();
+      ExpectVectorOfAtLeast(*state, lead + 3, "a generator's state"));
+  if (lead > 0)
+    TROUPE_RETURN_IF_ERROR(
+        ExpectPhilox(Tensor::Scalar(*state->data<int64_t>())));
+  uint64_t* words = state->data<uint64_t>() + lead;
+  const Philox start = Philox::FromParts(words[2], words[0], words[1]);
+  words[0] = start.Skipped(blocks).counter_low();
+  words[1] = start.Skipped(blocks).counter_high();
+  return start;
+}
+
+// The output, if there is one, is the state before.
+absl::Status SkipGenerator(KernelContext& context) {
+  TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(2), 0, "delta"));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Philox start,
+      AdvanceGenerator(context, context.input(2).scalar<uint64_t>() *
+                                    Philox::kBlocksPerSample));
+  if (context.num_outputs() == 0) return absl::OkStatus();
+  return SetWordsOutput(context, 0,
+                        {start.counter_low(), start.counter_high(), start.key});
 }
 
 class ChosenStreams final : public MovableState {
@@ -271,6 +314,7 @@ RandomSource::RandomSource(KernelSetup& setup, Kind kind, int first_input)
 absl::StatusOr<Philox> RandomSource::Reserve(const KernelContext& context,
                                              uint64_t blocks) const {
   if (kind_ == Kind::kStateful) return stream_->Reserve(blocks);
+  if (kind_ == Kind::kGenerator) return AdvanceGenerator(context, blocks);
   if (kind_ == Kind::kSeed) return StartFromSeed(context.input(first_input_));
   const Tensor& key = context.input(first_input_);
   const Tensor& counter = context.input(first_input_ + 1);
@@ -283,6 +327,12 @@ absl::StatusOr<Philox> RandomSource::Reserve(const KernelContext& context,
 
 void RandomSource::GiveBack(Philox start, uint64_t blocks) const {
   stream_->GiveBack(start, blocks);
+}
+
+absl::Status RandomSource::WithCounts(
+    absl::FunctionRef<absl::Status(Tensor&)> use) const {
+  const LockGuard hold(stream_->counts_mutex);
+  return use(stream_->counts);
 }
 
 void AddRandomStateKernels(KernelRegistry& kernels) {

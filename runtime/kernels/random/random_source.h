@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "runtime/kernels/random/philox.h"
 #include "runtime/kernels/state/movable_state.h"
 
@@ -17,6 +18,9 @@ class RandomSource {
     kStateful,    // The session's stream for this node, from its attributes.
     kSeed,        // An input of two seeds.
     kKeyCounter,  // Three inputs: key, counter and algorithm.
+    // The variable of a tf.random.Generator at input 0. An algorithm follows
+    // it, unless there is only one more input.
+    kGenerator,
   };
 
   // A stateless source starts at input `first_input`.
@@ -28,6 +32,11 @@ class RandomSource {
 
   // Undoes a stateful source's Reserve, unless another has followed it.
   void GiveBack(Philox start, uint64_t blocks) const;
+
+  // Calls `use` on what a stateful source's node has learnt from its inputs,
+  // under a lock. That is a vector of int32, which has no value at first, and
+  // is saved and started over with the stream.
+  absl::Status WithCounts(absl::FunctionRef<absl::Status(Tensor&)> use) const;
 
  private:
   const Kind kind_;

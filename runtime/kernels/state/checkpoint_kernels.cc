@@ -1,7 +1,11 @@
 // The ops that touch files. Every path goes through the session's FileAccess.
+#include <fnmatch.h>
+
+#include <algorithm>
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_split.h"
 #include "runtime/device/string_memory.h"
 #include "runtime/io/checkpoint/checkpoint.h"
 #include "runtime/io/output_file.h"
@@ -122,9 +126,104 @@ absl::Status WriteContents(KernelContext& context, FileAccess& files,
   return WriteFile(resolved, {context.input(1).scalar<std::string>()});
 }
 
+// A constant whose elements are the first bytes of a file.
+class MappedConstant final : public Kernel {
+ public:
+  explicit MappedConstant(KernelSetup& setup)
+      : files_(setup.environment.files),
+        path_(setup.attrs.String("memory_region_name")),
+        shape_(setup.attrs.Shape("shape").dims()) {
+    if (!IsPlain(setup.output_types[0]))
+      setup.Fail(Unimplemented("a file cannot hold the elements of a ",
+                               setup.output_types[0], " constant"));
+    if (path_.starts_with("memmapped_package://"))
+      setup.Fail(
+          Unimplemented("memory_region_name names a memmapped package; "
+                        "use the frozen graph that it was made from"));
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor file, files_->Read(path_));
+    TROUPE_ASSIGN_OR_RETURN(Tensor * value, context.AllocateOutput(0, shape_));
+    if (file.bytes() < value->bytes())
+      return DataLoss(path_, " has ", file.bytes(),
+                      " bytes, but the constant needs ", value->bytes());
+    std::copy_n(file.raw(), value->bytes(), value->raw());
+    if (value->dtype() == DType::kBool) {
+      for (uint8_t& flag : value->flat<uint8_t>()) flag = flag != 0 ? 1 : 0;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const FileAccess* const files_;
+  const std::string path_;
+  const Shape shape_;
+};
+
+// The paths that match any of the shell's patterns, sorted.
+class MatchFiles final : public Kernel {
+ public:
+  explicit MatchFiles(KernelSetup& setup) : files_(setup.environment.files) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    if (context.input(0).rank() > 0)
+      TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(0), 1, "pattern"));
+    std::vector<std::string> found;
+    for (const std::string& pattern : context.input(0).flat<std::string>())
+      TROUPE_RETURN_IF_ERROR(Match(pattern, context.stop(), found));
+    std::sort(found.begin(), found.end());
+    context.SetOutput(0, Tensor::Vector(found));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Match(const std::string& pattern, const StopSignal& stop,
+                     std::vector<std::string>& found) const {
+    const FileSystem& disk = FileSystem::Local();
+    std::vector<std::string> paths = {""};
+    bool is_first = true;
+    for (const absl::string_view piece : absl::StrSplit(pattern, '/')) {
+      const std::string part(piece);
+      std::vector<std::string> longer;
+      for (std::string& path : paths) {
+        TROUPE_RETURN_IF_ERROR(stop.Check());
+        if (!is_first) path += '/';
+        if (part.find_first_of("*?[\\") == std::string::npos) {
+          longer.push_back(path + part);
+          continue;
+        }
+        TROUPE_ASSIGN_OR_RETURN(const std::string folder,
+                                files_->Resolve(path.empty() ? "." : path));
+        TROUPE_ASSIGN_OR_RETURN(const FileKind kind, disk.KindOf(folder));
+        if (kind != FileKind::kFolder) continue;
+        TROUPE_ASSIGN_OR_RETURN(const auto names, disk.List(folder));
+        for (const std::string& name : names) {
+          if (fnmatch(part.c_str(), name.c_str(), 0) == 0)
+            longer.push_back(path + name);
+        }
+      }
+      paths = std::move(longer);
+      is_first = false;
+    }
+    for (std::string& path : paths) {
+      if (path.empty()) continue;
+      TROUPE_ASSIGN_OR_RETURN(const std::string resolved,
+                              files_->Resolve(path));
+      TROUPE_ASSIGN_OR_RETURN(const bool exists, disk.Exists(resolved));
+      if (exists) found.push_back(std::move(path));
+    }
+    return absl::OkStatus();
+  }
+
+  const FileAccess* const files_;
+};
+
 }  // namespace
 
 void AddCheckpointKernels(KernelRegistry& kernels) {
+  kernels.Add("ImmutableConst", KernelOf<MappedConstant>());
+  kernels.Add("MatchingFiles", KernelOf<MatchFiles>());
   kernels.Add("MergeV2Checkpoints", KernelOf<MergeKernel>());
   kernels.Add("ReadFile", KernelOf<FileKernel>(&ReadContents));
   kernels.Add("RestoreV2", KernelOf<FileKernel>(&Restore));

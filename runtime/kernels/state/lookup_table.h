@@ -5,18 +5,15 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/core/shared_mutex.h"
-#include "runtime/device/kernel.h"
-#include "runtime/kernels/state/holder.h"
-#include "runtime/kernels/state/movable_state.h"
+#include "runtime/kernels/state/table.h"
 
 namespace troupe {
 
 // A map from integers or strings to values of one dtype and shape. Keys come in
 // tensors of any shape; values then have that shape followed by their own.
-// Thread-safe, and look-ups run at once.
-class LookupTable final : public Holder, public MovableState {
+class LookupTable final : public Table {
  public:
-  static constexpr char kKind[] = "lookup table";
+  static constexpr char kKind[] = "plain lookup table";
 
   struct Options {
     // Those of the tables that a node of `op` makes.
@@ -30,27 +27,21 @@ class LookupTable final : public Holder, public MovableState {
   };
 
   LookupTable(std::string name, Options options)
-      : Holder(std::move(name)), options_(std::move(options)) {}
+      : Table(std::move(name)), options_(std::move(options)) {}
 
   const Options& options() const { return options_; }
-  absl::StatusOr<int64_t> size() const;
-
-  // Sets output 0. `fallback` is one value, or one for each key.
+  absl::StatusOr<int64_t> size() const override;
   absl::Status Find(KernelContext& context, const Tensor& keys,
-                    const Tensor& fallback) const;
-
-  // Sets outputs 0 and 1 to every key and its value.
-  absl::Status Export(KernelContext& context) const;
-
+                    const Tensor& fallback) const override;
+  absl::Status Export(KernelContext& context) const override;
   // Replaces what a mutable table holds. Filling any other a second time does
   // nothing, or is FAILED_PRECONDITION if the number of entries differs.
   absl::Status Import(const KernelContext& context, const Tensor& keys,
-                      const Tensor& values);
-
-  // For mutable tables only.
+                      const Tensor& values) override;
   absl::Status Insert(const KernelContext& context, const Tensor& keys,
-                      const Tensor& values);
-  absl::Status Remove(const KernelContext& context, const Tensor& keys);
+                      const Tensor& values) override;
+  absl::Status Remove(const KernelContext& context,
+                      const Tensor& keys) override;
 
   bool IsFilled() const;
   void Clear() override;

@@ -8,6 +8,7 @@
 #include "runtime/kernels/state/handle.h"
 #include "runtime/kernels/state/lookup_table.h"
 #include "runtime/kernels/state/state_kernels.h"
+#include "runtime/kernels/text/text_lines.h"
 
 namespace troupe {
 namespace {
@@ -36,7 +37,7 @@ class TableHandle final : public Kernel {
   Tensor handle_;  // No value if each call makes a new table.
 };
 
-using TableFunction = absl::Status (*)(KernelContext&, LookupTable&);
+using TableFunction = absl::Status (*)(KernelContext&, Table&);
 
 class TableKernel final : public Kernel {
  public:
@@ -44,8 +45,9 @@ class TableKernel final : public Kernel {
       : function_(function) {}
 
   absl::Status Compute(KernelContext& context) override {
-    TROUPE_ASSIGN_OR_RETURN(LookupTable * table,
-                            Follow<LookupTable>(context.input(0)));
+    Resource* resource = ResourceOf(context.input(0));
+    auto* table = dynamic_cast<Table*>(resource);
+    if (table == nullptr) return WrongResource(resource, Table::kKind);
     return function_(context, *table);
   }
 
@@ -53,41 +55,34 @@ class TableKernel final : public Kernel {
   const TableFunction function_;
 };
 
-absl::Status Find(KernelContext& context, LookupTable& table) {
+absl::Status Find(KernelContext& context, Table& table) {
   return table.Find(context, context.input(1), context.input(2));
 }
 
-absl::Status Insert(KernelContext& context, LookupTable& table) {
+absl::Status Insert(KernelContext& context, Table& table) {
   return table.Insert(context, context.input(1), context.input(2));
 }
 
-absl::Status Remove(KernelContext& context, LookupTable& table) {
+absl::Status Remove(KernelContext& context, Table& table) {
   return table.Remove(context, context.input(1));
 }
 
-absl::Status Import(KernelContext& context, LookupTable& table) {
+absl::Status Import(KernelContext& context, Table& table) {
   return table.Import(context, context.input(1), context.input(2));
 }
 
-absl::Status Initialize(KernelContext& context, LookupTable& table) {
+absl::Status Initialize(KernelContext& context, Table& table) {
   TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(1), 1, "keys"));
   return Import(context, table);
 }
 
-absl::Status Export(KernelContext& context, LookupTable& table) {
+absl::Status Export(KernelContext& context, Table& table) {
   return table.Export(context);
 }
 
-absl::Status Size(KernelContext& context, LookupTable& table) {
+absl::Status Size(KernelContext& context, Table& table) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t size, table.size());
   return context.SetScalarOutput(0, size);
-}
-
-// Removes what comes before the first `delimiter` from `text`, and returns it.
-absl::string_view TakeUntil(absl::string_view& text, char delimiter) {
-  const absl::string_view head = text.substr(0, text.find(delimiter));
-  text.remove_prefix(std::min(head.size() + 1, text.size()));
-  return head;
 }
 
 class InitializeFromTextFile final : public Kernel {
@@ -125,10 +120,9 @@ class InitializeFromTextFile final : public Kernel {
 
   absl::Status Fill(KernelContext& context, absl::string_view text,
                     LookupTable& table) const {
-    // TensorFlow drops every carriage return, wherever it stands.
-    while (!text.empty() && text.back() == '\r') text.remove_suffix(1);
-    if (text.empty()) return OutOfRange("the file is empty");
-    const int64_t lines = 1 + std::count(text.begin(), text.end() - 1, '\n');
+    TextLines reader(text);
+    const int64_t lines = reader.count();
+    if (lines == 0) return OutOfRange("the file is empty");
     if (vocab_size_ > lines)
       return InvalidArgument("vocab_size is ", vocab_size_,
                              ", but the file has ", lines, " lines");
@@ -138,8 +132,7 @@ class InitializeFromTextFile final : public Kernel {
     TROUPE_ASSIGN_OR_RETURN(
         Tensor values, context.Allocate(table.options().value_dtype, {count}));
     for (int64_t number = 0; number < count; ++number) {
-      std::string line(TakeUntil(text, '\n'));
-      std::erase(line, '\r');
+      const std::string line = reader.Next();
       absl::Status status = ParseColumn(line, number, key_column_, keys);
       status.Update(ParseColumn(line, number, value_column_, values));
       if (!status.ok())

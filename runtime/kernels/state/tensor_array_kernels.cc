@@ -84,8 +84,9 @@ class TensorArray final : public Holder {
   }
 
   // The gradient array for one call of tf.gradients, which `source` names. From
-  // now on this array keeps its size.
-  absl::StatusOr<ResourcePtr> Gradient(const std::string& source)
+  // now on this array keeps its size. The gradient's shapes start with `lead`.
+  absl::StatusOr<ResourcePtr> Gradient(const std::string& source,
+                                       const Shape& lead)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (has_summed_)
       return InvalidArgument(
@@ -94,7 +95,13 @@ class TensorArray final : public Holder {
     options_.may_grow = false;
     if (const auto known = gradients_.find(source); known != gradients_.end())
       return known->second;
+    const auto extended = [&](const PartialShape& shape) {
+      Shape dims = lead;
+      dims.insert(dims.end(), shape.dims().begin(), shape.dims().end());
+      return shape.has_rank() ? PartialShape(std::move(dims)) : shape;
+    };
     Options options = options_;
+    options.element_shape = extended(options.element_shape);
     options.clear_after_read = options.is_gradient = true;
     auto gradient = std::make_shared<TensorArray>(
         absl::StrCat(name(), "@", source), options, size());
@@ -102,7 +109,7 @@ class TensorArray final : public Holder {
     {
       const LockGuard hold(gradient->mutex);
       for (int64_t i = 0; i < size(); ++i)
-        gradient->cells_[i].shape = cells_[i].shape;
+        gradient->cells_[i].shape = extended(cells_[i].shape);
     }
     TROUPE_RETURN_IF_ERROR(Admit(Tensor::Scalar<ResourcePtr>(gradient)));
     return gradients_[source] = gradient;
@@ -247,9 +254,17 @@ class ArrayGradient final : public Kernel {
   absl::Status Compute(KernelContext& context) override {
     return WithOpen<TensorArray>(context, [&](TensorArray& array) {
       array.mutex.AssertHeld();
-      TROUPE_ASSIGN_OR_RETURN(ResourcePtr gradient, array.Gradient(source_));
-      TROUPE_RETURN_IF_ERROR(OutputHandle(context, std::move(gradient)));
-      return ForwardFlow(context);
+      Shape lead;
+      if (context.num_inputs() > 2) {
+        TROUPE_ASSIGN_OR_RETURN(
+            lead, ReadIntVector(context.input(2), "shape_to_prepend"));
+        if (NumElements(lead) < 0)
+          return InvalidArgument("shape_to_prepend is ", lead);
+      }
+      TROUPE_ASSIGN_OR_RETURN(ResourcePtr gradient,
+                              array.Gradient(source_, lead));
+      context.ForwardInput(1, 1);
+      return OutputHandle(context, std::move(gradient));
     });
   }
 
@@ -415,7 +430,8 @@ void AddTensorArrayKernels(KernelRegistry& kernels) {
   kernels.Add("TensorArrayCloseV3", Close<TensorArray>);
   kernels.Add("TensorArrayConcatV3", KernelOf<ArrayConcat>());
   kernels.Add("TensorArrayGatherV3", KernelOf<ArrayGather>());
-  kernels.Add("TensorArrayGradV3", KernelOf<ArrayGradient>());
+  for (const char* op : {"TensorArrayGradV3", "TensorArrayGradWithShape"})
+    kernels.Add(op, KernelOf<ArrayGradient>());
   kernels.Add("TensorArrayReadV3", ArrayRead);
   kernels.Add("TensorArrayScatterV3", Storing(KernelOf(ArrayScatter)));
   kernels.Add("TensorArraySizeV3", ArraySize);

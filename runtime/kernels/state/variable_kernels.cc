@@ -142,6 +142,16 @@ absl::Status DestroyTemporaryVariable(KernelContext& context) {
   return absl::OkStatus();
 }
 
+absl::Status SelectReference(KernelContext& context) {
+  TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(0), 0, "index"));
+  const int32_t index = context.input(0).scalar<int32_t>();
+  if (index < 0 || index >= context.num_inputs() - 1)
+    return InvalidArgument("index ", index, " is outside [0, ",
+                           context.num_inputs() - 1, ")");
+  context.ForwardInput(1 + index, 0);
+  return absl::OkStatus();
+}
+
 class CountUpTo final : public Kernel {
  public:
   explicit CountUpTo(KernelSetup& setup) : limit_(setup.attrs.Int("limit")) {}
@@ -190,6 +200,7 @@ void AddVariableKernels(KernelRegistry& kernels) {
   kernels.Add("DestroyResourceOp", KernelOf<DestroyResource>());
   kernels.Add("DisableCopyOnRead", DisableCopyOnRead);
   kernels.Add("DestroyTemporaryVariable", DestroyTemporaryVariable);
+  kernels.Add("RefSelect", SelectReference);
   kernels.Add("CountUpTo", KernelOf<CountUpTo>());
   kernels.Add("ResourceCountUpTo", KernelOf<CountUpTo>());
 }
