@@ -164,7 +164,12 @@ absl::StatusOr<BatchDivision> FollowBatch(const Graph& graph,
                                           bool shares_take_turns) {
   ConstantFolder folder(kernels, graph);
   FollowerSettings settings = {functions, folder, Probe::For(graph)};
-  for (const Node* node : batch) GiveBatch(*node, settings);
+  for (const Node* node : batch) {
+    if (DeclaredShapeOf(*node).dims().empty())
+      return InvalidArgument(node->Describe(),
+                             " declares no axis of rows to divide");
+    GiveBatch(*node, settings);
+  }
   settings.own_statistics = BatchNormStatistics(graph);
   // Feeds may differ in length, and a loop may count the rows of the wrong one.
   if (std::ranges::count(batch, NodeRole::kRecv, &Node::role) < 2)
