@@ -483,42 +483,62 @@ class PoolingKernel final : public Kernel {
   Shape sizes_;
 };
 
-// The maxima of groups of neighbouring channels, as in a maxout layer.
-class ChannelMaxPool final : public Kernel {
+// MaxPool and MaxPoolV2, which may also take the maxima of groups of
+// neighbouring channels, as a maxout layer does.
+class MaxPoolKernel final : public Kernel {
  public:
-  static bool Suits(const Attributes& attrs) {
-    const std::vector<int64_t>& sizes = attrs.Ints("ksize");
-    return attrs.String("data_format") == "NHWC" && sizes.size() == 4 &&
-           sizes[3] > 1 && sizes == attrs.Ints("strides") &&
-           std::ranges::count(sizes, 1) == 3 &&
-           attrs.String("padding") != "EXPLICIT";
+  explicit MaxPoolKernel(KernelSetup& setup)
+      : may_group_(setup.attrs.String("data_format") == "NHWC" &&
+                   setup.attrs.String("padding") != "EXPLICIT"),
+        group_(
+            GroupOf(setup.attrs.Ints("ksize"), setup.attrs.Ints("strides"))) {
+    if (group_ == 0)
+      in_space_ = std::make_unique<PoolingKernel>(setup, PoolingOp{MaxPool});
+    if (group_ > 0 || setup.op == "MaxPoolV2")
+      reduce_ = std::make_unique<InnerKernel>(
+          setup, "Max", Attributes(),
+          std::vector{setup.input_types[0], DType::kInt32}, setup.output_types);
   }
 
-  explicit ChannelMaxPool(KernelSetup& setup)
-      : group_(setup.attrs.Ints("ksize")[3]),
-        reduce_(setup, "Max", {}, {setup.input_types[0], DType::kInt32},
-                setup.output_types) {}
-
   absl::Status Compute(KernelContext& context) override {
+    int64_t group = group_;
+    if (context.num_inputs() > 1) {
+      TROUPE_ASSIGN_OR_RETURN(const Shape sizes,
+                              ReadInts(context.input(1), "ksize"));
+      TROUPE_ASSIGN_OR_RETURN(const Shape strides,
+                              ReadInts(context.input(2), "strides"));
+      group = GroupOf(sizes, strides);
+    }
+    if (group == 0) return in_space_->Compute(context);
     TROUPE_RETURN_IF_ERROR(ExpectRank(context.input(0), 4, "input"));
     Shape shape = context.input(0).shape();
-    if (shape[3] % group_ != 0)
+    if (shape[3] % group != 0)
       return Unimplemented("cannot pool ", shape[3], " channels in groups of ",
-                           group_);
-    shape[3] /= group_;
-    shape.push_back(group_);
+                           group);
+    shape[3] /= group;
+    shape.push_back(group);
     TROUPE_ASSIGN_OR_RETURN(const Tensor groups,
                             context.input(0).Reshaped(shape));
     TROUPE_ASSIGN_OR_RETURN(
         const std::vector<Tensor> maxima,
-        reduce_.Run(context, {groups, Tensor::Scalar<int32_t>(4)}));
+        reduce_->Run(context, {groups, Tensor::Scalar<int32_t>(4)}));
     context.SetOutput(0, maxima[0]);
     return absl::OkStatus();
   }
 
  private:
+  // How many channels a window has, or 0 unless it lies along them alone.
+  int64_t GroupOf(absl::Span<const int64_t> sizes,
+                  absl::Span<const int64_t> strides) const {
+    const bool groups = may_group_ && sizes.size() == 4 && sizes[3] > 1 &&
+                        sizes == strides && std::ranges::count(sizes, 1) == 3;
+    return groups ? sizes[3] : 0;
+  }
+
+  const bool may_group_;
   const int64_t group_;
-  InnerKernel reduce_;
+  std::unique_ptr<PoolingKernel> in_space_;
+  std::unique_ptr<InnerKernel> reduce_;
 };
 
 }  // namespace
@@ -531,15 +551,10 @@ void AddPoolingKernels(KernelRegistry& kernels) {
   };
   add({"AvgPool", "AvgPool3D"}, {AvgPool});
   add({"AvgPoolGrad", "AvgPool3DGrad"}, {AvgPoolGrad, 1, false});
-  add({"MaxPoolV2", "MaxPool3D"}, {MaxPool});
-  kernels.Add("MaxPool", Widened(
-                             [](KernelSetup& setup) {
-                               return (ChannelMaxPool::Suits(setup.attrs)
-                                           ? KernelOf<ChannelMaxPool>()
-                                           : KernelOf<PoolingKernel>(
-                                                 PoolingOp{MaxPool}))(setup);
-                             },
-                             Widening::kFloatsAndInts));
+  for (const char* op : {"MaxPool", "MaxPoolV2"})
+    kernels.Add(op,
+                Widened(KernelOf<MaxPoolKernel>(), Widening::kFloatsAndInts));
+  add({"MaxPool3D"}, {MaxPool});
   add({"MaxPoolGrad", "MaxPoolGradV2"}, {MaxPoolGrad, 2, false});
   add({"MaxPool3DGrad"}, {MaxPool3DGrad, 2, false});
   add({"MaxPoolGradGrad", "MaxPoolGradGradV2", "MaxPool3DGradGrad"},
