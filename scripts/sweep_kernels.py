@@ -8,6 +8,7 @@ TensorFlow 2.19, and build/python on PYTHONPATH.
 import argparse
 import multiprocessing
 import re
+import signal
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ TYPES = [
 ]
 TOLERANCES = {tf.float16: 1e-2, tf.bfloat16: 6e-2}  # Of a result's largest element.
 MOST_ELEMENTS = 3000
+MOST_SECONDS = 20
 # These cannot be varied alone, or promise no values.
 SKIPPED = {"Const", "Enter", "Empty", "FakeParam"}
 
@@ -230,6 +232,7 @@ def fault_of(trial: Trial, expected: list[Any]) -> str:
 def work(todo: list[Trial], started: Any, faults: Any, in_troupe: Any) -> None:
     for trial in todo[started.value :]:
         started.value += 1
+        signal.alarm(MOST_SECONDS)
         in_troupe.value = False
         try:
             expected = tensorflow_results(trial)
@@ -252,7 +255,7 @@ def main() -> None:
     with multiprocessing.get_context("fork").Pool(1) as pool:
         todo = pool.apply(trials, (options.families, options.ops, options.cases))
     started, faults, in_troupe = (multiprocessing.Value("i", 0, lock=False) for _ in range(3))
-    # TensorFlow aborts on some variations, so they run in a child that is started again.
+    # TensorFlow aborts or hangs on some variations, so they run in a child that is started again.
     while started.value < len(todo):
         child = multiprocessing.get_context("fork").Process(
             target=work, args=(todo, started, faults, in_troupe)
@@ -261,7 +264,7 @@ def main() -> None:
         child.join()
         if child.exitcode and in_troupe.value:
             faults.value += 1
-            print(todo[started.value - 1].label, "ends the process", flush=True)
+            print(todo[started.value - 1].label, "ends or hangs the process", flush=True)
     print(f"{faults.value} of {len(todo)} variations differ")
     sys.exit(faults.value > 0)
 

@@ -23,12 +23,14 @@ constexpr bool kIsComplex = std::is_same_v<T, std::complex<float>> ||
                             std::is_same_v<T, std::complex<double>>;
 
 float HalfToFloat(Half value) {
-  const uint32_t magnitude = (value.bits & 0x7fffU) << 13;
-  // Scaling moves the exponent's bias, and makes subnormals normal.
-  const float finite = std::bit_cast<float>(magnitude) * 0x1p112F;
-  const uint32_t bits = magnitude >= (0x7c00U << 13)
-                            ? magnitude | 0x7f800000U
-                            : std::bit_cast<uint32_t>(finite);
+  const int32_t magnitude = value.bits & 0x7fff;
+  // No step has a subnormal float, which a kernel's thread would take for zero.
+  const auto subnormal =
+      std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  const uint32_t rebiased = (static_cast<uint32_t>(magnitude) << 13) +
+                            ((magnitude >= 0x7c00 ? 224U : 112U) << 23);
+  const uint32_t is_subnormal = magnitude < 0x400 ? ~0U : 0U;
+  const uint32_t bits = (subnormal & is_subnormal) | (rebiased & ~is_subnormal);
   return std::bit_cast<float>(bits | (value.bits & 0x8000U) << 16);
 }
 
