@@ -158,8 +158,11 @@ class Inliner {
       MarkRefused(node, body.status());
     } else if (CallsForEachRow(node)) {
       absl::StatusOr<Expansion> loop = RewriteAsLoop(graph_, node);
-      if (loop.ok()) expansions_[&node] = *std::move(loop);
-      if (!loop.ok()) MarkRefused(node, loop.status());
+      if (loop.ok()) {
+        expansions_[&node] = *std::move(loop);
+      } else {
+        MarkRefused(node, loop.status());
+      }
       conditional_.resize(graph_.size(), conditional_[node.id]);
       stacks_.resize(graph_.size(),
                      std::shared_ptr<const CallStack>(stacks_[node.id]));
