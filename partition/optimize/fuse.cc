@@ -372,6 +372,11 @@ class Fusion {
     }
     if (form_.is_depthwise) attrs.Set("depthwise", AttrValue::Bool(true));
     attrs.Set("activation", AttrValue::String(activation_));
+    if (form_.is_convolution) {
+      AttrValue hints = AttrValue::Shape(result());  // For FuseBlocks.
+      hints.is_list = true;
+      attrs.Set("_output_shapes", std::move(hints));
+    }
     std::vector<Output> inputs = {input_, weights_, *bias_};
     if (new_shape_) inputs.push_back(*new_shape_);
     if (addend_) inputs.push_back(*addend_);

@@ -4,6 +4,7 @@
 
 #include "partition/optimize/attention.h"
 #include "partition/optimize/fuse.h"
+#include "partition/optimize/fuse_blocks.h"
 #include "partition/optimize/fuse_gradients.h"
 #include "partition/optimize/product_forms.h"
 #include "partition/optimize/simplify.h"
@@ -50,6 +51,10 @@ absl::Status Optimize(Graph& graph, const KernelRegistry& kernels,
   if (fused || restated) {
     drop_unused();
     TROUPE_RETURN_IF_ERROR(Simplify(graph, kernels));
+    drop_unused();
+  }
+  if (fused && options.only_cpus) {
+    TROUPE_RETURN_IF_ERROR(FuseBlocks(graph));
     drop_unused();
   }
   return MarkStableValues(graph);

@@ -42,6 +42,9 @@ struct ConvolutionTensors {
   Derived* of_filter = nullptr;
   // Whether the input channels of the input and the filter are from PairTerms.
   bool hold_pairs = false;
+  // For a pointwise forward pass of floats, optionally: a factor for each image
+  // and input channel.
+  const float* gate = nullptr;
 };
 
 }  // namespace troupe

@@ -1,168 +1,201 @@
 #include "runtime/kernels/convolution/depthwise_loops.h"
 
 #include <algorithm>
-#include <utility>
 
-#include "runtime/kernels/vector/simd.h"
+#include "runtime/kernels/product/activation_math.h"
 
 namespace troupe {
 namespace {
 
 using simd::Floats;
 using simd::kLanes;
-using simd::Load;
 using simd::LoadFirst;
-using simd::Store;
 using simd::StoreFirst;
 
 // Enough sums in flight for two multipliers.
 constexpr int kMostWindows = 8;
+// Where part of a vector costs no more, one loop serves all channels.
+constexpr bool kHasMasks = kOwnIsa == Isa::kAvx512;
 
-// One vector of channels of a line.
-struct Column {
-  const float* plane;
-  const float* filter;
-  const float* addend;
-  float* out;
-  int64_t lanes;
-  float ceiling;
-  Floats bias;
+// Some windows of a line, in some of its channels.
+struct Block {
+  int64_t first;
+  int64_t windows;
+  int64_t first_channel;
+  int64_t end_channel;
 };
 
 template <int kWindows>
-void FilterWindows(const DepthwiseLine& line, const Column& column,
-                   int64_t first) {
-  Floats sums[kWindows];
+[[gnu::always_inline]] inline void ActivateSums(Activation activation,
+                                                Floats (&sums)[kWindows]) {
+  const auto apply = [&](auto function) __attribute__((always_inline)) {
 #pragma GCC unroll 8
-  for (Floats& sum : sums) sum = column.bias;
-  const int64_t step = line.window_step;
-  const int64_t lanes = column.lanes;
-  const float* const windows = column.plane + first * step;
-  for (int64_t tap = 0; tap < line.taps; ++tap) {
-    const Floats weight =
-        LoadFirst(column.filter + line.filter_offsets[tap], lanes);
-    const float* const pixels = windows + line.tap_offsets[tap];
+    for (Floats& sum : sums) sum = function(sum);
+  };
+  if (activation == Activation::kNone) return;
+  if (const float ceiling = CeilingOf(activation); ceiling != 0)
+    return apply([&](Floats x) { return simd::Clamp(x, 0, ceiling); });
+  if (activation == Activation::kHardSwish) return apply(simd::HardSwish);
+  if (activation == Activation::kSwish) return apply(simd::Swish);
+  float values[kWindows * kLanes];
 #pragma GCC unroll 8
-    for (int i = 0; i < kWindows; ++i)
-      sums[i] += Load(pixels + i * step) * weight;
-  }
-  const int64_t out_step = line.out_step;
-  const int64_t next_out = line.next_out;
-  const float* const addend = column.addend;
-  const float ceiling = column.ceiling;
-  float* const out = column.out;
+  for (int i = 0; i < kWindows; ++i) simd::Store(sums[i], values + i * kLanes);
+  Activate<kOwnIsa>(activation, values, kWindows * kLanes);
 #pragma GCC unroll 8
-  for (int i = 0; i < kWindows; ++i) {
-    const int64_t offset = (first + i) * out_step;
-    if (addend != nullptr) sums[i] += LoadFirst(addend + offset, lanes);
-    if (ceiling != 0) sums[i] = simd::Clamp(sums[i], 0, ceiling);
-    StoreFirst(sums[i], lanes, out + offset);
-    __builtin_prefetch(out + offset + next_out, 1, /*locality=*/2);
+  for (int i = 0; i < kWindows; ++i) sums[i] = simd::Load(values + i * kLanes);
+}
+
+// With one tap, kStride is 1 and the line's own stride counts.
+template <int kTaps, int kStride, int kWindows, bool kWholeVectors>
+[[gnu::flatten]] void FilterBlock(const DepthwiseLine& line,
+                                  const float* filter,
+                                  const DepthwiseResults& results,
+                                  const Block& block) {
+  constexpr int kPixels = (kWindows - 1) * kStride + kTaps;
+  const int64_t gap = kTaps == 1 ? line.stride : 1;
+  const int64_t step = gap * line.pixel_step;
+  const int64_t start = block.first * line.stride;
+  const int64_t width = line.width;
+  const int64_t windows = block.windows;
+  for (int64_t c = block.first_channel; c < block.end_channel; c += kLanes) {
+    const int64_t lanes =
+        kWholeVectors ? kLanes
+                      : std::min<int64_t>(kLanes, block.end_channel - c);
+    const Floats bias =
+        results.bias != nullptr ? LoadFirst(results.bias + c, lanes) : Floats{};
+    Floats sums[kWindows];
+#pragma GCC unroll 8
+    for (Floats& sum : sums) sum = bias;
+    for (const TapRun* run = line.runs; run < line.runs + line.run_count;
+         ++run) {
+      Floats weights[kTaps];
+#pragma GCC unroll 8
+      for (int tap = 0; tap < kTaps; ++tap)
+        weights[tap] = LoadFirst(
+            filter + run->filter_offset + tap * line.tap_step + c, lanes);
+      const int64_t x = run->first_x + start;
+      const float* pixel = run->pixels + x * line.pixel_step + c;
+      if (run->ahead != 0) {
+        const float* next = pixel + run->ahead + kTaps / 2 * step;
+#pragma GCC unroll 16
+        for (int i = 0; i < kWindows * kStride; ++i, next += step) {
+          asm("" : "+r"(next));
+          __builtin_prefetch(next, /*rw=*/0, /*locality=*/2);
+        }
+      }
+      const auto add = [&](auto is_inside) __attribute__((always_inline)) {
+#pragma GCC unroll 32
+        for (int i = 0; i < kPixels; ++i, pixel += step) {
+          asm("" : "+r"(pixel));  // One register, and not one for each.
+          if (!is_inside(i)) continue;
+          const Floats value = LoadFirst(pixel, lanes);
+#pragma GCC unroll 8
+          for (int window = 0; window < kWindows; ++window) {
+            const int tap = i - window * kStride;
+            if (tap >= 0 && tap < kTaps) sums[window] += value * weights[tap];
+          }
+        }
+      };
+      if (x >= 0 && x + (kPixels - 1) * gap < width) {
+        add([](int) { return true; });
+      } else {
+        const int64_t before = -x;
+        const int64_t end = width - x;
+        add([&](int i) { return i * gap >= before && i * gap < end; });
+      }
+    }
+    const int64_t out_step = line.out_step;
+    const int64_t offset = block.first * out_step + c;
+    if (const float* const addend = results.addend) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kWindows; ++i) {
+        if (i < windows)
+          sums[i] += LoadFirst(addend + offset + i * out_step, lanes);
+      }
+    }
+    ActivateSums(results.activation, sums);
+    Floats total{};
+    float* out = results.out + offset;
+    const int64_t next_out = line.next_out;
+#pragma GCC unroll 8
+    for (int i = 0; i < kWindows; ++i, out += out_step) {
+      if (i >= windows) break;
+      asm("" : "+r"(out));
+      StoreFirst(sums[i], lanes, out);
+      __builtin_prefetch(out + next_out, /*rw=*/1, /*locality=*/2);
+      total += sums[i];
+    }
+    if (float* const totals = results.totals)
+      StoreFirst(LoadFirst(totals + c, lanes) + total, lanes, totals + c);
   }
 }
 
-template <int... kFewer>
-void FilterColumn(const DepthwiseLine& line, const Column& column,
-                  std::integer_sequence<int, kFewer...> /*counts*/) {
-  using Block = void (*)(const DepthwiseLine&, const Column&, int64_t);
-  static constexpr Block kBlocks[] = {FilterWindows<kFewer + 1>...};
-  for (int64_t first = 0, count = 0; first < line.windows; first += count) {
-    // The last two share what is left.
+template <int kTaps, int kStride>
+void FilterBlocks(const DepthwiseLine& line, const float* filter,
+                  const DepthwiseResults& results) {
+  const int64_t whole =
+      kHasMasks ? line.channels : line.channels / kLanes * kLanes;
+  int64_t blocks = (line.windows + kMostWindows - 1) / kMostWindows;
+  for (int64_t first = 0; first < line.windows; --blocks) {
+    // Blocks of one window fewer come last, so that few are computed in vain.
     const int64_t left = line.windows - first;
-    count = left >= 2 * kMostWindows ? kMostWindows
-            : left > kMostWindows    ? left / 2
-                                     : left;
-    kBlocks[count - 1](line, column, first);
-  }
-}
-
-template <int kTaps>
-void AddToSomeTaps(const DepthwiseLine& line, int64_t first_tap,
-                   const float* plane, const float* gradient, int64_t lanes,
-                   float* sums) {
-  Floats own[kTaps];
-  int64_t offsets[kTaps];
-#pragma GCC unroll 9
-  for (int i = 0; i < kTaps; ++i) {
-    own[i] = Floats{};
-    offsets[i] = line.tap_offsets[first_tap + i];
-  }
-  for (int64_t x = 0; x < line.windows; ++x, plane += line.window_step) {
-    const Floats factor = LoadFirst(gradient + x * line.out_step, lanes);
-    __builtin_prefetch(gradient + x * line.out_step + line.next_out, 0,
-                       /*locality=*/2);
-#pragma GCC unroll 9
-    for (int i = 0; i < kTaps; ++i) own[i] += Load(plane + offsets[i]) * factor;
-  }
-#pragma GCC unroll 9
-  for (int i = 0; i < kTaps; ++i) {
-    float* const sum = sums + line.filter_offsets[first_tap + i];
-    StoreFirst(LoadFirst(sum, lanes) + own[i], lanes, sum);
+    const bool is_full = left > blocks * (kMostWindows - 1);
+    const int64_t windows = std::min<int64_t>(left, kMostWindows - !is_full);
+    (is_full ? FilterBlock<kTaps, kStride, kMostWindows, !kHasMasks>
+             : FilterBlock<kTaps, kStride, kMostWindows - 1,
+                           !kHasMasks>)(line, filter, results,
+                                        {first, windows, 0, whole});
+    if (whole < line.channels)
+      FilterBlock<kTaps, kStride, kMostWindows, false>(
+          line, filter, results, {first, windows, whole, line.channels});
+    first += windows;
   }
 }
 
 }  // namespace
 
 template <>
-void SpreadLine<kOwnIsa>(const LineToPlanes& given) {
-  const LineToPlanes line = given;
-  const int64_t whole = line.channels / kLanes;
-  const int64_t rest = line.channels % kLanes;
-  float* to = line.to;
-  const auto pad = [&](int64_t pixels) {
-    for (; pixels > 0; --pixels, to += kLanes) {
-      for (int64_t v = 0; v * kLanes < line.channels; ++v)
-        Store(Floats{}, to + v * line.plane_stride);
-    }
-  };
-  pad(line.before);
-  for (int64_t x = 0; x < line.inside; ++x, to += kLanes) {
-    const float* const pixel = line.from + x * line.pixel_stride;
-    for (int64_t v = 0; v < whole; ++v) {
-      __builtin_prefetch(pixel + line.ahead + v * kLanes, 0, /*locality=*/2);
-      Store(Load(pixel + v * kLanes), to + v * line.plane_stride);
-    }
-    if (rest > 0)
-      Store(LoadFirst(pixel + whole * kLanes, rest),
-            to + whole * line.plane_stride);
-  }
-  pad(line.after);
-}
-
-template <>
 void FilterLine<kOwnIsa>(const DepthwiseLine& line, const float* filter,
-                         const float* addend, const float* bias,
-                         Activation activation, float* out) {
-  const float ceiling = CeilingOf(activation);
-  for (int64_t c = 0; c < line.channels; c += kLanes) {
-    const int64_t lanes = std::min<int64_t>(kLanes, line.channels - c);
-    FilterColumn(
-        line,
-        {line.planes + c / kLanes * line.plane_stride, filter + c,
-         addend != nullptr ? addend + c : nullptr, out + c, lanes, ceiling,
-         bias != nullptr ? LoadFirst(bias + c, lanes) : Floats{}},
-        std::make_integer_sequence<int, kMostWindows>());
-  }
-  if (activation == Activation::kNone || ceiling != 0) return;
-  if (line.out_step == line.channels)
-    return Activate<kOwnIsa>(activation, out, line.windows * line.channels);
-  for (int64_t x = 0; x < line.windows; ++x)
-    Activate<kOwnIsa>(activation, out + x * line.out_step, line.channels);
+                         const DepthwiseResults& results) {
+  const bool skips = line.stride == 2;
+  (line.run_taps == 3   ? skips ? FilterBlocks<3, 2> : FilterBlocks<3, 1>
+     : line.run_taps == 5 ? skips ? FilterBlocks<5, 2> : FilterBlocks<5, 1>
+     : line.run_taps == 7 ? FilterBlocks<7, 1>
+                        : FilterBlocks<1, 1>)(line, filter, results);
 }
 
 template <>
 void AddToTaps<kOwnIsa>(const DepthwiseLine& line, const float* gradient,
                         float* sums) {
-  for (int64_t c = 0; c < line.channels; c += kLanes) {
-    const int64_t lanes = std::min<int64_t>(kLanes, line.channels - c);
-    const float* const plane = line.planes + c / kLanes * line.plane_stride;
-    int64_t tap = 0;
-    for (; tap + 9 <= line.taps; tap += 9)
-      AddToSomeTaps<9>(line, tap, plane, gradient + c, lanes, sums + c);
-    for (; tap + 3 <= line.taps; tap += 3)
-      AddToSomeTaps<3>(line, tap, plane, gradient + c, lanes, sums + c);
-    for (; tap < line.taps; ++tap)
-      AddToSomeTaps<1>(line, tap, plane, gradient + c, lanes, sums + c);
+  const int64_t stride = line.stride;
+  const int64_t step = stride * line.pixel_step;
+  for (int64_t first = 0; first < line.windows; first += kMostWindows) {
+    const int64_t windows =
+        std::min<int64_t>(kMostWindows, line.windows - first);
+    for (int64_t c = 0; c < line.channels; c += kLanes) {
+      const int64_t lanes = std::min<int64_t>(kLanes, line.channels - c);
+      Floats factors[kMostWindows];
+#pragma GCC unroll 8
+      for (int i = 0; i < kMostWindows; ++i) {
+        const float* const factor = gradient + (first + i) * line.out_step + c;
+        factors[i] = i < windows ? LoadFirst(factor, lanes) : Floats{};
+        __builtin_prefetch(factor + line.next_out, /*rw=*/0, /*locality=*/2);
+      }
+      for (const TapRun* run = line.runs; run < line.runs + line.run_count;
+           ++run) {
+        const int64_t x = run->first_x + first * stride;
+        const int64_t end = std::min(line.width - x, windows * stride);
+        const float* pixel = run->pixels + x * line.pixel_step + c;
+        float* const sum = sums + run->filter_offset + c;
+        Floats halves[2] = {};
+#pragma GCC unroll 8
+        for (int i = 0; i < kMostWindows; ++i, pixel += step) {
+          if (i * stride >= -x && i * stride < end)
+            halves[i % 2] += LoadFirst(pixel, lanes) * factors[i];
+        }
+        StoreFirst(LoadFirst(sum, lanes) + (halves[0] + halves[1]), lanes, sum);
+      }
+    }
   }
 }
 

@@ -101,6 +101,7 @@ class PatchConvolver {
       product.addend = epilogue_.AddendAt(output_offset);
       product.bias = epilogue_.BiasAt(first_channel);
       product.activation = epilogue_.activation;
+      product.gate = {tensors_.gate, windows_.OutputPixels()};
       TROUPE_RETURN_IF_ERROR(packed_filter_.AttachTo(context_, product));
     }
     Multiply(device, product);

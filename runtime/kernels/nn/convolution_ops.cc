@@ -1,8 +1,12 @@
 #include <algorithm>
+#include <limits>
 
 #include "runtime/kernels/common/arguments.h"
+#include "runtime/kernels/common/broadcast.h"
 #include "runtime/kernels/common/widen.h"
 #include "runtime/kernels/convolution/convolve.h"
+#include "runtime/kernels/convolution/depthwise_convolution.h"
+#include "runtime/kernels/convolution/patch_convolution.h"
 #include "runtime/kernels/nn/fusion.h"
 #include "runtime/kernels/nn/nn_kernels.h"
 #include "runtime/kernels/nn/through_double.h"
@@ -23,6 +27,7 @@ class Convolver {
                   ? spatial_rank
                   : static_cast<int>(setup.attrs.Ints("strides").size()) - 2),
         depthwise_(setup.op.starts_with("Depthwise") ||
+                   setup.op == "_DepthwiseBlock" ||
                    setup.attrs.Bool("depthwise")) {
     if (pass != ConvolutionPass::kFilterGradient) setup.may_be_weights = {1};
   }
@@ -118,6 +123,121 @@ class ForwardKernel final : public Kernel {
   const int64_t declared_groups_;
 };
 
+// A pointwise _FusedConv of input 0 times input 3, which usually has a factor
+// for each image and channel.
+class GatedKernel final : public Kernel {
+ public:
+  explicit GatedKernel(KernelSetup& setup)
+      : convolver_(setup, ConvolutionPass::kForward, 2), fusion_(setup) {}
+
+  absl::Status Compute(KernelContext& context) override {
+    Tensor input = context.input(0);
+    Tensor filter = context.input(1);
+    const Tensor& gate = context.input(3);
+    TROUPE_ASSIGN_OR_RETURN(const Shape shape,
+                            BroadcastShapes(input.shape(), gate.shape()));
+    TROUPE_ASSIGN_OR_RETURN(const Convolution convolution,
+                            convolver_.Describe(shape, filter.shape()));
+    const bool is_usual = IsPointwise(convolution) && shape == input.shape() &&
+                          gate.shape() == Shape{shape[0], 1, 1, shape[3]};
+    if (!is_usual) {
+      TROUPE_ASSIGN_OR_RETURN(
+          input, Combined(context, input, gate, std::multiplies<float>()));
+    }
+    return fusion_.Run(
+        context, convolution.windows.OutputShape(convolution.output_channels),
+        [&](Tensor& output, const Epilogue& epilogue) {
+          if (output.size() == 0) return absl::OkStatus();
+          return RunConvolution(
+              context, convolution,
+              {input, filter, output, context.DerivedFrom(1),
+               /*hold_pairs=*/false, is_usual ? gate.data<float>() : nullptr},
+              epilogue);
+        });
+  }
+
+ private:
+  const Convolver convolver_;
+  const Fusion fusion_;
+};
+
+// A depthwise _FusedConv. The filter and the bias of a pointwise one may come
+// before its own, and its second output may be the mean of each image.
+class DepthwiseBlockKernel final : public Kernel {
+ public:
+  explicit DepthwiseBlockKernel(KernelSetup& setup)
+      : convolver_(setup, ConvolutionPass::kForward, 2),
+        expands_(setup.attrs.Int("num_expansion") > 0),
+        averages_(setup.attrs.Bool("averages")),
+        keeps_dims_(setup.attrs.Bool("keep_dims")),
+        first_(ActivationOf(setup, "expansion_activation")),
+        second_(ActivationOf(setup, "activation")) {
+    if (expands_ && setup.attrs.Int("num_expansion") != 2)
+      setup.Fail(InvalidArgument("an expansion has a filter and a bias"));
+  }
+
+  absl::Status Compute(KernelContext& context) override {
+    const Tensor& input = context.input(0);
+    const int own = expands_ ? 3 : 1;
+    const Tensor& filter = context.input(own);
+    TROUPE_RETURN_IF_ERROR(ExpectRank(input, 4, "input"));
+    TROUPE_RETURN_IF_ERROR(ExpectRank(filter, 4, "filter"));
+    const int64_t channels = filter.dim(2) * filter.dim(3);
+    Shape shape = input.shape();
+    const float* first_bias = nullptr;
+    if (expands_) {
+      TROUPE_RETURN_IF_ERROR(ExpectShape(
+          context.input(1), {1, 1, shape[3], channels}, "the first filter"));
+      TROUPE_ASSIGN_OR_RETURN(first_bias, BiasOf(context.input(2), channels));
+      shape[3] = channels;
+    }
+    TROUPE_ASSIGN_OR_RETURN(const float* bias,
+                            BiasOf(context.input(own + 1), channels));
+    TROUPE_ASSIGN_OR_RETURN(const Convolution convolution,
+                            convolver_.Describe(shape, filter.shape()));
+    if (convolution.groups != channels)
+      return InvalidArgument("the filter must have one output for each input");
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor * output,
+        context.AllocateOutput(0, convolution.windows.OutputShape(channels)));
+    TROUPE_ASSIGN_OR_RETURN(
+        Tensor * means, context.AllocateOutput(
+                            1, !averages_    ? Shape{0}
+                               : keeps_dims_ ? Shape{shape[0], 1, 1, channels}
+                                             : Shape{shape[0], channels}));
+    if (output->size() == 0) {
+      std::ranges::fill(means->flat<float>(),
+                        std::numeric_limits<float>::quiet_NaN());
+      return absl::OkStatus();
+    }
+    return ConvolveBlock(
+        context, convolution,
+        {.input = input,
+         .expansion = expands_ ? &context.input(1) : nullptr,
+         .of_expansion = context.DerivedFrom(1),
+         .after_expansion = {.bias = first_bias, .activation = first_},
+         .filter = filter,
+         .after_filter = {.bias = bias, .activation = second_},
+         .output = *output,
+         .means = averages_ ? means : nullptr});
+  }
+
+ private:
+  static absl::StatusOr<const float*> BiasOf(const Tensor& bias,
+                                             int64_t channels) {
+    if (bias.shape() == Shape{0}) return nullptr;
+    TROUPE_RETURN_IF_ERROR(ExpectShape(bias, {channels}, "a bias"));
+    return bias.data<float>();
+  }
+
+  const Convolver convolver_;
+  const bool expands_;
+  const bool averages_;
+  const bool keeps_dims_;
+  const Activation first_;
+  const Activation second_;
+};
+
 // Input 0 stands for the forward input, and input 1 for the filter. The one
 // whose gradient is wanted gives only its shape: as integers, or as its own.
 class GradientKernel final : public Kernel {
@@ -205,6 +325,8 @@ void AddConvolutionKernels(KernelRegistry& kernels) {
   add_forward("Conv3D", 3);
   add_forward("DepthwiseConv2dNative", 2);
   add_forward("_FusedConv", 2);
+  kernels.Add("_DepthwiseBlock", KernelOf<DepthwiseBlockKernel>());
+  kernels.Add("_GatedConv", KernelOf<GatedKernel>());
   for (const char* version : {"", "V2"}) {
     add_gradients("Conv2D", version, 2);
     add_gradients("Conv3D", version, 3);

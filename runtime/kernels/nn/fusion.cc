@@ -19,18 +19,6 @@ bool HasOneValueAChannel(const Tensor& bias, const Shape& shape) {
          (bias.rank() == 0 || bias.shape().back() == bias.size());
 }
 
-absl::StatusOr<Tensor> Sum(const KernelContext& context, const Tensor& a,
-                           const Tensor& b) {
-  TROUPE_ASSIGN_OR_RETURN(const Shape shape,
-                          BroadcastShapes(a.shape(), b.shape()));
-  TROUPE_ASSIGN_OR_RETURN(const Tensor left, Repeated(context, a, shape));
-  TROUPE_ASSIGN_OR_RETURN(const Tensor right, Repeated(context, b, shape));
-  TROUPE_ASSIGN_OR_RETURN(Tensor sum, context.Allocate(DType::kFloat, shape));
-  for (int64_t i = 0; i < sum.size(); ++i)
-    sum.data<float>()[i] = left.data<float>()[i] + right.data<float>()[i];
-  return sum;
-}
-
 }  // namespace
 
 absl::StatusOr<Activation> ParseActivation(absl::string_view name) {
@@ -47,16 +35,35 @@ absl::StatusOr<Activation> ParseActivation(absl::string_view name) {
   return Unimplemented("activation '", name, "' is not supported");
 }
 
+Activation ActivationOf(KernelSetup& setup, absl::string_view attr) {
+  const absl::StatusOr<Activation> activation =
+      ParseActivation(setup.attrs.String(attr));
+  setup.Fail(activation.status());
+  return activation.value_or(Activation::kNone);
+}
+
+absl::StatusOr<Tensor> Combined(
+    const KernelContext& context, const Tensor& a, const Tensor& b,
+    absl::FunctionRef<float(float, float)> combine) {
+  TROUPE_ASSIGN_OR_RETURN(const Shape shape,
+                          BroadcastShapes(a.shape(), b.shape()));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor left, Repeated(context, a, shape));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor right, Repeated(context, b, shape));
+  TROUPE_ASSIGN_OR_RETURN(Tensor both, context.Allocate(DType::kFloat, shape));
+  for (int64_t i = 0; i < both.size(); ++i)
+    both.data<float>()[i] =
+        combine(left.data<float>()[i], right.data<float>()[i]);
+  return both;
+}
+
 Fusion::Fusion(KernelSetup& setup)
     : is_fused_(setup.attrs.Find("activation") != nullptr &&
                 setup.input_types.size() > kBias),
       reshapes_(is_fused_ && setup.op == "_ReshapedMatMul"),
-      addend_input_(reshapes_ ? kNewShape + 1 : kBias + 1) {
+      addend_input_(reshapes_ || setup.op == "_GatedConv" ? kBias + 2
+                                                          : kBias + 1) {
   if (!is_fused_) return;
-  const absl::StatusOr<Activation> activation =
-      ParseActivation(setup.attrs.String("activation"));
-  setup.Fail(activation.status());
-  activation_ = activation.value_or(Activation::kNone);
+  activation_ = ActivationOf(setup, "activation");
   if (setup.output_types[0] != DType::kFloat)
     setup.Fail(UnsupportedType(setup.output_types[0]));
   if (setup.attrs.Int("num_addends") > 1)
@@ -97,7 +104,8 @@ absl::Status Fusion::FinishByBroadcasting(KernelContext& context,
                                           bool has_bias) const {
   Tensor& out = context.output(0);
   if (has_bias) {
-    TROUPE_ASSIGN_OR_RETURN(out, Sum(context, out, context.input(kBias)));
+    TROUPE_ASSIGN_OR_RETURN(
+        out, Combined(context, out, context.input(kBias), std::plus<float>()));
   }
   if (reshapes_) {
     TROUPE_ASSIGN_OR_RETURN(
@@ -106,7 +114,8 @@ absl::Status Fusion::FinishByBroadcasting(KernelContext& context,
   }
   if (context.num_inputs() > addend_input_) {
     TROUPE_ASSIGN_OR_RETURN(out,
-                            Sum(context, out, context.input(addend_input_)));
+                            Combined(context, out, context.input(addend_input_),
+                                     std::plus<float>()));
   }
   TROUPE_FOR_ISA(Activate)(activation_, out.data<float>(), out.size());
   return absl::OkStatus();

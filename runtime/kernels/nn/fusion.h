@@ -8,7 +8,7 @@
 // each output channel and an addend of the output's shape.
 //
 // _ReshapedMatMul has a shape as input 3, before the addend. It reshapes to
-// that between the two sums.
+// that between the two sums. _GatedConv has a factor for input 0 there.
 #ifndef TROUPE_RUNTIME_KERNELS_NN_FUSION_H_
 #define TROUPE_RUNTIME_KERNELS_NN_FUSION_H_
 
@@ -20,6 +20,14 @@ namespace troupe {
 
 // From "none", or the name of an Activation without its k, such as "Relu6".
 absl::StatusOr<Activation> ParseActivation(absl::string_view name);
+// The same of an attribute. Any other name fails the setup.
+Activation ActivationOf(KernelSetup& setup, absl::string_view attr);
+
+// Broadcasts two tensors of floats and combines them, slowly, for the shapes
+// that a fused kernel has no quick way for.
+absl::StatusOr<Tensor> Combined(const KernelContext& context, const Tensor& a,
+                                const Tensor& b,
+                                absl::FunctionRef<float(float, float)> combine);
 
 // The bias, addend and activation that a fused product applies to its result.
 // It never changes once it is made, so any thread may use it.

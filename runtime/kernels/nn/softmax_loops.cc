@@ -49,14 +49,13 @@ Floats LoadLastLogits(const float* logits, int64_t count) {
   const int64_t whole = count / kLanes * kLanes;
   Floats sums{};
   for (int64_t i = 0; i < whole; i += kLanes) {
-    const Floats power =
-        simd::ExpOfNonPositive(simd::Load(logits + i) - largest);
+    const Floats power = simd::QuickExp(simd::Load(logits + i) - largest);
     sums += power;
     if (powers != nullptr) simd::Store(power, powers + i);
   }
   if (whole < count) {
-    const Floats power = simd::ExpOfNonPositive(
-        LoadLastLogits(logits + whole, count - whole) - largest);
+    const Floats power =
+        simd::QuickExp(LoadLastLogits(logits + whole, count - whole) - largest);
     sums += power;
     if (powers != nullptr)
       simd::StoreFirst(power, count - whole, powers + whole);

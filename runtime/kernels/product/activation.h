@@ -31,6 +31,9 @@ constexpr float CeilingOf(Activation activation) {
 
 template <Isa>
 void Activate(Activation activation, float* values, int64_t count);
+template <Isa>
+void ActivateRows(Activation activation, float* values, int64_t rows,
+                  int64_t columns, int64_t stride);
 
 }  // namespace troupe
 

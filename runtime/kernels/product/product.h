@@ -19,6 +19,14 @@ struct MatrixView {
   int64_t column_stride = 1;
 };
 
+// Factors for a left operand whose rows are whole. Each run of `rows` rows has
+// one for every term, as the pixels of an image have one for every channel.
+struct Gate {
+  const float* factors = nullptr;
+  int64_t rows = 1;
+  int64_t first_row = 0;  // Of this part of the product.
+};
+
 // out = activation(a * b + addend + bias)
 template <typename T>
 struct Product {
@@ -31,6 +39,7 @@ struct Product {
     part.a.data += row * a.row_stride;
     if (b.data != nullptr) part.b.data += column * b.column_stride;
     part.out += offset;
+    part.gate.first_row += row;
     if (addend != nullptr) part.addend += offset;
     if (bias != nullptr) part.bias += column;
     if (packed_b != nullptr) part.packed_b += column * depth;
@@ -51,6 +60,7 @@ struct Product {
   Activation activation = Activation::kNone;
   const float* packed_b = nullptr;  // Optional: `b` after PackPanels.
   bool holds_pairs = false;         // Whether `a` and `b` are from PairTerms.
+  Gate gate;                        // Optional.
 };
 
 }  // namespace troupe

@@ -145,13 +145,13 @@ template <bool kPairs, int kRows, int kVectors>
 }
 
 // For those that are more than a clamp.
-void ActivateRows(const Strip& strip, int64_t first_row, int64_t rows) {
+void ActivateTile(const Strip& strip, int64_t first_row, int64_t rows) {
   if (strip.activation == Activation::kNone || CeilingOf(strip.activation) != 0)
     return;
-  if (strip.gather.out_rows == nullptr && strip.out_stride == strip.columns)
-    return Activate<kOwnIsa>(strip.activation,
-                             strip.out + OutRow(strip, first_row),
-                             rows * strip.columns);
+  if (strip.gather.out_rows == nullptr)
+    return ActivateRows<kOwnIsa>(strip.activation,
+                                 strip.out + OutRow(strip, first_row), rows,
+                                 strip.columns, strip.out_stride);
   for (int64_t row = first_row; row < first_row + rows; ++row)
     Activate<kOwnIsa>(strip.activation, strip.out + OutRow(strip, row),
                       strip.columns);
@@ -189,7 +189,7 @@ void MultiplyRows(const Strip& strip,
       lookahead.step = rows * static_cast<int64_t>(sizeof(float));
     }
     kTiles[strip.holds_pairs][rows - 1](strip, row, lookahead);
-    ActivateRows(strip, row, rows);
+    ActivateTile(strip, row, rows);
     row += rows;
   }
 }
@@ -283,6 +283,21 @@ void CopyBlock<kOwnIsa>(const float* from, int64_t row_stride,
                    std::min<int64_t>(columns - j, kLanes), target, to_stride);
       }
     }
+  }
+}
+
+template <>
+void ScaleRows<kOwnIsa>(const float* from, int64_t stride, int64_t rows,
+                        int64_t columns, const float* factors, float* to,
+                        int64_t to_stride) {
+  for (int64_t i = 0; i < rows; ++i, from += stride, to += to_stride) {
+    int64_t j = 0;
+    for (; j + kLanes <= columns; j += kLanes)
+      Store(Load(from + j) * Load(factors + j), to + j);
+    if (j < columns)
+      Store(simd::LoadFirst(from + j, columns - j) *
+                simd::LoadFirst(factors + j, columns - j),
+            to + j);
   }
 }
 

@@ -74,6 +74,11 @@ template <Isa>
 void CopyBlock(const float* from, int64_t row_stride, int64_t column_stride,
                int64_t rows, int64_t columns, float* to, int64_t to_stride);
 
+// to[i * to_stride + j] = from[i * stride + j] * factors[j], padded likewise.
+template <Isa>
+void ScaleRows(const float* from, int64_t stride, int64_t rows, int64_t columns,
+               const float* factors, float* to, int64_t to_stride);
+
 template <Isa>
 float Dot(const float* a, const float* b, int64_t count);
 

@@ -104,6 +104,8 @@ class BlockedProduct {
     } else {
       strip.a += first_row * a.row_stride;
     }
+    if (product_.gate.factors != nullptr)
+      return PassGate(first_row, terms, strip);
     if (!TurnsLeft()) return;
     // An odd number of cache lines spreads the rows over the cache's sets.
     strip.a_stride = RoundUp(terms.count(), 16) | 16;
@@ -114,6 +116,23 @@ class BlockedProduct {
     (strip.a, 1, a.column_stride, strip.rows, terms.count(), turned,
      strip.a_stride);
     strip.a = turned;
+  }
+
+  void PassGate(int64_t first_row, const Terms& terms, Strip& strip) const {
+    const Gate& gate = product_.gate;
+    const int64_t stride = RoundUp(terms.count(), 16) | 16;
+    float* const scaled =
+        ThreadScratch(ScratchSlot::kProductLeft, strip.rows * stride);
+    for (int64_t row = 0, rows = 0; row < strip.rows; row += rows) {
+      const int64_t place = gate.first_row + first_row + row;
+      rows = std::min(strip.rows - row, gate.rows - place % gate.rows);
+      TROUPE_FOR_ISA(ScaleRows)
+      (strip.a + row * strip.a_stride, strip.a_stride, rows, terms.count(),
+       gate.factors + place / gate.rows * product_.depth + terms.first,
+       scaled + row * stride, stride);
+    }
+    strip.a = scaled;
+    strip.a_stride = stride;
   }
 
   // Also decides how many columns the strip has.
@@ -170,7 +189,8 @@ class BlockedProduct {
     TakeLeft(first_row, terms, strip);
     strip.is_from_afar = product_.rows > 4 * kRowsInOrder &&
                          gather_.a_rows == nullptr && strip.a_step == 1 &&
-                         strip.a_stride == terms.count();
+                         strip.a_stride == terms.count() &&
+                         product_.gate.factors == nullptr;
     int64_t offset = 0;
     if (gather_.out_rows != nullptr) {
       strip.gather.out_rows = gather_.out_rows + first_row;
@@ -201,6 +221,7 @@ class BlockedProduct {
 // A matrix times a vector would fill one lane of a tile, or be all packing.
 bool SuitsDots(const Product<float>& product) {
   return product.packed_b == nullptr && !product.holds_pairs &&
+         product.gate.factors == nullptr &&
          (product.columns == 1 || product.rows == 1) &&
          product.a.column_stride == 1 && product.b.row_stride == 1;
 }

@@ -111,10 +111,37 @@ inline Floats ExpOfNonPositive(Floats x) {
   return x < kUnderflow ? Floats{} : series * __builtin_bit_cast(Floats, scale);
 }
 
-inline Floats Sigmoid(Floats x) {
-  const Floats decay = ExpOfNonPositive(x < 0 ? x : -x);
-  return (x < 0 ? decay : Splat(1)) / (1 + decay);
+// Within two units in the last place. A result that is too small to be a normal
+// float may be zero, and one above 2^127.5 may be infinite.
+inline Floats PowerOfTwo(Floats x) {
+  const auto of_fraction = [](Floats r) __attribute__((always_inline)) {
+    Floats series = Splat(0.00132647273F);  // A minimax fit for |r| <= 1/2.
+#pragma GCC unroll 8
+    for (float term :
+         {0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F}) {
+      series = series * r + term;
+    }
+    return series;
+  };
+#ifdef TROUPE_WIDE_VECTORS
+  const Floats r = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT);
+  return _mm512_maskz_scalef_ps(0xffff, of_fraction(r), x - r);
+#else
+  constexpr float kRounder = 12582912.0F + 127;
+  x = Clamp(x, -127, 128);
+  const Floats shifted = x + kRounder;
+  const Ints scale = (__builtin_bit_cast(Ints, shifted) & 0xff) << 23;
+  return of_fraction(x - (shifted - kRounder)) *
+         __builtin_bit_cast(Floats, scale);
+#endif
 }
+
+// exp(x * factor), about as exact as that product is.
+inline Floats QuickExp(Floats x, float factor = 1) {
+  return PowerOfTwo(x * (factor * 1.44269504F));
+}
+
+inline Floats Sigmoid(Floats x) { return 1 / (1 + QuickExp(x, -1)); }
 
 inline Floats Tanh(Floats x) {
   const Floats magnitude = x < 0 ? -x : x;
