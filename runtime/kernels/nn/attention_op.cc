@@ -6,7 +6,7 @@
 // scores exist only for a block of queries at a time, unless `keeps_weights`
 // asks for their last values as the second output.
 #include <algorithm>
-#include <atomic>
+#include <array>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -27,6 +27,9 @@ constexpr int kFirstScoreOperand = 3;
 // arranging the keys and values.
 constexpr int64_t kScoresInABlock = int64_t{64} << 10;
 constexpr int64_t kLeastQueriesInABlock = 96;
+constexpr int64_t kMostScoresInABlock = 1 << 20;
+// So many stay in the first-level cache from one step to the next.
+constexpr int64_t kScoresInAStep = 4096;
 
 Shape AxesInOrder(size_t rank) {
   Shape axes(rank);
@@ -60,8 +63,7 @@ struct AttentionWork {
   Shape scores;  // Their shape after the last step.
   // Whether only a later step gives the softmax's results their columns.
   bool softmax_has_one_column = false;
-  Shape batch;        // Of the output.
-  int64_t tasks = 0;  // The blocks of all its matrices.
+  Shape batch;  // Of the output.
 };
 
 class AttentionKernel final : public Kernel {
@@ -170,14 +172,15 @@ class AttentionKernel final : public Kernel {
     return absl::OkStatus();
   }
 
-  absl::Status Run(KernelContext& context, AttentionWork& work) const {
+  absl::Status Run(KernelContext& context, const AttentionWork& work) const {
     const int64_t queries = work.queries.rows();
     const int64_t keys = work.keys.rows();
-    const int64_t most_rows =
-        std::max(kLeastQueriesInABlock, kScoresInABlock / keys);
+    const int64_t most_rows = std::clamp<int64_t>(
+        kMostScoresInABlock / keys, 1,
+        std::max(kLeastQueriesInABlock, kScoresInABlock / keys));
     const int64_t blocks = (queries + most_rows - 1) / most_rows;
     const int64_t rows = (queries + blocks - 1) / blocks;
-    const int64_t tasks = work.tasks = NumElements(work.batch) * blocks;
+    const int64_t tasks = NumElements(work.batch) * blocks;
     const double scores = static_cast<double>(NumElements(work.batch)) *
                           static_cast<double>(queries) *
                           static_cast<double>(keys);
@@ -187,54 +190,59 @@ class AttentionKernel final : public Kernel {
     NoteWork("blocked attention", flops);
     const CpuDevice& device = context.device();
     const double cycles = flops / 32 + 2 * scores;
-    const int64_t threads = std::min<int64_t>(device.ThreadsFor(cycles), tasks);
-    TROUPE_ASSIGN_OR_RETURN(
-        Tensor scratch,
-        context.Allocate(DType::kFloat,
-                         {keeps_weights_ ? 0 : threads, rows, keys}));
-    StridedStack out = StridedStack::Of(context.output(0), output_axes_);
+    const StridedStack out = StridedStack::Of(context.output(0), output_axes_);
     const int64_t out_stride = std::max(out.row_stride(), out.columns());
     float* const weights = context.output(1).data<float>();
-    std::atomic<int64_t> next = 0;
-    device.ForEachTask(threads, cycles, [&](int64_t thread) {
-      for (int64_t task = next++; task < tasks; task = next++) {
-        const int64_t matrix = task / blocks;
-        const int64_t first = task % blocks * rows;
-        const int64_t count = std::min(rows, queries - first);
-        if (count <= 0) continue;
-        float* block = keeps_weights_
-                           ? weights + (matrix * queries + first) * keys
-                           : scratch.data<float>() + thread * rows * keys;
-        Weigh(device, work, matrix, first, count, block);
-        MultiplyOneOf(
-            tasks, device,
-            {.rows = count,
-             .columns = out.columns(),
-             .depth = keys,
-             .a = {block, keys, 1},
-             .b = work.values.Matrix(work.batch, matrix),
-             .out = out.tensor.data<float>() +
-                    out.OffsetOf(work.batch, matrix) + first * out_stride,
-             .out_stride = out_stride});
+    device.ForEachTask(tasks, cycles, [&](int64_t task) {
+      const int64_t matrix = task / blocks;
+      const int64_t first = task % blocks * rows;
+      const int64_t count = std::min(rows, queries - first);
+      if (count <= 0) return;
+      float* block = keeps_weights_
+                         ? weights + (matrix * queries + first) * keys
+                         : ThreadScratch(ScratchSlot::kKernel, rows * keys);
+      // A head is in small pieces, which the processor does not fetch ahead.
+      std::array<Upcoming, 4> next;
+      if (blocks == 1 && task + 1 < tasks) {
+        next[0] = work.keys.Ahead(work.batch, matrix + 1, &next[1]);
+        next[1] = work.queries.Ahead(work.batch, matrix + 1, &next[2]);
+        next[2] = work.values.Ahead(work.batch, matrix + 1, &next[3]);
+        next[3] = out.Ahead(work.batch, matrix + 1);
       }
+      MatrixView<float> own = work.queries.Matrix(work.batch, matrix);
+      own.data += first * own.row_stride;
+      MultiplyOneOf(tasks, device,
+                    {.rows = count,
+                     .columns = keys,
+                     .depth = work.queries.columns(),
+                     .a = own,
+                     .b = work.keys.Matrix(work.batch, matrix).Transposed(),
+                     .out = block,
+                     .out_stride = keys,
+                     .upcoming = next.data()});
+      const int64_t at_once = std::max<int64_t>(kScoresInAStep / keys, 1);
+      for (int64_t row = 0; row < count; row += at_once)
+        Weigh(work, matrix, first + row, std::min(at_once, count - row),
+              block + row * keys);
+      MultiplyOneOf(
+          tasks, device,
+          {.rows = count,
+           .columns = out.columns(),
+           .depth = keys,
+           .a = {block, keys, 1},
+           .b = work.values.Matrix(work.batch, matrix),
+           .out = context.output(0).data<float>() +
+                  out.OffsetOf(work.batch, matrix) + first * out_stride,
+           .out_stride = out_stride,
+           .upcoming = next.data()});
     });
     return absl::OkStatus();
   }
 
-  // Fills `block` with the weights of `rows` queries from `first` on.
-  void Weigh(const CpuDevice& device, const AttentionWork& work, int64_t matrix,
-             int64_t first, int64_t rows, float* block) const {
+  // Turns the scores of `rows` queries, from `first` on, into their weights.
+  void Weigh(const AttentionWork& work, int64_t matrix, int64_t first,
+             int64_t rows, float* block) const {
     const int64_t keys = work.keys.rows();
-    MatrixView<float> queries = work.queries.Matrix(work.batch, matrix);
-    queries.data += first * queries.row_stride;
-    MultiplyOneOf(work.tasks, device,
-                  {.rows = rows,
-                   .columns = keys,
-                   .depth = work.queries.columns(),
-                   .a = queries,
-                   .b = work.keys.Matrix(work.batch, matrix).Transposed(),
-                   .out = block,
-                   .out_stride = keys});
     size_t next = 0;
     for (const ScoreStep step : steps_) {
       ScoreOperand<bool> mask;

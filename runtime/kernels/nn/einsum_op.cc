@@ -141,6 +141,10 @@ absl::StatusOr<std::optional<Operand>> ContractInPlace(
   const absl::Span<const int64_t> whole = out->batch();
   const int64_t count = NumElements(whole);
   const auto multiply = [&](int64_t i) {
+    const int64_t next = std::min(i + 1, count - 1);
+    Upcoming next_out = out->Ahead(whole, next);
+    Upcoming next_left = left->Ahead(whole, next, &next_out);
+    Upcoming next_right = right->Ahead(whole, next, &next_left);
     MultiplyOneOf(count, context.device(),
                   {.rows = out->rows(),
                    .columns = out->columns(),
@@ -148,7 +152,8 @@ absl::StatusOr<std::optional<Operand>> ContractInPlace(
                    .a = left->Matrix(whole, i),
                    .b = right->Matrix(whole, i),
                    .out = out->tensor.data<float>() + out->OffsetOf(whole, i),
-                   .out_stride = std::max(out->row_stride(), out->columns())});
+                   .out_stride = std::max(out->row_stride(), out->columns()),
+                   .upcoming = &next_right});
   };
   context.device().ParallelFor(count,
                                100 + static_cast<int64_t>(flops / 32) / count,

@@ -43,10 +43,12 @@ absl::Status StridedStack::Prepare(const KernelContext& context) {
 
 void MultiplyOneOf(int64_t count, const CpuDevice& device,
                    const Product<float>& product) {
-  if (count < device.threads() || product.rows == 0 || product.columns == 0 ||
-      product.depth == 0)
-    return Multiply(device, product);
-  MultiplyTiled(product);
+  if (count >= device.threads() && product.rows > 0 && product.columns > 0 &&
+      product.depth > 0)
+    return MultiplyTiled(product);
+  Product<float> shared = product;
+  shared.upcoming = nullptr;
+  Multiply(device, shared);
 }
 
 }  // namespace troupe

@@ -32,6 +32,12 @@ struct StridedStack {
     return {tensor.data<float>() + OffsetOf(whole_batch, index), row_stride(),
             strides.back()};
   }
+  Upcoming Ahead(absl::Span<const int64_t> whole_batch, int64_t index,
+                 Upcoming* then = nullptr) const {
+    Upcoming all = Upcoming::Of(Matrix(whole_batch, index), rows(), columns());
+    all.then = then;
+    return all;
+  }
 
   Tensor tensor;
   Shape sizes;

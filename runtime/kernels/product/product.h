@@ -19,6 +19,24 @@ struct MatrixView {
   int64_t column_stride = 1;
 };
 
+// Some rows of floats that will be wanted soon. A product's tiles fetch them
+// into the cache while they compute, a column of cache lines at a time.
+struct Upcoming {
+  // All of a matrix.
+  static Upcoming Of(MatrixView<float> matrix, int64_t rows, int64_t columns) {
+    return matrix.column_stride == 1
+               ? Upcoming{matrix.data, rows, columns, matrix.row_stride}
+               : Upcoming{matrix.data, columns, rows, matrix.column_stride};
+  }
+
+  const float* data = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;  // That are left.
+  int64_t stride = 0;
+  int64_t next_row = 0;
+  Upcoming* then = nullptr;
+};
+
 // Factors for a left operand whose rows are whole. Each run of `rows` rows has
 // one for every term, as the pixels of an image have one for every channel.
 struct Gate {
@@ -60,6 +78,7 @@ struct Product {
   Activation activation = Activation::kNone;
   const float* packed_b = nullptr;  // Optional: `b` after PackPanels.
   bool holds_pairs = false;         // Whether `a` and `b` are from PairTerms.
+  Upcoming* upcoming = nullptr;     // Optional, and only on one thread.
   Gate gate;                        // Optional.
 };
 

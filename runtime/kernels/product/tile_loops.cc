@@ -157,6 +157,32 @@ void ActivateTile(const Strip& strip, int64_t first_row, int64_t rows) {
                       strip.columns);
 }
 
+// What a tile of so many terms is to fetch of it, if anything is left.
+void TakeUpcoming(Upcoming* upcoming, int64_t terms, Lookahead& lookahead) {
+  constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
+  while (upcoming != nullptr && upcoming->columns <= 0)
+    upcoming = upcoming->then;
+  lookahead.step = 0;
+  if (upcoming == nullptr) return;
+  Upcoming& next = *upcoming;
+  if (next.stride == next.columns && next.columns > kLineFloats) {
+    next.rows = next.rows * next.columns / kLineFloats;
+    next.stride = next.columns = kLineFloats;
+  }
+  // The tile cannot stop early, and would go on to rows that nobody wants.
+  if (2 * next.rows < terms) {
+    next.columns = 0;
+    return;
+  }
+  lookahead.next =
+      reinterpret_cast<const char*>(next.data + next.next_row * next.stride);
+  lookahead.step = next.stride * static_cast<int64_t>(sizeof(float));
+  if ((next.next_row += terms) < next.rows) return;
+  next.next_row = 0;
+  next.data += kLineFloats;
+  next.columns -= kLineFloats;
+}
+
 template <int kVectors, int... kFewer>
 void MultiplyRows(const Strip& strip,
                   std::integer_sequence<int, kFewer...> /*heights*/) {
@@ -187,6 +213,9 @@ void MultiplyRows(const Strip& strip,
       lookahead.next = reinterpret_cast<const char*>(
           strip.a + (row + kRowsAhead) * strip.a_stride);
       lookahead.step = rows * static_cast<int64_t>(sizeof(float));
+    } else if (strip.upcoming != nullptr && strip.next_b == nullptr) {
+      TakeUpcoming(strip.upcoming, strip.run_depth * strip.gather.runs,
+                   lookahead);
     }
     kTiles[strip.holds_pairs][rows - 1](strip, row, lookahead);
     ActivateTile(strip, row, rows);

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "runtime/kernels/product/activation.h"
+#include "runtime/kernels/product/product.h"
 #include "runtime/kernels/vector/isa.h"
 
 namespace troupe {
@@ -52,6 +52,7 @@ struct Strip {
   int64_t panel_stride = 0;
   // Optional: as many floats as a panel has, which will be wanted next.
   const float* next_b = nullptr;
+  Upcoming* upcoming = nullptr;  // Optional, and used if there is no `next_b`.
 
   // The left operand's rows lie one after another, and neither they nor the
   // result are likely to be in this core's cache.

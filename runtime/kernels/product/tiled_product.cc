@@ -10,6 +10,7 @@ namespace {
 // comes from the second, beside a block of the left operand.
 int64_t BlockDepth(Isa isa) { return isa == Isa::kAvx512 ? 512 : 256; }
 int64_t BlockFloats(Isa isa) { return (isa == Isa::kAvx512 ? 96 : 60) << 10; }
+constexpr int64_t kShallowBlock = 256;
 constexpr int64_t kMostBlockRows = 80 * kTileHeight;
 // With all of the right operand in the cache, the result is best written in
 // order.
@@ -51,7 +52,12 @@ class BlockedProduct {
  private:
   // Blocks are about equal, so that none is shallow.
   Terms TermsFrom(int64_t first) const {
-    const int64_t most = BlockDepth(isa_);
+    // A right operand that must be copied is copied for each block of rows, and
+    // shallower blocks can be taller.
+    const bool copies_often =
+        product_.packed_b == nullptr && !HasCloseTerms() &&
+        product_.rows * BlockDepth(isa_) > BlockFloats(isa_);
+    const int64_t most = copies_often ? kShallowBlock : BlockDepth(isa_);
     if (product_.depth <= most) return {0, 0, gather_.runs, run_depth_};
     const int64_t run = first / run_depth_;
     if (run_depth_ <= most) {
@@ -176,6 +182,33 @@ class BlockedProduct {
     strip.b = panel;
   }
 
+  // The next terms of a left operand that must be turned.
+  Upcoming LeftAfter(int64_t first_row, int64_t rows,
+                     const Terms& terms) const {
+    const MatrixView<float>& a = product_.a;
+    const int64_t next = terms.first + terms.count();
+    if (!TurnsLeft() || next == product_.depth) return {};
+    return {a.data + first_row + next * a.column_stride, terms.count(), rows,
+            a.column_stride};
+  }
+
+  // The next part of a right operand that is not packed.
+  Upcoming PanelAfter(int64_t column, const Terms& terms) const {
+    const MatrixView<float>& b = product_.b;
+    int64_t first = terms.first;
+    if (column == product_.columns) {
+      column = 0;
+      first += terms.count();
+    }
+    if (product_.packed_b != nullptr || first == product_.depth ||
+        product_.upcoming != nullptr)
+      return {};
+    return Upcoming::Of(
+        {b.data + first * b.row_stride + column * b.column_stride, b.row_stride,
+         b.column_stride},
+        terms.count(), std::min(panel_width_, product_.columns - column));
+  }
+
   // Adds the terms to `rows` rows of the result.
   void MultiplyBlock(int64_t first_row, int64_t rows,
                      const Terms& terms) const {
@@ -197,11 +230,16 @@ class BlockedProduct {
     } else {
       offset = first_row * product_.out_stride;
     }
+    Upcoming next_left = LeftAfter(first_row, rows, terms);
     const float* const addend =
         terms.first == 0 ? product_.addend : product_.out;
     for (int64_t column = 0; column < product_.columns;
          column += strip.columns) {
       TakeRight(column, terms, strip);
+      Upcoming next_panel = PanelAfter(column + strip.columns, terms);
+      next_panel.then =
+          product_.upcoming != nullptr ? product_.upcoming : &next_left;
+      strip.upcoming = &next_panel;
       strip.is_first_panel = column == 0;
       strip.out = product_.out + offset + column;
       if (addend != nullptr) strip.addend = addend + offset + column;
