@@ -221,10 +221,31 @@ class Fusion {
     return Op("Reshape", {tensor, Constant(Tensor::Vector(dims))});
   }
 
-  Output AsVector(Output tensor) {
-    return known_.shapes.ShapeOf(tensor).rank() == 1
-               ? tensor
-               : Reshaped(tensor, {channels_});
+  // Keras reshapes a batch norm's vectors before it combines them. Each node
+  // that derives from weights costs a little on every step, so the arithmetic is
+  // done on the vectors themselves.
+  Output AsVector(Output tensor, int depth = 0) {
+    constexpr int kDeepest = 4;
+    if (known_.shapes.ShapeOf(tensor).rank() <= 1) return tensor;
+    const Node& node = *tensor.node;
+    const auto is_plain = [&](Output input) {
+      return IsPerChannel(input) || known_.shapes.ShapeOf(input).rank() == 0;
+    };
+    if (depth < kDeepest && IsStable(tensor) && node.control_inputs.empty() &&
+        node.device == product_.device) {
+      if (Matches(node, "Reshape(_, Const)") && IsPerChannel(node.inputs[0]) &&
+          node.inputs[1].node->control_inputs.empty())
+        return AsVector(node.inputs[0], depth + 1);
+      static const auto* const kArithmetic =
+          new RulesByOp<bool>{{"AddV2 Mul Neg Rsqrt Sub", true}};
+      if (kArithmetic->Find(node.op) && !new_shape_ &&
+          std::ranges::all_of(node.inputs, is_plain)) {
+        std::vector<Output> inputs = node.inputs;
+        for (Output& input : inputs) input = AsVector(input, depth + 1);
+        return Op(node.op.c_str(), std::move(inputs));
+      }
+    }
+    return Reshaped(tensor, {channels_});
   }
 
   void Shift(Output vector) {

@@ -240,6 +240,72 @@ TEST_F(ProductIdioms, ConvolutionsTakeTheSameActivations) {
   }
 }
 
+TEST_F(ProductIdioms, MobileBlocksKeepTheirExpansionInTheCache) {
+  for (int round = 0; round < 60; ++round) {
+    const int64_t batch = Draw(12) == 0 ? 0 : 1 + Draw(3);
+    const int64_t height = round % 10 == 0 ? 70 : 7 + Draw(14);
+    const int64_t width = 7 + Draw(round % 7 == 0 ? 120 : 14);
+    const int64_t inputs = 1 + Draw(24);
+    const int64_t channels = Draw(3) == 0 ? 130 + Draw(140) : 1 + Draw(80);
+    const int64_t outputs = 1 + Draw(70);
+    const int64_t taps = 1 + Draw(7);
+    const int64_t stride = 1 + Draw(3);
+    const bool dilates = stride == 1 && taps <= 3 && Draw(3) == 0;
+    const auto finish = [&](const Name& y, int64_t size) {
+      return Activation(Draw(kActivations), Op("BiasAdd", {y, Input({size})}));
+    };
+    const auto weights = [&](const Shape& shape) {
+      return Op("Mul", {Input(shape), Number("0.3")});
+    };
+    const auto pointwise = [&](const Name& x, int64_t from, int64_t to) {
+      return finish(Op("Conv2D", {x, weights({1, 1, from, to})},
+                       "strides=[1,1,1,1] padding=SAME"),
+                    to);
+    };
+    const bool expands = round % 4 != 0;
+    Name y = Input({batch, height, width, expands ? inputs : channels}, 1);
+    if (expands) y = pointwise(y, inputs, channels);
+    y = finish(
+        Op("DepthwiseConv2dNative", {y, weights({taps, taps, channels, 1})},
+           absl::StrCat("strides=[1,", stride, ",", stride,
+                        ",1] padding=", Draw(3) == 0 ? "VALID" : "SAME",
+                        dilates ? " dilations=[1,2,3,1]" : "")),
+        channels);
+    const bool keeps_dims = Draw(3) != 0;
+    const Name mean = Op("Mean", {y, Ints({1, 2})},
+                         keeps_dims ? "keep_dims=true" : "keep_dims=false");
+    // A gate that looks usual may still be one for the whole batch.
+    const Name gate = keeps_dims ? Op("Sigmoid", {mean})
+                                 : Input({Draw(2) == 0 ? 1 : batch, 1, 1, channels}, 1);
+    y = Op("Mul", Draw(2) == 0 ? std::vector{y, gate} : std::vector{gate, y});
+    OpCounts ops = Compare({pointwise(y, channels, outputs), mean});
+    EXPECT_EQ(ops["_DepthwiseBlock"], 1) << round;
+    EXPECT_EQ(ops["_GatedConv"], 1) << round;
+    EXPECT_EQ(ops["_FusedConv"] + ops["Mean"], 0) << round;
+  }
+}
+
+TEST_F(ProductIdioms, WhatOthersReadStaysOutOfABlock) {
+  const auto convolve = [&](const char* op, const Name& x, const Shape& filter,
+                            const char* strides = "[1,1,1,1]") {
+    const Name y = Op(op, {x, Input(filter)},
+                      absl::StrCat("strides=", strides, " padding=SAME"));
+    return Op("Relu", {y});
+  };
+  const auto depthwise = [&](const Name& x) {
+    return convolve("DepthwiseConv2dNative", x, {3, 3, 8, 1});
+  };
+  const Name shared = convolve("Conv2D", Input({2, 6, 6, 4}), {1, 1, 4, 8});
+  EXPECT_EQ(Compare({depthwise(shared), shared})["_DepthwiseBlock"], 0);
+  const Name grouped = convolve("Conv2D", Input({2, 6, 6, 4}), {1, 1, 2, 8});
+  EXPECT_EQ(Compare({depthwise(grouped)})["_DepthwiseBlock"], 0);
+  const Name strided =
+      convolve("Conv2D", Input({2, 6, 6, 4}), {1, 1, 4, 8}, "[1,2,2,1]");
+  EXPECT_EQ(Compare({depthwise(strided)})["_DepthwiseBlock"], 0);
+  const Name by_pixel = Op("Mean", {depthwise(Input({2, 6, 6, 8})), Ints({1, 3})});
+  EXPECT_EQ(Compare({by_pixel})["_DepthwiseBlock"], 0);
+}
+
 TEST_F(ProductIdioms, WhatOnlyResemblesThemKeepsItsMeaning) {
   const auto product = [&] {
     return Op("MatMul", {Input({6, 5}), Input({5, 4})});
