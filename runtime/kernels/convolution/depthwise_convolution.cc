@@ -50,15 +50,13 @@ struct Box {
 class Boxes {
  public:
   // `depth` is that of the input's expansion, or zero.
-  Boxes(const Sweep& sweep, int threads, int64_t depth = 0,
-        bool wants_single_taps = false)
+  Boxes(const Sweep& sweep, int threads, int64_t depth = 0)
       : sweep_(sweep),
         planes_(sweep.batch * sweep.axes[0].output),
         stretches_(depth > 0 ? 1
                              : CountParts(sweep.width(), kMostLineWindows)) {
     const auto& [planes, rows, columns] = sweep.axes;
-    if (!wants_single_taps && columns.dilation == 1 &&
-        HasLoopsForRun(columns.size, columns.stride))
+    if (columns.dilation == 1 && HasLoopsForRun(columns.size, columns.stride))
       run_taps_ = columns.size;
     // Threads that share a plane take bands of it, unless the lines that both
     // would expand cost more than fetching each other's channels afterwards.
@@ -252,7 +250,7 @@ absl::Status SumFilterGradient(const KernelContext& context,
   const double cycles = CyclesOfDepthwise(convolution);
   const int threads = context.device().ThreadsFor(cycles);
   const Sweep sweep = Sweep::Forward(convolution);
-  const Boxes boxes(sweep, threads, 0, /*wants_single_taps=*/true);
+  const Boxes boxes(sweep, threads);
   const auto add = [&](int64_t part, float* sums) {
     std::fill_n(sums, tensors.filter.size(), 0.0F);
     for (int64_t number = boxes.count() * part / threads;
@@ -314,8 +312,11 @@ void AverageAreas(const Tensor& totals, int64_t pixels, Tensor& means) {
 }  // namespace
 
 bool SuitsDepthwise(const Convolution& convolution) {
-  return convolution.GroupInputs() == 1 && convolution.groups > 1 &&
-         convolution.GroupOutputs() < LanesOf(ChosenIsa());
+  const int64_t lanes = LanesOf(ChosenIsa());
+  if (convolution.groups == 1) return false;
+  if (convolution.GroupInputs() == 1) return convolution.GroupOutputs() < lanes;
+  return convolution.GroupInputs() * convolution.GroupOutputs() <= lanes &&
+         convolution.windows.axes[2].dilation == 1;
 }
 
 absl::Status ConvolveBlock(const KernelContext& context,
@@ -389,34 +390,52 @@ absl::Status ConvolveBlock(const KernelContext& context,
   return absl::OkStatus();
 }
 
-// With several outputs for each input channel, the input has a copy for each.
+// Other narrow groups become single channels of a wider image. Each of a
+// group's inputs is a pixel of its own there, with a copy for each of the
+// outputs. The filter is already laid out for that.
 absl::Status ConvolveDepthwise(const KernelContext& context,
                                const Convolution& convolution,
                                const ConvolutionTensors& tensors,
                                const Epilogue& epilogue) {
+  const int64_t inputs = convolution.GroupInputs();
   const int64_t copies = convolution.GroupOutputs();
-  if (copies == 1)
+  if (inputs == 1 && copies == 1)
     return ConvolveEachChannel(context, convolution, tensors, epilogue);
-  const int64_t size = tensors.input.size();
-  TROUPE_ASSIGN_OR_RETURN(Tensor repeated,
-                          context.Allocate(DType::kFloat, {size, copies}));
-  float* const input = tensors.input.data<float>();
-  float* const all = repeated.data<float>();
-  const bool writes_input = convolution.pass == ConvolutionPass::kInputGradient;
-  if (!writes_input)
-    context.device().ParallelFor(size, copies, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        std::fill_n(all + i * copies, copies, input[i]);
-    });
   Convolution each = convolution;
   each.groups = each.windows.channels = convolution.output_channels;
+  WindowAxis& columns = each.windows.axes[2];
+  for (int64_t* pixels : {&columns.input, &columns.size, &columns.stride,
+                          &columns.pad_before, &columns.pad_after})
+    *pixels *= inputs;
+  TROUPE_ASSIGN_OR_RETURN(
+      Tensor wide,
+      context.Allocate(DType::kFloat, {tensors.input.size(), copies}));
+  // For each float of a pixel's wide form, its channel.
+  std::vector<int32_t> sources(convolution.windows.channels * copies);
+  for (int64_t i = 0; i < std::ssize(sources); ++i)
+    sources[i] = static_cast<int32_t>(i % each.groups / copies * inputs +
+                                      i / each.groups);
+  const int64_t channels = convolution.windows.channels;
+  const auto for_each_pixel = [&](auto visit) {
+    context.device().ParallelFor(
+        tensors.input.size() / channels, std::ssize(sources),
+        [&](int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i)
+            visit(tensors.input.data<float>() + i * channels,
+                  wide.data<float>() + i * std::ssize(sources));
+        });
+  };
+  const bool writes_input = convolution.pass == ConvolutionPass::kInputGradient;
+  if (!writes_input)
+    for_each_pixel([&](const float* __restrict pixel, float* __restrict to) {
+      for (const int32_t source : sources) *to++ = pixel[source];
+    });
   TROUPE_RETURN_IF_ERROR(ConvolveEachChannel(
-      context, each, {repeated, tensors.filter, tensors.output}, epilogue));
+      context, each, {wide, tensors.filter, tensors.output}, epilogue));
   if (writes_input)
-    context.device().ParallelFor(size, copies, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        input[i] =
-            std::accumulate(all + i * copies, all + (i + 1) * copies, 0.0F);
+    for_each_pixel([&](float* pixel, const float* from) {
+      std::fill_n(pixel, channels, 0.0F);
+      for (const int32_t source : sources) pixel[source] += *from++;
     });
   return absl::OkStatus();
 }

@@ -1,4 +1,5 @@
-// Convolutions of floats in which each group has one input channel.
+// Convolutions of floats in which each group has one input channel, or very
+// few.
 #ifndef TROUPE_RUNTIME_KERNELS_CONVOLUTION_DEPTHWISE_CONVOLUTION_H_
 #define TROUPE_RUNTIME_KERNELS_CONVOLUTION_DEPTHWISE_CONVOLUTION_H_
 

@@ -152,6 +152,61 @@ void FilterBlocks(const DepthwiseLine& line, const float* filter,
   }
 }
 
+// With one tap, kStride is 1 and the line's own stride counts.
+template <int kTaps, int kStride>
+[[gnu::flatten]] void AddToRuns(const DepthwiseLine& line,
+                                const float* gradient, float* sums) {
+  constexpr int kPixels = (kMostWindows - 1) * kStride + kTaps;
+  const int64_t gap = kTaps == 1 ? line.stride : 1;
+  const int64_t step = gap * line.pixel_step;
+  for (int64_t first = 0; first < line.windows; first += kMostWindows) {
+    const int64_t windows =
+        std::min<int64_t>(kMostWindows, line.windows - first);
+    for (int64_t c = 0; c < line.channels; c += kLanes) {
+      const int64_t lanes = std::min<int64_t>(kLanes, line.channels - c);
+      Floats factors[kMostWindows];
+#pragma GCC unroll 8
+      for (int i = 0; i < kMostWindows; ++i) {
+        const float* const factor = gradient + (first + i) * line.out_step + c;
+        factors[i] = i < windows ? LoadFirst(factor, lanes) : Floats{};
+        __builtin_prefetch(factor + line.next_out, /*rw=*/0, /*locality=*/2);
+      }
+      for (const TapRun* run = line.runs; run < line.runs + line.run_count;
+           ++run) {
+        const int64_t x = run->first_x + first * line.stride;
+        const float* pixel = run->pixels + x * line.pixel_step + c;
+        Floats totals[kTaps] = {};
+        // A window past the last must add nothing, not even zero times a NaN.
+        const auto add = [&](auto is_inside, int64_t count)
+            __attribute__((always_inline)) {
+#pragma GCC unroll 32
+          for (int i = 0; i < kPixels; ++i, pixel += step) {
+            asm("" : "+r"(pixel));
+            if (!is_inside(i)) continue;
+            const Floats value = LoadFirst(pixel, lanes);
+#pragma GCC unroll 8
+            for (int window = 0; window < kMostWindows; ++window) {
+              const int tap = i - window * kStride;
+              if (tap >= 0 && tap < kTaps && window < count)
+                totals[tap] += value * factors[window];
+            }
+          }
+        };
+        const int64_t end = line.width - x;
+        if (x >= 0 && (kPixels - 1) * gap < end && windows == kMostWindows) {
+          add([](int) { return true; }, kMostWindows);
+        } else {
+          add([&](int i) { return i * gap >= -x && i * gap < end; }, windows);
+        }
+        float* sum = sums + run->filter_offset + c;
+#pragma GCC unroll 8
+        for (int tap = 0; tap < kTaps; ++tap, sum += line.tap_step)
+          StoreFirst(LoadFirst(sum, lanes) + totals[tap], lanes, sum);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 template <>
@@ -167,36 +222,11 @@ void FilterLine<kOwnIsa>(const DepthwiseLine& line, const float* filter,
 template <>
 void AddToTaps<kOwnIsa>(const DepthwiseLine& line, const float* gradient,
                         float* sums) {
-  const int64_t stride = line.stride;
-  const int64_t step = stride * line.pixel_step;
-  for (int64_t first = 0; first < line.windows; first += kMostWindows) {
-    const int64_t windows =
-        std::min<int64_t>(kMostWindows, line.windows - first);
-    for (int64_t c = 0; c < line.channels; c += kLanes) {
-      const int64_t lanes = std::min<int64_t>(kLanes, line.channels - c);
-      Floats factors[kMostWindows];
-#pragma GCC unroll 8
-      for (int i = 0; i < kMostWindows; ++i) {
-        const float* const factor = gradient + (first + i) * line.out_step + c;
-        factors[i] = i < windows ? LoadFirst(factor, lanes) : Floats{};
-        __builtin_prefetch(factor + line.next_out, /*rw=*/0, /*locality=*/2);
-      }
-      for (const TapRun* run = line.runs; run < line.runs + line.run_count;
-           ++run) {
-        const int64_t x = run->first_x + first * stride;
-        const int64_t end = std::min(line.width - x, windows * stride);
-        const float* pixel = run->pixels + x * line.pixel_step + c;
-        float* const sum = sums + run->filter_offset + c;
-        Floats halves[2] = {};
-#pragma GCC unroll 8
-        for (int i = 0; i < kMostWindows; ++i, pixel += step) {
-          if (i * stride >= -x && i * stride < end)
-            halves[i % 2] += LoadFirst(pixel, lanes) * factors[i];
-        }
-        StoreFirst(LoadFirst(sum, lanes) + (halves[0] + halves[1]), lanes, sum);
-      }
-    }
-  }
+  const bool skips = line.stride == 2;
+  (line.run_taps == 3   ? skips ? AddToRuns<3, 2> : AddToRuns<3, 1>
+     : line.run_taps == 5 ? skips ? AddToRuns<5, 2> : AddToRuns<5, 1>
+     : line.run_taps == 7 ? AddToRuns<7, 1>
+                        : AddToRuns<1, 1>)(line, gradient, sums);
 }
 
 }  // namespace troupe

@@ -10,7 +10,7 @@
 
 namespace troupe {
 
-// Whether FilterLine takes runs of so many neighbouring taps, and so loads each
+// Whether the loops take runs of so many neighbouring taps, and so load each
 // pixel once for all of them. Runs of one tap suit any stride.
 constexpr bool HasLoopsForRun(int64_t taps, int64_t stride) {
   return ((taps == 3 || taps == 5) && stride <= 2) ||
@@ -53,7 +53,7 @@ void FilterLine(const DepthwiseLine& line, const float* filter,
                 const DepthwiseResults& results);
 
 // Adds each tap's products with the gradient of the results to `sums`, which is
-// laid out as the filter. Each run must be of one tap.
+// laid out as the filter.
 template <Isa>
 void AddToTaps(const DepthwiseLine& line, const float* gradient, float* sums);
 

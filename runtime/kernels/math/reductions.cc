@@ -186,20 +186,44 @@ class BiasAddGrad final : public Kernel {
 // the first best element. NaN never wins.
 template <typename T, bool kLargest>
 void FindExtremes(const T* input, int64_t length, int64_t inner, int64_t begin,
-                  int64_t end, int64_t* positions) {
+                  int64_t end, int64_t* __restrict positions) {
   using Limits = std::numeric_limits<T>;
-  for (int64_t result = begin; result < end; ++result) {
-    const T* line = input + result / inner * length * inner + result % inner;
-    T best = kLargest ? Limits::lowest() : Limits::max();
+  constexpr T kWorst = kLargest ? Limits::lowest() : Limits::max();
+  constexpr int64_t kBlock = 64;
+  const auto beats = [](T a, T b) { return kLargest ? a > b : a < b; };
+  for (int64_t result = begin; result < end && inner == 1; ++result) {
+    const T* const line = input + result * length;
+    T best = kWorst;
     int64_t position = 0;
-    for (int64_t i = 0; i < length; ++i) {
-      const T value = line[i * inner];
-      if (kLargest ? value > best : value < best) {
-        best = value;
-        position = i;
+    for (int64_t first = 0; first < length; first += kBlock) {
+      // Vectors can count, and few blocks of a long line have a new best.
+      if (first > 0 && first + kBlock <= length) {
+        int better = 0;
+        for (int i = 0; i < kBlock; ++i) better += beats(line[first + i], best);
+        if (better == 0) continue;
+      }
+      for (int64_t i = first; i < std::min(first + kBlock, length); ++i) {
+        position += (i - position) & -int64_t{beats(line[i], best)};
+        best = beats(line[i], best) ? line[i] : best;
       }
     }
     positions[result] = position;
+  }
+  for (int64_t result = begin; result < end && inner > 1;) {
+    const int64_t count =
+        std::min({kBlock, end - result, inner - result % inner});
+    const T* row = input + result / inner * length * inner + result % inner;
+    T best[kBlock];
+    std::fill_n(best, count, kWorst);
+    int64_t* const found = positions + result;
+    std::fill_n(found, count, 0);
+    for (int64_t i = 0; i < length; ++i, row += inner) {
+      for (int64_t j = 0; j < count; ++j) {
+        found[j] += (i - found[j]) & -int64_t{beats(row[j], best[j])};
+        best[j] = beats(row[j], best[j]) ? row[j] : best[j];
+      }
+    }
+    result += count;
   }
 }
 

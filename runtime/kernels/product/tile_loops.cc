@@ -331,6 +331,38 @@ void ScaleRows<kOwnIsa>(const float* from, int64_t stride, int64_t rows,
 }
 
 template <>
+void MultiplyTiny<kOwnIsa>(const Product<float>& product) {
+  const MatrixView<float> a = product.a;
+  const MatrixView<float> b = product.b;
+  const int64_t columns = product.columns;
+  const int64_t depth = product.depth;
+  Floats right[kMostTinyDepth];
+  for (int64_t k = 0; k < depth; ++k) {
+    const float* const terms = b.data + k * b.row_stride;
+    if (b.column_stride == 1) {
+      right[k] = simd::LoadFirst(terms, columns);
+      continue;
+    }
+    right[k] = Floats{};
+    for (int64_t j = 0; j < columns; ++j)
+      right[k][j] = terms[j * b.column_stride];
+  }
+  for (int64_t row = 0; row < product.rows; ++row) {
+    const int64_t offset = row * product.out_stride;
+    Floats sum{};
+    for (int64_t k = 0; k < depth; ++k)
+      sum += a.data[row * a.row_stride + k * a.column_stride] * right[k];
+    if (product.addend != nullptr)
+      sum += simd::LoadFirst(product.addend + offset, columns);
+    if (product.bias != nullptr) sum += simd::LoadFirst(product.bias, columns);
+    simd::StoreFirst(sum, columns, product.out + offset);
+  }
+  if (product.activation != Activation::kNone)
+    ActivateRows<kOwnIsa>(product.activation, product.out, product.rows,
+                          columns, product.out_stride);
+}
+
+template <>
 float Dot<kOwnIsa>(const float* a, const float* b, int64_t count) {
   constexpr int kChains = 4;
   Floats sums[kChains] = {};

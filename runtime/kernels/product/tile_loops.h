@@ -80,6 +80,12 @@ template <Isa>
 void ScaleRows(const float* from, int64_t stride, int64_t rows, int64_t columns,
                const float* factors, float* to, int64_t to_stride);
 
+// A product that takes less time than cutting it into strips. Its result is at
+// most a vector wide, and its operands are plain floats.
+inline constexpr int64_t kMostTinyDepth = 16;
+template <Isa>
+void MultiplyTiny(const Product<float>& product);
+
 template <Isa>
 float Dot(const float* a, const float* b, int64_t count);
 

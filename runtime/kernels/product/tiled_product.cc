@@ -256,11 +256,21 @@ class BlockedProduct {
   const int64_t run_depth_;
 };
 
+bool HasPlainOperands(const Product<float>& product, const Gather& gather) {
+  return product.packed_b == nullptr && !product.holds_pairs &&
+         product.gate.factors == nullptr && gather.a_rows == nullptr &&
+         gather.a_runs == nullptr && gather.out_rows == nullptr;
+}
+
+bool IsTiny(const Product<float>& product) {
+  return product.depth <= kMostTinyDepth &&
+         product.rows * product.depth <= 64 &&
+         product.columns <= LanesOf(ChosenIsa());
+}
+
 // A matrix times a vector would fill one lane of a tile, or be all packing.
 bool SuitsDots(const Product<float>& product) {
-  return product.packed_b == nullptr && !product.holds_pairs &&
-         product.gate.factors == nullptr &&
-         (product.columns == 1 || product.rows == 1) &&
+  return (product.columns == 1 || product.rows == 1) &&
          product.a.column_stride == 1 && product.b.row_stride == 1;
 }
 
@@ -296,8 +306,10 @@ void PackPanels(MatrixView<float> b, int64_t first_term, int64_t terms,
 }
 
 void MultiplyTiled(const Product<float>& product, const Gather& gather) {
-  if (gather.a_rows == nullptr && SuitsDots(product))
-    return MultiplyByDots(product);
+  if (HasPlainOperands(product, gather)) {
+    if (SuitsDots(product)) return MultiplyByDots(product);
+    if (IsTiny(product)) return TROUPE_FOR_ISA(MultiplyTiny)(product);
+  }
   BlockedProduct(product, gather).Run();
 }
 

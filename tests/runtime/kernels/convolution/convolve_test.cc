@@ -26,11 +26,13 @@ class DrawnConvolution {
     for (int i = 3 - windows.spatial_rank; i < 3; ++i)
       windows.axes[i] = DrawAxis(kind == 0, windows.spatial_rank);
     convolution_.groups = kind == 1 ? Draw(2, 40) : kind == 2 ? Draw(1, 3) : 1;
-    windows.channels = convolution_.groups * (kind == 0   ? Draw(16, 40)
-                                              : kind == 1 ? 1
-                                                          : Draw(1, 20));
+    windows.channels =
+        convolution_.groups * (kind == 0   ? Draw(16, 40)
+                               : kind == 1 ? seed % 8 == 1 ? 1 : Draw(1, 4)
+                                           : Draw(1, 20));
     convolution_.output_channels =
-        convolution_.groups * (kind == 1   ? Draw(1, 2)
+        convolution_.groups * (kind == 1
+                                   ? seed % 8 == 1 ? Draw(1, 2) : Draw(1, 4)
                                : kind == 2 ? Draw(1, 20)
                                            : Draw(16, 70));
     input_ = Filled(windows.batch * windows.InputPixels() * windows.channels);

@@ -18,6 +18,7 @@ TEST(MatrixProducts, AreExactForAnySizesStridesAndThreads) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto size = [&](int axis) -> int64_t {
+      if (seed % 5 == 0) return 1 + random() % 9;
       return 1 + random() % (seed % 3 == axis    ? 1100
                              : random() % 2 == 0 ? 3
                                                  : 140);
