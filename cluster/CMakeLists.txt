@@ -1,4 +1,4 @@
-troupe_library(troupe_cluster SOURCES */*.cc */*/*.cc USES troupe_actors troupe_io)
+troupe_library(troupe_cluster SOURCES */*.cc */*/*.cc GROUPS "training|scoring" USES troupe_actors troupe_io)
 target_link_libraries(troupe_cluster PRIVATE MPI::MPI_CXX SQLite::SQLite3 ${CMAKE_DL_LIBS})
 if(TROUPE_ARCH MATCHES "^x86-64-v[234]$")
   set_source_files_properties(launch/worker_group.cc PROPERTIES COMPILE_DEFINITIONS TROUPE_ARCH="${TROUPE_ARCH}")

@@ -21,6 +21,8 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # There every source file is an included one, which is all that this warns of.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  # g++ would spend a tenth of its time on freeing memory that any machine can spare.
+  add_compile_options(--param=ggc-min-heapsize=786432)
 endif()
 
 set(TROUPE_SANITIZE "" CACHE STRING "Clang's sanitizers to build with, such as address,undefined; see CMakePresets.json")
@@ -46,23 +48,31 @@ if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
 
-# With CMAKE_UNITY_BUILD, compiles each folder of a target as one file. Most of a file's time goes into its headers,
-# so a clean build takes a third as long, and a change takes longer. Private names must differ within a folder.
-function(troupe_group_by_folder target)
+# troupe_group_sources(TARGET [folders...])
+# With CMAKE_UNITY_BUILD, compiles a target as a few files: one for each pattern of folders, such as "jobs|slurm", and
+# one for the rest. Most of a small file's time goes into its headers' templates, so a clean build is several times
+# faster, and a change takes longer. Private names must differ within a group.
+function(troupe_group_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     cmake_path(ABSOLUTE_PATH source)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
+    file(RELATIVE_PATH path ${CMAKE_CURRENT_SOURCE_DIR} ${source})
+    set(group rest)
+    foreach(folders ${ARGN})
+      if("/${path}" MATCHES "/(${folders})/")
+        string(REGEX MATCH "^[a-z]+" group ${folders})
+        break()
+      endif()
+    endforeach()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
 
-# troupe_library(NAME [SOURCES glob...] [USES target...] [OPTIONS flag...])
+# troupe_library(NAME [SOURCES glob...] [GROUPS folders...] [USES target...] [OPTIONS flag...])
 # A static library of every .cc file in the current folder, or of SOURCES.
 function(troupe_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES;OPTIONS" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "SOURCES;GROUPS;USES;OPTIONS" ${ARGN})
   if(NOT ARG_SOURCES)
     set(ARG_SOURCES *.cc)
   endif()
@@ -70,7 +80,7 @@ function(troupe_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
   target_compile_options(${name} PRIVATE ${ARG_OPTIONS})
-  troupe_group_by_folder(${name})
+  troupe_group_sources(${name} ${ARG_GROUPS})
 endfunction()
 
 # troupe_proto_library(NAME file.proto...)

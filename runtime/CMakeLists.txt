@@ -15,7 +15,7 @@ troupe_embed(graph/gradients/rules.txt graph/gradient_rules.inc)
 troupe_library(troupe_graph SOURCES graph/*.cc graph/codec/*.cc graph/ops/*.cc graph/shapes/*.cc USES troupe_core troupe_proto)
 troupe_library(troupe_gradients SOURCES graph/gradients/*.cc USES troupe_graph OPTIONS -O1)
 
-troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc
+troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc GROUPS data
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
 target_link_libraries(troupe_io PRIVATE ${CSV_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG ${CMAKE_DL_LIBS})
 
@@ -32,7 +32,7 @@ if(PYARROW_DIR)
   target_link_options(troupe_parquet PRIVATE LINKER:--version-script=${arrow_exports} LINKER:--no-undefined)
   set_target_properties(troupe_parquet PROPERTIES
     LINK_DEPENDS ${arrow_exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/troupe SKIP_BUILD_RPATH ON)
-  troupe_group_by_folder(troupe_parquet)
+  troupe_group_sources(troupe_parquet)
   add_dependencies(troupe_io troupe_parquet)
 endif()
 
@@ -54,12 +54,13 @@ file(GLOB busy_kernels CONFIGURE_DEPENDS kernels/*/*.cc)
 file(GLOB other_kernels CONFIGURE_DEPENDS kernels/*.cc kernels/*/*.cc)
 list(FILTER busy_kernels INCLUDE REGEX "/(${busy_folders})/[^/]*$")
 list(REMOVE_ITEM other_kernels ${busy_kernels})
-troupe_library(troupe_kernels SOURCES ${busy_kernels} USES troupe_core troupe_io OPTIONS ${kernel_options})
+troupe_library(troupe_kernels SOURCES ${busy_kernels} GROUPS math "nn|convolution|product|chain|vector" "state|training|random"
+  USES troupe_core troupe_io OPTIONS ${kernel_options})
 add_library(troupe_other_kernels OBJECT ${other_kernels})
 target_compile_options(troupe_other_kernels PRIVATE ${kernel_options} -O1)
 target_link_libraries(troupe_other_kernels PRIVATE troupe_io Eigen3::Eigen)
 target_compile_definitions(troupe_other_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
-troupe_group_by_folder(troupe_other_kernels)
+troupe_group_sources(troupe_other_kernels)
 target_sources(troupe_kernels PRIVATE $<TARGET_OBJECTS:troupe_other_kernels>)
 
 # Each *_loops.cc is compiled for every instruction set; kernels/vector/isa.h has the rules.

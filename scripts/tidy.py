@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on every C++ file that the build compiles, a folder at a time in a unity build."""
+"""Runs clang-tidy on every C++ file that the build compiles, in the groups of a unity build."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
-GCC_ONLY = re.compile(r" -(fvect-cost-model=\S+|Wno-maybe-uninitialized|Wno-subobject-linkage)")
+GCC_ONLY = re.compile(r" -(fvect-cost-model=\S+|Wno-maybe-uninitialized|Wno-subobject-linkage|-param=\S+)")
 NOT_OURS = re.compile(r"\.pb\.cc$|/site-packages/|/nanobind-static")
 
 

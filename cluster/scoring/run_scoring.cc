@@ -18,7 +18,7 @@
 namespace troupe {
 namespace {
 
-constexpr auto kReportInterval = std::chrono::milliseconds(100);
+constexpr auto kProgressInterval = std::chrono::milliseconds(100);
 
 // Takes one job from its partial results to its output, on the calling thread.
 // Only Log is also called by the StallWatch's thread.
@@ -175,7 +175,7 @@ class Scorer {
     int64_t untimed_rows = 0;
     for (bool has_ended = false; !has_ended;) {
       if (ShouldStop()) group.Stop();
-      has_ended = group.WaitUntil(Clock::now() + kReportInterval);
+      has_ended = group.WaitUntil(Clock::now() + kProgressInterval);
       const int64_t steps = progress_.resumed_from_step + group.batches();
       if (steps == progress_.steps) continue;
       const Clock::time_point now = Clock::now();

@@ -32,7 +32,7 @@ std::string Listed(const std::vector<Value>& values, const Describe& describe) {
   });
 }
 
-std::string TypesOf(const std::vector<Value>& values) {
+std::string ListOfTypes(const std::vector<Value>& values) {
   return Listed(values, [](Value value) { return value.type().Text(); });
 }
 
@@ -141,8 +141,8 @@ std::vector<Value> Builder::EmitMany(absl::string_view op,
                     &region == &regions.back() ? "})" : "}");
   }
   if (!attributes.empty()) absl::StrAppend(&text, " {", attributes, "}");
-  absl::StrAppend(&text, " : (", TypesOf(operands), ") -> (", TypesOf(results),
-                  ")\n");
+  absl::StrAppend(&text, " : (", ListOfTypes(operands), ") -> (",
+                  ListOfTypes(results), ")\n");
   if (results.size() == 1 && regions.empty()) {
     Definition& definition = definitions_[results[0].id()];
     definition.op = std::string(op);
@@ -188,7 +188,7 @@ std::string Builder::Print(const std::vector<Parameter>& parameters) const {
   };
   return absl::StrCat("module @troupe {\nfunc.func @main(",
                       absl::StrJoin(parameters, ",\n", declare), ")\n-> (",
-                      TypesOf(results_), ") {\n", printed_constants_,
+                      ListOfTypes(results_), ") {\n", printed_constants_,
                       function_.text, "}\n}\n");
 }
 

@@ -22,7 +22,7 @@ void GiveLike(DivisionContext& context, int output, ShardedTensor like) {
   tensor = std::move(like);
 }
 
-bool PassOn(DivisionContext& context) {
+bool PassOnDivided(DivisionContext& context) {
   for (int i = 0; i < context.num_outputs(); ++i) {
     if (context.node().inputs[i].type().is_ref) continue;
     TakeAsHeld(context, i);
@@ -222,7 +222,7 @@ void AddCarrierDivisions(DivisionRuleBook& rules) {
   rules.carriers.Add(
       "DeepCopy GuaranteeConst Identity IdentityN PreventGradient Snapshot "
       "StopGradient",
-      PassOn);
+      PassOnDivided);
   rules.carriers.Add("Shape ShapeN Size", Measure</*kCountsRows=*/true>);
   rules.carriers.Add("Rank", Measure</*kCountsRows=*/false>);
   rules.carriers.Add("Assert", AssertOfShare);

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kReadBytes = 32 << 10;
 constexpr size_t kSurveyBytes = 256 << 10;
 constexpr size_t kMostReadBytes = 256 << 20;  // zlib counts in 32 bits.
-constexpr size_t kWindowBytes = 32 << 10;
+constexpr size_t kZlibWindowBytes = 32 << 10;
 
 // What zlib adds to `data_type` between two blocks, and after the last.
 constexpr int kAtBlockEnd = 128;
@@ -55,7 +55,7 @@ class ByteStream::Inflater {
     TROUPE_RETURN_IF_ERROR(ZlibError(
         inflatePrime(&z_, point.bits(),
                      static_cast<uint8_t>(shared) >> (8 - point.bits()))));
-    std::string window(kWindowBytes, '\0');
+    std::string window(kZlibWindowBytes, '\0');
     uLongf size = window.size();
     TROUPE_RETURN_IF_ERROR(ZlibError(
         uncompress(AsBytef(window), &size,
@@ -131,7 +131,7 @@ class ByteStream::Inflater {
     point.set_offset(offset);
     point.set_stored_offset(last_point_);
     point.set_bits(z_.data_type & 7);
-    std::string window(kWindowBytes, '\0');
+    std::string window(kZlibWindowBytes, '\0');
     uInt size = 0;
     TROUPE_RETURN_IF_ERROR(
         ZlibError(inflateGetDictionary(&z_, AsBytef(window), &size)));

@@ -18,7 +18,7 @@ int64_t PartsOf(int64_t total, int64_t part) {
 }
 
 // For each element, roughly.
-double CyclesOf(ElementFunction function) {
+double CyclesOfFunction(ElementFunction function) {
   return function >= ElementFunction::kExp   ? 1.5
          : function >= ElementFunction::kDiv ? 0.6
                                              : 0.2;
@@ -49,10 +49,11 @@ class TiledLoop::Builder {
     ShareOutFetches();
     for (const TileInstruction& instruction : loop_.each_tile_) {
       if (instruction.op != TileOp::kMapRows)
-        loop_.cost_ += CyclesOf(instruction.function);
+        loop_.cost_ += CyclesOfFunction(instruction.function);
     }
     for (const Place& place : loop_.places_) {
-      if (place.row_stride > 1) loop_.cost_ += CyclesOf(ElementFunction::kDiv);
+      if (place.row_stride > 1)
+        loop_.cost_ += CyclesOfFunction(ElementFunction::kDiv);
     }
     loop_.cost_ *= static_cast<double>(loop_.size_);
   }

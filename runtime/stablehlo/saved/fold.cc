@@ -52,7 +52,7 @@ MaybeNumber FoldComparison(absl::string_view direction, int64_t a, int64_t b) {
 }
 
 // The element at `position`, if there is one.
-MaybeNumber ElementAt(const Value& value, const Shape& position) {
+MaybeNumber NumberAt(const Value& value, const Shape& position) {
   if (position.size() != value.dims().size()) return std::nullopt;
   for (size_t i = 0; i < position.size(); ++i) {
     if (position[i] < 0 || position[i] >= value.dims()[i]) return std::nullopt;
@@ -72,7 +72,7 @@ MaybeNumber FoldBroadcast(const Instruction& op, const Shape& position) {
     if (axis < 0 || axis >= std::ssize(position)) return std::nullopt;
     from[i] = from[i] == 1 ? 0 : position[axis];
   }
-  return ElementAt(op.operands[0], from);
+  return NumberAt(op.operands[0], from);
 }
 
 MaybeNumber FoldSlice(const Instruction& op, Shape position) {
@@ -86,7 +86,7 @@ MaybeNumber FoldSlice(const Instruction& op, Shape position) {
         __builtin_add_overflow(position[i], (*starts)[i], &position[i]))
       return std::nullopt;
   }
-  return ElementAt(op.operands[0], position);
+  return NumberAt(op.operands[0], position);
 }
 
 // The attribute "dimension", if it is an axis of `shape`.
@@ -103,7 +103,7 @@ MaybeNumber FoldConcatenate(const Instruction& op, Shape position) {
   if (!axis) return std::nullopt;
   for (const Value& part : op.operands) {
     if (part.dims().size() != position.size()) break;
-    if (position[*axis] < part.dims()[*axis]) return ElementAt(part, position);
+    if (position[*axis] < part.dims()[*axis]) return NumberAt(part, position);
     position[*axis] -= part.dims()[*axis];
   }
   return std::nullopt;
