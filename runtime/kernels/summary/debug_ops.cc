@@ -62,7 +62,7 @@ double TypeNumber(const Tensor& tensor) {
 
 using Observer = absl::Status (*)(KernelContext&, const Attributes&);
 
-absl::Status PassOn(KernelContext& context, const Attributes& /*attrs*/) {
+absl::Status WatchOnly(KernelContext& context, const Attributes& /*attrs*/) {
   context.ForwardInput(0, 0);
   return absl::OkStatus();
 }
@@ -187,7 +187,7 @@ class DebugKernel final : public Kernel {
 
 void AddDebugKernels(KernelRegistry& kernels) {
   for (const char* op : {"DebugIdentity", "DebugIdentityV2", "DebugIdentityV3"})
-    kernels.Add(op, KernelOf<DebugKernel>(PassOn));
+    kernels.Add(op, KernelOf<DebugKernel>(WatchOnly));
   kernels.Add("DebugNanCount", KernelOf<DebugKernel>(CountNans));
   kernels.Add("DebugNumericSummary", KernelOf<DebugKernel>(Describe));
   kernels.Add("DebugNumericSummaryV2", KernelOf<DebugKernel>(DescribeByMode));
