@@ -20,7 +20,7 @@ class App;
 
 namespace troupe {
 
-class Program;
+class CliProgram;
 
 // The flags that every command takes.
 struct CommonFlags {
@@ -95,8 +95,8 @@ class CommandLine {
 void AddModelCommands(CommandLine& command_line);
 void AddTrainCommand(CommandLine& command_line);
 void AddPredictCommand(CommandLine& command_line);
-void AddServeCommand(CommandLine& command_line, const Program& program);
-void AddStandingCommands(CommandLine& command_line, const Program& program);
+void AddServeCommand(CommandLine& command_line, const CliProgram& program);
+void AddStandingCommands(CommandLine& command_line, const CliProgram& program);
 void AddClusterCommands(CommandLine& command_line);
 void AddPublishCommand(CommandLine& command_line);
 void AddJobCommands(CommandLine& command_line);

@@ -12,7 +12,7 @@
 
 namespace troupe {
 
-int Program::Run() const {
+int CliProgram::Run() const {
   CommandLine command_line(static_cast<int>(arguments_.size()),
                            arguments_.data());
   command_line.StartGroup("Models");
@@ -30,7 +30,7 @@ int Program::Run() const {
   return command_line.Run();
 }
 
-absl::StatusOr<const Servers*> Program::NeedServers() const {
+absl::StatusOr<const Servers*> CliProgram::NeedServers() const {
   if (servers_ != nullptr) return servers_;
   TROUPE_ASSIGN_OR_RETURN(const std::string own, OwnProgram());
   const std::string path = ParentFolder(own) + "/troupe-serve";
@@ -40,7 +40,7 @@ absl::StatusOr<const Servers*> Program::NeedServers() const {
       "; it belongs beside troupe, so build or install Troupe again");
 }
 
-absl::StatusOr<std::string> Program::PlainPath() const {
+absl::StatusOr<std::string> CliProgram::PlainPath() const {
   TROUPE_ASSIGN_OR_RETURN(const std::string own, OwnProgram());
   return servers_ == nullptr ? own : ParentFolder(own) + "/troupe";
 }

@@ -20,10 +20,10 @@ struct Servers {
 };
 
 // This process's program and arguments.
-class Program {
+class CliProgram {
  public:
   // All must outlive it. `servers` is null in `troupe`.
-  Program(int argc, char** argv, const Servers* servers)
+  CliProgram(int argc, char** argv, const Servers* servers)
       : arguments_(argv, argc), servers_(servers) {}
 
   // Runs the command that the arguments name, and returns the exit status.

@@ -146,7 +146,7 @@ absl::Status ChooseRunning(const ServeFlags& flags, ServerOptions& options) {
   return absl::OkStatus();
 }
 
-absl::Status Serve(const Program& program, const ServeFlags& flags,
+absl::Status Serve(const CliProgram& program, const ServeFlags& flags,
                    const CommonFlags& common) {
   TROUPE_ASSIGN_OR_RETURN(const Servers* servers, program.NeedServers());
   ServerOptions options = flags.options;
@@ -255,7 +255,7 @@ void AddTensorFlowServingFlags(Command& command, ServeFlags& flags) {
 
 }  // namespace
 
-void AddServeCommand(CommandLine& command_line, const Program& program) {
+void AddServeCommand(CommandLine& command_line, const CliProgram& program) {
   const auto flags = std::make_shared<ServeFlags>();
   Command command = command_line.Add(
       "serve", "Answer REST and gRPC requests, as TensorFlow Serving does",

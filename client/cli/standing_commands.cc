@@ -100,7 +100,7 @@ std::string OwnWayTo(const std::string& address, const std::string& listen) {
 // beside it if there is to be one.
 template <typename Options>
 absl::Status RunWithDashboard(
-    const Program& program, const CommonFlags& common, Flags<Options>& flags,
+    const CliProgram& program, const CommonFlags& common, Flags<Options>& flags,
     const std::function<absl::Status(CancellationToken& stop)>& run) {
   const Servers* servers = nullptr;
   if (flags.http) {
@@ -171,7 +171,7 @@ absl::StatusOr<int> UsualWorkers(const std::string& program,
                             absl::StripAsciiWhitespace(output.errors));
 }
 
-absl::Status Up(const Program& program, Flags<UpOptions>& flags,
+absl::Status Up(const CliProgram& program, Flags<UpOptions>& flags,
                 std::optional<int> workers, CancellationToken& stop) {
   UpOptions& options = flags.options;
   TROUPE_ASSIGN_OR_RETURN(const std::string path, program.PlainPath());
@@ -182,7 +182,7 @@ absl::Status Up(const Program& program, Flags<UpOptions>& flags,
   return RunUp(options, stop);
 }
 
-void AddUp(CommandLine& command_line, const Program& program) {
+void AddUp(CommandLine& command_line, const CliProgram& program) {
   const auto flags = std::make_shared<Flags<UpOptions>>();
   const auto workers = std::make_shared<std::optional<int>>();
   Command command = command_line.Add(
@@ -203,7 +203,7 @@ void AddUp(CommandLine& command_line, const Program& program) {
   AddWorkerFlags(command, flags->worker);
 }
 
-void AddMaster(CommandLine& command_line, const Program& program) {
+void AddMaster(CommandLine& command_line, const CliProgram& program) {
   const auto flags = std::make_shared<Flags<MasterProcessOptions>>();
   Command command = command_line.Add(
       "master", "Run a master, for workers to join",
@@ -250,7 +250,7 @@ void AddWorker(CommandLine& command_line) {
 
 }  // namespace
 
-void AddStandingCommands(CommandLine& command_line, const Program& program) {
+void AddStandingCommands(CommandLine& command_line, const CliProgram& program) {
   AddUp(command_line, program);
   AddMaster(command_line, program);
   AddWorker(command_line);

@@ -54,7 +54,7 @@ std::string QuoteForSbatch(const std::string& text) {
 }
 
 // `option` is "name" or "name=value".
-absl::StatusOr<std::string> Directive(const std::string& option) {
+absl::StatusOr<std::string> BatchDirective(const std::string& option) {
   if (std::ranges::any_of(option, absl::ascii_iscntrl)) {
     return InvalidArgument("the sbatch option '", option,
                            "' cannot hold a line break or control character");
@@ -126,7 +126,8 @@ absl::StatusOr<SbatchInput> WriteBatchScript(const BatchJob& job) {
   }
   std::string script = "#!/bin/bash\n";
   for (const std::string& option : options) {
-    TROUPE_ASSIGN_OR_RETURN(const std::string directive, Directive(option));
+    TROUPE_ASSIGN_OR_RETURN(const std::string directive,
+                            BatchDirective(option));
     script += directive;
   }
   script += absl::Substitute(kCommands, QuoteForShell(job.program),

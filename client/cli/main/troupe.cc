@@ -1,5 +1,5 @@
 #include "client/cli/program.h"
 
 int main(int argc, char** argv) {
-  return troupe::Program(argc, argv, /*servers=*/nullptr).Run();
+  return troupe::CliProgram(argc, argv, /*servers=*/nullptr).Run();
 }

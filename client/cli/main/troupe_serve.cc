@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
   std::string command = "serve";
   if (argc == 1 || (argv[1][0] == '-' && std::string(argv[1]) != "--version"))
     arguments.insert(arguments.begin() + 1, command.data());
-  return troupe::Program(static_cast<int>(arguments.size()), arguments.data(),
-                         &servers)
+  return troupe::CliProgram(static_cast<int>(arguments.size()),
+                            arguments.data(), &servers)
       .Run();
 }

@@ -32,7 +32,7 @@ class ArraySource final : public RowSource {
   ArraySource(const pb::Source& source, const SourceTools& tools)
       : source_(source),
         tools_(tools),
-        shards_(source),
+        joined_files_(source),
         dtype_(static_cast<DType>(source.field(0).dtype())),
         row_elements_(NumElements(source.field(0).row_shape())) {}
 
@@ -63,7 +63,7 @@ class ArraySource final : public RowSource {
       });
     for (RowBatch& batch : batches) {
       for (int64_t i = 0; i < std::ssize(batch.rows); ++i) {
-        const auto [file, row] = shards_.Locate(batch.rows[i]);
+        const auto [file, row] = joined_files_.Locate(batch.rows[i]);
         CopyRows(parts_[file].array, row, batch.fields[0], i);
       }
     }
@@ -125,10 +125,10 @@ class ArraySource final : public RowSource {
     std::ranges::sort(wanted);
     for (size_t first = 0; first < wanted.size();) {
       TROUPE_RETURN_IF_ERROR(stop.Check());
-      const int file = shards_.Locate(wanted[first].first).file;
+      const int file = joined_files_.Locate(wanted[first].first).file;
       std::vector<int64_t> rows;
       for (size_t i = first; i < wanted.size(); ++i) {
-        const Shards::Place place = shards_.Locate(wanted[i].first);
+        const JoinedFiles::Place place = joined_files_.Locate(wanted[i].first);
         if (place.file != file) break;
         rows.push_back(place.row);
       }
@@ -182,7 +182,7 @@ class ArraySource final : public RowSource {
 
   const pb::Source& source_;
   const SourceTools tools_;
-  const Shards shards_;
+  const JoinedFiles joined_files_;
   const DType dtype_;
   const int64_t row_elements_;
   std::vector<Part> parts_;

@@ -27,7 +27,7 @@ bool PieceSource::HasPieces(const pb::Source& source) {
 PieceSource::PieceSource(const pb::Source& source, const SourceTools& tools)
     : source_(source),
       tools_(tools),
-      shards_(source),
+      joined_files_(source),
       rows_(RowsOf(source)),
       piece_rows_(source.pieces().rows()),
       paused_(ReadsUnderWay(source)),
@@ -134,7 +134,7 @@ absl::StatusOr<PieceSource::Piece> PieceSource::ReadPiece(
   }
   for (int64_t done = 0; done < count;) {
     TROUPE_RETURN_IF_ERROR(stop.Check());
-    const auto [file, row] = shards_.Locate(begin + done);
+    const auto [file, row] = joined_files_.Locate(begin + done);
     const pb::SourceFile& described = source_.file(file);
     const int64_t end = std::min(count, done + described.rows() - row);
     std::vector<Tensor> parts;

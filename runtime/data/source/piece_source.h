@@ -67,7 +67,7 @@ class PieceSource : public RowSource {
 
   const pb::Source& source_;
   const SourceTools tools_;
-  const Shards shards_;
+  const JoinedFiles joined_files_;
   const int64_t rows_;
   const int64_t piece_rows_;
   PausedReads paused_;

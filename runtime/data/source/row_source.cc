@@ -99,13 +99,13 @@ void CopyRows(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row,
                to.raw() + to_row * bytes, count * elements);
 }
 
-Shards::Shards(const pb::Source& source) {
+JoinedFiles::JoinedFiles(const pb::Source& source) {
   int64_t rows = 0;
   for (const pb::SourceFile& file : source.file())
     first_rows_.push_back(std::exchange(rows, rows + file.rows()));
 }
 
-Shards::Place Shards::Locate(int64_t row) const {
+JoinedFiles::Place JoinedFiles::Locate(int64_t row) const {
   const auto first = std::prev(std::ranges::upper_bound(first_rows_, row));
   return {static_cast<int>(first - first_rows_.begin()), row - *first};
 }

@@ -79,14 +79,14 @@ void CopyRows(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row,
               int64_t count = 1);
 
 // Finds rows in files that are laid end to end.
-class Shards {
+class JoinedFiles {
  public:
   struct Place {
     int file = 0;
     int64_t row = 0;
   };
 
-  explicit Shards(const pb::Source& source);
+  explicit JoinedFiles(const pb::Source& source);
 
   Place Locate(int64_t row) const;
 
