@@ -122,7 +122,7 @@ class BlockFuser {
     }
     if (mean != nullptr) {
       attrs.Set("averages", AttrValue::Bool(true));
-      attrs.Set("keep_dims", *mean->attrs.Find("keep_dims"));
+      attrs.Set("means_keep_dims", *mean->attrs.Find("keep_dims"));
     }
     TROUPE_RETURN_IF_ERROR(graph_.Replace(&node, "_DepthwiseBlock",
                                           std::move(inputs), std::move(attrs)));

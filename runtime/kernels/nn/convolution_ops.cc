@@ -169,7 +169,7 @@ class DepthwiseBlockKernel final : public Kernel {
       : convolver_(setup, ConvolutionPass::kForward, 2),
         expands_(setup.attrs.Int("num_expansion") > 0),
         averages_(setup.attrs.Bool("averages")),
-        keeps_dims_(setup.attrs.Bool("keep_dims")),
+        keeps_dims_(setup.attrs.Bool("means_keep_dims")),
         first_(ActivationOf(setup, "expansion_activation")),
         second_(ActivationOf(setup, "activation")) {
     if (expands_ && setup.attrs.Int("num_expansion") != 2)
