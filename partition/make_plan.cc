@@ -236,7 +236,9 @@ bool KeepApartIfWaiting(Graph& graph, NestedFunctions& functions,
   for (Graph* part : parts) {
     for (const auto& node : part->nodes()) {
       if (node->role == NodeRole::kOrdinary)
-        node->attrs.Set(kOnHostAttr, AttrValue::String("its step may wait for a queue or a mutex"));
+        node->attrs.Set(
+            kOnHostAttr,
+            AttrValue::String("its step may wait for a queue or a mutex"));
     }
   }
   return true;

@@ -222,8 +222,8 @@ class Fusion {
   }
 
   // Keras reshapes a batch norm's vectors before it combines them. Each node
-  // that derives from weights costs a little on every step, so the arithmetic is
-  // done on the vectors themselves.
+  // that derives from weights costs a little on every step, so the arithmetic
+  // is done on the vectors themselves.
   Output AsVector(Output tensor, int depth = 0) {
     constexpr int kDeepest = 4;
     if (known_.shapes.ShapeOf(tensor).rank() <= 1) return tensor;

@@ -275,8 +275,9 @@ TEST_F(ProductIdioms, MobileBlocksKeepTheirExpansionInTheCache) {
     const Name mean = Op("Mean", {y, Ints({1, 2})},
                          keeps_dims ? "keep_dims=true" : "keep_dims=false");
     // A gate that looks usual may still be one for the whole batch.
-    const Name gate = keeps_dims ? Op("Sigmoid", {mean})
-                                 : Input({Draw(2) == 0 ? 1 : batch, 1, 1, channels}, 1);
+    const Name gate =
+        keeps_dims ? Op("Sigmoid", {mean})
+                   : Input({Draw(2) == 0 ? 1 : batch, 1, 1, channels}, 1);
     y = Op("Mul", Draw(2) == 0 ? std::vector{y, gate} : std::vector{gate, y});
     OpCounts ops = Compare({pointwise(y, channels, outputs), mean});
     EXPECT_EQ(ops["_DepthwiseBlock"], 1) << round;
@@ -302,7 +303,8 @@ TEST_F(ProductIdioms, WhatOthersReadStaysOutOfABlock) {
   const Name strided =
       convolve("Conv2D", Input({2, 6, 6, 4}), {1, 1, 4, 8}, "[1,2,2,1]");
   EXPECT_EQ(Compare({depthwise(strided)})["_DepthwiseBlock"], 0);
-  const Name by_pixel = Op("Mean", {depthwise(Input({2, 6, 6, 8})), Ints({1, 3})});
+  const Name by_pixel =
+      Op("Mean", {depthwise(Input({2, 6, 6, 8})), Ints({1, 3})});
   EXPECT_EQ(Compare({by_pixel})["_DepthwiseBlock"], 0);
 }
 

@@ -108,7 +108,8 @@ class ReduceJoinKernel : public Kernel {
   const std::string separator_;
 };
 
-// As in TensorFlow, no separator follows the empty strings that start a segment.
+// As in TensorFlow, no separator follows the empty strings that start a
+// segment.
 class SegmentJoinKernel final : public Kernel {
  public:
   explicit SegmentJoinKernel(KernelSetup& setup)
