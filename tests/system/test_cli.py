@@ -319,7 +319,7 @@ def test_every_op_has_a_kernel_or_belongs_to_the_planner(troupe):
     planned = {
         *(f"Collective{kind}{version}" for kind in collectives for version in ("", "V2")),
         *(f"{form}{op}" for op in control_flow for form in ("", "Ref")),
-        *("ControlTrigger", "PartitionedCall", "StatefulPartitionedCall"),
+        *("ControlTrigger", "PartitionedCall", "StatefulPartitionedCall", "BatchFunction", "For", "MapDefun"),
         *("_Arg", "_Retval", "_Send", "_Recv", "_Supply", "_SwitchN", "_AllGather", "_AllReduce"),
         *("_ReduceScatter", "_Supersede"),
     }
