@@ -66,15 +66,21 @@ inline Floats LoadFirst(const float* from, int64_t count) {
   return x;
 #endif
 }
-inline void StoreFirst(Floats x, int64_t count, float* to) {
+[[gnu::always_inline]] inline void StoreFirst(Floats x, int64_t count,
+                                              float* to) {
 #ifdef TROUPE_WIDE_VECTORS
   _mm512_mask_storeu_ps(to, (1U << count) - 1, x);
 #else
-  if (count >= kLanes) return Store(x, to);
-  // AVX2's masked store is very slow on some processors.
+  if (count >= kLanes) [[likely]]
+    return Store(x, to);
+  // AVX2's masked store is very slow on some processors. A call would make the
+  // caller put all its vectors away.
   float lanes[kLanes];
   Store(x, lanes);
-  CopyShort(lanes, count, to);
+  if ((count & 4) != 0) std::memcpy(to, lanes, 4 * sizeof(float));
+  if ((count & 2) != 0)
+    std::memcpy(to + (count & 4), lanes + (count & 4), 2 * sizeof(float));
+  if ((count & 1) != 0) to[count - 1] = lanes[count - 1];
 #endif
 }
 
