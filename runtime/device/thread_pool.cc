@@ -187,8 +187,10 @@ class alignas(kCacheLine) ThreadPool::Helper {
   std::thread thread_;
 };
 
+// LeakSanitizer would take an empty array for lost, as nothing points into it.
 ThreadPool::ThreadPool(int helpers)
-    : size_(helpers), helpers_(std::make_unique<Helper[]>(helpers)) {}
+    : size_(helpers),
+      helpers_(helpers > 0 ? std::make_unique<Helper[]>(helpers) : nullptr) {}
 
 ThreadPool::~ThreadPool() = default;
 

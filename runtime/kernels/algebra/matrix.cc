@@ -1,21 +1,26 @@
 #include "runtime/kernels/algebra/matrix.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/kernels/product/packed_product.h"
 
 namespace troupe::algebra {
 namespace {
 
-// Four real numbers or two complex ones, anywhere in memory.
-using Lanes [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = double;
+// Four real numbers or two complex ones.
+using Lanes [[gnu::vector_size(32)]] = double;
 
 template <typename T>
 constexpr int64_t kPerLanes = 32 / sizeof(T);
 
-template <typename T>
-[[gnu::always_inline]] inline Lanes& LanesAt(const T* first) {
-  return *reinterpret_cast<Lanes*>(const_cast<T*>(first));
+[[gnu::always_inline]] inline Lanes LanesAt(const void* first) {
+  Lanes lanes;
+  std::memcpy(&lanes, first, sizeof(lanes));
+  return lanes;
+}
+[[gnu::always_inline]] inline void SetLanes(void* first, const Lanes& lanes) {
+  std::memcpy(first, &lanes, sizeof(lanes));
 }
 
 [[gnu::always_inline]] inline Lanes PartsSwapped(const Lanes& x) {
@@ -79,7 +84,7 @@ template <typename T>
 void AddMultiple(T factor, const T* x, T* y, int64_t count) {
   int64_t i = 0;
   for (; i + kPerLanes<T> <= count; i += kPerLanes<T>)
-    LanesAt(y + i) += Scaled(factor, LanesAt(x + i));
+    SetLanes(y + i, LanesAt(y + i) + Scaled(factor, LanesAt(x + i)));
   for (; i < count; ++i) y[i] += factor * x[i];
 }
 
@@ -210,8 +215,8 @@ void Rotation<T>::OnColumns(const Block<T>& a, int64_t j, int64_t k) const {
   for (; i + kPerLanes<T> <= count; i += kPerLanes<T>) {
     const Lanes first = LanesAt(x + i);
     const Lanes second = LanesAt(y + i);
-    LanesAt(x + i) = Scaled(cosine, first) + Scaled(sine, second);
-    LanesAt(y + i) = Scaled(Conj(cosine), second) - Scaled(Conj(sine), first);
+    SetLanes(x + i, Scaled(cosine, first) + Scaled(sine, second));
+    SetLanes(y + i, Scaled(Conj(cosine), second) - Scaled(Conj(sine), first));
   }
   for (; i < count; ++i) {
     const T first = x[i];

@@ -24,25 +24,35 @@ constexpr int64_t kPanelWidth = 64 / sizeof(Real);
 template <typename Real>
 [[gnu::noinline]] void AddWholeTile(const Real* sliver, const Real* panel,
                                     int64_t depth, Real* out, int64_t stride) {
-  using Lanes [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = Real;
+  using Lanes [[gnu::vector_size(32)]] = Real;
+  constexpr int kHalf = kPanelWidth<Real> / 2;
+  const auto load = [](const Real* from) __attribute__((always_inline)) {
+    Lanes lanes;
+    std::memcpy(&lanes, from, sizeof(lanes));
+    return lanes;
+  };
   Lanes sums[kSliverRows][2];
 #pragma GCC unroll 6
   for (int i = 0; i < kSliverRows; ++i) {
-    sums[i][0] = reinterpret_cast<Lanes*>(out + i * stride)[0];
-    sums[i][1] = reinterpret_cast<Lanes*>(out + i * stride)[1];
+    sums[i][0] = load(out + i * stride);
+    sums[i][1] = load(out + i * stride + kHalf);
   }
-  const auto* right = reinterpret_cast<const Lanes*>(panel);
-  for (int64_t k = 0; k < depth; ++k, sliver += kSliverRows, right += 2) {
+  for (int64_t k = 0; k < depth;
+       ++k, sliver += kSliverRows, panel += 2 * kHalf) {
+    const Lanes first = load(panel);
+    const Lanes second = load(panel + kHalf);
 #pragma GCC unroll 6
     for (int i = 0; i < kSliverRows; ++i) {
-      sums[i][0] += sliver[i] * right[0];
-      sums[i][1] += sliver[i] * right[1];
+      sums[i][0] += sliver[i] * first;
+      sums[i][1] += sliver[i] * second;
     }
   }
 #pragma GCC unroll 6
   for (int i = 0; i < kSliverRows; ++i) {
-    reinterpret_cast<Lanes*>(out + i * stride)[0] = sums[i][0];
-    reinterpret_cast<Lanes*>(out + i * stride)[1] = sums[i][1];
+    const Lanes first = sums[i][0];
+    const Lanes second = sums[i][1];
+    std::memcpy(out + i * stride, &first, sizeof(first));
+    std::memcpy(out + i * stride + kHalf, &second, sizeof(second));
   }
 }
 
