@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import resource
+import select
 import signal
 import socket
 import ssl
@@ -98,12 +99,22 @@ def slow_clients(server):
             wire.send(BODY)
             return wire.reply()
 
-    def download(bytes_a_second):
-        with Wire(server.http, post({"signature_name": "fill", "inputs": [4 * MIB]}), 8192) as wire:
+    large = post({"signature_name": "fill", "inputs": [4 * MIB]})
+
+    def leave_unread():
+        with Wire(server.http, large, 8192) as wire:
+            assert wire.status() == 200
+            wire.send(b" ")  # Closing with this unread resets the connection, which shows without reading.
+            watch = select.poll()
+            watch.register(wire.file, select.POLLHUP)
+            return "cut off" if watch.poll(PATIENCE * 1000) else "kept"
+
+    def download():
+        with Wire(server.http, large, 8192) as wire:
             assert wire.status() == 200
             missing = int(wire.headers["Content-Length"])
             for _ in range(17):
-                missing -= len(wire.file.read(bytes_a_second))
+                missing -= len(wire.file.read(16384))
                 time.sleep(1)
             return len(wire.file.read(missing)) == missing
 
@@ -117,8 +128,8 @@ def slow_clients(server):
             "header": pool.submit(trickle, b"GET /healthz HTTP/1.1\r\nX-Slow: "),
             "body": pool.submit(trickle, head(length=1000)),
             "upload": pool.submit(upload),
-            "download": pool.submit(download, 16384),
-            "unread": pool.submit(download, 0),
+            "download": pool.submit(download),
+            "unread": pool.submit(leave_unread),
             "silent": pool.submit(stay_silent),
         }
         finished.set()
@@ -538,6 +549,6 @@ def test_trickles_are_cut_off_and_slow_links_are_not(slow_clients):
         "body": 408,
         "upload": ANSWER,
         "download": True,
-        "unread": False,
+        "unread": "cut off",
         "silent": True,
     }
