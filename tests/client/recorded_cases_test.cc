@@ -31,22 +31,6 @@ void ReplayStep(Session& session, const pb::RecordedCases::Step& step,
   }
 }
 
-// Asks for a random task for every node, in functions too. What a reference
-// variable's reads alias depends on their device, so its graph stays together.
-void Scatter(pb::GraphDef& graph, int tasks) {
-  for (const pb::NodeDef& node : graph.node()) {
-    if (node.op() == "VariableV2" || node.op() == "Variable") return;
-  }
-  std::mt19937 random(graph.node_size());
-  const auto scatter = [&](auto& nodes) {
-    for (pb::NodeDef& node : nodes)
-      node.set_device(absl::StrCat("/task:", random() % tasks));
-  };
-  scatter(*graph.mutable_node());
-  for (pb::FunctionDef& function : *graph.mutable_library()->mutable_function())
-    scatter(*function.mutable_node_def());
-}
-
 class RecordedCases : public testing::TestWithParam<std::string> {
  protected:
   static void Replay(int workers, SessionOptions options,
@@ -59,7 +43,8 @@ class RecordedCases : public testing::TestWithParam<std::string> {
                                                   "?device=", device)}));
     for (pb::RecordedCases::Case& one : *recorded.mutable_cases()) {
       SCOPED_TRACE(one.name());
-      if (workers > 1) Scatter(*one.mutable_graph(), workers);
+      if (workers > 1)
+        ScatterNodes(*one.mutable_graph(), workers, /*divides_frames=*/true);
       const auto session =
           Session::Create(one.graph().SerializeAsString(), options);
       EXPECT_OK(session);

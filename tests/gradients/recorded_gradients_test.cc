@@ -73,21 +73,6 @@ void CompareStep(Session& session, const Gradients& gradients,
   }
 }
 
-// Asks for a random task for every node, in functions too.
-void ScatterNodes(pb::GraphDef& graph, int tasks) {
-  for (const pb::NodeDef& node : graph.node()) {
-    if (node.op() == "VariableV2" || node.op() == "Enter") return;
-  }
-  std::mt19937 random(graph.node_size());
-  const auto scatter = [&](auto& nodes) {
-    for (pb::NodeDef& node : nodes)
-      node.set_device(absl::StrCat("/task:", random() % tasks));
-  };
-  scatter(*graph.mutable_node());
-  for (pb::FunctionDef& function : *graph.mutable_library()->mutable_function())
-    scatter(*function.mutable_node_def());
-}
-
 void ReplayGradients(const RecordedCase& one, Route route,
                      const SessionOptions& options) {
   SCOPED_TRACE(one.name());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <random>
 
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/io/proto_file.h"
@@ -45,6 +46,22 @@ std::vector<std::string> FetchesOf(const pb::RecordedCases::Step& step) {
   std::vector<std::string> names;
   for (const auto& fetch : step.fetch()) names.push_back(fetch.name());
   return names;
+}
+
+void ScatterNodes(pb::GraphDef& graph, int tasks, bool divides_frames) {
+  for (const pb::NodeDef& node : graph.node()) {
+    if (node.op() == "VariableV2" || node.op() == "Variable" ||
+        (node.op() == "Enter" && !divides_frames))
+      return;
+  }
+  std::mt19937 random(graph.node_size());
+  const auto scatter = [&](auto& nodes) {
+    for (pb::NodeDef& node : nodes)
+      node.set_device(absl::StrCat("/task:", random() % tasks));
+  };
+  scatter(*graph.mutable_node());
+  for (pb::FunctionDef& function : *graph.mutable_library()->mutable_function())
+    scatter(*function.mutable_node_def());
 }
 
 }  // namespace troupe

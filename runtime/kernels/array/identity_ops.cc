@@ -178,7 +178,8 @@ void AddIdentityKernels(KernelRegistry& kernels) {
   for (const char* op :
        {"DebugGradientIdentity", "DebugGradientRefIdentity", "GuaranteeConst",
         "Identity", "IdentityN", "LoopCond", "NoOp", "PlaceholderWithDefault",
-        "PreventGradient", "RefIdentity", "StopGradient", "SyncDevice"}) {
+        "PreventGradient", "RefIdentity", "StopGradient", "SyncDevice",
+        "XlaOptimizationBarrier", "XlaSetBound", "XlaSharding"}) {
     kernels.Add(op, Identity);
   }
   kernels.Add("Assert", KernelOf<AssertKernel>());

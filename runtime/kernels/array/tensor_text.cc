@@ -69,7 +69,7 @@ bool AppendNested(const Tensor& tensor, int64_t edge, int axis, int64_t offset,
   const int64_t stride = DimProduct(tensor.shape(), axis + 1, tensor.rank());
   text += '[';
   for (int64_t i = 0; i < count; ++i) {
-    if (i > 0) text += gap;
+    if (i > 0 || edge == 0) text += gap;
     if (i == edge && count - edge > edge) {
       text += "...";
       i = count - edge - 1;
@@ -98,9 +98,10 @@ bool AppendFlatText(const Tensor& tensor, int64_t limit, int64_t max_bytes,
 
 bool AppendNestedText(const Tensor& tensor, int64_t edge, int64_t max_bytes,
                       std::string& text) {
-  if (tensor.size() > 0)
+  if (tensor.size() == 0) edge = 0;
+  if (edge != 0 || tensor.rank() > 0)
     return AppendNested(tensor, edge, 0, 0, max_bytes, text);
-  text += "[]";
+  text += "...";
   return true;
 }
 

@@ -27,7 +27,6 @@ class Convolver {
                   ? spatial_rank
                   : static_cast<int>(setup.attrs.Ints("strides").size()) - 2),
         depthwise_(setup.op.starts_with("Depthwise") ||
-                   setup.op == "_DepthwiseBlock" ||
                    setup.attrs.Bool("depthwise")) {
     if (pass != ConvolutionPass::kFilterGradient) setup.may_be_weights = {1};
   }

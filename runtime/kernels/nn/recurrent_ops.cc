@@ -232,13 +232,27 @@ class LstmKernel final : public Kernel, LstmInputs {
   const bool use_peephole_;
 };
 
-absl::Status GruCell(KernelContext& context) {
+struct GruLayers {
+  GateLayer gates;
+  GateLayer candidate;
+};
+
+// From the first six inputs, which the cell and its gradient share.
+absl::StatusOr<GruLayers> ReadGruLayers(const KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(const CellSizes sizes,
                           ReadSizes(context.input(0), 2, context.input(1)));
-  const GateLayer gate_layer{sizes, 2, context.input(2), context.input(4)};
-  const GateLayer candidate_layer{sizes, 1, context.input(3), context.input(5)};
-  TROUPE_RETURN_IF_ERROR(gate_layer.Check());
-  TROUPE_RETURN_IF_ERROR(candidate_layer.Check());
+  GruLayers layers = {{sizes, 2, context.input(2), context.input(4)},
+                      {sizes, 1, context.input(3), context.input(5)}};
+  TROUPE_RETURN_IF_ERROR(layers.gates.Check());
+  TROUPE_RETURN_IF_ERROR(layers.candidate.Check());
+  return layers;
+}
+
+absl::Status GruCell(KernelContext& context) {
+  TROUPE_ASSIGN_OR_RETURN(const GruLayers layers, ReadGruLayers(context));
+  const CellSizes& sizes = layers.gates.sizes;
+  const GateLayer& gate_layer = layers.gates;
+  const GateLayer& candidate_layer = layers.candidate;
   std::array<float*, 4> outputs{};
   for (int i = 0; i < 4; ++i) {
     TROUPE_ASSIGN_OR_RETURN(
@@ -457,12 +471,10 @@ class LstmGradient final : public Kernel, LstmInputs {
 // Gives the gradients of x and h_prev, and of the candidate and of both gates
 // before their activations, from which the graph works out the weights'.
 absl::Status GruCellGradient(KernelContext& context) {
-  TROUPE_ASSIGN_OR_RETURN(const CellSizes sizes,
-                          ReadSizes(context.input(0), 2, context.input(1)));
-  const GateLayer gate_layer{sizes, 2, context.input(2), context.input(4)};
-  const GateLayer candidate_layer{sizes, 1, context.input(3), context.input(5)};
-  TROUPE_RETURN_IF_ERROR(gate_layer.Check());
-  TROUPE_RETURN_IF_ERROR(candidate_layer.Check());
+  TROUPE_ASSIGN_OR_RETURN(const GruLayers layers, ReadGruLayers(context));
+  const CellSizes& sizes = layers.gates.sizes;
+  const GateLayer& gate_layer = layers.gates;
+  const GateLayer& candidate_layer = layers.candidate;
   const auto [batch, inputs, cells] = sizes;
   std::array<const float*, 4> given{};
   std::array<float*, 4> outputs{};

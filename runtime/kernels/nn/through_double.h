@@ -5,9 +5,9 @@
 
 namespace troupe {
 
-// Lets a kernel that sums products of floats serve int32, whose sums float64
-// holds exactly unless they overflow. The inputs from `first_operand` on are
-// converted. The kernel has one output.
+// Lets a kernel that sums products of floats serve int32, with the result of
+// sums that wrap. Its last two inputs, from `first_operand` on, are the
+// factors, and it has one output.
 KernelFactory Int32ThroughDouble(KernelFactory factory, int first_operand = 0);
 
 }  // namespace troupe

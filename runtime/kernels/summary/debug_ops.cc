@@ -167,6 +167,10 @@ class DebugKernel final : public Kernel {
       setup.Fail(Unimplemented(
           "debug_urls is not supported, as nothing is sent to TensorFlow's "
           "debugger; export the model without dumping"));
+    if (attrs_.Bool("gated_grpc"))
+      setup.Fail(Unimplemented(
+          "gated_grpc is not supported, as no debugger can open the gate; "
+          "export the model without it"));
     const int64_t mode = attrs_.Int("tensor_debug_mode");
     if (observe == DescribeByMode && mode != kThreeSlots &&
         (mode < kCurt || mode > kSizes))

@@ -102,11 +102,6 @@ absl::Status BroadcastHelper(KernelContext& context) {
   return small.Reshape(shape);
 }
 
-absl::Status PassOn(KernelContext& context) {
-  for (int i = 0; i < context.num_outputs(); ++i) context.ForwardInput(i, i);
-  return absl::OkStatus();
-}
-
 KernelFactory OnPlainTypes(KernelFunction function) {
   return [function](KernelSetup& setup) {
     ExpectPlainTypes(setup);
@@ -122,12 +117,9 @@ void AddXlaSliceKernels(KernelRegistry& kernels) {
   kernels.Add("XlaDynamicSlice", xla::OnPlainTypes(xla::DynamicSlice));
   kernels.Add("XlaDynamicUpdateSlice",
               xla::OnPlainTypes(xla::DynamicUpdateSlice));
-  kernels.Add("XlaOptimizationBarrier", xla::PassOn);
   kernels.Add("XlaPad", xla::OnPlainTypes(xla::Pad));
-  kernels.Add("XlaSetBound", xla::PassOn);
   kernels.Add("XlaSetDynamicDimensionSize",
               xla::OnPlainTypes(xla::SetDynamicDimensionSize));
-  kernels.Add("XlaSharding", xla::PassOn);
 }
 
 }  // namespace troupe
