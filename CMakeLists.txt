@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(Troupe VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Runs and trains TensorFlow graphs on one machine or many, without TensorFlow")
 
@@ -23,6 +23,8 @@ add_custom_target(product DEPENDS troupe troupe_cli troupe_serve $<TARGET_NAME_I
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI REQUIRED COMPONENTS CXX)
   add_subdirectory(tests)
   add_subdirectory(examples/cpp)
   add_subdirectory(examples/mpi)

@@ -8,7 +8,7 @@ add_custom_command(OUTPUT aliases.c DEPENDS troupe_client ${alias_writer} VERBAT
 add_library(troupe SHARED ${CMAKE_CURRENT_BINARY_DIR}/aliases.c)
 add_library(Troupe::troupe ALIAS troupe)
 target_link_libraries(troupe
-  PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_client>
+  PRIVATE -Wl,--whole-archive troupe_client -Wl,--no-whole-archive
   PUBLIC absl::inlined_vector absl::statusor absl::strings)
 target_compile_features(troupe INTERFACE cxx_std_20)
 target_include_directories(troupe PUBLIC
@@ -23,7 +23,7 @@ troupe_isolate(troupe $ORIGIN/${TROUPE_PRIVATE_FOLDER} ${TROUPE_PRIVATE_LIBRARIE
 
 add_subdirectory(serve)
 
-troupe_library(troupe_commands SOURCES cli/*.cc cli/model/*.cc USES troupe_client JsonCpp::JsonCpp OPTIONS -O1)
+troupe_library(troupe_commands SOURCES cli/*.cc cli/doctor/*.cc cli/model/*.cc USES troupe_client JsonCpp::JsonCpp OPTIONS -O1)
 set_source_files_properties(cli/command.cc PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")
 
 add_executable(troupe_serve cli/main/troupe_serve.cc)
@@ -41,5 +41,7 @@ if(MOLD AND Protobuf_VERSION VERSION_LESS 3.22)  # Later ones need the shared Ab
   file(GLOB absl_archives ${absl_folder}/libabsl_*.a)
   target_link_options(troupe_cli PRIVATE ${absl_archives})
 endif()
+troupe_carry_libraries(troupe_cli)
+troupe_carry_libraries(troupe_serve)
 
 add_subdirectory(python)

@@ -9,25 +9,46 @@ find_package(JPEG REQUIRED)  # It must be libjpeg-turbo, whose pixels are Tensor
 find_package(jsoncpp REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(PNG 1.6 REQUIRED)
-find_package(Protobuf REQUIRED)
+# Only its own package knows what a current protobuf needs of Abseil. Debian's has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
 # For troupe-serve alone. gRPC's own CMake package asks for its code generator, which is not needed.
-find_package(Boost 1.74 REQUIRED)
+find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
+# Of MPI only the headers are needed. The first of each family counts.
+set(TROUPE_MPI_HEADERS "" CACHE STRING "Folders with the mpi.h of Open MPI or MPICH, before those that are found")
+find_program(MPICC mpicc)
+cmake_path(GET MPICC PARENT_PATH mpi_programs)
+pkg_check_modules(OMPI QUIET ompi-c)
+pkg_check_modules(MPICH QUIET mpich)
+foreach(folder ${TROUPE_MPI_HEADERS} ${mpi_programs}/../include ${OMPI_INCLUDE_DIRS} ${MPICH_INCLUDE_DIRS})
+  if(EXISTS ${folder}/mpi.h)
+    file(STRINGS ${folder}/mpi.h marks REGEX "^#define +(OPEN_MPI|MPICH_NUMVERSION) ")
+    if(marks MATCHES OPEN_MPI AND NOT MPI_HEADERS_openmpi)
+      set(MPI_HEADERS_openmpi ${folder})
+    elseif(marks MATCHES MPICH AND NOT MPI_HEADERS_mpich)
+      set(MPI_HEADERS_mpich ${folder})
+    endif()
+  endif()
+endforeach()
+if(NOT MPI_HEADERS_openmpi AND NOT MPI_HEADERS_mpich)
+  message(WARNING "No mpi.h was found, so this build cannot use MPI; see docs/install.md.")
+endif()
 
 # These have no CMake package, or one that asks for more than they need.
 foreach(library caf_core caf_io csv farmhash isal leveldb prometheus-cpp-core re2 snappy zip)
   string(TOUPPER ${library} upper)
-  find_library(${upper}_LIBRARY ${library} REQUIRED)
+  find_library(${upper}_LIBRARY NAMES ${library} ${library}_static REQUIRED)
 endforeach()
 
 # PJRT's header comes with OpenXLA's CPU plug-in, from PyPI. Without it, the build has no accelerators.

@@ -9,10 +9,8 @@ endif()
 
 # Where runtime/io/installed_library.h looks for modules.
 set(module_folder $<IF:$<BOOL:${SKBUILD}>,troupe,lib/troupe>)
-install(TARGETS troupe_unicode DESTINATION ${module_folder})
-if(TARGET troupe_parquet)
-  install(TARGETS troupe_parquet DESTINATION ${module_folder})
-endif()
+get_property(modules GLOBAL PROPERTY TROUPE_MODULES)
+install(TARGETS ${modules} DESTINATION ${module_folder})
 
 if(TROUPE_ISOLATE)
   install(DIRECTORY ${TROUPE_PRIVATE_LIBRARIES}/ DESTINATION ${library_folder}/${TROUPE_PRIVATE_FOLDER})
@@ -29,13 +27,13 @@ function(troupe_install_search_path folder)
   endif()
 endfunction()
 
-# A wheel keeps the library inside the package, and has no headers.
+# A wheel keeps the library and the programs inside the package, and has no headers.
 if(SKBUILD)
   set_target_properties(troupe_python PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${TROUPE_PRIVATE_FOLDER}")
   set_property(TARGET troupe PROPERTY VERSION)  # A wheel cannot hold links.
   install(TARGETS troupe troupe_python LIBRARY DESTINATION troupe NAMELINK_SKIP)
   troupe_install_search_path($ORIGIN)
-  install(TARGETS troupe_cli troupe_serve DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS troupe_cli troupe_serve DESTINATION troupe)
   return()
 endif()
 
@@ -147,7 +145,6 @@ if(TARGET troupe_python)
     INSTALL_RPATH "$ORIGIN/${to_library};$ORIGIN/${to_library}/${TROUPE_PRIVATE_FOLDER}")
   install(TARGETS troupe_python DESTINATION ${python_folder})
   install(DIRECTORY client/python/troupe/ DESTINATION ${python_folder} PATTERN __pycache__ EXCLUDE)
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS python3-numpy)
   set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/cmake/prerm)
 endif()
 
@@ -163,7 +160,8 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 if(PYARROW_DIR)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PYARROW_DIR})  # Debian has no Arrow to depend on.
 endif()
-# Beyond the libraries that are linked: mpirun, and the headers that Troupe's own include.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, openmpi-bin")
+# Beyond the libraries that are linked: the headers that Troupe's own include.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libabsl-dev)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "openmpi-bin | mpich, python3-numpy")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)
 include(CPack)

@@ -1,1 +1,1 @@
-troupe_library(troupe_partition SOURCES *.cc */*.cc */*/*.cc GROUPS distribute USES troupe_gradients OPTIONS -O1)
+troupe_library(troupe_partition SOURCES *.cc */*.cc */*/*.cc USES troupe_gradients OPTIONS -O1)

@@ -1,4 +1,4 @@
-troupe_library(troupe_core SOURCES core/*.cc device/*.cc messaging/*.cc
+troupe_library(troupe_core SOURCES core/*.cc device/*.cc device/*/*.cc messaging/*.cc
   USES absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::statusor
        absl::str_format absl::strings Threads::Threads)
 
@@ -15,35 +15,26 @@ troupe_embed(graph/gradients/rules.txt graph/gradient_rules.inc)
 troupe_library(troupe_graph SOURCES graph/*.cc graph/codec/*.cc graph/ops/*.cc graph/shapes/*.cc USES troupe_core troupe_proto)
 troupe_library(troupe_gradients SOURCES graph/gradients/*.cc USES troupe_graph OPTIONS -O1)
 
-troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc GROUPS data
+troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
 target_link_libraries(troupe_io PRIVATE ${CSV_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG ${CMAKE_DL_LIBS})
 
 # Arrow is linked only to this module, which data/parquet/load_arrow.cc loads on first use.
 configure_file(data/parquet/arrow_version.h.in ${PROJECT_BINARY_DIR}/generated/runtime/data/parquet/arrow_version.h @ONLY)
 if(PYARROW_DIR)
-  file(GLOB arrow_sources CONFIGURE_DEPENDS data/parquet/arrow/*.cc)
-  set(arrow_exports ${CMAKE_CURRENT_SOURCE_DIR}/data/parquet/arrow/exports.map)
-  # A shared library has a name of its own, by which the loader can ask whether it is loaded.
-  add_library(troupe_parquet SHARED ${arrow_sources})
+  troupe_module(troupe_parquet data/parquet/arrow FOR troupe_io)
   target_include_directories(troupe_parquet SYSTEM PRIVATE ${PYARROW_DIR}/include)
   target_link_libraries(troupe_parquet PRIVATE
     ${PYARROW_DIR}/libparquet.so.${ARROW_SO_VERSION} ${PYARROW_DIR}/libarrow.so.${ARROW_SO_VERSION})
-  target_link_options(troupe_parquet PRIVATE LINKER:--version-script=${arrow_exports} LINKER:--no-undefined)
-  set_target_properties(troupe_parquet PROPERTIES
-    LINK_DEPENDS ${arrow_exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/troupe SKIP_BUILD_RPATH ON)
-  troupe_group_sources(troupe_parquet)
-  add_dependencies(troupe_io troupe_parquet)
+  target_link_options(troupe_parquet PRIVATE LINKER:--no-undefined)
+  set_target_properties(troupe_parquet PROPERTIES SKIP_BUILD_RPATH ON)
 endif()
 
 # ICU is linked only to this module, which io/unicode/load_icu.cc loads on first use.
-set(icu_exports ${CMAKE_CURRENT_SOURCE_DIR}/io/unicode/icu/exports.map)
-add_library(troupe_unicode SHARED io/unicode/icu/module.cc)
+troupe_module(troupe_unicode io/unicode/icu FOR troupe_io)
 target_link_libraries(troupe_unicode PRIVATE ICU::uc)
-target_link_options(troupe_unicode PRIVATE LINKER:--version-script=${icu_exports} LINKER:--no-undefined)
-set_target_properties(troupe_unicode PROPERTIES
-  LINK_DEPENDS ${icu_exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/troupe)
-add_dependencies(troupe_io troupe_unicode)
+target_link_options(troupe_unicode PRIVATE LINKER:--no-undefined)
+troupe_carry_libraries(troupe_unicode)
 
 set(kernel_options $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> -fno-math-errno -fno-trapping-math -fopenmp-simd
   "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas;-Wno-pass-failed>"  # Both concern hints to g++'s vectoriser.

@@ -41,6 +41,7 @@ LAYERS = """
     actors/worker
     actors/client
     cluster/mpi
+    cluster/mpi/module
     cluster/launch
     cluster/state
     cluster/training

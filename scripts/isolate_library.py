@@ -18,9 +18,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# What a process must have only once: the languages' runtimes, MPI, and Troupe itself.
+# What a process must have only once: the languages' runtimes, and Troupe itself.
 SHARED = re.compile(
-    r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|stdc\+\+|gcc_s|gomp|clang_rt.*|[at]san|ubsan|mpi.*|troupe))\.so"
+    r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|stdc\+\+|gcc_s|gomp|clang_rt.*|[at]san|ubsan|troupe))\.so"
 )
 
 # These letters bring GNU's hash back to its first state, so the libraries' hash tables stay valid.

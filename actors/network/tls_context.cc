@@ -70,14 +70,15 @@ bool SignItself(X509* certificate, EVP_PKEY* key) {
          ASN1_TIME_set_string(X509_getm_notAfter(certificate),
                               "99991231235959Z") == 1 &&
          X509_set_pubkey(certificate, key) == 1 &&
-         X509_sign(certificate, key, nullptr) > 0;
+         X509_sign(certificate, key, EVP_sha256()) > 0;
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> TlsContext::MakeCredentials() {
   KeepOpenSslAtExit();
-  const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"));
+  // OpenSSL's FIPS mode refuses Ed25519, which earlier releases made.
+  const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   const Certificate certificate(X509_new());
   const Bio text(BIO_new(BIO_s_mem()));
   if (!key || !certificate || !text ||
@@ -85,7 +86,7 @@ absl::StatusOr<std::string> TlsContext::MakeCredentials() {
       PEM_write_bio_PrivateKey(text.get(), key.get(), nullptr, nullptr, 0,
                                nullptr, nullptr) != 1 ||
       PEM_write_bio_X509(text.get(), certificate.get()) != 1) {
-    return Internal("OpenSSL cannot make an Ed25519 key and certificate");
+    return Internal("OpenSSL cannot make a P-256 key and certificate");
   }
   char* bytes = nullptr;
   const size_t size = BIO_get_mem_data(text.get(), &bytes);
@@ -122,9 +123,11 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::Create(
                                1) != 1) {
     ERR_clear_error();
     return Unauthenticated(
-        source,
-        " does not hold a private key and its certificate; copy the cluster's "
-        "file there, or delete it to have a new one made");
+        source, " does not hold a private key and its certificate",
+        EVP_default_properties_is_fips_enabled(nullptr) != 0
+            ? " of a type that OpenSSL's FIPS mode accepts"
+            : "",
+        "; copy the cluster's file there, or delete it to have a new one made");
   }
   SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
   SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");

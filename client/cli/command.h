@@ -98,6 +98,7 @@ void AddPredictCommand(CommandLine& command_line);
 void AddServeCommand(CommandLine& command_line, const CliProgram& program);
 void AddStandingCommands(CommandLine& command_line, const CliProgram& program);
 void AddClusterCommands(CommandLine& command_line);
+void AddDoctorCommand(CommandLine& command_line, const CliProgram& program);
 void AddPublishCommand(CommandLine& command_line);
 void AddJobCommands(CommandLine& command_line);
 void AddBatchScriptCommands(CommandLine& command_line);

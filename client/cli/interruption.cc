@@ -12,11 +12,12 @@ Interruption::Interruption(From from) {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
-  if (from == From::kScheduler) sigaddset(&signals, SIGUSR1);
+  sigaddset(&signals, SIGUSR1);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   watcher_ = std::thread([this, signals, from] {
     for (int number = 0; sigwait(&signals, &number) == 0 && !finished_;) {
-      if (token_.cancelled() && from == From::kUser) std::_Exit(128 + number);
+      if (token_.cancelled() && from == From::kUser && number != SIGUSR1)
+        std::_Exit(128 + number);
       token_.Cancel();
     }
   });

@@ -8,13 +8,14 @@
 
 namespace troupe {
 
-// Turns Ctrl-C and SIGTERM into a cancellation, and a second one into the end
-// of the process. Make it before any other thread, since threads inherit the
-// blocking of these signals. So do child processes, unless it is undone.
+// Turns Ctrl-C, SIGTERM and SIGUSR1, by which schedulers warn of a time limit,
+// into a cancellation. A second Ctrl-C or SIGTERM ends the process. Make it
+// before any other thread, since threads inherit the blocking of these signals.
+// So do child processes, unless it is undone.
 class Interruption {
  public:
-  // A scheduler may also send SIGUSR1, and repeats itself before it kills, so
-  // none of its signals ends the process.
+  // A scheduler repeats itself before it kills, so none of its signals ends the
+  // process.
   enum class From { kUser, kScheduler };
 
   explicit Interruption(From from = From::kUser);

@@ -192,6 +192,21 @@ void AddBatchScriptCommands(CommandLine& command_line) {
              return RunSlurmRank(*folder, common.cluster, interruption.token());
            })
       .Flag("FOLDER", *folder, "The one that 'troupe submit' made");
+  command_line.Add("slurm-mpi", "Print what srun's --mpi should be",
+                   "troupe slurm-mpi", [](const CommonFlags&) {
+                     std::cout << SlurmMpiType() << "\n";
+                     return absl::OkStatus();
+                   });
+  command_line
+      .Add("slurm-limit", "Requeue a job that has reached its time limit",
+           "troupe slurm-limit FOLDER",
+           [folder](const CommonFlags&) {
+             const absl::StatusOr<bool> is_requeued =
+                 RequeueAtTimeLimit(*folder);
+             if (is_requeued.value_or(false)) std::cout << "requeued\n";
+             return is_requeued.status();
+           })
+      .Flag("FOLDER", *folder, "The one that 'troupe submit' made");
   command_line
       .Add("slurm-end", "Requeue a job that is to go on",
            "troupe slurm-end FOLDER",

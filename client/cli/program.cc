@@ -25,6 +25,8 @@ int CliProgram::Run() const {
   AddClusterCommands(command_line);
   command_line.StartGroup("Jobs");
   AddJobCommands(command_line);
+  command_line.StartGroup("Setting up");
+  AddDoctorCommand(command_line, *this);
   command_line.StartGroup("Inside a job's batch script");
   AddBatchScriptCommands(command_line);
   return command_line.Run();

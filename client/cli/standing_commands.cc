@@ -20,7 +20,6 @@
 #include "cluster/launch/child_process.h"
 #include "cluster/standing/standing.h"
 #include "runtime/core/status.h"
-#include "runtime/device/cpu_device.h"
 
 namespace troupe {
 namespace {
@@ -66,8 +65,8 @@ void AddMasterFlags(Command& command, MasterProcessOptions& options,
 void AddWorkerFlags(Command& command, WorkerFlags& flags) {
   command.Device()
       .Size("--memory-limit", flags.memory_limit,
-            "Bytes of tensors for each device, such as 4GiB; by default the "
-            "machine's memory")
+            "Bytes of tensors for each device, such as 4GiB; by default its "
+            "share of the memory")
       .Size("--chunk-bytes", flags.chunk_bytes,
             "Send larger tensors in chunks of this size; by default each "
             "transport has its own");
@@ -134,12 +133,10 @@ std::vector<std::string> WorkerCommand(const std::string& program,
                                        const UpOptions& options,
                                        const WorkerFlags& flags) {
   const ClusterOptions& common = options.common;
-  const int share =
-      std::max(AvailableCores() / std::max(options.workers, 1), 1);
   std::vector<std::string> command = {
       program,
       "worker",
-      absl::StrCat("--threads=", common.threads != 0 ? common.threads : share),
+      absl::StrCat("--threads=", common.threads),
       absl::StrCat(
           "--failure-timeout=",
           std::chrono::duration<double>(common.failure_timeout).count()),
@@ -236,6 +233,9 @@ void AddWorker(CommandLine& command_line) {
       .Flag("--local-rank", options.local_rank,
             "Its number among this machine's worker processes, if each is to "
             "take a GPU of its own")
+      .Flag("--local-ranks", options.local_ranks,
+            "How many worker processes share this machine's cores and memory; "
+            "by default one")
       .Flag("--job", options.job,
             "The job in its devices' names; by default worker")
       .Flag("--task", options.task,

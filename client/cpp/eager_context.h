@@ -50,7 +50,7 @@ class EagerContext {
 
   struct Options {
     int threads = 0;           // Zero: one for each core.
-    int64_t memory_limit = 0;  // In bytes. Zero: the machine's memory.
+    int64_t memory_limit = 0;  // In bytes. Zero: all that it may use.
     std::shared_ptr<const CustomOps> custom_ops;
   };
 

@@ -118,13 +118,14 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(
 Session::~Session() { Close().IgnoreError(); }
 
 absl::Status Session::Extend(absl::string_view graph_def) {
-  TROUPE_ASSIGN_OR_RETURN(
-      const Tensor bytes,
-      Tensor::Borrow(DType::kUint8, {std::ssize(graph_def)}, graph_def.data()));
   pb::GraphDef graph;
   LargeConstants constants;
   // A later graph may bring the same functions, which must then be equal.
-  if (!ParseSettingAside(bytes, SetAside::kOfGraph, graph, constants))
+  TROUPE_ASSIGN_OR_RETURN(
+      const bool is_parsed,
+      ParseSettingAside(FileRange(graph_def), SetAside::kOfGraph, graph,
+                        constants));
+  if (!is_parsed)
     return InvalidArgument("the bytes are not a serialized GraphDef");
   return ExtendWithConstants(std::move(graph), constants, *impl_->session);
 }

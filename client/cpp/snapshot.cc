@@ -82,11 +82,9 @@ absl::StatusOr<pb::Snapshot> Decode(absl::string_view bytes,
   if (!absl::EndsWith(bytes, Trailer(body)))
     return DataLoss(
         "the snapshot is damaged or cut short: its checksum does not match");
-  TROUPE_ASSIGN_OR_RETURN(
-      const Tensor view,
-      Tensor::Borrow(DType::kUint8, {std::ssize(body)}, body.data()));
-  const bool parsed =
-      ParseSettingAside(view, SetAside::kOfGraph, snapshot, constants);
+  TROUPE_ASSIGN_OR_RETURN(const bool parsed,
+                          ParseSettingAside(FileRange(body), SetAside::kOfGraph,
+                                            snapshot, constants));
   if (snapshot.version() > kVersion)
     return Unimplemented("the snapshot has format version ", snapshot.version(),
                          ", and this Troupe reads up to ", kVersion,

@@ -1,6 +1,6 @@
 # The `troupe` package, importable from python/ in the build folder.
 
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -16,7 +16,8 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/troupe)
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)
-nanobind_add_module(troupe_python NB_DOMAIN troupe NB_SUPPRESS_WARNINGS ${native_sources})
+# The stable ABI takes effect in a wheel for Python 3.12 or later.
+nanobind_add_module(troupe_python STABLE_ABI NB_DOMAIN troupe NB_SUPPRESS_WARNINGS ${native_sources})
 target_link_libraries(troupe_python PRIVATE Troupe::troupe)
 target_compile_definitions(troupe_python PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 set_target_properties(troupe_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}

@@ -7,7 +7,7 @@
 #include "client/serve/http/client_bytes.h"
 #include "proto/serving/config.pb.h"
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/proto_file.h"
 #include "runtime/io/typed_text.h"
 
@@ -19,7 +19,7 @@ constexpr size_t kMostTokenBytes = 8192;
 // In UTF-8 and with LF, however an editor saved it.
 absl::StatusOr<std::string> ReadSecret(const char* flag,
                                        const std::string& path) {
-  const absl::StatusOr<Tensor> file = MapFile(path);
+  const absl::StatusOr<Tensor> file = ReadWholeFile(path);
   if (!file.ok()) return Annotate(file.status(), flag);
   const absl::string_view bytes(reinterpret_cast<const char*>(file->raw()),
                                 file->size());

@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
 #include "runtime/io/model/model_folder.h"
 
 namespace troupe {
@@ -13,7 +12,7 @@ namespace fs = std::filesystem;
 absl::StatusOr<pb::Job> CopyModel(
     pb::Job job,
     const std::function<absl::Status(const std::string& path,
-                                     absl::string_view contents)>& copy) {
+                                     const FileRange& contents)>& copy) {
   const fs::path model = job.model();
   TROUPE_ASSIGN_OR_RETURN(const FileKind kind,
                           FileSystem::Local().KindOf(model));
@@ -29,8 +28,9 @@ absl::StatusOr<pb::Job> CopyModel(
     TROUPE_ASSIGN_OR_RETURN(files, FilesOfSavedModel(folder));
   }
   for (const std::string& file : files) {
-    TROUPE_ASSIGN_OR_RETURN(const Tensor contents, MapFile(folder / file));
-    TROUPE_RETURN_IF_ERROR(copy(file, {contents.raw(), contents.bytes()}));
+    TROUPE_ASSIGN_OR_RETURN(const FileRange contents,
+                            FileRange::Open(folder / file));
+    TROUPE_RETURN_IF_ERROR(copy(file, contents));
   }
   return job;
 }

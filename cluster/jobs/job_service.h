@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "cluster/jobs/job_record.h"
 #include "runtime/core/cancellation.h"
+#include "runtime/device/files/file_range.h"
 
 namespace troupe {
 
@@ -42,7 +43,7 @@ class JobService {
 absl::StatusOr<pb::Job> CopyModel(
     pb::Job job,
     const std::function<absl::Status(const std::string& path,
-                                     absl::string_view contents)>& copy);
+                                     const FileRange& contents)>& copy);
 
 }  // namespace troupe
 

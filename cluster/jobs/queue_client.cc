@@ -10,7 +10,7 @@
 namespace troupe {
 namespace {
 
-constexpr size_t kUploadPartBytes = size_t{4} << 20;
+constexpr int64_t kUploadPartBytes = size_t{4} << 20;
 
 class QueueClient final : public JobService {
  public:
@@ -33,11 +33,11 @@ class QueueClient final : public JobService {
     TROUPE_RETURN_IF_ERROR(ReadJobModel(job).status());
     uint64_t upload = 0;
     pb::SubmitJobRequest submit;
-    TROUPE_ASSIGN_OR_RETURN(*submit.mutable_job(),
-                            CopyModel(job, [&](const std::string& path,
-                                               absl::string_view contents) {
-                              return Upload(path, contents, upload);
-                            }));
+    TROUPE_ASSIGN_OR_RETURN(
+        *submit.mutable_job(),
+        CopyModel(job, [&](const std::string& path, const FileRange& contents) {
+          return Upload(path, contents, upload);
+        }));
     submit.set_upload(upload);
     submit.set_max_restarts(options.max_restarts);
     return Ask(submit);
@@ -89,19 +89,21 @@ class QueueClient final : public JobService {
     return client->CallQueue(request);
   }
 
-  absl::Status Upload(const std::string& path, absl::string_view contents,
+  absl::Status Upload(const std::string& path, const FileRange& contents,
                       uint64_t& upload) {
+    int64_t sent = 0;
     do {
-      const absl::string_view bytes = contents.substr(0, kUploadPartBytes);
-      contents.remove_prefix(bytes.size());
       pb::UploadRequest part;
       part.set_upload(upload);
       part.set_path(path);
-      part.set_contents(bytes.data(), bytes.size());
-      part.set_ends_file(contents.empty());
+      TROUPE_ASSIGN_OR_RETURN(
+          *part.mutable_contents(),
+          contents.Part(sent, sent + kUploadPartBytes).Text());
+      sent += std::ssize(part.contents());
+      part.set_ends_file(sent == contents.size());
       TROUPE_ASSIGN_OR_RETURN(const pb::UploadReply reply, Ask(part));
       upload = reply.upload();
-    } while (!contents.empty());
+    } while (sent < contents.size());
     return absl::OkStatus();
   }
 

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A master that has been killed takes a moment to let go.
-constexpr std::chrono::seconds kLockWait{2};
+constexpr std::chrono::seconds kStateLockWait{2};
 
 absl::Status UnknownUpload() {
   return FailedPrecondition(
@@ -63,7 +63,7 @@ absl::Status StateFolder::Lock() {
   TROUPE_ASSIGN_OR_RETURN(
       const bool is_ours,
       lock_.Acquire(path_ + "/master.lock", FileLock::Kind::kLastingFile,
-                    kLockWait));
+                    kStateLockWait));
   if (is_ours) return absl::OkStatus();
   return FailedPrecondition("another master keeps its jobs in ", path_,
                             "; stop it, or choose another --state");

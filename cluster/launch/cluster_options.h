@@ -22,7 +22,7 @@ struct ClusterOptions {
 
   // These three apply to the workers in this process.
   int threads = 0;           // For each device. Zero: its share of the cores.
-  int64_t memory_limit = 0;  // Bytes for each device. Zero: the machine's.
+  int64_t memory_limit = 0;  // Bytes for each device. Zero: its share.
   std::shared_ptr<const CustomOps> custom_ops;
 
   // For "mpi://": the address of an MPI_Comm to use in place of MPI_COMM_WORLD.

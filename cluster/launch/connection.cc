@@ -74,7 +74,7 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::OpenAsClient(
       new absl::StatusOr<std::shared_ptr<Connection>>(Open(options));
   if (kWorld->ok() && (**kWorld)->client_ == nullptr) {
     const absl::Status served = (**kWorld)->Serve();
-    MpiMembership::Finalize();
+    (**kWorld)->mpi_->ranks().mpi().Finalize();
     std::exit(served.ok() ? EXIT_SUCCESS : EXIT_FAILURE);
   }
   return *kWorld;
@@ -149,26 +149,23 @@ absl::Status Connection::Dial(const ClusterName& name,
 absl::Status Connection::StartRank(const ClusterOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(const Host::Options host_options,
                           HostOptions(options, /*with_network=*/false, 1));
-  TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
-  TROUPE_ASSIGN_OR_RETURN(const int rank,
-                          MpiMembership::RankIn(options.mpi_communicator));
+  TROUPE_ASSIGN_OR_RETURN(const MpiRanks ranks,
+                          MpiRanks::Join(options.mpi_communicator));
+  const int rank = ranks.rank();
   WorkerGroup group = {.task = rank};
-  TROUPE_RETURN_IF_ERROR(
-      OpenDevicesOfRank(options.mpi_communicator, device_, group));
+  TROUPE_RETURN_IF_ERROR(OpenDevicesOfRank(ranks, device_, group));
   host_ = std::make_unique<Host>(host_options);
   if (rank == 0) {
     client_ = &host_->Spawn<Client>(
         host_->Spawn<Master>(Master::Options{OpsOf(options)}).address());
   }
-  mpi_ = std::make_unique<MpiMembership>(options.mpi_communicator, *host_,
-                                         options.transfer_limits,
+  mpi_ = std::make_unique<MpiMembership>(ranks, *host_, options.transfer_limits,
                                          options.failure_timeout);
-  MpiMembership::AtFinalize([weak = weak_from_this()] {
+  ranks.AtFinalize([weak = weak_from_this()] {
     if (const std::shared_ptr<Connection> connection = weak.lock())
       connection->LeaveMpi();
   });
   dismissal_ = std::make_shared<Dismissal>();
-  group.cores = mpi_->cores();
   group.dismissal = dismissal_;
   absl::Status status =
       StartWorkers(*host_, MasterOn(mpi_->host_of(0)), group, options).status();

@@ -12,7 +12,7 @@
 #include <string>
 
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {
@@ -82,7 +82,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
         "other users have access to the credentials; run: chmod 600 ", path);
   if (facts.st_size > kMaxFileBytes)
     return Unauthenticated(path, " is too large to hold credentials");
-  const absl::StatusOr<Tensor> bytes = MapFile(path);
+  const absl::StatusOr<Tensor> bytes = ReadWholeFile(path);
   if (!bytes.ok())
     return Unauthenticated("cannot read the credentials: ",
                            bytes.status().message());

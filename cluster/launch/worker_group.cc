@@ -7,7 +7,6 @@
 #include <filesystem>
 
 #include "actors/worker/worker.h"
-#include "cluster/mpi/mpi_membership.h"
 
 namespace troupe {
 namespace {
@@ -28,15 +27,16 @@ pb::DeviceDescription DescriptionOf(DeviceInterface& device,
 
 }  // namespace
 
-absl::Status OpenDevicesOfRank(const void* communicator,
-                               const std::string& choice, WorkerGroup& group) {
-  const std::string first = MpiMembership::Broadcast(communicator, 0, choice);
-  const int local_rank = MpiMembership::LocalRankIn(communicator);
+absl::Status OpenDevicesOfRank(const MpiRanks& ranks, const std::string& choice,
+                               WorkerGroup& group) {
+  const std::string first = ranks.Broadcast(0, choice);
+  const int local_rank = ranks.local_rank();
   const absl::StatusOr<DeviceSource> source = DeviceSource::Open(
       choice.empty() ? first : choice,
       group.devices == 1 ? std::optional(local_rank) : std::nullopt);
-  TROUPE_RETURN_IF_ERROR(
-      MpiMembership::FirstFailure(communicator, source.status()));
+  TROUPE_RETURN_IF_ERROR(ranks.FirstFailure(source.status()));
+  group.cores = ranks.share().cores;
+  group.memory_bytes = ranks.share().memory_bytes;
   group.source = *source;
   group.first_number = local_rank * group.devices;
   return absl::OkStatus();
@@ -50,7 +50,7 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
   const DeviceOptions device = {options.threads > 0
                                     ? options.threads
                                     : std::max(group.cores / group.devices, 1),
-                                options.memory_limit};
+                                options.memory_limit, group.memory_bytes};
   Worker::Options settings = {.ops = OpsOf(options),
                               .allowed_folders = group.allowed_folders};
   if (group.dismissal != nullptr) {

@@ -11,6 +11,7 @@
 #include "cluster/launch/cluster_options.h"
 #include "cluster/launch/device_source.h"
 #include "cluster/launch/dismissal.h"
+#include "cluster/mpi/mpi_ranks.h"
 
 namespace troupe {
 
@@ -20,6 +21,8 @@ struct WorkerGroup {
   std::optional<int> task;  // Unset: the first that is free.
   int devices = 1;
   int cores = 1;  // To share among them, unless the options give `threads`.
+  // What each may use, unless the options give a limit. Zero: the process's.
+  int64_t memory_bytes = 0;
   std::string address;  // Where the host listens, if it does.
   std::optional<std::vector<std::string>> allowed_folders;
   std::shared_ptr<Dismissal> dismissal;  // May be null.
@@ -27,12 +30,11 @@ struct WorkerGroup {
   int first_number = 0;  // Of its workers, among those of the machine.
 };
 
-// Collective among the ranks of `communicator`, which is as in MpiMembership.
-// Gives `group` the devices that its place among its machine's ranks entitles
-// it to. A rank without a `choice` takes rank 0's. If one fails, all do, with
-// its error.
-absl::Status OpenDevicesOfRank(const void* communicator,
-                               const std::string& choice, WorkerGroup& group);
+// Collective. Gives `group` the cores, memory and devices that its place among
+// its machine's ranks entitles it to. A rank without a `choice` takes rank 0's.
+// If one fails, all do, with its error.
+absl::Status OpenDevicesOfRank(const MpiRanks& ranks, const std::string& choice,
+                               WorkerGroup& group);
 
 // Spawns the workers on `host` and joins them to `master`. Returns their names.
 absl::StatusOr<std::vector<std::string>> StartWorkers(

@@ -20,13 +20,6 @@ constexpr int64_t kMostUnaskedBytes = int64_t{16} << 20;
 // promises tags up to 32767, and 0 is for tensors that were asked for.
 int UnaskedTag(uint64_t offer) { return static_cast<int>(1 + offer % 32767); }
 
-bool Completed(absl::Span<MPI_Request> requests) {
-  int done = 0;
-  MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done,
-              MPI_STATUSES_IGNORE);
-  return done != 0;
-}
-
 // Calls `post(address, size)` for each chunk. MPI counts in ints.
 template <typename Post>
 void ForEachChunk(char* bytes, size_t size, uint64_t chunk_bytes,
@@ -70,29 +63,30 @@ void MoveThoseOfRank(int rank, std::list<T>& from, std::list<T>& to) {
 
 }  // namespace
 
-MpiTransport::MpiTransport(MPI_Comm communicator, Router& router,
+MpiTransport::MpiTransport(const MpiRanks& ranks, Router& router,
                            const TransferLimits& limits,
                            Clock::duration failure_timeout)
-    : router_(router), limits_(limits), failure_timeout_(failure_timeout) {
-  // Copies keep these messages apart from the host program's own.
-  // MPI's state is undefined after an error, so no call returns one.
-  for (MPI_Comm* copy : {&shorts_, &heads_, &bulk_}) {
-    MPI_Comm_dup(communicator, copy);
-    MPI_Comm_set_errhandler(*copy, MPI_ERRORS_ARE_FATAL);
-  }
-  MPI_Recv_init(short_bytes_.data(), kShortBytes, MPI_BYTE, MPI_ANY_SOURCE,
-                MPI_ANY_TAG, shorts_, &short_receive_);
-  int size = 0;
-  MPI_Comm_size(heads_, &size);
-  MPI_Comm_rank(heads_, &rank_);
-  hosts_.resize(size);
-  peers_.resize(size);
+    : mpi_(ranks.mpi()),
+      router_(router),
+      limits_(limits),
+      failure_timeout_(failure_timeout),
+      shorts_(mpi_.Duplicate(ranks.communicator())),
+      heads_(mpi_.Duplicate(ranks.communicator())),
+      bulk_(mpi_.Duplicate(ranks.communicator())),
+      hosts_(mpi_.Size(heads_)),
+      peers_(hosts_.size()) {
+  short_receive_ = mpi_.NewListener(short_bytes_.data(), kShortBytes, shorts_);
   const HostId host = router.host();
-  MPI_Allgather(&host, 1, MPI_UINT64_T, hosts_.data(), 1, MPI_UINT64_T, heads_);
-  for (int rank = 0; rank < size; ++rank) ranks_[hosts_[rank]] = rank;
+  mpi_.GatherAll(&host, sizeof(host), hosts_.data(), heads_);
+  for (int rank = 0; rank < size(); ++rank) ranks_[hosts_[rank]] = rank;
   for (HostId other : hosts_) {
     if (other != host) router.AddRoute(other, this);
   }
+}
+
+bool MpiTransport::Completed(std::vector<Request>& requests) const {
+  while (!requests.empty() && mpi_.IsDone(requests.back())) requests.pop_back();
+  return requests.empty();
 }
 
 MpiTransport::Sending& MpiTransport::NewSending(int rank) {
@@ -105,10 +99,10 @@ MpiTransport::Sending& MpiTransport::NewSending(int rank) {
 void MpiTransport::SendLast(Tag tag) {
   Sending& sending = sending_.back();
   ++shorts_sent_;
-  MPI_Isend(sending.bytes.data(), static_cast<int>(sending.bytes.size()),
-            MPI_BYTE, sending.rank, tag, shorts_,
-            &sending.requests.emplace_back());
-  if (Completed(absl::MakeSpan(sending.requests)))
+  sending.requests.push_back(mpi_.StartSend(
+      sending.bytes.data(), static_cast<int>(sending.bytes.size()),
+      sending.rank, tag, shorts_));
+  if (Completed(sending.requests))
     spare_sending_.splice(spare_sending_.begin(), sending_,
                           std::prev(sending_.end()));
 }
@@ -161,43 +155,39 @@ void MpiTransport::Send(Message message) {
     notice.unasked_bytes = bulk[0].bytes();
     Sending& sending = NewSending(rank);
     sending.tensor = std::move(bulk[0]);
-    MPI_Isend(sending.tensor.raw(), static_cast<int>(notice.unasked_bytes),
-              MPI_BYTE, rank, UnaskedTag(notice.offer), bulk_,
-              &sending.requests.emplace_back());
+    sending.requests.push_back(mpi_.StartSend(
+        sending.tensor.raw(), static_cast<int>(notice.unasked_bytes), rank,
+        UnaskedTag(notice.offer), bulk_));
   } else if (!bulk.empty()) {
     offered_[{rank, notice.offer}] = std::move(bulk);
   }
-  ForEachChunk(head.bytes.data(), head.bytes.size(), INT_MAX,
-               [&](char* bytes, int size) {
-                 MPI_Isend(bytes, size, MPI_BYTE, rank, 0, heads_,
-                           &head.requests.emplace_back());
-               });
+  ForEachChunk(
+      head.bytes.data(), head.bytes.size(), INT_MAX,
+      [&](char* bytes, int size) {
+        head.requests.push_back(mpi_.StartSend(bytes, size, rank, 0, heads_));
+      });
   Signal(rank, kNotice, notice);
 }
 
 // Returns whether there was work, which a heartbeat is not. The receive is
 // posted again only at the next call, which keeps that off a step's path.
 bool MpiTransport::ReceiveShort(Arrived& arrived) {
-  MPI_Status status;
+  MpiModule::Envelope heard;
   do {
-    if (!std::exchange(short_receive_posted_, true)) MPI_Start(&short_receive_);
-    int done = 0;
-    MPI_Test(&short_receive_, &done, &status);
-    if (done == 0) return false;
+    if (!std::exchange(short_receive_posted_, true)) mpi_.Post(short_receive_);
+    if (!mpi_.HasHeard(short_receive_, heard)) return false;
     short_receive_posted_ = false;
     ++shorts_received_;
-    peers_[status.MPI_SOURCE].watched = true;
-    peers_[status.MPI_SOURCE].silent_ticks = 0;
-  } while (status.MPI_TAG == kHeartbeat || peers_[status.MPI_SOURCE].lost);
-  const int rank = status.MPI_SOURCE;
-  if (status.MPI_TAG == kWhole) {
-    int size = 0;
-    MPI_Get_count(&status, MPI_BYTE, &size);
-    TakeHead(rank, {}, {short_bytes_.data(), static_cast<size_t>(size)},
+    peers_[heard.rank].watched = true;
+    peers_[heard.rank].silent_ticks = 0;
+  } while (heard.tag == kHeartbeat || peers_[heard.rank].lost);
+  const int rank = heard.rank;
+  if (heard.tag == kWhole) {
+    TakeHead(rank, {}, {short_bytes_.data(), static_cast<size_t>(heard.bytes)},
              arrived);
-  } else if (status.MPI_TAG == kNotice) {
+  } else if (heard.tag == kNotice) {
     TakeNotice(rank, ReadAs<Notice>(short_bytes_.data()));
-  } else if (status.MPI_TAG == kAnswer) {
+  } else if (heard.tag == kAnswer) {
     TakeAnswer(rank, ReadAs<Answer>(short_bytes_.data()));
   } else {
     Lose(rank, kGaveUp);
@@ -213,8 +203,8 @@ void MpiTransport::TakeNotice(int rank, const Notice& notice) {
   head.notice = notice;
   ForEachChunk(head.bytes.data(), head.bytes.size(), INT_MAX,
                [&](char* bytes, int size) {
-                 MPI_Irecv(bytes, size, MPI_BYTE, rank, 0, heads_,
-                           &head.requests.emplace_back());
+                 head.requests.push_back(
+                     mpi_.StartReceive(bytes, size, rank, 0, heads_));
                });
 }
 
@@ -228,8 +218,8 @@ void MpiTransport::TakeAnswer(int rank, const Answer& answer) {
     sending.tensor = tensor;
     ForEachChunk(tensor.raw(), tensor.bytes(), answer.chunk_bytes,
                  [&](char* bytes, int size) {
-                   MPI_Isend(bytes, size, MPI_BYTE, rank, 0, bulk_,
-                             &sending.requests.emplace_back());
+                   sending.requests.push_back(
+                       mpi_.StartSend(bytes, size, rank, 0, bulk_));
                  });
   }
 }
@@ -246,9 +236,9 @@ void MpiTransport::TakeHead(int rank, const Notice& notice,
   Filling& filling = filling_.emplace_back(
       Filling{.message = std::move(message), .rank = rank});
   const auto receive = [&](char* bytes, int size) {
-    MPI_Irecv(bytes, size, MPI_BYTE, rank,
-              notice.unasked_bytes > 0 ? UnaskedTag(notice.offer) : 0, bulk_,
-              &filling.requests.emplace_back());
+    filling.requests.push_back(mpi_.StartReceive(
+        bytes, size, rank,
+        notice.unasked_bytes > 0 ? UnaskedTag(notice.offer) : 0, bulk_));
   };
   if (!filling.message) {
     filling.discarded.resize(notice.unasked_bytes);
@@ -268,18 +258,18 @@ void MpiTransport::TakeHead(int rank, const Notice& notice,
 void MpiTransport::Collect(Arrived& arrived) {
   for (auto next = arriving_.begin(); next != arriving_.end();) {
     const auto head = next++;
-    if (!Completed(absl::MakeSpan(head->requests))) continue;
+    if (!Completed(head->requests)) continue;
     TakeHead(head->rank, head->notice, head->bytes, arrived);
     spare_arriving_.splice(spare_arriving_.begin(), arriving_, head);
   }
   for (auto next = sending_.begin(); next != sending_.end();) {
     const auto sending = next++;
-    if (!Completed(absl::MakeSpan(sending->requests))) continue;
+    if (!Completed(sending->requests)) continue;
     sending->tensor.Reset();
     spare_sending_.splice(spare_sending_.begin(), sending_, sending);
   }
   for (auto filling = filling_.begin(); filling != filling_.end();) {
-    const bool done = Completed(absl::MakeSpan(filling->requests));
+    const bool done = Completed(filling->requests);
     if (done && filling->message)
       arrived.push_back(*std::move(filling->message));
     filling = done ? filling_.erase(filling) : std::next(filling);
@@ -310,8 +300,8 @@ bool MpiTransport::Poll() {
   return true;
 }
 
-bool MpiTransport::Await(MPI_Request request, Clock::time_point deadline) {
-  while (!Completed({&request, 1})) {
+bool MpiTransport::Await(Request request, Clock::time_point deadline) {
+  while (!mpi_.IsDone(request)) {
     if (Clock::now() >= deadline) return false;
     if (!Poll()) std::this_thread::sleep_for(kCollectiveNap);
   }
@@ -319,9 +309,7 @@ bool MpiTransport::Await(MPI_Request request, Clock::time_point deadline) {
 }
 
 bool MpiTransport::Barrier(Clock::time_point deadline) {
-  MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Ibarrier(bulk_, &request);
-  return Await(request, deadline);
+  return Await(mpi_.StartBarrier(bulk_), deadline);
 }
 
 // A barrier does not flush messages, and one that arrives after its
@@ -330,12 +318,11 @@ bool MpiTransport::Barrier(Clock::time_point deadline) {
 bool MpiTransport::Settle(Clock::time_point deadline) {
   do {
     Poll();
-    MPI_Request request = MPI_REQUEST_NULL;
+    Request request{};
     {
       const LockGuard lock(mutex_);
       unsettled_ = {shorts_sent_ - shorts_received_, Idle() ? 0 : 1};
-      MPI_Iallreduce(MPI_IN_PLACE, unsettled_.data(), 2, MPI_INT64_T, MPI_SUM,
-                     bulk_, &request);
+      request = mpi_.StartSum(unsettled_.data(), 2, bulk_);
     }
     if (!Await(request, deadline)) return false;
     if (unsettled_[0] == 0 && unsettled_[1] == 0) return true;
@@ -354,12 +341,9 @@ bool MpiTransport::Close() {
   if (!Settle(Clock::now() + failure_timeout_)) return false;
   const LockGuard lock(mutex_);
   closed_ = true;
-  if (short_receive_posted_) {
-    MPI_Cancel(&short_receive_);
-    MPI_Wait(&short_receive_, MPI_STATUS_IGNORE);
-  }
-  MPI_Request_free(&short_receive_);
-  for (MPI_Comm* copy : {&shorts_, &heads_, &bulk_}) MPI_Comm_free(copy);
+  mpi_.FreeListener(short_receive_, short_receive_posted_);
+  for (const MpiModule::Communicator copy : {shorts_, heads_, bulk_})
+    mpi_.Free(copy);
   return true;
 }
 

@@ -1,8 +1,6 @@
 #ifndef TROUPE_CLUSTER_MPI_MPI_TRANSPORT_H_
 #define TROUPE_CLUSTER_MPI_MPI_TRANSPORT_H_
 
-#include <mpi.h>
-
 #include <array>
 #include <cstdint>
 #include <list>
@@ -12,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "cluster/mpi/mpi_ranks.h"
 #include "runtime/core/cancellation.h"
 #include "runtime/core/mutex.h"
 #include "runtime/messaging/wire_format.h"
@@ -33,10 +32,9 @@ class MpiTransport final : public Transport {
   // Collective. Adds a route to each other rank's host. Once two ranks have
   // exchanged a message, each is lost to the other if it is silent for
   // `failure_timeout`.
-  MpiTransport(MPI_Comm communicator, Router& router,
+  MpiTransport(const MpiRanks& ranks, Router& router,
                const TransferLimits& limits, Clock::duration failure_timeout);
 
-  int rank() const { return rank_; }
   int size() const { return static_cast<int>(hosts_.size()); }
   HostId host_of(int rank) const { return hosts_[rank]; }
 
@@ -55,6 +53,8 @@ class MpiTransport final : public Transport {
   bool Close();
 
  private:
+  using Request = MpiModule::Request;
+
   // Below the eager limit of every network that MPI runs on.
   static constexpr int kShortBytes = 1024;
 
@@ -74,19 +74,19 @@ class MpiTransport final : public Transport {
 
   // An MPI message that is under way, and the memory that it needs.
   struct Sending {
-    std::vector<MPI_Request> requests;
+    std::vector<Request> requests;
     std::string bytes;
     Tensor tensor;
     int rank = 0;
   };
   struct Arriving {
-    std::vector<MPI_Request> requests;
+    std::vector<Request> requests;
     std::string bytes;
     int rank = 0;
     Notice notice;
   };
   struct Filling {
-    std::vector<MPI_Request> requests;
+    std::vector<Request> requests;
     std::optional<IncomingMessage> message;
     std::string discarded;  // In place of a message that is not wanted.
     int rank = 0;
@@ -98,8 +98,11 @@ class MpiTransport final : public Transport {
 
   using Arrived = absl::InlinedVector<IncomingMessage, 1>;
 
+  // Drops those that are done, and returns whether all were.
+  bool Completed(std::vector<Request>& requests) const;
+
   // These poll until they succeed, or return false at the deadline.
-  bool Await(MPI_Request request, Clock::time_point deadline);
+  bool Await(Request request, Clock::time_point deadline);
   bool Settle(Clock::time_point deadline);
 
   Sending& NewSending(int rank) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -123,13 +126,14 @@ class MpiTransport final : public Transport {
            offered_.empty();
   }
 
+  const MpiModule& mpi_;
   Router& router_;
   const TransferLimits limits_;
   const Clock::duration failure_timeout_;
-  MPI_Comm shorts_ = MPI_COMM_NULL;
-  MPI_Comm heads_ = MPI_COMM_NULL;
-  MPI_Comm bulk_ = MPI_COMM_NULL;
-  int rank_ = 0;
+  // Copies keep these messages apart from the host program's own.
+  const MpiModule::Communicator shorts_;
+  const MpiModule::Communicator heads_;
+  const MpiModule::Communicator bulk_;
   std::vector<HostId> hosts_;
   absl::flat_hash_map<HostId, int> ranks_;
 
@@ -139,8 +143,7 @@ class MpiTransport final : public Transport {
 
   SpinLock mutex_;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
-  MPI_Request short_receive_ ABSL_GUARDED_BY(mutex_) =
-      MPI_REQUEST_NULL;  // Persistent.
+  Request short_receive_ ABSL_GUARDED_BY(mutex_){};
   bool short_receive_posted_ ABSL_GUARDED_BY(mutex_) = false;
   std::array<char, kShortBytes> short_bytes_ ABSL_GUARDED_BY(mutex_);
   int64_t shorts_sent_ ABSL_GUARDED_BY(mutex_) = 0;

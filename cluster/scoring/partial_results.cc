@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 
+#include <array>
 #include <cstring>
 #include <utility>
 
 #include "absl/strings/strip.h"
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/data_file.h"
+#include "runtime/device/machine.h"
 #include "runtime/io/crc32c.h"
 
 namespace troupe {
@@ -73,23 +75,34 @@ absl::StatusOr<Tensor> TakeElements(absl::string_view& bytes, DType dtype,
   return tensor;
 }
 
+constexpr int64_t kFrameBytes = 2 * sizeof(uint64_t);
+
 struct StoredRecord {
   BatchRange batches;
   std::vector<Shape> row_shapes;
   absl::string_view elements;
 };
 
-// Nothing unless an intact record starts at `offset`.
-std::optional<StoredRecord> RecordAt(absl::string_view file, int64_t offset,
-                                     size_t columns) {
-  absl::string_view rest = absl::ClippedSubstr(file, offset);
-  uint64_t size = 0;
-  uint64_t checksum = 0;
-  absl::string_view body;
+// The body of the record at `offset`. Empty unless it is there and intact.
+absl::StatusOr<std::string> RecordBodyAt(const DataFile& file, int64_t offset) {
+  std::array<uint64_t, 2> frame{};  // Its size and its checksum.
+  const int64_t start = offset + kFrameBytes;
+  if (start > file.bytes()) return "";
+  TROUPE_RETURN_IF_ERROR(file.Read(
+      offset, {reinterpret_cast<char*>(frame.data()), sizeof(frame)}));
+  if (std::cmp_greater(frame[0],
+                       std::min(file.bytes() - start, AvailableMemory())))
+    return "";
+  std::string body(frame[0], '\0');
+  TROUPE_RETURN_IF_ERROR(file.Read(start, absl::MakeSpan(body)));
+  if (Crc32c().Add(body).Masked() != frame[1]) body.clear();
+  return body;
+}
+
+std::optional<StoredRecord> ParseRecord(absl::string_view body,
+                                        size_t columns) {
   StoredRecord record;
-  if (!TakeWord(rest, size) || !TakeWord(rest, checksum) ||
-      !TakeBytes(rest, size, body) || Crc32c().Add(body).Masked() != checksum ||
-      !TakeWord(body, record.batches.first) ||
+  if (!TakeWord(body, record.batches.first) ||
       !TakeWord(body, record.batches.end))
     return std::nullopt;
   record.row_shapes.resize(columns);
@@ -105,10 +118,6 @@ std::optional<StoredRecord> RecordAt(absl::string_view file, int64_t offset,
   }
   record.elements = body;
   return record;
-}
-
-absl::string_view TextOfFile(const Tensor& file) {
-  return {file.raw(), file.bytes()};
 }
 
 }  // namespace
@@ -173,20 +182,21 @@ absl::StatusOr<bool> PartialResults::HasOwnHeader(
 absl::Status PartialResults::Recover() {
   TROUPE_ASSIGN_OR_RETURN(const bool exists, disk_.Exists(path()));
   if (!exists) return absl::OkStatus();
-  TROUPE_ASSIGN_OR_RETURN(Tensor file, MapFile(path()));
-  TROUPE_ASSIGN_OR_RETURN(const bool is_own, HasOwnHeader(TextOfFile(file)));
+  TROUPE_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(path()));
+  const absl::StatusOr<std::string> header =
+      file.ReadStart(std::ssize(Header()) + 1);
+  TROUPE_RETURN_IF_ERROR(Annotate(header.status(), path()));
+  TROUPE_ASSIGN_OR_RETURN(const bool is_own, HasOwnHeader(*header));
   if (!is_own) return absl::OkStatus();
   size_ = std::ssize(Header());
-  while (TakeUp(TextOfFile(file))) {
-    // A new mapping lets go of the pages that have been read.
-    TROUPE_ASSIGN_OR_RETURN(file, MapFile(path()));
+  while (true) {
+    const absl::StatusOr<std::string> body = RecordBodyAt(file, size_);
+    if (!body.ok() || !TakeUp(*body)) return Annotate(body.status(), path());
   }
-  return absl::OkStatus();
 }
 
-bool PartialResults::TakeUp(absl::string_view file) {
-  const std::optional<StoredRecord> record =
-      RecordAt(file, size_, columns_.size());
+bool PartialResults::TakeUp(absl::string_view body) {
+  const std::optional<StoredRecord> record = ParseRecord(body, columns_.size());
   if (!record) return false;
   const auto [first, end] = record->batches;
   if (first < 0 || end <= first || end > batching().count()) return false;
@@ -202,7 +212,7 @@ bool PartialResults::TakeUp(absl::string_view file) {
     columns_[i].row_shape = record->row_shapes[i];
   shaped_by_ = first;
   places_[first] = {end, size_};
-  size_ = record->elements.end() - file.begin();
+  size_ += kFrameBytes + std::ssize(body);
   return true;
 }
 
@@ -311,12 +321,15 @@ absl::StatusOr<std::vector<Tensor>> PartialResults::Reader::Next() {
   if (batches_.first == results_.batching().count()) return tensors;
   if (batches_.size() == 0) {
     columns_ = results_.columns();
-    // A new mapping lets go of the pages that have been read.
-    TROUPE_ASSIGN_OR_RETURN(file_, MapFile(results_.path()));
+    TROUPE_ASSIGN_OR_RETURN(const DataFile file,
+                            DataFile::Open(results_.path()));
     const LockGuard lock(results_.mutex_);
     const Place& place = results_.places_.at(batches_.first);
+    absl::StatusOr<std::string> body = RecordBodyAt(file, place.offset);
+    TROUPE_RETURN_IF_ERROR(Annotate(body.status(), results_.path()));
+    body_ = std::make_shared<std::string>(*std::move(body));
     const std::optional<StoredRecord> record =
-        RecordAt(TextOfFile(file_), place.offset, columns_.size());
+        ParseRecord(*body_, columns_.size());
     if (!record || record->batches.first != batches_.first ||
         record->batches.end != place.end_batch)
       return DataLoss(results_.path(),

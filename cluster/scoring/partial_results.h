@@ -50,8 +50,8 @@ class PartialResults {
 
    private:
     const PartialResults& results_;
-    BatchRange batches_;  // What is left of the record.
-    Tensor file_;
+    BatchRange batches_;                       // What is left of the record.
+    std::shared_ptr<const std::string> body_;  // Of the record.
     absl::string_view elements_;
     std::vector<ResultColumn> columns_;
   };
@@ -104,7 +104,7 @@ class PartialResults {
   absl::Status Recover() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<bool> HasOwnHeader(absl::string_view file) const;
   // Notes the record at `size_`. False if it is damaged, or does not fit in.
-  bool TakeUp(absl::string_view file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool TakeUp(absl::string_view body) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckShapes(int64_t batch, absl::Span<const Tensor> results);
 
   const Options options_;

@@ -22,8 +22,9 @@ absl::StatusOr<uint64_t> IdentityOfModel(const Model& model) {
     TROUPE_ASSIGN_OR_RETURN(const FileKind kind,
                             FileSystem::Local().KindOf(asset.path));
     if (kind != FileKind::kFile) continue;
-    TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(asset.path));
-    AddField({bytes.raw(), bytes.bytes()}, assets);
+    TROUPE_ASSIGN_OR_RETURN(const FileRange file, FileRange::Open(asset.path));
+    assets.Add(BytesOfValue(file.size()));
+    TROUPE_RETURN_IF_ERROR(AddFile(file, assets));
   }
   TROUPE_ASSIGN_OR_RETURN(const int64_t rest, ChecksumOfModel(model));
   return uint64_t{assets.Masked()} << 32 | rest;

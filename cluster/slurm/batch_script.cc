@@ -17,21 +17,24 @@ namespace {
 // How long before the time limit the job is told to save.
 constexpr int kWarningSeconds = 60;
 
-// $0 is the program and $1 the job's folder.
+// $0 is the program, $1 the job's folder, $2 its threads and $3 its MPI type.
 constexpr char kCommands[] = R"(
 troupe=$0
 folder=$1
 
-srun --mpi="$${SLURM_MPI_TYPE:-pmix}" --cpus-per-task="$${SLURM_CPUS_PER_TASK:-1}" \
+srun --mpi=$3 --cpus-per-task="$${SLURM_CPUS_PER_TASK:-1}" \
   --kill-on-bad-exit=1 "$$troupe" slurm-rank --threads=$2 "$$folder" &
 step=$$!
 
-# On either signal the ranks save a checkpoint and exit.
-trap 'kill -USR1 "$$step" 2>/dev/null' TERM USR1
+# On either signal the ranks save a checkpoint and exit. At the time limit Slurm
+# may kill this script before they have, so it asks to be requeued at once.
+requeued=
+trap 'kill -USR1 "$$step" 2>/dev/null' USR1
+trap 'kill -USR1 "$$step" 2>/dev/null; requeued+=$$("$$troupe" slurm-limit "$$folder")' TERM
 while kill -0 "$$step" 2>/dev/null; do wait "$$step"; done
 
 # Requeues the job unless it has finished or been cancelled.
-"$$troupe" slurm-end "$$folder"
+[[ $$requeued ]] || "$$troupe" slurm-end "$$folder"
 )";
 
 bool IsPlain(absl::string_view text) {
@@ -130,8 +133,9 @@ absl::StatusOr<SbatchInput> WriteBatchScript(const BatchJob& job) {
                             BatchDirective(option));
     script += directive;
   }
-  script += absl::Substitute(kCommands, QuoteForShell(job.program),
-                             QuoteForShell(job.folder), job.threads);
+  script += absl::Substitute(
+      kCommands, QuoteForShell(job.program), QuoteForShell(job.folder),
+      job.threads, job.tasks > 1 ? R"sh("$("$troupe" slurm-mpi)")sh" : "none");
   return SbatchInput{std::move(script), std::move(options)};
 }
 

@@ -41,6 +41,15 @@ absl::Status SlurmFolder::RequestCancel(bool requested) const {
   return disk_.SyncFolder(path_);
 }
 
+absl::StatusOr<bool> SlurmFolder::NoteTimeLimit(int64_t first_step) const {
+  const std::string path =
+      absl::StrCat(path_, "/time-limit-after-", first_step);
+  TROUPE_ASSIGN_OR_RETURN(const bool is_repeated, disk_.Exists(path));
+  if (is_repeated) return false;
+  TROUPE_RETURN_IF_ERROR(WriteFile(path, {}, disk_));
+  return true;
+}
+
 absl::StatusOr<bool> SlurmFolder::Holds(const std::string& script) const {
   TROUPE_ASSIGN_OR_RETURN(const std::filesystem::path real,
                           disk_.Canonical(path_));

@@ -43,6 +43,10 @@ class SlurmFolder {
   // Sets `cancel_requested` in what Read returns, whoever writes the record.
   absl::Status RequestCancel(bool requested) const;
 
+  // Notes that a run from this step has reached the time limit. False if an
+  // earlier one has, so that it cannot have saved anything.
+  absl::StatusOr<bool> NoteTimeLimit(int64_t first_step) const;
+
  private:
   std::string LinkPath(JobId id) const;
 

@@ -6,8 +6,10 @@
 #include "absl/strings/numbers.h"
 #include "cluster/jobs/run/supervise.h"
 #include "cluster/launch/connection.h"
+#include "cluster/mpi/load_mpi.h"
 #include "cluster/slurm/slurm.h"
 #include "cluster/slurm/slurm_folder.h"
+#include "cluster/slurm/slurm_states.h"
 #include "cluster/slurm/slurm_tools.h"
 #include "runtime/core/status.h"
 
@@ -69,11 +71,11 @@ absl::Status FailAtStart(const SlurmFolder& folder, Record& record,
 }
 
 // Jobs go on while the controller is restarted, and may end meanwhile.
-absl::StatusOr<std::string> AwaitStateOf(JobId id) {
+absl::StatusOr<SlurmState> AwaitStateOf(JobId id) {
   const Clock::time_point deadline = Clock::now() + kTimeForController;
   while (true) {
     absl::StatusOr<std::map<JobId, SlurmState>> states = QuerySlurm();
-    if (states.ok()) return (*states)[id].state;
+    if (states.ok()) return (*states)[id];
     if (Clock::now() >= deadline) return states.status();
     std::this_thread::sleep_for(kControllerInterval);
   }
@@ -81,13 +83,21 @@ absl::StatusOr<std::string> AwaitStateOf(JobId id) {
 
 }  // namespace
 
+std::string SlurmMpiType() {
+  if (const char* type = std::getenv("SLURM_MPI_TYPE");
+      type != nullptr && *type != '\0')
+    return type;
+  const absl::StatusOr<LoadedMpi> mpi = LoadMpi();
+  return mpi.ok() ? mpi->slurm_type : "none";
+}
+
 // A record that is left RUNNING tells EndSlurmRun that the run was cut short,
 // and its `stopped` that this was in good order.
 absl::Status RunSlurmRank(const std::string& path, ClusterOptions options,
                           CancellationToken& stop) {
   const SlurmFolder folder(path);
   TROUPE_ASSIGN_OR_RETURN(Record record, ReadOwnRecord(folder));
-  options.cluster = "mpi://";
+  options.cluster = record.workers() > 1 ? "mpi://" : "local://1";
   options.device = record.job().device();
   const absl::StatusOr<std::shared_ptr<Connection>> opened =
       Connection::Open(options);
@@ -115,6 +125,25 @@ absl::Status RunSlurmRank(const std::string& path, ClusterOptions options,
   return folder.Announce(record);
 }
 
+// The ranks may yet write the record, so this leaves it alone.
+absl::StatusOr<bool> RequeueAtTimeLimit(const std::string& path) {
+  const SlurmFolder folder(path);
+  TROUPE_ASSIGN_OR_RETURN(const Record record, ReadOwnRecord(folder));
+  const Record::Progress& progress = record.progress();
+  if (record.state() != Record::RUNNING || record.cancel_requested() ||
+      !CanResume(record.job()) ||
+      progress.steps() == progress.resumed_from_step())
+    return false;
+  TROUPE_ASSIGN_OR_RETURN(auto states, QuerySlurm());
+  if (!states[record.id()].IsTimedOut()) return false;
+  TROUPE_ASSIGN_OR_RETURN(const bool is_new,
+                          folder.NoteTimeLimit(progress.resumed_from_step()));
+  if (!is_new) return false;
+  TROUPE_RETURN_IF_ERROR(RequeueInSlurm(record.id(), /*is_timed_out=*/true));
+  folder.log().Add("it reached its time limit, and will resume");
+  return true;
+}
+
 absl::Status EndSlurmRun(const std::string& path) {
   const SlurmFolder folder(path);
   TROUPE_ASSIGN_OR_RETURN(Record record, ReadOwnRecord(folder));
@@ -124,15 +153,25 @@ absl::Status EndSlurmRun(const std::string& path) {
     return folder.Announce(record);
   }
   // If Slurm is itself requeueing or cancelling the job, its word stands.
-  TROUPE_ASSIGN_OR_RETURN(const std::string state, AwaitStateOf(record.id()));
-  if (state != "RUNNING" && state != "SIGNALING" && state != "RESIZING")
+  TROUPE_ASSIGN_OR_RETURN(const SlurmState slurm, AwaitStateOf(record.id()));
+  if (PhaseOfSlurmState(slurm.state) != SlurmPhase::kRunning &&
+      !slurm.IsTimedOut())
     return absl::OkStatus();
 
   // A run that keeps some progress is free, so a job can outlast any number of
   // time limits and still cannot go round for ever.
   const Record::Progress& progress = record.progress();
-  if (record.state() != Record::RUNNING || !progress.stopped()) {
-    RestartOrFail(Unavailable("a rank died or could not start"), record);
+  if (slurm.IsTimedOut() && !CanResume(record.job())) {
+    SetFailed(
+        DeadlineExceeded("it reached its time limit, and has no checkpoint dir "
+                         "to resume from; give it one, or a longer --time"),
+        record);
+  } else if (record.state() != Record::RUNNING || !progress.stopped()) {
+    RestartOrFail(
+        Unavailable(slurm.IsTimedOut()
+                        ? "it reached its time limit before it could save"
+                        : "a rank died or could not start"),
+        record);
   } else if (!CanResume(record.job()) ||
              progress.steps() == progress.resumed_from_step()) {
     RestartOrFail(Aborted("it was stopped with no new step saved"), record);
@@ -141,7 +180,7 @@ absl::Status EndSlurmRun(const std::string& path) {
   }
   TROUPE_RETURN_IF_ERROR(folder.Announce(record));
   if (IsFinished(record)) return ToInfo(record).error;
-  const absl::Status requeued = RequeueInSlurm(record.id());
+  const absl::Status requeued = RequeueInSlurm(record.id(), slurm.IsTimedOut());
   if (requeued.ok()) return requeued;
   SetFailed(Annotate(requeued, "it could not be requeued"), record);
   TROUPE_RETURN_IF_ERROR(folder.Announce(record));

@@ -16,6 +16,7 @@
 #include "cluster/slurm/batch_script.h"
 #include "cluster/slurm/slurm.h"
 #include "cluster/slurm/slurm_folder.h"
+#include "cluster/slurm/slurm_states.h"
 #include "cluster/slurm/slurm_tools.h"
 #include "runtime/core/status.h"
 #include "runtime/io/output_file.h"
@@ -27,60 +28,38 @@ namespace fs = std::filesystem;
 using Record = pb::JobRecord;
 using SlurmStates = std::map<JobId, SlurmState>;
 
-absl::StatusOr<fs::path> FindRoot() {
-  for (const auto& [variable, below] :
-       {std::pair("TROUPE_SLURM_STATE", ""),
-        std::pair("XDG_STATE_HOME", "troupe/slurm"),
-        std::pair("HOME", ".local/state/troupe/slurm")}) {
-    const char* value = std::getenv(variable);
-    if (value == nullptr || *value == '\0') continue;
-    if (*value == '/') return fs::path(value) / below;
-    TROUPE_ASSIGN_OR_RETURN(const fs::path here,
-                            FileSystem::Local().Canonical("."));
-    return here / value / below;
-  }
-  return FailedPrecondition(
-      "there is no home folder for Slurm jobs; set TROUPE_SLURM_STATE to a "
-      "folder that the nodes share");
-}
-
-// In bin/ beside this library's folder, or else on the PATH.
+// Beside this library, as in a wheel, or in bin/ beside its folder, or else on
+// the PATH.
 std::string FindProgram() {
   Dl_info library = {};
   if (dladdr(reinterpret_cast<void*>(&FindProgram), &library) != 0) {
-    std::error_code error;
-    const fs::path program = fs::canonical(
-        fs::path(library.dli_fname).parent_path() / "../bin/troupe", error);
-    if (!error) return program;
+    for (const char* place : {"troupe", "../bin/troupe"}) {
+      std::error_code error;
+      const fs::path program = fs::canonical(
+          fs::path(library.dli_fname).parent_path() / place, error);
+      if (fs::is_regular_file(program, error)) return program;
+    }
   }
   return "troupe";
-}
-
-bool IsOneOf(const std::string& state, const std::set<std::string>& states) {
-  return states.contains(state);
-}
-
-bool HasEnded(const std::string& state) {
-  return IsOneOf(state,
-                 {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED",
-                  "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"});
 }
 
 // Brings the record of an unfinished job into line with what Slurm says, which
 // is nothing if it does not know the job.
 void Reconcile(const SlurmState& slurm, Record& record) {
   const std::string& state = slurm.state;
-  if (IsOneOf(state, {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED",
-                      "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})) {
+  const SlurmPhase phase =
+      state.empty() ? SlurmPhase::kEnded : PhaseOfSlurmState(state);
+  const std::string remark = "Slurm has it as " + state;
+  if (phase == SlurmPhase::kWaiting) {
     SetState(
         Record::QUEUED,
         slurm.reason == "None" ? "" : "Slurm gives the reason " + slurm.reason,
         record);
-  } else if (!state.empty() && !HasEnded(state)) {
-    // While a run winds down, the job's own word is the better one.
-    if (state != "COMPLETING")
-      SetState(Record::RUNNING,
-               state == "RUNNING" ? "" : "Slurm has it as " + state, record);
+  } else if (phase == SlurmPhase::kRunning || phase == SlurmPhase::kPaused) {
+    SetState(Record::RUNNING, state == "RUNNING" ? "" : remark, record);
+  } else if (phase != SlurmPhase::kEnded) {
+    // The job's own word is then the better one.
+    if (phase != SlurmPhase::kWindingDown) record.set_note(remark);
   } else if (state == "CANCELLED" || record.cancel_requested()) {
     SetState(Record::CANCELLED, "", record);
   } else {
@@ -196,9 +175,9 @@ class SlurmService final : public JobService {
     TROUPE_ASSIGN_OR_RETURN(const SbatchInput input,
                             ScriptFor(folder, job, size, options));
     TROUPE_ASSIGN_OR_RETURN(
-        const pb::Job copied, CopyModel(job, [&](const std::string& path,
-                                                 absl::string_view contents) {
-          return WriteFile(folder.model_path() + "/" + path, {contents});
+        const pb::Job copied,
+        CopyModel(job, [&](const std::string& path, const FileRange& contents) {
+          return WriteCopy(folder.model_path() + "/" + path, contents);
         }));
     Record record = NewRecord(copied, size, options.max_restarts);
     TROUPE_RETURN_IF_ERROR(folder.Announce(record));
@@ -230,16 +209,14 @@ class SlurmService final : public JobService {
       return Look(id, states);
     }
     const SlurmFolder folder = FolderOf(id);
-    SlurmState slurm;
-    if (const auto found = states->find(id); found == states->end()) {
-      // The controller forgets a job some minutes after its end.
-      if (const std::string last = AccountedState(id); HasEnded(last))
-        slurm.state = last;
-    } else {
-      TROUPE_ASSIGN_OR_RETURN(const bool is_ours,
-                              folder.Holds(found->second.script));
-      if (is_ours) slurm = found->second;
-    }
+    const auto found = states->find(id);
+    // The controller forgets a job some minutes after its end.
+    SlurmState slurm =
+        found != states->end() ? found->second : AccountedState(id);
+    TROUPE_ASSIGN_OR_RETURN(const bool is_ours, folder.Holds(slurm.script));
+    if (!is_ours || (found == states->end() &&
+                     PhaseOfSlurmState(slurm.state) != SlurmPhase::kEnded))
+      slurm = {};
     Reconcile(slurm, record);
     // A job that is unknown here may be alive on another cluster that shares
     // the folder, so it keeps its record and its model.
@@ -256,9 +233,26 @@ class SlurmService final : public JobService {
 
 }  // namespace
 
+absl::StatusOr<std::string> SlurmStateFolder() {
+  for (const auto& [variable, below] :
+       {std::pair("TROUPE_SLURM_STATE", ""),
+        std::pair("XDG_STATE_HOME", "troupe/slurm"),
+        std::pair("HOME", ".local/state/troupe/slurm")}) {
+    const char* value = std::getenv(variable);
+    if (value == nullptr || *value == '\0') continue;
+    if (*value == '/') return (fs::path(value) / below).string();
+    TROUPE_ASSIGN_OR_RETURN(const fs::path here,
+                            FileSystem::Local().Canonical("."));
+    return (here / value / below).string();
+  }
+  return FailedPrecondition(
+      "there is no home folder for Slurm jobs; set TROUPE_SLURM_STATE to a "
+      "folder that the nodes share");
+}
+
 absl::StatusOr<std::unique_ptr<JobService>> OpenSlurm(
     const std::string& partition, int threads) {
-  TROUPE_ASSIGN_OR_RETURN(fs::path root, FindRoot());
+  TROUPE_ASSIGN_OR_RETURN(fs::path root, SlurmStateFolder());
   return std::make_unique<SlurmService>(std::move(root), partition, threads);
 }
 

@@ -2,7 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "cluster/launch/child_process.h"
@@ -19,16 +23,45 @@ constexpr absl::string_view kWithheld[] = {
     "SQUEUE_", "SCANCEL_", "SACCT_",
     // Options that cannot be passed through.
     "SBATCH_ARRAY_INX=", "SBATCH_CLUSTERS=", "SBATCH_ERROR=", "SBATCH_WAIT=",
-    // From an allocation that the submitter is in. The new job's srun would
-    // take them for requests.
+    // The job's srun would take them for requests.
     "SLURM_CPU", "SLURM_MEM_", "SLURM_NTASKS", "SLURM_TRES_", "SRUN_CPUS_"};
+
+// Inside an allocation, Slurm and the launchers describe it in variables that a
+// new job's srun and MPI would take for their own. Each release of Slurm has
+// more of them, so only those stay that are known to be the site's settings.
+constexpr absl::string_view kOfAllocation[] = {"SLURM_",
+                                               "SRUN_",
+                                               "PMI_",
+                                               "PMIX_",
+                                               "OMPI_COMM_WORLD_",
+                                               "MPI_LOCAL",
+                                               "CUDA_VISIBLE_DEVICES="};
+constexpr absl::string_view kOfSite[] = {
+    "SLURM_CONF",         "SLURM_JWT=",          "SLURM_MPI_TYPE=",
+    "SLURM_PMIX_DIRECT_", "SLURM_PMIX_TIMEOUT=", "SLURM_SACK_",
+    "PMIX_MCA_"};
+
+std::vector<absl::string_view> WithheldVariables() {
+  std::vector<absl::string_view> withheld(std::begin(kWithheld),
+                                          std::end(kWithheld));
+  if (std::getenv("SLURM_JOB_ID") == nullptr) return withheld;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const auto starts = [&](absl::string_view start) {
+      return absl::StartsWith(*entry, start);
+    };
+    if (std::ranges::any_of(kOfAllocation, starts) &&
+        std::ranges::none_of(kOfSite, starts))
+      withheld.emplace_back(*entry);
+  }
+  return withheld;
+}
 
 // Returns what the command printed. If it fails, the error has the `code`.
 absl::StatusOr<std::string> RunSlurmCommand(
     const std::vector<std::string>& command,
     absl::StatusCode code = absl::StatusCode::kFailedPrecondition) {
   const absl::StatusOr<CommandOutput> output =
-      RunCommand(command, Clock::now() + kCommandTimeout, kWithheld);
+      RunCommand(command, Clock::now() + kCommandTimeout, WithheldVariables());
   if (absl::IsUnavailable(output.status())) {
     return Unavailable(output.status().message(),
                        "; slurm:// needs Slurm's commands on the PATH");
@@ -61,10 +94,11 @@ absl::Status CancelInSlurm(JobId id) {
   return RunSlurmCommand({"scancel", absl::StrCat(id)}).status();
 }
 
-absl::Status RequeueInSlurm(JobId id) {
-  return RunSlurmCommand(
-             {"scontrol", "requeue", "Incomplete", absl::StrCat(id)})
-      .status();
+absl::Status RequeueInSlurm(JobId id, bool is_timed_out) {
+  std::vector<std::string> command = {"scontrol", "requeue"};
+  if (!is_timed_out) command.emplace_back("Incomplete");
+  command.push_back(absl::StrCat(id));
+  return RunSlurmCommand(command).status();
 }
 
 absl::StatusOr<std::map<JobId, SlurmState>> QuerySlurm() {
@@ -83,13 +117,17 @@ absl::StatusOr<std::map<JobId, SlurmState>> QuerySlurm() {
   return jobs;
 }
 
-std::string AccountedState(JobId id) {
+SlurmState AccountedState(JobId id) {
   const std::string text =
       RunSlurmCommand({"sacct", absl::StrCat("--jobs=", id),
                        absl::StrCat("--user=", getuid()), "--allocations",
-                       "--noheader", "--parsable2", "--format=State"})
+                       "--noheader", "--parsable2",
+                       "--format=State,SubmitLine"})
           .value_or("");
-  return text.substr(0, text.find_first_of(" \n"));  // "CANCELLED by 1000".
+  // "CANCELLED by 1000|sbatch --parsable ... SCRIPT". Only the script's last
+  // two names count, so what is before it does no harm.
+  return {.state = text.substr(0, text.find_first_of(" |\n")),
+          .script = std::string(absl::StripTrailingAsciiWhitespace(text))};
 }
 
 }  // namespace troupe

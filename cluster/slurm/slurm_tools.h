@@ -19,10 +19,17 @@ absl::StatusOr<JobId> SubmitToSlurm(const std::string& script,
 
 absl::Status CancelInSlurm(JobId id);
 
-// Leaves a job alone that has ended meanwhile, as by scancel.
-absl::Status RequeueInSlurm(JobId id);
+// Unless its time is up, it leaves a job alone that has ended meanwhile, as by
+// scancel.
+absl::Status RequeueInSlurm(JobId id, bool is_timed_out);
 
 struct SlurmState {
+  // Whether Slurm is ending it, or has ended it, for its time limit.
+  bool IsTimedOut() const {
+    return state == "TIMEOUT" ||
+           (state == "COMPLETING" && reason == "TimeLimit");
+  }
+
   std::string state;  // Such as "PENDING".
   std::string reason;
   std::string script;
@@ -32,9 +39,9 @@ struct SlurmState {
 // not answer.
 absl::StatusOr<std::map<JobId, SlurmState>> QuerySlurm();
 
-// The last state of a job that the controller has forgotten. Empty if Slurm
-// keeps no accounts, or has none of this job.
-std::string AccountedState(JobId id);
+// The last state and the script of a job that the controller has forgotten.
+// Empty if Slurm keeps no accounts, or has none of this job.
+SlurmState AccountedState(JobId id);
 
 }  // namespace troupe
 

@@ -42,6 +42,7 @@ struct WorkerProcessOptions : ProcessOptions {
   // Its number among the machine's worker processes, which share out the GPUs.
   // MPI's ranks find theirs.
   std::optional<int> local_rank;
+  int local_ranks = 1;   // How many of those share the cores and the memory.
   bool use_mpi = false;  // This is a rank, and reaches the others by MPI.
 };
 
@@ -54,7 +55,7 @@ struct UpOptions : MasterProcessOptions {
   int workers = 1;
   bool use_mpi = false;
   // Starts a worker, once --join and --listen are added, and --mpi or else
-  // --task and --local-rank.
+  // --task, --local-rank and --local-ranks.
   std::vector<std::string> worker_command;
 };
 

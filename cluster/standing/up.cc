@@ -47,16 +47,20 @@ struct Child {
 
 // One mpirun, which needs a signal that lets it end its ranks.
 Child MpiLauncher(int ranks, const std::vector<std::string>& worker_command) {
-  std::vector<std::string> command = {"mpirun",
-                                      "-np",
-                                      absl::StrCat(ranks),
-                                      "--bind-to",
-                                      "none",
-                                      "--oversubscribe",
-                                      "--mca",
-                                      "odls_base_sigkill_timeout",
-                                      "0"};
-  if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
+  // Open MPI 4, Open MPI 5 and MPICH share hardly a flag, but each passes over
+  // the others' variables.
+  std::vector<std::string> command = {
+      "env",
+      "OMPI_ALLOW_RUN_AS_ROOT=1",
+      "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+      "OMPI_MCA_odls_base_sigkill_timeout=0",
+      "OMPI_MCA_rmaps_base_oversubscribe=1",
+      "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+      "mpirun",
+      "-np",
+      absl::StrCat(ranks),
+      "--bind-to",
+      "none"};
   command.insert(command.end(), worker_command.begin(), worker_command.end());
   command.emplace_back("--mpi");
   return {.name = "mpirun",
@@ -81,6 +85,8 @@ std::vector<Child> PlanChildren(const UpOptions& options,
                         .first_task = task});
     children.back().command.push_back(absl::StrCat("--task=", task));
     children.back().command.push_back(absl::StrCat("--local-rank=", task));
+    children.back().command.push_back(
+        absl::StrCat("--local-ranks=", options.workers));
   }
   return children;
 }

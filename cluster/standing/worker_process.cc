@@ -12,7 +12,7 @@
 #include "cluster/mpi/mpi_membership.h"
 #include "cluster/standing/standing.h"
 #include "runtime/core/status.h"
-#include "runtime/device/cpu_device.h"
+#include "runtime/device/machine.h"
 
 namespace troupe {
 namespace {
@@ -31,8 +31,8 @@ class WorkerProcess {
                      absl::StripPrefix(options_.master, "troupe://"), "/")));
     group_ = {.job = options_.job,
               .task = options_.task,
-              .devices = options_.devices.value_or(1),
-              .cores = AvailableCores()};
+              .devices = options_.devices.value_or(1)};
+    TROUPE_RETURN_IF_ERROR(TakeShareOfMachine());
     TROUPE_ASSIGN_OR_RETURN(group_.allowed_folders,
                             ResolveFolders(options_.allowed_folders));
     if (!options_.use_mpi) TROUPE_RETURN_IF_ERROR(OpenDevices());
@@ -46,6 +46,20 @@ class WorkerProcess {
   }
 
  private:
+  absl::Status TakeShareOfMachine() {
+    constexpr int kMost = ClusterName::kMaxLocalWorkers;
+    if (options_.local_ranks < 1 || options_.local_ranks > kMost)
+      return InvalidArgument("--local-ranks must be from 1 to ", kMost);
+    const MachineLimits own = MachineLimits::OfThisProcess();
+    const MachineShare share =
+        ShareOf(own, std::vector(options_.local_ranks, own));
+    group_.cores = share.cores;
+    // Going over a cgroup's limit has the kernel kill one of them. Without one,
+    // a worker may well hold more than the others.
+    if (own.memory_limit.most > 0) group_.memory_bytes = share.memory_bytes;
+    return absl::OkStatus();
+  }
+
   // Once for all incarnations, and before the master is awaited, so that a
   // missing plug-in shows at once.
   absl::Status OpenDevices() {
@@ -74,14 +88,13 @@ class WorkerProcess {
   }
 
   absl::Status RunAsRank() {
-    TROUPE_RETURN_IF_ERROR(MpiMembership::Initialize());
+    TROUPE_ASSIGN_OR_RETURN(const MpiRanks ranks, MpiRanks::Join(nullptr));
     TROUPE_RETURN_IF_ERROR(
-        OpenDevicesOfRank(nullptr, options_.common.device, group_));
+        OpenDevicesOfRank(ranks, options_.common.device, group_));
     Host host(host_options_);
-    MpiMembership mpi(nullptr, host, options_.common.transfer_limits,
+    MpiMembership mpi(ranks, host, options_.common.transfer_limits,
                       options_.common.failure_timeout);
-    group_.task = options_.task.value_or(0) + mpi.rank();
-    group_.cores = mpi.cores();
+    group_.task = options_.task.value_or(0) + ranks.rank();
     absl::Status end = Live(host);
     if (!end.ok()) mpi.Abandon();
     return end;

@@ -45,13 +45,15 @@ class SetupStep {
     std::vector<StateStore::Assignment> loans;
     for (const std::string& device : plan_->remote_file_readers()) {
       for (const std::string& path : files_) {
-        TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(path));
+        TROUPE_ASSIGN_OR_RETURN(const FileRange bytes, FileRange::Open(path));
         pb::NodeDef holder;
         holder.set_name(path);
         holder.set_op(kLentFileHolder);
         holder.set_device(device);
         (*holder.mutable_attr())["shared_name"].set_s(path);
-        loans.push_back({std::move(holder), {TensorSource::Of(bytes)}});
+        loans.push_back(
+            {std::move(holder),
+             {TensorSource::InFile(bytes, DType::kUint8, {bytes.size()})}});
       }
     }
     absl::Status status = store.Write(loans);

@@ -82,8 +82,9 @@ absl::StatusOr<int64_t> ChecksumOf(const Model& model, int64_t version) {
       checksum.Add(BytesOfValue(uint64_t{tag.size()})).Add(tag);
   }
   if (!model.variables_prefix.empty()) {
-    TROUPE_ASSIGN_OR_RETURN(const Tensor index,
-                            MapFile(model.variables_prefix + kIndexSuffix));
+    TROUPE_ASSIGN_OR_RETURN(
+        const Tensor index,
+        ReadWholeFile(model.variables_prefix + kIndexSuffix));
     checksum.Add({index.raw(), index.bytes()});
   }
   return checksum.Masked();

@@ -11,7 +11,7 @@
 namespace troupe {
 namespace {
 
-constexpr auto kLookInterval = std::chrono::milliseconds(500);
+constexpr auto kStallLookInterval = std::chrono::milliseconds(500);
 // Steps are stalled after this long, plus some times what they should take.
 constexpr auto kPatience = std::chrono::seconds(4);
 constexpr int kSlowness = 4;
@@ -71,7 +71,7 @@ void StallWatch::End() {
 void StallWatch::Watch() {
   LockGuard lock(mutex_);
   for (int64_t reported_step = -1; !finished_;) {
-    if (wake_.WaitUntil(mutex_, Clock::now() + kLookInterval)) continue;
+    if (wake_.WaitUntil(mutex_, Clock::now() + kStallLookInterval)) continue;
     const Clock::time_point now = Clock::now();
     const bool reported = reported_step == step_ && report_at_ != kNoDeadline;
     if (reported && now - began_ > kStopPatience && stop_ != nullptr &&

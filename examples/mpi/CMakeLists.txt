@@ -1,5 +1,5 @@
 # Part of Troupe's own build, and also a project that uses an installed Troupe.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 if(NOT TARGET Troupe::troupe)
   project(TroupeSimulation CXX)
   find_package(Troupe REQUIRED)

@@ -162,7 +162,7 @@ std::vector<pb::NodeDef> HoldersOf(pb::StateList& list) {
   return holders;
 }
 
-bool MayChangeState(const Node& node, const NestedFunctions& functions) {
+bool MayWriteState(const Node& node, const NestedFunctions& functions) {
   if (!IsFunctionalControlFlow(node)) return ChangesResource(node);
   for (const std::string& name : functions.NeededBy(node)) {
     for (const auto& inner : functions.bodies().at(name).graph.nodes()) {
@@ -237,7 +237,7 @@ absl::StatusOr<std::vector<pb::NodeDef>> ListChangedState(
   StateLister lister(StateLister::Scope::kValues);
   std::vector<const Node*> open;
   for (const auto& node : callable.graph.nodes()) {
-    if (!MayChangeState(*node, functions)) continue;
+    if (!MayWriteState(*node, functions)) continue;
     open.push_back(node.get());
     lister.AddBodies(*node, functions);
   }

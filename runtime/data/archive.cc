@@ -1,45 +1,46 @@
 #include "runtime/data/archive.h"
 
 #define ZLIB_CONST
-#include <unistd.h>
 #include <zip.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "runtime/core/status.h"
+#include "runtime/device/machine.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {
 namespace {
 
 constexpr uint64_t kMaxDeflateRatio = 1032;
-constexpr size_t kMaxZlibChunk = 1 << 30;  // It counts in 32 bits.
+constexpr size_t kMaxZlibChunk = 1 << 30;    // It counts in 32 bits.
+constexpr int64_t kPackedBytes = 256 << 10;  // Read at a time.
 constexpr absl::string_view kZipEnd = "PK\5\6";
 constexpr size_t kZipEndBytes = 22;
 
 absl::Status CheckFitsInMemory(uint64_t bytes) {
-  static const uint64_t kMemory =
-      sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (bytes <= kMemory) return absl::OkStatus();
+  if (std::cmp_less_equal(bytes, AvailableMemory())) return absl::OkStatus();
   return ResourceExhausted(
-      "it unpacks to more than this machine's memory; use a plain .npy file, "
+      "it unpacks to more than this process's memory; use a plain .npy file, "
       "which may be of any size");
 }
 
 // Fills as much of `target` as it can, and returns the whole unpacked size, or
 // with `stop_when_full` at most the target's.
-absl::StatusOr<int64_t> Inflate(absl::string_view file, Tensor& target,
+absl::StatusOr<int64_t> Inflate(const FileRange& file, Tensor& target,
                                 bool stop_when_full = false) {
   z_stream stream{};
   if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK)
     return ResourceExhausted("out of memory for gzip");
   const absl::Cleanup end_stream = [&stream] { inflateEnd(&stream); };
   std::vector<Bytef> overflow(1 << 16);
+  FileWindow window(file);
+  int64_t used = 0;
   int64_t total = 0;
   while (true) {
     const bool has_room = total < target.size();
@@ -47,17 +48,20 @@ absl::StatusOr<int64_t> Inflate(absl::string_view file, Tensor& target,
     const size_t room =
         has_room ? std::min<size_t>(target.size() - total, kMaxZlibChunk)
                  : overflow.size();
-    const size_t offered = std::min(file.size(), kMaxZlibChunk);
-    stream.next_in = reinterpret_cast<const Bytef*>(file.data());
-    stream.avail_in = offered;
+    TROUPE_ASSIGN_OR_RETURN(
+        const absl::string_view offered,
+        window.At(used, kPackedBytes - used % kPackedBytes));
+    stream.next_in = reinterpret_cast<const Bytef*>(offered.data());
+    stream.avail_in = offered.size();
     stream.next_out = has_room ? target.data<Bytef>() + total : overflow.data();
     stream.avail_out = room;
     const int result = inflate(&stream, Z_NO_FLUSH);
-    file.remove_prefix(offered - stream.avail_in);
+    used += std::ssize(offered) - stream.avail_in;
     total += static_cast<int64_t>(room - stream.avail_out);
     TROUPE_RETURN_IF_ERROR(CheckFitsInMemory(total));
     if (result == Z_STREAM_END) {
-      if (!IsGzip(file)) return total;
+      TROUPE_ASSIGN_OR_RETURN(const absl::string_view next, window.At(used, 4));
+      if (!IsGzip(next)) return total;
       inflateReset(&stream);  // Streams that follow each other make one file.
     } else if (result == Z_MEM_ERROR) {
       return ResourceExhausted("out of memory for gzip");
@@ -67,8 +71,6 @@ absl::StatusOr<int64_t> Inflate(absl::string_view file, Tensor& target,
     }
   }
 }
-
-using Zip = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
 absl::Status DamagedZip(const char* reason) {
   return DataLoss("the zip archive is damaged: ", reason);
@@ -89,18 +91,80 @@ absl::Status ReadError(zip_error_t* error) {
   }
 }
 
-absl::StatusOr<Zip> OpenZip(absl::string_view file) {
+// A source's answer to ZIP_SOURCE_STAT.
+zip_int64_t GiveSize(int64_t size, void* data) {
+  auto* facts = static_cast<zip_stat_t*>(data);
+  zip_stat_init(facts);
+  facts->size = size;
+  facts->valid = ZIP_STAT_SIZE;
+  return sizeof(zip_stat_t);
+}
+
+// Where libzip reads an archive from.
+struct ZipSource {
+  static zip_int64_t Serve(void* self, void* data, zip_uint64_t length,
+                           zip_source_cmd_t command) {
+    ZipSource& source = *static_cast<ZipSource*>(self);
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      case ZIP_SOURCE_STAT:
+        return GiveSize(source.file.size(), data);
+      case ZIP_SOURCE_READ:
+        return source.Read(static_cast<char*>(data), length);
+      case ZIP_SOURCE_SEEK: {
+        const zip_int64_t position = zip_source_seek_compute_offset(
+            source.position, source.file.size(), data, length, &source.error);
+        if (position >= 0) source.position = position;
+        return position < 0 ? -1 : 0;
+      }
+      case ZIP_SOURCE_TELL:
+        return source.position;
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&source.error, data, length);
+      default:
+        return 0;
+    }
+  }
+
+  zip_int64_t Read(char* target, size_t length) {
+    length = std::min<size_t>(length, file.size() - position);
+    status.Update(file.ReadInto(position, {target, length}));
+    if (!status.ok()) {
+      zip_error_set(&error, ZIP_ER_READ, 0);
+      return -1;
+    }
+    position += static_cast<int64_t>(length);
+    return static_cast<zip_int64_t>(length);
+  }
+
+  FileRange file;
+  int64_t position = 0;
+  absl::Status status;
+  zip_error_t error = {};
+};
+
+// What `use` makes of the archive. A read that fails outweighs libzip's word.
+template <typename T>
+absl::StatusOr<T> WithZip(const FileRange& file,
+                          absl::FunctionRef<absl::StatusOr<T>(zip_t*)> use) {
+  ZipSource from = {file};
   zip_error_t error;
   zip_error_init(&error);
   const absl::Cleanup free_error = [&error] { zip_error_fini(&error); };
   zip_source_t* source =
-      zip_source_buffer_create(file.data(), file.size(), 0, &error);
-  if (source != nullptr) {
-    if (zip_t* zip = zip_open_from_source(source, ZIP_RDONLY, &error))
-      return Zip(zip, zip_discard);
+      zip_source_function_create(&ZipSource::Serve, &from, &error);
+  zip_t* zip = source != nullptr
+                   ? zip_open_from_source(source, ZIP_RDONLY, &error)
+                   : nullptr;
+  absl::StatusOr<T> result = zip != nullptr ? use(zip) : ReadError(&error);
+  if (zip != nullptr) {
+    zip_discard(zip);
+  } else {
     zip_source_free(source);
   }
-  return ReadError(&error);
+  TROUPE_RETURN_IF_ERROR(from.status);
+  return result;
 }
 
 // Where libzip reads a member from, once.
@@ -112,10 +176,7 @@ struct MemberSource {
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_READABLE;
       case ZIP_SOURCE_STAT:
-        zip_stat_init(static_cast<zip_stat_t*>(data));
-        static_cast<zip_stat_t*>(data)->size = source.member->size;
-        static_cast<zip_stat_t*>(data)->valid = ZIP_STAT_SIZE;
-        return sizeof(zip_stat_t);
+        return GiveSize(source.member->size, data);
       case ZIP_SOURCE_READ:
         return source.Read(static_cast<char*>(data), length);
       case ZIP_SOURCE_ERROR:
@@ -171,10 +232,7 @@ struct ZipSink {
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_WRITABLE;
       case ZIP_SOURCE_STAT:  // Of the archive that was there, so of no bytes.
-        zip_stat_init(static_cast<zip_stat_t*>(data));
-        static_cast<zip_stat_t*>(data)->size = 0;
-        static_cast<zip_stat_t*>(data)->valid = ZIP_STAT_SIZE;
-        return sizeof(zip_stat_t);
+        return GiveSize(0, data);
       case ZIP_SOURCE_WRITE:
         file.Append({static_cast<const char*>(data), length});
         sink.size = std::max(sink.size, file.position());
@@ -219,7 +277,8 @@ absl::Status FillZip(std::vector<MemberSource>& members, ZipSink& sink) {
   };
   if (std::ranges::all_of(members, add) && zip_close(zip) == 0)
     return absl::OkStatus();
-  const Zip unfinished(zip, zip_discard);
+  const std::unique_ptr<zip_t, decltype(&zip_discard)> unfinished(zip,
+                                                                  zip_discard);
   return InvalidArgument(zip_strerror(zip));
 }
 
@@ -233,12 +292,13 @@ bool IsZip(absl::string_view file) {
   return absl::StartsWith(file, "PK\3\4") || absl::StartsWith(file, kZipEnd);
 }
 
-absl::StatusOr<Tensor> Gunzip(absl::string_view file) {
+absl::StatusOr<Tensor> Gunzip(const FileRange& file) {
   // The last four bytes give the size of a single stream under 4 GiB. For any
   // other, the first round measures it.
   uint32_t stated = 0;
-  if (file.size() >= sizeof(stated))
-    std::memcpy(&stated, file.end() - sizeof(stated), sizeof(stated));
+  TROUPE_ASSIGN_OR_RETURN(const std::string end,
+                          file.Part(file.size() - 4, file.size()).Text());
+  end.copy(reinterpret_cast<char*>(&stated), sizeof(stated));
   int64_t size = stated <= file.size() * kMaxDeflateRatio ? stated : 0;
   while (true) {
     TROUPE_ASSIGN_OR_RETURN(Tensor bytes,
@@ -248,7 +308,7 @@ absl::StatusOr<Tensor> Gunzip(absl::string_view file) {
   }
 }
 
-absl::StatusOr<Tensor> GunzipStart(absl::string_view file, int64_t bytes) {
+absl::StatusOr<Tensor> GunzipStart(const FileRange& file, int64_t bytes) {
   bytes = std::min<uint64_t>(bytes, file.size() * kMaxDeflateRatio);
   TROUPE_RETURN_IF_ERROR(CheckFitsInMemory(bytes));
   TROUPE_ASSIGN_OR_RETURN(Tensor start,
@@ -257,58 +317,61 @@ absl::StatusOr<Tensor> GunzipStart(absl::string_view file, int64_t bytes) {
   return start.Rows(0, bytes);
 }
 
-absl::StatusOr<Tensor> UnzipStart(absl::string_view file,
+absl::StatusOr<Tensor> UnzipStart(const FileRange& file,
                                   const std::string& member, int64_t bytes) {
-  TROUPE_ASSIGN_OR_RETURN(const Zip zip, OpenZip(file));
-  TROUPE_ASSIGN_OR_RETURN(Tensor start,
-                          Tensor::Allocate(DType::kUint8, {bytes}));
-  zip_file_t* stream = zip_fopen(zip.get(), member.c_str(), 0);
-  if (stream == nullptr) return ReadError(zip_get_error(zip.get()));
-  bytes = zip_fread(stream, start.raw(), bytes);
-  zip_fclose(stream);
-  if (bytes < 0) return DamagedZip("a member cannot be unpacked");
-  return start.Rows(0, bytes);
+  return WithZip<Tensor>(file, [&](zip_t* zip) -> absl::StatusOr<Tensor> {
+    TROUPE_ASSIGN_OR_RETURN(Tensor start,
+                            Tensor::Allocate(DType::kUint8, {bytes}));
+    zip_file_t* stream = zip_fopen(zip, member.c_str(), 0);
+    if (stream == nullptr) return ReadError(zip_get_error(zip));
+    bytes = zip_fread(stream, start.raw(), bytes);
+    zip_fclose(stream);
+    if (bytes < 0) return DamagedZip("a member cannot be unpacked");
+    return start.Rows(0, bytes);
+  });
 }
 
-absl::StatusOr<std::vector<std::string>> ListZip(absl::string_view file) {
-  TROUPE_ASSIGN_OR_RETURN(const Zip zip, OpenZip(file));
-  std::vector<std::string> names;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(zip.get(), 0); ++i) {
-    const char* name = zip_get_name(zip.get(), i, 0);
-    if (name == nullptr) return ReadError(zip_get_error(zip.get()));
-    names.emplace_back(name);
-  }
-  return names;
+absl::StatusOr<std::vector<std::string>> ListZip(const FileRange& file) {
+  return WithZip<std::vector<std::string>>(
+      file, [&](zip_t* zip) -> absl::StatusOr<std::vector<std::string>> {
+        std::vector<std::string> names;
+        for (zip_int64_t i = 0; i < zip_get_num_entries(zip, 0); ++i) {
+          const char* name = zip_get_name(zip, i, 0);
+          if (name == nullptr) return ReadError(zip_get_error(zip));
+          names.emplace_back(name);
+        }
+        return names;
+      });
 }
 
-absl::StatusOr<Tensor> Unzip(absl::string_view file,
-                             const std::string& member) {
-  TROUPE_ASSIGN_OR_RETURN(const Zip zip, OpenZip(file));
-  zip_stat_t facts;
-  if (zip_stat(zip.get(), member.c_str(), 0, &facts) != 0)
-    return ReadError(zip_get_error(zip.get()));
-  if (facts.size > file.size() * kMaxDeflateRatio)
-    return DamagedZip("a member has an impossible size");
-  TROUPE_RETURN_IF_ERROR(CheckFitsInMemory(facts.size));
-  const auto size = static_cast<int64_t>(facts.size);
-  TROUPE_ASSIGN_OR_RETURN(Tensor bytes,
-                          Tensor::Allocate(DType::kUint8, {size}));
-  zip_file_t* stream = zip_fopen_index(zip.get(), facts.index, 0);
-  if (stream == nullptr) return ReadError(zip_get_error(zip.get()));
-  const absl::Cleanup close_stream = [stream] { zip_fclose(stream); };
-  int64_t total = 0;
-  while (total < size) {
-    const int64_t count =
-        zip_fread(stream, bytes.raw() + total,
-                  std::min<size_t>(size - total, kMaxZlibChunk));
-    if (count <= 0) break;
-    total += count;
-  }
-  // Only a read past the end makes libzip compare the checksum.
-  char extra = 0;
-  if (total != size || zip_fread(stream, &extra, 1) != 0)
-    return DamagedZip("a member does not match its size or checksum");
-  return bytes;
+absl::StatusOr<Tensor> Unzip(const FileRange& file, const std::string& member) {
+  return WithZip<Tensor>(file, [&](zip_t* zip) -> absl::StatusOr<Tensor> {
+    zip_stat_t facts;
+    if (zip_stat(zip, member.c_str(), 0, &facts) != 0)
+      return ReadError(zip_get_error(zip));
+    if (facts.size > file.size() * kMaxDeflateRatio)
+      return DamagedZip("a member has an impossible size");
+    TROUPE_RETURN_IF_ERROR(CheckFitsInMemory(facts.size));
+    const auto size = static_cast<int64_t>(facts.size);
+    TROUPE_ASSIGN_OR_RETURN(Tensor bytes,
+                            Tensor::Allocate(DType::kUint8, {size}));
+    zip_file_t* stream = zip_fopen_index(zip, facts.index, 0);
+    if (stream == nullptr) return ReadError(zip_get_error(zip));
+    const absl::Cleanup close_stream = [stream] { zip_fclose(stream); };
+    int64_t total = 0;
+    while (total < size) {
+      const int64_t count =
+          zip_fread(stream, bytes.raw() + total,
+                    std::min<size_t>(size - total, kMaxZlibChunk));
+      if (count <= 0) break;
+      total += count;
+    }
+    // Only a read past the end makes libzip compare the checksum.
+    char extra = 0;
+    if (total != size || zip_fread(stream, &extra, 1) != 0)
+      return DamagedZip("a member does not match its size or checksum");
+    return bytes;
+  });
 }
 
 absl::Status WriteZip(const std::string& path,

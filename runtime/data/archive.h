@@ -1,4 +1,5 @@
-// Gzip and zip. Files are uint8 vectors, and the caller names them in errors.
+// Gzip and zip. Results are uint8 vectors, and the caller names files in
+// errors.
 #ifndef TROUPE_RUNTIME_DATA_ARCHIVE_H_
 #define TROUPE_RUNTIME_DATA_ARCHIVE_H_
 
@@ -9,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/core/tensor.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/file_system.h"
 
 namespace troupe {
@@ -16,16 +18,16 @@ namespace troupe {
 bool IsGzip(absl::string_view file);
 bool IsZip(absl::string_view file);
 
-// Whatever would unpack to more than the machine's memory is
+// Whatever would unpack to more than the process may use of memory is
 // RESOURCE_EXHAUSTED.
-absl::StatusOr<Tensor> Gunzip(absl::string_view file);
-absl::StatusOr<std::vector<std::string>> ListZip(absl::string_view file);
-absl::StatusOr<Tensor> Unzip(absl::string_view file, const std::string& member);
+absl::StatusOr<Tensor> Gunzip(const FileRange& file);
+absl::StatusOr<std::vector<std::string>> ListZip(const FileRange& file);
+absl::StatusOr<Tensor> Unzip(const FileRange& file, const std::string& member);
 
 // At most the first `bytes` of what Gunzip and Unzip give. GunzipStart checks
 // them if that is all there is; UnzipStart never does.
-absl::StatusOr<Tensor> GunzipStart(absl::string_view file, int64_t bytes);
-absl::StatusOr<Tensor> UnzipStart(absl::string_view file,
+absl::StatusOr<Tensor> GunzipStart(const FileRange& file, int64_t bytes);
+absl::StatusOr<Tensor> UnzipStart(const FileRange& file,
                                   const std::string& member, int64_t bytes);
 
 // A member's name, and its bytes in pieces.

@@ -8,7 +8,7 @@
 #include "runtime/core/status.h"
 #include "runtime/data/archive.h"
 #include "runtime/data/npy.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {
@@ -64,12 +64,15 @@ absl::StatusOr<ArrayLayout> ParseHeader(absl::string_view file) {
 enum class Extent { kHeader, kWhole };
 constexpr int64_t kMaxHeaderBytes = int64_t{128} << 10;
 
-absl::StatusOr<Tensor> GunzipIfNeeded(const Tensor& file, Extent extent) {
-  if (!IsGzip(BytesOf(file))) return file;
-  TROUPE_ASSIGN_OR_RETURN(Tensor start,
-                          GunzipStart(BytesOf(file), kMaxHeaderBytes));
+// Enough to tell a file's format.
+absl::StatusOr<std::string> MagicOf(const FileRange& file) {
+  return file.Part(0, 8).Text();
+}
+
+absl::StatusOr<Tensor> GunzipArray(const FileRange& file, Extent extent) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor start, GunzipStart(file, kMaxHeaderBytes));
   // A zip archive's directory is at its end.
-  if (IsZip(BytesOf(start))) return Gunzip(BytesOf(file));
+  if (IsZip(BytesOf(start))) return Gunzip(file);
   if (extent == Extent::kHeader) return start;
   // No more is unpacked than the header asks for, and a byte to show any
   // excess.
@@ -78,21 +81,28 @@ absl::StatusOr<Tensor> GunzipIfNeeded(const Tensor& file, Extent extent) {
   const int64_t bytes =
       NumElements({NumElements(layout.shape), layout.item_bytes});
   return GunzipStart(
-      BytesOf(file),
-      layout.offset + 1 + std::clamp<int64_t>(bytes, 0, INT64_MAX / 2));
+      file, layout.offset + 1 + std::clamp<int64_t>(bytes, 0, INT64_MAX / 2));
 }
 
-absl::StatusOr<std::vector<std::string>> ArrayNames(const Tensor& file) {
+absl::StatusOr<FileRange> GunzipIfNeeded(const FileRange& file, Extent extent) {
+  TROUPE_ASSIGN_OR_RETURN(const std::string magic, MagicOf(file));
+  if (!IsGzip(magic)) return file;
+  TROUPE_ASSIGN_OR_RETURN(Tensor unpacked, GunzipArray(file, extent));
+  return FileRange(std::move(unpacked));
+}
+
+absl::StatusOr<std::vector<std::string>> ArrayNames(const FileRange& file) {
   std::vector<std::string> names;
-  if (!IsZip(BytesOf(file))) return names;
-  TROUPE_ASSIGN_OR_RETURN(const auto members, ListZip(BytesOf(file)));
+  TROUPE_ASSIGN_OR_RETURN(const std::string magic, MagicOf(file));
+  if (!IsZip(magic)) return names;
+  TROUPE_ASSIGN_OR_RETURN(const auto members, ListZip(file));
   for (absl::string_view name : members) {
     if (absl::ConsumeSuffix(&name, kMemberSuffix)) names.emplace_back(name);
   }
   return names;
 }
 
-absl::StatusOr<Tensor> PickMember(const Tensor& file, std::string member,
+absl::StatusOr<Tensor> PickMember(const FileRange& file, std::string member,
                                   Extent extent) {
   TROUPE_ASSIGN_OR_RETURN(const auto names, ArrayNames(file));
   if (names.empty()) return InvalidArgument("this zip archive holds no arrays");
@@ -106,24 +116,23 @@ absl::StatusOr<Tensor> PickMember(const Tensor& file, std::string member,
                     absl::StrJoin(names, ", "));
   }
   member += kMemberSuffix;
-  return extent == Extent::kWhole
-             ? Unzip(BytesOf(file), member)
-             : UnzipStart(BytesOf(file), member, kMaxHeaderBytes);
+  return extent == Extent::kWhole ? Unzip(file, member)
+                                  : UnzipStart(file, member, kMaxHeaderBytes);
 }
 
-absl::StatusOr<Tensor> Unpack(const Tensor& stored, const std::string& member,
-                              Extent extent) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor file, GunzipIfNeeded(stored, extent));
-  if (IsZip(BytesOf(file))) {
-    TROUPE_ASSIGN_OR_RETURN(file, PickMember(file, member, extent));
-  } else if (!member.empty()) {
+absl::StatusOr<Tensor> Unpack(const FileRange& stored,
+                              const std::string& member, Extent extent) {
+  TROUPE_ASSIGN_OR_RETURN(const FileRange file, GunzipIfNeeded(stored, extent));
+  TROUPE_ASSIGN_OR_RETURN(const std::string magic, MagicOf(file));
+  if (IsZip(magic)) return PickMember(file, member, extent);
+  if (!member.empty())
     return InvalidArgument("it is not a .npz, so it has no array '", member,
                            "'");
-  }
-  return file;
+  return file.Part(0, extent == Extent::kWhole ? file.size() : kMaxHeaderBytes)
+      .Read();
 }
 
-absl::StatusOr<Tensor> DecodeFile(const Tensor& stored,
+absl::StatusOr<Tensor> DecodeFile(const FileRange& stored,
                                   const std::string& member) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor file,
                           Unpack(stored, member, Extent::kWhole));
@@ -133,7 +142,8 @@ absl::StatusOr<Tensor> DecodeFile(const Tensor& stored,
 
 template <typename T>
 absl::StatusOr<T> Naming(const std::string& source, absl::StatusOr<T> result) {
-  if (result.ok()) return result;
+  if (result.ok() || absl::StartsWith(result.status().message(), source + ": "))
+    return result;
   return Annotate(result.status(), source);
 }
 
@@ -141,13 +151,13 @@ absl::StatusOr<T> Naming(const std::string& source, absl::StatusOr<T> result) {
 
 absl::StatusOr<Tensor> ReadArray(const std::string& path,
                                  const std::string& member) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor stored, MapFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const FileRange stored, FileRange::Open(path));
   return Naming(path, DecodeFile(stored, member));
 }
 
 absl::StatusOr<ArrayLayout> DescribeArray(const std::string& path,
                                           const std::string& member) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor stored, MapFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const FileRange stored, FileRange::Open(path));
   TROUPE_ASSIGN_OR_RETURN(
       const Tensor start,
       Naming(path, Unpack(stored, member, Extent::kHeader)));
@@ -155,9 +165,10 @@ absl::StatusOr<ArrayLayout> DescribeArray(const std::string& path,
 }
 
 absl::StatusOr<std::vector<std::string>> ListArrays(const std::string& path) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor stored, MapFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const FileRange stored, FileRange::Open(path));
   TROUPE_ASSIGN_OR_RETURN(
-      const Tensor file, Naming(path, GunzipIfNeeded(stored, Extent::kHeader)));
+      const FileRange file,
+      Naming(path, GunzipIfNeeded(stored, Extent::kHeader)));
   return Naming(path, ArrayNames(file));
 }
 

@@ -15,10 +15,7 @@ namespace troupe {
 
 // Reads an array, whatever the file's name and whether or not it is gzipped.
 // `member` picks from a .npz, and may be empty if that holds one array.
-//
-// Numbers that the file stores as a tensor would (in a plain .npy or IDX file,
-// row-major, in this machine's byte order) are mapped and not copied, so they
-// may be larger than memory. Unicode strings become UTF-8.
+// Unicode strings become UTF-8.
 absl::StatusOr<Tensor> ReadArray(const std::string& path,
                                  const std::string& member = "");
 

@@ -14,6 +14,7 @@
 #include "runtime/core/block.h"
 #include "runtime/core/mutex.h"
 #include "runtime/core/status.h"
+#include "runtime/device/machine.h"
 #include "runtime/device/string_memory.h"
 
 namespace troupe {
@@ -55,10 +56,11 @@ thread_local Allocator::Account* account_in_scope = nullptr;
 
 class Allocator::Pool {
  public:
-  explicit Pool(int64_t limit)
+  Pool(int64_t limit, int64_t share)
       : has_own_limit_(limit > 0),
-        limit_(limit > 0 ? limit
-                         : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) {}
+        limit_(limit > 0   ? limit
+               : share > 0 ? share
+                           : AvailableMemory()) {}
 
   // Null if the limit or the system refuses.
   Block* Take(size_t bytes) {
@@ -272,7 +274,8 @@ class Allocator::Pool {
   absl::flat_hash_map<uint64_t, Account*> accounts_ ABSL_GUARDED_BY(lock_);
 };
 
-Allocator::Allocator(int64_t limit_bytes) : pool_(new Pool(limit_bytes)) {}
+Allocator::Allocator(int64_t limit_bytes, int64_t share_bytes)
+    : pool_(new Pool(limit_bytes, share_bytes)) {}
 
 Allocator::~Allocator() { pool_->Orphan(); }
 

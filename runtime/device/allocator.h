@@ -17,8 +17,8 @@ class Allocator {
   class Account;
 
   // Past `limit_bytes` in use, allocation fails with RESOURCE_EXHAUSTED. Zero
-  // means the machine's physical memory.
-  explicit Allocator(int64_t limit_bytes = 0);
+  // means `share_bytes`, or failing that all that the process may use.
+  explicit Allocator(int64_t limit_bytes = 0, int64_t share_bytes = 0);
   ~Allocator();
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
@@ -34,7 +34,7 @@ class Allocator {
 
   int64_t bytes_in_use() const;
   int64_t limit() const;
-  bool has_own_limit() const;  // Whether the constructor was given one.
+  bool has_own_limit() const;  // Whether it was given `limit_bytes`.
 
   // Stops counting a result that leaves for the caller, if nobody else has it.
   static void Disown(const Tensor& tensor);

@@ -1,7 +1,5 @@
 #include "runtime/device/cpu_device.h"
 
-#include <sched.h>
-
 #include <algorithm>
 
 #include "runtime/device/kernel_registry.h"
@@ -40,7 +38,7 @@ class FallbackKernel final : public Kernel {
 CpuDevice::CpuDevice(const KernelRegistry& kernels, Options options)
     : kernels_(kernels),
       threads_(std::max(options.threads, 1)),
-      allocator_(options.memory_limit),
+      allocator_(options.memory_limit, options.memory_share),
       pool_(std::make_unique<ThreadPool>(threads_ - 1)) {}
 
 CpuDevice::~CpuDevice() = default;
@@ -68,12 +66,6 @@ void CpuDevice::RunSplit(int64_t count, int threads,
   };
   pool_->Run(parts, threads,
              [&](int64_t part) { body(start_of(part), start_of(part + 1)); });
-}
-
-int AvailableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
-                                                          : 1;
 }
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "runtime/device/allocator.h"
 #include "runtime/device/device.h"
+#include "runtime/device/machine.h"
 
 namespace troupe {
 
@@ -82,9 +83,6 @@ class CpuDevice final : public DeviceInterface {
 
 // Its name in release 0.1.0.
 using Device = CpuDevice;
-
-// The cores that this process may run on.
-int AvailableCores();
 
 }  // namespace troupe
 

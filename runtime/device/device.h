@@ -59,7 +59,9 @@ class DeviceInterface {
 
 struct DeviceOptions {
   int threads = 1;
-  int64_t memory_limit = 0;  // Zero: the machine's memory.
+  int64_t memory_limit = 0;  // Zero: `memory_share`.
+  // Its part of the host's memory. Zero: all that the process may use.
+  int64_t memory_share = 0;
 };
 
 // Makes a worker's device. The host's kernels outlive it.

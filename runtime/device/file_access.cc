@@ -1,15 +1,8 @@
 #include "runtime/device/file_access.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "runtime/core/status.h"
 
@@ -44,29 +37,6 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-absl::Status FileError(int error, const std::string& context) {
-  absl::Status status = absl::ErrnoToStatus(error, context);
-  if (error == ENOENT || !absl::IsNotFound(status)) return status;
-  return FailedPrecondition(status.message());
-}
-
-absl::StatusOr<Tensor> MapFile(const std::string& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return FileError(errno, "cannot open " + path);
-  const absl::Cleanup close_file = [file] { close(file); };
-  struct stat facts {};
-  if (fstat(file, &facts) != 0) return FileError(errno, "cannot read " + path);
-  if (!S_ISREG(facts.st_mode))
-    return InvalidArgument(path, " is not a regular file");
-  const int64_t size = facts.st_size;
-  if (size == 0) return Tensor::Allocate(DType::kUint8, {0});
-  void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (bytes == MAP_FAILED) return FileError(errno, "cannot read " + path);
-  return Tensor::Borrow(DType::kUint8, {size}, bytes,
-                        [bytes, size] { munmap(bytes, size); });
-}
-
 FileAccess::FileAccess(std::vector<std::string> allowed_folders) {
   for (std::string& folder : allowed_folders) folder = RealPath(folder);
   allowed_folders_ = std::move(allowed_folders);
@@ -86,14 +56,19 @@ absl::StatusOr<std::string> FileAccess::Resolve(const std::string& path) const {
       "); start it with --allow-path for that folder");
 }
 
-absl::StatusOr<Tensor> FileAccess::Read(const std::string& path) const {
+absl::StatusOr<FileRange> FileAccess::Open(const std::string& path) const {
   {
     const LockGuard lock(mutex_);
     if (const auto found = staged_.find(path); found != staged_.end())
-      return found->second;
+      return FileRange(found->second);
   }
   TROUPE_ASSIGN_OR_RETURN(const std::string resolved, Resolve(path));
-  return MapFile(resolved);
+  return FileRange::Open(resolved);
+}
+
+absl::StatusOr<Tensor> FileAccess::Read(const std::string& path) const {
+  TROUPE_ASSIGN_OR_RETURN(const FileRange file, Open(path));
+  return file.Read();
 }
 
 void FileAccess::Stage(const std::string& path, Tensor bytes) {

@@ -9,16 +9,10 @@
 #include "absl/status/statusor.h"
 #include "runtime/core/mutex.h"
 #include "runtime/core/tensor.h"
+#include "runtime/device/files/data_file.h"
+#include "runtime/device/files/file_range.h"
 
 namespace troupe {
-
-// The status for a file operation's errno, which is OK for 0. Only a path that
-// does not exist is NOT_FOUND, so that no other failure is taken for that.
-absl::Status FileError(int error, const std::string& context);
-
-// A file's bytes as a uint8 vector, mapped rather than read. A missing file is
-// NOT_FOUND.
-absl::StatusOr<Tensor> MapFile(const std::string& path);
 
 // The only way for a graph to reach files. It holds a standing cluster's list
 // of allowed folders, and the copies of a client's files that a worker cannot
@@ -33,6 +27,8 @@ class FileAccess {
   absl::StatusOr<std::string> Resolve(const std::string& path) const;
 
   // The staged copy of `path` if there is one, or else the file itself.
+  absl::StatusOr<FileRange> Open(const std::string& path) const;
+  // All of that.
   absl::StatusOr<Tensor> Read(const std::string& path) const;
 
   void Stage(const std::string& path, Tensor bytes);

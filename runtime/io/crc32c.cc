@@ -22,4 +22,11 @@ Crc32c& Crc32c::Add(absl::string_view bytes) {
 
 uint32_t Crc32c::Masked() const { return std::rotr(~state_, 15) + 0xa282ead8U; }
 
+absl::Status AddFile(const FileRange& bytes, Crc32c& checksum) {
+  return bytes.ForEachPiece([&](absl::string_view piece) {
+    checksum.Add(piece);
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace troupe

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "absl/strings/string_view.h"
+#include "runtime/device/files/file_range.h"
 
 namespace troupe {
 
@@ -24,6 +25,8 @@ class Crc32c {
  private:
   uint32_t state_ = ~uint32_t{0};
 };
+
+absl::Status AddFile(const FileRange& bytes, Crc32c& checksum);
 
 }  // namespace troupe
 

@@ -102,14 +102,24 @@ absl::Status WriteFile(const std::string& path,
   return file.Commit();
 }
 
+absl::Status WriteCopy(const std::string& path, const FileRange& contents,
+                       const FileSystem& disk) {
+  OutputFile file(path, disk);
+  TROUPE_RETURN_IF_ERROR(contents.ForEachPiece([&](absl::string_view piece) {
+    file.Append(piece);
+    return file.status();
+  }));
+  return file.Commit();
+}
+
 absl::Status ReplaceWithCopy(const std::string& path, const std::string& from,
                              const FileSystem& disk) {
   TROUPE_ASSIGN_OR_RETURN(const std::string temporary,
                           TemporaryPathFor(path, disk));
   TROUPE_ASSIGN_OR_RETURN(const bool linked, disk.HardLink(from, temporary));
   if (linked) return RenameLink(temporary, path, disk);
-  TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(from));
-  return WriteFile(path, {{bytes.raw(), bytes.bytes()}}, disk);
+  TROUPE_ASSIGN_OR_RETURN(const FileRange bytes, FileRange::Open(from));
+  return WriteCopy(path, bytes, disk);
 }
 
 absl::Status ReplaceWithLink(const std::string& path, const std::string& target,

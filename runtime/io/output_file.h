@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/file_system.h"
 
 namespace troupe {
@@ -62,6 +63,10 @@ class OutputFile {
 // An OutputFile of the pieces, one after another.
 absl::Status WriteFile(const std::string& path,
                        std::initializer_list<absl::string_view> pieces,
+                       const FileSystem& disk = FileSystem::Local());
+
+// An OutputFile of `contents`, of which it holds only a piece at a time.
+absl::Status WriteCopy(const std::string& path, const FileRange& contents,
                        const FileSystem& disk = FileSystem::Local());
 
 // Makes `path` a file with the contents of `from`, which must be on disk and

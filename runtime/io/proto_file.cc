@@ -6,7 +6,6 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -18,7 +17,7 @@
 #include "proto/tensor.pb.h"
 #include "runtime/core/near_names.h"
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/io/protos/error_collectors.h"
 #include "runtime/io/text_tokens.h"
 #include "runtime/io/typed_text.h"
 
@@ -33,11 +32,11 @@ constexpr size_t kMaxBytes = std::numeric_limits<int>::max();
 // The parser reports an unknown field as a warning, worded
 //   Message type "T" has no field named "f".
 // That is an error everywhere but inside a message that Troupe does not read.
-class FirstError final : public protobuf::io::ErrorCollector {
+class FirstError final : public TextErrors {
  public:
   explicit FirstError(std::string source) : source_(std::move(source)) {}
 
-  void AddError(int line, int column, const std::string& message) override {
+  void OnError(int line, int column, absl::string_view message) override {
     status_.Update(InvalidArgument(
         source_, ":", line + 1, ":", column + 1, ": ", message,
         absl::StrContains(message, "escape sequence")
@@ -45,14 +44,14 @@ class FirstError final : public protobuf::io::ErrorCollector {
             : ""));
   }
 
-  void AddWarning(int line, int column, const std::string& message) override {
+  void OnWarning(int line, int column, absl::string_view message) override {
     const std::vector<std::string> parts = absl::StrSplit(message, '"');
     if (parts.size() < 4 || !status_.ok() ||
         std::ranges::count(parts, pb::Unread::descriptor()->full_name()) > 0)
       return;
     if (!absl::StartsWith(message, "Message type"))
-      return AddError(line, column,
-                      absl::StrCat("there is no field '[", parts[1], "]'"));
+      return OnError(line, column,
+                     absl::StrCat("there is no field '[", parts[1], "]'"));
     std::vector<absl::string_view> fields;
     if (const auto* type =
             protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(
@@ -61,10 +60,10 @@ class FirstError final : public protobuf::io::ErrorCollector {
         fields.emplace_back(type->field(i)->name());
     }
     const std::string near = SuggestNames(parts[3], fields);
-    AddError(line, column,
-             absl::StrCat("there is no field '", parts[3], "'",
-                          near.empty() ? ", only " + absl::StrJoin(fields, ", ")
-                                       : near));
+    OnError(line, column,
+            absl::StrCat(
+                "there is no field '", parts[3], "'",
+                near.empty() ? ", only " + absl::StrJoin(fields, ", ") : near));
   }
 
   const absl::Status& status() const { return status_; }
@@ -91,11 +90,15 @@ class PackedTypeFinder final : public protobuf::TextFormat::Finder {
 
 // Binary protobufs of any size have control bytes near their start.
 bool LooksLikeText(absl::string_view bytes) {
-  bytes = bytes.substr(0, 4096);
   return IsUtf16(bytes) ||
          std::none_of(bytes.begin(), bytes.end(), [](unsigned char byte) {
            return byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
          });
+}
+
+// As much as LooksLikeText goes by.
+absl::StatusOr<std::string> StartOfProto(const FileRange& file) {
+  return file.Part(0, 4096).Text();
 }
 
 absl::Status CheckSize(size_t bytes, const std::string& source) {
@@ -105,12 +108,10 @@ absl::Status CheckSize(size_t bytes, const std::string& source) {
 
 }  // namespace
 
-// Looks at the size first, since a memory cap may leave no room to map it.
-absl::StatusOr<Tensor> MapProtoFile(const std::string& path) {
-  std::error_code error;
-  const size_t size = std::filesystem::file_size(path, error);
-  if (!error) TROUPE_RETURN_IF_ERROR(CheckSize(size, path));
-  return MapFile(path);
+absl::StatusOr<FileRange> OpenProtoFile(const std::string& path) {
+  TROUPE_ASSIGN_OR_RETURN(FileRange file, FileRange::Open(path));
+  TROUPE_RETURN_IF_ERROR(CheckSize(file.size(), path));
+  return file;
 }
 
 absl::Status ParseTextProto(absl::string_view text, const std::string& source,
@@ -134,50 +135,54 @@ absl::Status ParseTextProto(absl::string_view text, const std::string& source,
   protobuf::io::ArrayInputStream input(text.data(),
                                        static_cast<int>(text.size()));
   if (!parser.Parse(&input, &message))
-    errors.AddError(0, 0, "this is not protobuf text");
+    errors.OnError(0, 0, "this is not protobuf text");
   TROUPE_RETURN_IF_ERROR(errors.status());
   return CheckNoOctal(text, source);
 }
 
 absl::Status ReadTextProto(const std::string& path, protobuf::Message& message,
                            protobuf::TextFormat::ParseInfoTree* locations) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
-  return ParseTextProto({file.raw(), file.bytes()}, path, message, locations);
+  TROUPE_ASSIGN_OR_RETURN(const FileRange file, OpenProtoFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor text, file.Read());
+  return ParseTextProto({text.raw(), text.bytes()}, path, message, locations);
 }
 
 absl::Status ReadProto(const std::string& path, protobuf::Message& message) {
-  return ReadProto(path, message, [&](const Tensor& file) {
-    return message.ParseFromArray(file.raw(), static_cast<int>(file.bytes()));
-  });
+  return ReadProto(path, message,
+                   [&](const FileRange& file) -> absl::StatusOr<bool> {
+                     TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, file.Read());
+                     return message.ParseFromArray(
+                         bytes.raw(), static_cast<int>(bytes.bytes()));
+                   });
 }
 
-absl::Status ReadProto(const std::string& path, protobuf::Message& message,
-                       absl::FunctionRef<bool(const Tensor&)> parse_binary) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
-  const absl::string_view bytes(file.raw(), file.bytes());
-  if (absl::StartsWith(bytes, "version https://git-lfs."))
+absl::Status ReadProto(
+    const std::string& path, protobuf::Message& message,
+    absl::FunctionRef<absl::StatusOr<bool>(const FileRange&)> parse_binary) {
+  TROUPE_ASSIGN_OR_RETURN(const FileRange file, OpenProtoFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const std::string start, StartOfProto(file));
+  if (absl::StartsWith(start, "version https://git-lfs."))
     return InvalidArgument(
         path, " only points to a file in Git LFS; run 'git lfs pull'");
-  if (LooksLikeText(bytes)) return ParseTextProto(bytes, path, message);
-  if (parse_binary(file)) return absl::OkStatus();
+  if (LooksLikeText(start)) return ReadTextProto(path, message);
+  TROUPE_ASSIGN_OR_RETURN(const bool is_parsed, parse_binary(file));
+  if (is_parsed) return absl::OkStatus();
   // It was meant as text, and has a stray byte or another encoding.
   if (absl::EndsWithIgnoreCase(path, "txt"))
-    return ParseTextProto(bytes, path, message);
+    return ReadTextProto(path, message);
   return InvalidArgument(path, " is not a ", message.GetDescriptor()->name(),
                          " in binary or text form, or is cut short");
 }
 
 absl::Status AddProtoFile(const std::string& path, Crc32c& checksum) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
-  const absl::string_view bytes(file.raw(), file.bytes());
-  if (!LooksLikeText(bytes)) {
-    checksum.Add(bytes);
-  } else if (!MayNeedCleaning(bytes)) {
-    AddTokens(bytes, checksum);
-  } else {
-    TROUPE_ASSIGN_OR_RETURN(const std::string text, AsPlainText(bytes, path));
-    AddTokens(text, checksum);
+  TROUPE_ASSIGN_OR_RETURN(const FileRange file, OpenProtoFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const std::string start, StartOfProto(file));
+  if (!LooksLikeText(start)) return AddFile(file, checksum);
+  TROUPE_ASSIGN_OR_RETURN(std::string text, file.Text());
+  if (MayNeedCleaning(text)) {
+    TROUPE_ASSIGN_OR_RETURN(text, AsPlainText(text, path));
   }
+  AddTokens(text, checksum);
   return absl::OkStatus();
 }
 

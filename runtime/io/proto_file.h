@@ -8,13 +8,13 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "runtime/core/tensor.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/crc32c.h"
 
 namespace troupe {
 
-// As MapFile, but refuses a file that is too large for a protobuf.
-absl::StatusOr<Tensor> MapProtoFile(const std::string& path);
+// As FileRange::Open, but refuses a file that is too large for a protobuf.
+absl::StatusOr<FileRange> OpenProtoFile(const std::string& path);
 
 // Parses protobuf text, however an editor saved it. An error gives `source` and
 // the line, and for a misspelt field the nearest valid name. An integer that
@@ -31,10 +31,10 @@ absl::Status ReadTextProto(
 // Reads a file that holds `message` in either its binary or its text form.
 absl::Status ReadProto(const std::string& path,
                        google::protobuf::Message& message);
-// The same, with the caller's own parser of the mapped file's binary form.
-absl::Status ReadProto(const std::string& path,
-                       google::protobuf::Message& message,
-                       absl::FunctionRef<bool(const Tensor&)> parse_binary);
+// The same, with the caller's own parser of the file's binary form.
+absl::Status ReadProto(
+    const std::string& path, google::protobuf::Message& message,
+    absl::FunctionRef<absl::StatusOr<bool>(const FileRange&)> parse_binary);
 
 // Adds a file that ReadProto reads to `checksum`: the bytes of a binary one,
 // and the words of a text, however an editor saved it. The result does not

@@ -16,6 +16,18 @@ TensorSource TensorSource::Of(const Tensor& tensor) {
           }};
 }
 
+TensorSource TensorSource::InFile(const FileRange& bytes, DType dtype,
+                                  const Shape& shape) {
+  return {dtype, shape, bytes.size(),
+          [bytes, dtype](int64_t begin, int64_t end) -> absl::StatusOr<Tensor> {
+            const auto size = static_cast<int64_t>(ElementSize(dtype));
+            TROUPE_ASSIGN_OR_RETURN(
+                const Tensor piece,
+                bytes.Part(begin * size, end * size).Read());
+            return piece.Reinterpreted(dtype, {end - begin});
+          }};
+}
+
 int64_t TensorSource::piece_size() const {
   const int64_t each = bytes / std::max<int64_t>(size(), 1);
   return std::max<int64_t>(kPieceBytes / std::max<int64_t>(each, 1), 1);

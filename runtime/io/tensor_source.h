@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "runtime/core/tensor.h"
 #include "runtime/device/allocator.h"
+#include "runtime/device/files/file_range.h"
 
 namespace troupe {
 
@@ -20,6 +21,10 @@ struct TensorSource {
 
   // `tensor` must not change while the source lasts.
   static TensorSource Of(const Tensor& tensor);
+
+  // `bytes` are the elements of a plain type, as they are in memory.
+  static TensorSource InFile(const FileRange& bytes, DType dtype,
+                             const Shape& shape);
 
   int64_t size() const { return NumElements(shape); }
 

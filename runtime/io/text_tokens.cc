@@ -8,24 +8,18 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "runtime/core/status.h"
+#include "runtime/io/protos/error_collectors.h"
 
 namespace troupe {
 namespace {
 
 using google::protobuf::io::Tokenizer;
 
-// The parser has been over the text, and reported its errors.
-class NoErrors final : public google::protobuf::io::ErrorCollector {
- public:
-  void AddError(int /*line*/, int /*column*/,
-                const std::string& /*message*/) override {}
-};
-
 void ForEachToken(absl::string_view text,
                   absl::FunctionRef<void(const Tokenizer::Token&)> visit) {
   google::protobuf::io::ArrayInputStream input(text.data(),
                                                static_cast<int>(text.size()));
-  NoErrors errors;
+  TextErrors errors;  // The parser has been over the text, and reported them.
   Tokenizer tokens(&input, &errors);
   tokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
   tokens.set_allow_f_after_float(true);

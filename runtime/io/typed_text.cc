@@ -8,7 +8,9 @@
 #include <string_view>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -110,6 +112,15 @@ absl::StatusOr<std::string> AsPlainText(absl::string_view bytes,
   }
   text.pop_back();
   return text;
+}
+
+std::optional<char> PercentEscapeAt(absl::string_view text) {
+  int byte = 0;
+  if (text.size() < 3 || text[0] != '%' || !absl::ascii_isxdigit(text[1]) ||
+      !absl::ascii_isxdigit(text[2]) ||
+      !absl::SimpleHexAtoi(text.substr(1, 2), &byte))
+    return std::nullopt;
+  return static_cast<char>(byte);
 }
 
 }  // namespace troupe

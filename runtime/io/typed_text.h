@@ -2,6 +2,7 @@
 #ifndef TROUPE_RUNTIME_IO_TYPED_TEXT_H_
 #define TROUPE_RUNTIME_IO_TYPED_TEXT_H_
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -24,6 +25,9 @@ bool MayNeedCleaning(absl::string_view bytes);
 // An error gives `source` and the line.
 absl::StatusOr<std::string> AsPlainText(absl::string_view bytes,
                                         const std::string& source);
+
+// The byte that `text` starts with, if that is three characters such as "%2F".
+std::optional<char> PercentEscapeAt(absl::string_view text);
 
 }  // namespace troupe
 

@@ -7,7 +7,7 @@
 
 #include "cluster/scoring/result_file.h"
 #include "runtime/data/array_file.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "tests/runtime/io/test_files.h"
 #include "tests/support/faulty_disk.h"
 #include "tests/support/status_matchers.h"
@@ -83,7 +83,7 @@ TEST_F(ScoringFilesTest, AnyFaultLeavesAWholeOutputAndTheNextRunFinishes) {
 
 TEST_F(ScoringFilesTest, PartialResultsMayEndOrBeDamagedAtAnyByte) {
   ASSERT_OK(Score(0, FaultyDisk()));
-  const Tensor file = MapFile(Path("partial")).value();
+  const Tensor file = ReadWholeFile(Path("partial")).value();
   const std::string whole(file.raw(), file.bytes());
   for (size_t place = 0; place < whole.size(); ++place) {
     std::string flipped = whole;

@@ -190,10 +190,10 @@ FuzzTarget ArrayTarget(const std::string& folder) {
   const std::string zip = FileBytes(fixtures + "kinds.npz");
   std::vector<std::string> originals = {
       zip, FileBytes(fixtures + "two_streams.npy.gz"),
-      TextOf(Gunzip(FileBytes(fixtures + "int16.idx.gz")).value())};
-  const std::vector<std::string> members = ListZip(zip).value();
+      TextOf(Gunzip(*FileRange::Open(fixtures + "int16.idx.gz")).value())};
+  const std::vector<std::string> members = ListZip(FileRange(zip)).value();
   for (const std::string& member : members)
-    originals.push_back(TextOf(Unzip(zip, member).value()));
+    originals.push_back(TextOf(Unzip(FileRange(zip), member).value()));
   return [=, path = folder + "/array"](Choices& choices) -> absl::Status {
     const bool made_up = choices.OneIn(3);
     std::string file = made_up            ? ChooseNpy(choices)

@@ -6,14 +6,14 @@
 #include <string>
 
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/crc32c.h"
 #include "tests/fuzz/choices.h"
 
 namespace troupe {
 
 inline std::string FileBytes(const std::string& path) {
-  const Tensor file = MapFile(path).value();
+  const Tensor file = ReadWholeFile(path).value();
   return {file.raw(), file.bytes()};
 }
 

@@ -22,6 +22,10 @@ def mpirun(ranks):
     return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", ranks]
 
 
+def mpich_mpiexec(ranks):
+    return ["mpiexec.mpich", "-launcher", "fork", "-np", ranks]
+
+
 def wait_for(condition):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE

@@ -5,6 +5,7 @@ import random
 import socket
 import ssl
 import stat
+import subprocess
 
 import pytest
 from driver import Driver
@@ -16,6 +17,12 @@ from text_graphs import constant, node
 def make_credentials(troupe, folder):
     troupe.master(env={"TROUPE_CREDENTIALS": folder})
     return folder / "credentials.pem"
+
+
+def test_new_credentials_suit_fips_mode(troupe, tmp_path):
+    path = make_credentials(troupe, tmp_path / "new")
+    described = subprocess.check_output(["openssl", "x509", "-text", "-in", path], text=True)
+    assert "P-256" in described and "ecdsa-with-SHA256" in described
 
 
 def is_turned_away(connection):

@@ -1,5 +1,6 @@
 """Jobs under a real Slurm are saved when it stops them, and resumed when it starts them again."""
 
+import json
 import os
 import signal
 
@@ -29,16 +30,6 @@ def slurm(running_slurm):
     yield running_slurm
     running_slurm.user_env = {}
     running_slurm.command("scancel", "--me")
-
-
-def start_soon(slurm, job):
-    """Slurm holds a requeued job back, and cannot launch one in the second in which it was stopped."""
-    wait_for(lambda: slurm.field(job, "T") == "PENDING")
-    assert job["state"] == "QUEUED"
-    slurm.command("scontrol", "update", f"job={job.id}", "StartTime=now+600")
-    # A step whose rank was killed keeps its sockets for some seconds, and the next needs their names.
-    wait_for(lambda: not list(slurm.troupe.folder.glob(f"spool/*[._]{job.id}.*")))
-    slurm.command("scontrol", "update", f"job={job.id}", "StartTime=now+2")
 
 
 def test_a_dry_run_prints_the_script_and_needs_no_slurm(troupe, tmp_path, monkeypatch):
@@ -87,7 +78,7 @@ def test_a_job_is_submitted_requeued_resumed_and_finished(troupe, slurm, tmp_pat
     assert slurm.field(job, "j") == slurm.field(job, "k") == job["name"] == NAME
     job.await_checkpoint()
     slurm.command("scontrol", "requeue", job.id)
-    start_soon(slurm, job)
+    slurm.start_soon(job)
     step = saved_step(job.folder)
     assert f"stopped at step {step} and saved" in job.log()
 
@@ -140,7 +131,7 @@ def test_a_job_saves_for_each_kind_of_stop_and_resumes_there(slurm, tmp_path):
     ):
         before = saved_step(tmp_path)
         slurm.command(*stop)
-        start_soon(slurm, job)
+        slurm.start_soon(job)
         step = saved_step(tmp_path)
         assert step > before
         wait_for(lambda step=step: job["resumed_from_step"] == step)
@@ -158,7 +149,7 @@ def test_a_job_whose_rank_dies_is_requeued_a_limited_number_of_times(slurm, tmp_
     job = Job(slurm, tmp_path, "--max-restarts", 1)
     job.await_checkpoint()
     os.kill(slurm.ranks(job)[0], signal.SIGKILL)
-    start_soon(slurm, job)
+    slurm.start_soon(job)
     job.await_checkpoint()
     os.kill(slurm.ranks(job)[0], signal.SIGKILL)
     assert "no restarts left" in slurm.error("wait", job.id)
@@ -193,6 +184,58 @@ def test_the_users_slurm_variables_do_not_overrule_the_command(slurm, tmp_path):
     job.await_checkpoint()
     assert slurm.json("cancel", job.id)["state"] == "CANCELLED"
     assert not (tmp_path / "elsewhere").exists()
+
+
+def test_a_job_from_inside_an_allocation_takes_nothing_for_a_request(slurm, tmp_path):
+    path = job_file(tmp_path, steps=50, replicas=2)
+    enclosing = ["srun", "--mpi=pmix", "--ntasks=1", "--distribution=cyclic", "--hint=nomultithread"]
+    more = ["env", "SLURM_GPUS=4", "SLURM_THREADS_PER_CORE=2", "SLURM_EXPORT_ENV=NONE"]
+    submitted = slurm.command(*enclosing, *more, PROGRAM, "submit", path, "--cluster=slurm://", "--json")
+    result = slurm.json("wait", json.loads(submitted)["id"])
+    assert (result["steps"], result["restarts"]) == (50, 0)
+
+
+def answer_with(folder, **answers):
+    """Variables under which some of Slurm's commands print what a test's Slurm cannot be brought to say."""
+    for command, text in answers.items():
+        (folder / f"{command}.txt").write_text(text)
+        (folder / command).write_text(f"#!/bin/sh\nexec cat {folder}/{command}.txt\n")
+        (folder / command).chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def test_each_state_in_slurms_manual_has_a_meaning(slurm, tmp_path):
+    job = Job(slurm, tmp_path, "--sbatch", "hold")
+    folder = (slurm.jobs / str(job.id)).resolve()
+    record = (folder / "record.pb").read_bytes()
+    meanings = {
+        "QUEUED": "COMPLETING CONFIGURING EXPEDITING LAUNCH_FAILED PENDING POWER_UP_NODE RECONFIG_FAIL "
+        "REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD REVOKED SPECIAL_EXIT STAGE_OUT UPDATE_DB NOT_YET_KNOWN",
+        "RUNNING": "RESIZING RUNNING SIGNALING STOPPED SUSPENDED",
+        "CANCELLED": "CANCELLED",
+        "FAILED": "BOOT_FAIL COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT",
+    }
+    for meaning, states in meanings.items():
+        for state in states.split():
+            slurm.user_env = answer_with(tmp_path, squeue=f"{job.id}\t{state}\tNone\t{folder}/job.sbatch\n")
+            assert job["state"] == meaning, state
+            (folder / "record.pb").write_bytes(record)
+
+
+def test_the_accounts_of_another_job_with_its_id_do_not_count(slurm, tmp_path):
+    job = Job(slurm, tmp_path, "--sbatch", "hold")
+    folder = (slurm.jobs / str(job.id)).resolve()
+    slurm.user_env = answer_with(tmp_path, squeue="", sacct="COMPLETED|sbatch /old/job-1/job.sbatch\n")
+    assert "no longer knows it" in job["note"] and (folder / "model/model.pbtxt").exists()
+    answer_with(tmp_path, sacct=f"CANCELLED by 7|sbatch --comment=a|b/c --parsable {folder}/job.sbatch\n")
+    assert job["state"] == "CANCELLED" and not (folder / "model").exists()
+
+
+def test_the_doctor_sees_it(slurm):
+    findings = {finding["topic"]: finding["seen"] for finding in slurm.json("doctor")["findings"]}
+    assert "batch* urgent" in findings["Slurm"] and "--mpi=pmix" in findings["Slurm's MPI"]
+    slurm.user_env = {"SLURM_MPI_TYPE": "missing"}
+    assert "found 1 problem" in slurm.error("doctor")
 
 
 def test_a_job_is_not_taken_for_another_with_its_id(slurm, tmp_path):

@@ -74,7 +74,7 @@ using ReleaseMap = std::map<int, int>;
 
 struct DelegateOptions {
   int threads = 1;           // One creates no threads. Zero: one for each core.
-  int64_t memory_limit = 0;  // In bytes. Zero: the machine's memory.
+  int64_t memory_limit = 0;  // In bytes. Zero: all that it may use.
   std::shared_ptr<const CustomOps> custom_ops;
 };
 

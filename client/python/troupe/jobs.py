@@ -1,11 +1,8 @@
 """Training jobs on a standing cluster or under Slurm. docs/jobs.md is the guide."""
 
 import os
-import shutil
 import sys
-import sysconfig
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from troupe import _native
@@ -61,13 +58,6 @@ def _options(sbatch: _Sbatch | None) -> list[str]:
     return [name if value is True else f"{name}={value}" for name, value in given if value is not False]
 
 
-def _program(given: _Path | None) -> bytes:
-    """A wheel has the library inside the package and the program among the scripts."""
-    if given is None and any(Path(__file__).parent.glob("libtroupe.so*")):
-        given = shutil.which("troupe", path=sysconfig.get_path("scripts"))
-    return os.fsencode(given or "")
-
-
 class Jobs:
     """The jobs of a "troupe://HOST:PORT" or "slurm://PARTITION" cluster, by default $TROUPE_CLUSTER."""
 
@@ -92,14 +82,16 @@ class Jobs:
         are for Slurm.
         """
         return _info(
-            self._native.submit(os.fsencode(path), max_restarts, _options(sbatch), _program(program))
+            self._native.submit(os.fsencode(path), max_restarts, _options(sbatch), os.fsencode(program or ""))
         )
 
     def batch_script(
         self, path: _Path, *, sbatch: _Sbatch | None = None, program: _Path | None = None
     ) -> str:
         """Checks the job, and gives the script that `submit` would hand to Slurm."""
-        return os.fsdecode(self._native.batch_script(os.fsencode(path), _options(sbatch), _program(program)))
+        return os.fsdecode(
+            self._native.batch_script(os.fsencode(path), _options(sbatch), os.fsencode(program or ""))
+        )
 
     def list(self) -> list[JobInfo]:
         """Oldest first."""

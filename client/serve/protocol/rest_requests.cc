@@ -10,6 +10,7 @@
 #include "client/serve/protocol/json/json_requests.h"
 #include "runtime/core/status.h"
 #include "runtime/data/table/column_names.h"
+#include "runtime/io/typed_text.h"
 
 namespace troupe {
 namespace {
@@ -24,9 +25,8 @@ bool TakePathWords(absl::string_view& path, absl::string_view words) {
 std::string TakePathPart(absl::string_view& path) {
   std::string part;
   while (!path.empty() && path[0] != '/' && path[0] != ':') {
-    if (path[0] == '%' && path.size() >= 3 && absl::ascii_isxdigit(path[1]) &&
-        absl::ascii_isxdigit(path[2])) {
-      part += absl::HexStringToBytes(path.substr(1, 2));
+    if (const std::optional<char> byte = PercentEscapeAt(path)) {
+      part += *byte;
       path.remove_prefix(3);
     } else {
       part += path[0];

@@ -30,16 +30,16 @@ double ProductOf(absl::Span<const int64_t> dims) {
 }
 
 // A product's node and shapes. One of unknown rank is empty.
-struct Operands {
+struct EstimatedOperands {
   const Node& node;
   std::vector<Shape> inputs;
   Shape output;
 };
 
 // Gives the number of multiplications, or zero if too little is known.
-using ProductRule = double (*)(const Operands&);
+using ProductRule = double (*)(const EstimatedOperands&);
 
-double OfMatMul(const Operands& product) {
+double OfMatMul(const EstimatedOperands& product) {
   const Shape& right = product.inputs[1];
   const Attributes& attrs = product.node.attrs;
   if (right.size() < 2 || product.output.empty()) return 0;
@@ -49,7 +49,7 @@ double OfMatMul(const Operands& product) {
 }
 
 // Each element of the output sums over the labels that the output lacks.
-double OfEinsum(const Operands& product) {
+double OfEinsum(const EstimatedOperands& product) {
   const std::vector<std::string> sides =
       absl::StrSplit(product.node.attrs.String("equation"), "->");
   const std::vector<std::string> terms = absl::StrSplit(sides[0], ',');
@@ -81,7 +81,7 @@ double OfEinsum(const Operands& product) {
 // -1 stands for the node's output. The filter ends with `kChannels` axes that
 // the result has too.
 template <int kFilter, int kResult, size_t kChannels = 1>
-double OfConvolution(const Operands& product) {
+double OfConvolution(const EstimatedOperands& product) {
   const Shape& filter = kFilter < 0 ? product.output : product.inputs[kFilter];
   const Shape& result = kResult < 0 ? product.output : product.inputs[kResult];
   if (filter.size() <= kChannels || result.empty()) return 0;
@@ -209,7 +209,7 @@ class Estimate::Walk {
   }
 
   double Multiplications(Node& node) const {
-    Operands operands = {node, {}, Guess(ShapeOf({&node, 0}))};
+    EstimatedOperands operands = {node, {}, Guess(ShapeOf({&node, 0}))};
     for (const Output& input : node.inputs)
       operands.inputs.push_back(Guess(ShapeOf(input)));
     const ProductRule rule = RuleOfProduct(node);

@@ -15,7 +15,7 @@
 #include "runtime/core/mutex.h"
 #include "runtime/core/shape.h"
 #include "runtime/data/parquet/arrow_module.h"
-#include "runtime/data/records/data_file.h"
+#include "runtime/device/files/data_file.h"
 
 namespace troupe {
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/data/parquet/chunk_cursor.h"
-#include "runtime/data/records/data_file.h"
 #include "runtime/data/table/table_file.h"
+#include "runtime/device/files/data_file.h"
 
 namespace troupe {
 

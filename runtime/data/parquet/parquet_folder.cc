@@ -10,6 +10,7 @@
 #include "runtime/core/status.h"
 #include "runtime/data/parquet/stored_values.h"
 #include "runtime/data/table/column_names.h"
+#include "runtime/io/typed_text.h"
 
 namespace troupe {
 namespace {
@@ -46,12 +47,9 @@ absl::Status ListParts(const std::filesystem::path& folder,
 std::string WithoutPercentEscapes(absl::string_view text) {
   std::string plain;
   while (!text.empty()) {
-    const bool is_escape = text.size() >= 3 && text[0] == '%' &&
-                           absl::ascii_isxdigit(text[1]) &&
-                           absl::ascii_isxdigit(text[2]);
-    plain += is_escape ? absl::HexStringToBytes(text.substr(1, 2))
-                       : std::string(1, text[0]);
-    text.remove_prefix(is_escape ? 3 : 1);
+    const std::optional<char> byte = PercentEscapeAt(text);
+    plain += byte.value_or(text[0]);
+    text.remove_prefix(byte ? 3 : 1);
   }
   return plain;
 }

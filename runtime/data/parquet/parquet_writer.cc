@@ -33,7 +33,7 @@ absl::StatusOr<EncodedColumn> Encoded(const ParquetWriter::Column& column) {
       .row_shape = {column.row_shape.begin(), column.row_shape.end()}};
 }
 
-void AppendElements(const Tensor& rows, GroupElements& group) {
+void AppendColumnElements(const Tensor& rows, GroupElements& group) {
   if (rows.dtype() == DType::kString) {
     for (const std::string& text : rows.flat<std::string>()) {
       group.bytes.append(text);
@@ -132,7 +132,7 @@ class GroupingWriter final : public ParquetWriter {
       while (end < rows && group_bytes_ < kWrittenGroupBytes)
         group_bytes_ += RowBytes(batch, end++);
       for (size_t i = 0; i < batch.size(); ++i)
-        AppendElements(batch[i].Rows(begin, end), group_[i]);
+        AppendColumnElements(batch[i].Rows(begin, end), group_[i]);
       group_rows_ += end - begin;
       if (group_bytes_ >= kWrittenGroupBytes)
         TROUPE_RETURN_IF_ERROR(WriteGroup());

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "proto/data.pb.h"
-#include "runtime/data/records/data_file.h"
+#include "runtime/device/files/data_file.h"
 #include "runtime/io/crc32c.h"
 
 namespace troupe {

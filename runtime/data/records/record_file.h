@@ -16,7 +16,7 @@
 #include "runtime/core/cancellation.h"
 #include "runtime/core/mutex.h"
 #include "runtime/data/records/byte_stream.h"
-#include "runtime/data/records/data_file.h"
+#include "runtime/device/files/data_file.h"
 
 namespace troupe {
 

@@ -6,8 +6,8 @@
 #include "runtime/core/status.h"
 #include "runtime/data/archive.h"
 #include "runtime/data/array_file.h"
-#include "runtime/data/records/data_file.h"
 #include "runtime/data/source/source_kinds.h"
+#include "runtime/device/files/data_file.h"
 
 namespace troupe {
 namespace {
@@ -107,10 +107,6 @@ class ArraySource final : public RowSource {
       absl::StatusOr<Tensor> converted = tools_.convert(part.array, dtype_);
       TROUPE_RETURN_IF_ERROR(Annotate(converted.status(), part.path));
       part.array = *std::move(converted);
-    }
-    // So that the file may be written again while the job runs.
-    if (part.array.IsVolatile()) {
-      TROUPE_ASSIGN_OR_RETURN(part.array, part.array.Clone());
     }
     part.dtype = part.array.dtype();
     return part;

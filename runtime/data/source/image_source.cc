@@ -7,9 +7,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "runtime/core/status.h"
-#include "runtime/data/records/data_file.h"
 #include "runtime/data/source/image_folder.h"
 #include "runtime/data/source/source_kinds.h"
+#include "runtime/device/files/data_file.h"
 #include "runtime/io/image/image.h"
 
 namespace troupe {

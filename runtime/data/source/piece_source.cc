@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/core/status.h"
+#include "runtime/data/records/described_file.h"
 
 namespace troupe {
 namespace {
@@ -159,7 +160,7 @@ absl::StatusOr<const PieceSource::Shard*> PieceSource::ShardOf(
                           tools_.files->Resolve(described.path()));
   TROUPE_ASSIGN_OR_RETURN(const DataFile found, DataFile::Open(path));
   TROUPE_RETURN_IF_ERROR(
-      Annotate(found.CheckIs(described, stop), described.path()));
+      Annotate(CheckIsDescribed(found, described, stop), described.path()));
   absl::StatusOr<std::unique_ptr<Shard>> shard =
       OpenShard(path, found.stamp(), described, paused_);
   TROUPE_RETURN_IF_ERROR(Annotate(shard.status(), described.path()));

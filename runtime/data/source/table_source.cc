@@ -8,6 +8,7 @@
 #include "runtime/core/status.h"
 #include "runtime/data/parquet/parquet_file.h"
 #include "runtime/data/parquet/parquet_folder.h"
+#include "runtime/data/records/described_file.h"
 #include "runtime/data/source/piece_source.h"
 #include "runtime/data/source/source_kinds.h"
 #include "runtime/data/table/column_names.h"
@@ -313,7 +314,7 @@ class TableSurvey {
     described_.set_checked_end(file.bytes());
     TROUPE_ASSIGN_OR_RETURN(
         const uint32_t checksum,
-        file.Checksum(described_.checked_begin(), file.bytes(), {}));
+        ChecksumOfBytes(file, described_.checked_begin(), file.bytes(), {}));
     described_.set_checksum(checksum);
     return absl::OkStatus();
   }

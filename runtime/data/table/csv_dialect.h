@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "proto/data.pb.h"
-#include "runtime/data/records/data_file.h"
+#include "runtime/device/files/data_file.h"
 
 namespace troupe {
 

@@ -135,7 +135,7 @@ class CsvFile final : public TableFile {
   int64_t rows() const override { return described_.rows(); }
   int64_t block_rows() const override { return described_.block_rows(); }
   absl::StatusOr<Shape> CellShape(const Request& /*request*/) const override {
-    return absl::StatusOr<Shape>(absl::in_place);
+    return Shape();
   }
   int64_t TextBytes(int column) const override {
     return static_cast<int64_t>(

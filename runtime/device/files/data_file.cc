@@ -1,4 +1,4 @@
-#include "runtime/data/records/data_file.h"
+#include "runtime/device/files/data_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,8 +9,6 @@
 #include <cerrno>
 
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
-#include "runtime/io/crc32c.h"
 
 namespace troupe {
 namespace {
@@ -25,10 +23,17 @@ DataFile::Stamp StampOf(const struct stat& facts) {
 
 }  // namespace
 
+absl::Status FileError(int error, const std::string& context) {
+  absl::Status status = absl::ErrnoToStatus(error, context);
+  if (error == ENOENT || !absl::IsNotFound(status)) return status;
+  return FailedPrecondition(status.message());
+}
+
 absl::Status FileHasChanged() {
   return FailedPrecondition(
-      "the file has changed since the job started, or differs between its "
-      "hosts; leave a job's data as it is until the job ends");
+      "the file has changed while it was in use, or differs between hosts; "
+      "leave a job's data as it is until the job ends, and a model until it is "
+      "loaded");
 }
 
 absl::StatusOr<DataFile> DataFile::Open(const std::string& path) {
@@ -72,20 +77,6 @@ absl::StatusOr<std::string> DataFile::ReadStart(int64_t most) const {
   return start;
 }
 
-absl::StatusOr<uint32_t> DataFile::Checksum(int64_t begin, int64_t end,
-                                            const StopSignal& stop) const {
-  constexpr int64_t kChunkBytes = 256 << 10;
-  Crc32c checksum;
-  std::string chunk;
-  for (; begin >= 0 && begin < end; begin += std::ssize(chunk)) {
-    TROUPE_RETURN_IF_ERROR(stop.Check());
-    chunk.resize(std::min(kChunkBytes, end - begin));
-    TROUPE_RETURN_IF_ERROR(Read(begin, absl::MakeSpan(chunk)));
-    checksum.Add(chunk);
-  }
-  return checksum.Masked();
-}
-
 absl::StatusOr<DataFile::Stamp> DataFile::StampNow() const {
   struct stat facts {};
   if (fstat(descriptor_, &facts) != 0)
@@ -96,16 +87,6 @@ absl::StatusOr<DataFile::Stamp> DataFile::StampNow() const {
 absl::Status DataFile::CheckUnchanged(const Stamp& stamp) const {
   TROUPE_ASSIGN_OR_RETURN(const Stamp now, StampNow());
   return now == stamp ? absl::OkStatus() : FileHasChanged();
-}
-
-absl::Status DataFile::CheckIs(const pb::SourceFile& described,
-                               const StopSignal& stop) const {
-  if (stamp_.bytes != described.bytes()) return FileHasChanged();
-  if (stamp_.modified_ns == described.modified_ns()) return absl::OkStatus();
-  TROUPE_ASSIGN_OR_RETURN(
-      const uint32_t checksum,
-      Checksum(described.checked_begin(), described.checked_end(), stop));
-  return checksum == described.checksum() ? absl::OkStatus() : FileHasChanged();
 }
 
 }  // namespace troupe

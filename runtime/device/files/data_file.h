@@ -1,5 +1,5 @@
-#ifndef TROUPE_RUNTIME_DATA_RECORDS_DATA_FILE_H_
-#define TROUPE_RUNTIME_DATA_RECORDS_DATA_FILE_H_
+#ifndef TROUPE_RUNTIME_DEVICE_FILES_DATA_FILE_H_
+#define TROUPE_RUNTIME_DEVICE_FILES_DATA_FILE_H_
 
 #include <cstdint>
 #include <string>
@@ -7,10 +7,12 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "proto/data.pb.h"
-#include "runtime/core/cancellation.h"
 
 namespace troupe {
+
+// The status for a file operation's errno, which is OK for 0. Only a path that
+// does not exist is NOT_FOUND, so that no other failure is taken for that.
+absl::Status FileError(int error, const std::string& context);
 
 // A file of data, open for reading. It is read rather than mapped, so that it
 // takes none of the process's memory, and cannot crash it by shrinking.
@@ -47,14 +49,8 @@ class DataFile {
   // The first `most` bytes, or all.
   absl::StatusOr<std::string> ReadStart(int64_t most) const;
 
-  absl::StatusOr<uint32_t> Checksum(int64_t begin, int64_t end,
-                                    const StopSignal& stop) const;
-
   // Fails unless the file has that stamp now. Call it after reading.
   absl::Status CheckUnchanged(const Stamp& stamp) const;
-  // Fails unless this is the file that was described, or a copy of it.
-  absl::Status CheckIs(const pb::SourceFile& described,
-                       const StopSignal& stop) const;
 
  private:
   absl::StatusOr<Stamp> StampNow() const;
@@ -63,9 +59,9 @@ class DataFile {
   Stamp stamp_;
 };
 
-// The error for a file that is no longer what a job took it for.
+// The error for a file that is no longer what it was taken for.
 absl::Status FileHasChanged();
 
 }  // namespace troupe
 
-#endif  // TROUPE_RUNTIME_DATA_RECORDS_DATA_FILE_H_
+#endif  // TROUPE_RUNTIME_DEVICE_FILES_DATA_FILE_H_

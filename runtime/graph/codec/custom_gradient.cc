@@ -16,7 +16,7 @@ std::string UnreadString(const pb::Unread& message, int number) {
     const UnknownField& field = fields.field(i);
     if (field.number() == number &&
         field.type() == UnknownField::TYPE_LENGTH_DELIMITED)
-      return field.length_delimited();
+      return std::string(field.length_delimited());
   }
   return "";
 }

@@ -27,8 +27,8 @@ struct CheckpointTensor {
   Shape shape;
 };
 
-// Keeps the files mapped, so that it is unharmed if they are replaced or
-// removed. Thread-safe.
+// Keeps the files open, so that it is unharmed if they are replaced or removed.
+// Past the first 64 of them, that is an error. Thread-safe.
 class CheckpointReader {
  public:
   // NOT_FOUND if there is no index. Only the index is checked here.
@@ -46,8 +46,8 @@ class CheckpointReader {
   absl::Status Verify() const;
 
   // A tensor, to be read in pieces; the source may outlive this. Its bytes are
-  // checked here, so reading them finds no damage. A slice need not be one that
-  // was saved, so long as those cover it.
+  // checked here, so reading them fails only if the file has changed since. A
+  // slice need not be one that was saved, so long as those cover it.
   absl::StatusOr<TensorSource> Source(const std::string& name) const;
   absl::StatusOr<TensorSource> Source(const std::string& name,
                                       const TensorSlice& slice) const;
@@ -71,11 +71,11 @@ class CheckpointReader {
 
   absl::Status Damage(const std::string& key, const char* problem) const;
   // An entry's bytes, which are checked the first time.
-  absl::StatusOr<Tensor> IntactBytes(const std::string& key) const;
+  absl::StatusOr<FileRange> IntactBytes(const std::string& key) const;
 
   std::string prefix_;
   std::shared_ptr<const CheckpointIndex> index_;
-  std::vector<absl::StatusOr<Tensor>> shards_;
+  std::vector<absl::StatusOr<FileRange>> shards_;
   std::shared_ptr<IntactKeys> intact_;
 };
 

@@ -97,7 +97,7 @@ absl::StatusOr<CheckpointIndex> CheckpointIndex::Read(const std::string& prefix,
   if (absl::IsNotFound(file.status())) {
     return NotFound("there is no checkpoint at ", prefix, ": ", path,
                     " is missing",
-                    files.Read(prefix).ok()
+                    files.Open(prefix).ok()
                         ? "; give a checkpoint's path without its last suffix, "
                           "or if it is a single "
                           "file from before TensorFlow 0.12, save it again"

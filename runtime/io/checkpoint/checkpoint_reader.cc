@@ -66,9 +66,12 @@ absl::StatusOr<CheckpointReader> CheckpointReader::Open(
   CheckpointReader reader;
   reader.prefix_ = prefix;
   reader.intact_ = std::make_shared<IntactKeys>();
-  for (int shard = 0; shard < index.num_shards; ++shard)
-    reader.shards_.push_back(
-        files.Read(DataFileName(prefix, shard, index.num_shards)));
+  constexpr int kMostOpenShards = 64;
+  for (int shard = 0; shard < index.num_shards; ++shard) {
+    absl::StatusOr<FileRange>& file = reader.shards_.emplace_back(
+        files.Open(DataFileName(prefix, shard, index.num_shards)));
+    if (file.ok() && shard >= kMostOpenShards) file = file->Closed();
+  }
   reader.index_ = std::make_shared<CheckpointIndex>(std::move(index));
   return reader;
 }
@@ -113,27 +116,37 @@ absl::Status CheckpointReader::Damage(const std::string& key,
                   problem);
 }
 
-absl::StatusOr<Tensor> CheckpointReader::IntactBytes(
+absl::StatusOr<FileRange> CheckpointReader::IntactBytes(
     const std::string& key) const {
   const pb::BundleEntry& entry = index_->entries.at(key);
-  const absl::StatusOr<Tensor>& shard = shards_[entry.shard_id()];
+  const absl::StatusOr<FileRange>& shard = shards_[entry.shard_id()];
   if (absl::IsNotFound(shard.status())) return Damage(key, "missing");
   TROUPE_RETURN_IF_ERROR(shard.status());
   if (entry.size() > shard->size() - entry.offset())
     return Damage(key, "cut short");
-  Tensor stored = shard->Rows(entry.offset(), entry.offset() + entry.size());
+  FileRange stored = shard->Part(entry.offset(), entry.offset() + entry.size());
   if (const LockGuard lock(intact_->mutex); intact_->keys.contains(key))
     return stored;
-  const absl::string_view bytes(stored.raw(), stored.bytes());
   const DType dtype = DecodeType(entry.dtype());
-  if (dtype == DType::kString
-          ? !AreIntactStrings(bytes, NumElements(ShapeOf(entry)),
-                              entry.crc32c())
-          : IsPlain(dtype) && Crc32c().Add(bytes).Masked() != entry.crc32c())
-    return Damage(key, "damaged (its checksum does not match)");
-  if (dtype == DType::kBool && bytes.find_first_not_of(absl::string_view(
-                                   "\0\1", 2)) != absl::string_view::npos)
-    return Damage(key, "damaged (a bool is neither 0 nor 1)");
+  bool is_intact = true;
+  bool has_odd_bool = false;
+  if (dtype == DType::kString) {
+    TROUPE_ASSIGN_OR_RETURN(
+        is_intact,
+        AreIntactStrings(stored, NumElements(ShapeOf(entry)), entry.crc32c()));
+  } else if (IsPlain(dtype)) {
+    Crc32c checksum;
+    TROUPE_RETURN_IF_ERROR(stored.ForEachPiece([&](absl::string_view piece) {
+      checksum.Add(piece);
+      has_odd_bool |= dtype == DType::kBool &&
+                      piece.find_first_not_of(absl::string_view("\0\1", 2)) !=
+                          absl::string_view::npos;
+      return absl::OkStatus();
+    }));
+    is_intact = checksum.Masked() == entry.crc32c();
+  }
+  if (!is_intact) return Damage(key, "damaged (its checksum does not match)");
+  if (has_odd_bool) return Damage(key, "damaged (a bool is neither 0 nor 1)");
   const LockGuard lock(intact_->mutex);
   intact_->keys.insert(key);
   return stored;
@@ -175,7 +188,7 @@ absl::StatusOr<TensorSource> CheckpointReader::Source(
         part.slice.starts == slice.starts && part.slice.shape() == shape;
     const int64_t shared = NumElements(part.slice.Intersect(slice).lengths);
     if (shared == 0 && !is_exact) continue;
-    TROUPE_ASSIGN_OR_RETURN(Tensor bytes, IntactBytes(part.key));
+    TROUPE_ASSIGN_OR_RETURN(FileRange bytes, IntactBytes(part.key));
     parts.push_back({part.slice, std::move(bytes)});
     if (is_exact) return JoinStoredParts(dtype, slice, {parts.back()});
     uncovered -= std::min(shared, uncovered);

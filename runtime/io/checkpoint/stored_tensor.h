@@ -1,4 +1,4 @@
-// Reading ranges of a tensor from the entries of a mapped checkpoint.
+// Reading ranges of a tensor from the entries of a checkpoint.
 #ifndef TROUPE_RUNTIME_IO_CHECKPOINT_STORED_TENSOR_H_
 #define TROUPE_RUNTIME_IO_CHECKPOINT_STORED_TENSOR_H_
 
@@ -13,13 +13,13 @@ namespace troupe {
 // One entry's bytes, and where in their tensor its elements belong.
 struct StoredPart {
   TensorSlice slice;
-  Tensor bytes;
+  FileRange bytes;
 };
 
 // Whether `bytes` are `count` strings as a checkpoint keeps them, and have this
 // masked checksum.
-bool AreIntactStrings(absl::string_view bytes, int64_t count,
-                      uint32_t checksum);
+absl::StatusOr<bool> AreIntactStrings(const FileRange& bytes, int64_t count,
+                                      uint32_t checksum);
 
 // The slice `wanted` of a tensor. `parts` must be intact, and must give each of
 // its elements exactly once.

@@ -22,45 +22,59 @@ using google::protobuf::FieldDescriptor;
 using WireFormat = google::protobuf::internal::WireFormatLite;
 
 // The master and the client each hold a few copies of what stays in a graph.
-constexpr size_t kLeastMessageBytes = size_t{8} << 20;
+constexpr int64_t kLeastMessageBytes = 8 << 20;
 // Passes look into smaller ones, which may be shapes or axes.
-constexpr size_t kLeastConstantBytes = size_t{4} << 10;
+constexpr int64_t kLeastConstantBytes = 4 << 10;
 constexpr int kDeepestField = 16;
 
 // Gives what takes the place of a field's bytes, or nothing to keep them.
 using FieldRewrite = absl::FunctionRef<std::optional<MessagePieces>(
-    const FieldDescriptor&, absl::string_view value)>;
+    const FieldDescriptor&, const FileRange& value)>;
 
 // A serialized message with its length-delimited fields rewritten. From where
-// it is malformed on it is kept, for its parser to refuse.
-MessagePieces RewriteFields(absl::string_view bytes, const Descriptor& type,
-                            FieldRewrite rewrite) {
-  google::protobuf::io::CodedInputStream input(
-      reinterpret_cast<const uint8_t*>(bytes.data()),
-      static_cast<int>(bytes.size()));
+// it is malformed or has a group on it is kept, for its parser to judge. A read
+// that fails goes into `status`.
+MessagePieces RewriteFields(const FileRange& bytes, const Descriptor& type,
+                            FieldRewrite rewrite, absl::Status& status) {
+  constexpr int kMostHeadBytes = 20;  // Of a tag, and a number or a length.
+  FileWindow window(bytes);
   MessagePieces result;
-  size_t done = 0;
-  for (;;) {
-    const size_t start = input.CurrentPosition();
+  const auto keep = [&](int64_t begin, int64_t end) {
+    absl::StatusOr<std::string> kept = bytes.Part(begin, end).Text();
+    status.Update(kept.status());
+    if (kept.ok()) result.Add(*std::move(kept));
+  };
+  int64_t done = 0;
+  for (int64_t start = 0, end = 0; status.ok(); start = end) {
+    const absl::StatusOr<absl::string_view> head =
+        window.At(start, kMostHeadBytes);
+    status.Update(head.status());
+    if (!head.ok()) break;
+    google::protobuf::io::CodedInputStream input(
+        reinterpret_cast<const uint8_t*>(head->data()),
+        static_cast<int>(head->size()));
     const uint32_t tag = input.ReadTag();
-    const FieldDescriptor* field =
-        type.FindFieldByNumber(WireFormat::GetTagFieldNumber(tag));
-    if (field == nullptr || WireFormat::GetTagWireType(tag) !=
-                                WireFormat::WIRETYPE_LENGTH_DELIMITED) {
+    if (WireFormat::GetTagWireType(tag) !=
+        WireFormat::WIRETYPE_LENGTH_DELIMITED) {
       if (tag == 0 || !WireFormat::SkipField(&input, tag)) break;
+      end = start + input.CurrentPosition();
       continue;
     }
     int length = 0;
-    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) break;
-    const size_t end = input.CurrentPosition();
+    if (!input.ReadVarintSizeAsInt(&length)) break;
+    end = start + input.CurrentPosition() + length;
+    if (end > bytes.size()) break;
+    const FieldDescriptor* field =
+        type.FindFieldByNumber(WireFormat::GetTagFieldNumber(tag));
+    if (field == nullptr) continue;
     std::optional<MessagePieces> value =
-        rewrite(*field, bytes.substr(end - length, length));
+        rewrite(*field, bytes.Part(end - length, end));
     if (!value) continue;
-    result.Add(std::string(bytes.substr(done, start - done)));
+    keep(done, start);
     result.AddField(field->number(), *std::move(value));
     done = end;
   }
-  result.Add(std::string(bytes.substr(done)));
+  keep(done, bytes.size());
   return result;
 }
 
@@ -78,17 +92,19 @@ std::string Joined(const MessagePieces& pieces) {
 
 class ConstantRemover {
  public:
-  ConstantRemover(const Tensor& bytes, SetAside which,
-                  LargeConstants& constants)
-      : bytes_(bytes), which_(which), constants_(constants) {}
+  ConstantRemover(SetAside which, LargeConstants& constants)
+      : which_(which), constants_(constants) {}
 
-  MessagePieces Without(absl::string_view bytes, const Descriptor& type,
+  // Of reading the bytes.
+  const absl::Status& status() const { return status_; }
+
+  MessagePieces Without(const FileRange& bytes, const Descriptor& type,
                         int depth) {
     const bool is_function = &type == pb::FunctionDef::descriptor();
     return RewriteFields(
         bytes, type,
         [&](const FieldDescriptor& field,
-            absl::string_view value) -> std::optional<MessagePieces> {
+            const FileRange& value) -> std::optional<MessagePieces> {
           const Descriptor* inner = field.message_type();
           if (inner == nullptr || value.size() < kLeastConstantBytes ||
               depth == kDeepestField ||
@@ -97,7 +113,8 @@ class ConstantRemover {
           if (inner != pb::NodeDef::descriptor())
             return Without(value, *inner, depth + 1);
           return WithoutValue(value, is_function ? "function/" : "graph/");
-        });
+        },
+        status_);
   }
 
  private:
@@ -106,7 +123,7 @@ class ConstantRemover {
     int tensors = 0;
     int fields_of_elements = 0;
     int field = 0;  // The number of the last of those, and its bytes.
-    absl::string_view elements;
+    FileRange elements;
   };
 
   // These three fields have the elements as they are in memory.
@@ -119,24 +136,25 @@ class ConstantRemover {
   }
 
   // Empties the large fields of a node's tensors.
-  static MessagePieces Hollowed(absl::string_view bytes, const Descriptor& type,
-                                int depth, Found& found) {
+  MessagePieces Hollowed(const FileRange& bytes, const Descriptor& type,
+                         int depth, Found& found) {
     const bool is_tensor = &type == pb::TensorProto::descriptor();
     found.tensors += is_tensor ? 1 : 0;
     return RewriteFields(
         bytes, type,
         [&](const FieldDescriptor& field,
-            absl::string_view value) -> std::optional<MessagePieces> {
+            const FileRange& value) -> std::optional<MessagePieces> {
           if (field.message_type() != nullptr && depth < kDeepestField)
             return Hollowed(value, *field.message_type(), depth + 1, found);
           if (!is_tensor || ++found.fields_of_elements > 1) return std::nullopt;
           found.field = field.number();
           found.elements = value;
           return MessagePieces();
-        });
+        },
+        status_);
   }
 
-  std::optional<MessagePieces> WithoutValue(absl::string_view bytes,
+  std::optional<MessagePieces> WithoutValue(const FileRange& bytes,
                                             const char* scope) {
     Found found;
     pb::NodeDef node;
@@ -156,17 +174,13 @@ class ConstantRemover {
         attrs["dtype"].type() != value.dtype() || !shape.IsFullyKnown() ||
         !HoldsElementsOf(found.field, dtype) || value.float_val_size() > 0 ||
         value.double_val_size() > 0 ||
-        NumElements({NumElements(shape.dims()), size}) !=
-            std::ssize(found.elements))
+        NumElements({NumElements(shape.dims()), size}) != found.elements.size())
       return std::nullopt;
 
     // Names are unique within a graph, but not among functions or meta graphs.
     const std::string key =
         absl::StrCat(scope, constants_.size(), "/", node.name());
-    const int64_t offset = found.elements.data() - bytes_.raw();
-    constants_[key] = TensorSource::Of(
-        bytes_.Rows(offset, offset + std::ssize(found.elements))
-            .Reinterpreted(dtype, shape.dims()));
+    constants_[key] = TensorSource::InFile(found.elements, dtype, shape.dims());
     node.set_op(kLargeConstOp);
     attrs.erase("value");
     *attrs["shape"].mutable_shape() = value.tensor_shape();
@@ -174,9 +188,9 @@ class ConstantRemover {
     return MessagePieces(node.SerializeAsString());
   }
 
-  const Tensor& bytes_;
   const SetAside which_;
   LargeConstants& constants_;
+  absl::Status status_;
 };
 
 // With each map in order, so that equal models are written as equal files.
@@ -208,20 +222,23 @@ absl::StatusOr<MessagePieces> AsConst(pb::NodeDef node,
   return whole;
 }
 
-MessagePieces PutConstantsBack(absl::string_view bytes, const Descriptor& type,
+// `bytes` must be in memory, so that reading them cannot fail.
+MessagePieces PutConstantsBack(const FileRange& bytes, const Descriptor& type,
                                const LargeConstants& constants,
                                absl::Status& status) {
   return RewriteFields(
       bytes, type,
       [&](const FieldDescriptor& field,
-          absl::string_view value) -> std::optional<MessagePieces> {
+          const FileRange& value) -> std::optional<MessagePieces> {
         const Descriptor* inner = field.message_type();
-        if (inner == nullptr || !absl::StrContains(value, kLargeConstOp))
+        if (inner == nullptr) return std::nullopt;
+        const Tensor stored = value.Read().value();
+        if (!absl::StrContains({stored.raw(), stored.bytes()}, kLargeConstOp))
           return std::nullopt;
         if (inner != pb::NodeDef::descriptor())
           return PutConstantsBack(value, *inner, constants, status);
         pb::NodeDef node;
-        if (!node.ParseFromArray(value.data(),
+        if (!node.ParseFromArray(stored.raw(),
                                  static_cast<int>(value.size())) ||
             node.op() != kLargeConstOp)
           return std::nullopt;
@@ -234,20 +251,24 @@ MessagePieces PutConstantsBack(absl::string_view bytes, const Descriptor& type,
                                      "' has no value on its worker");
         status.Update(whole.status());
         return std::move(whole).value_or(MessagePieces());
-      });
+      },
+      status);
 }
 
 }  // namespace
 
-bool ParseSettingAside(const Tensor& bytes, SetAside which,
-                       google::protobuf::Message& message,
-                       LargeConstants& constants) {
-  if (bytes.bytes() > std::numeric_limits<int>::max()) return false;
-  if (which == SetAside::kNone || bytes.bytes() < kLeastMessageBytes)
-    return message.ParseFromArray(bytes.raw(), static_cast<int>(bytes.bytes()));
-  const std::string rest = Joined(
-      ConstantRemover(bytes, which, constants)
-          .Without({bytes.raw(), bytes.bytes()}, *message.GetDescriptor(), 0));
+absl::StatusOr<bool> ParseSettingAside(const FileRange& bytes, SetAside which,
+                                       google::protobuf::Message& message,
+                                       LargeConstants& constants) {
+  if (bytes.size() > std::numeric_limits<int>::max()) return false;
+  if (which == SetAside::kNone || bytes.size() < kLeastMessageBytes) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor all, bytes.Read());
+    return message.ParseFromArray(all.raw(), static_cast<int>(all.bytes()));
+  }
+  ConstantRemover remover(which, constants);
+  const std::string rest =
+      Joined(remover.Without(bytes, *message.GetDescriptor(), 0));
+  TROUPE_RETURN_IF_ERROR(remover.status());
   return message.ParseFromString(rest);
 }
 
@@ -258,8 +279,9 @@ absl::StatusOr<MessagePieces> MessagePieces::WithConstants(
   if (size <= kMostBytes) {
     if (constants.empty()) return MessagePieces(OrderedBytes(message));
     absl::Status status;
+    const std::string bytes = OrderedBytes(message);
     MessagePieces pieces = PutConstantsBack(
-        OrderedBytes(message), *message.GetDescriptor(), constants, status);
+        FileRange(bytes), *message.GetDescriptor(), constants, status);
     TROUPE_RETURN_IF_ERROR(status);
     size = pieces.size();
     if (size <= kMostBytes) return pieces;

@@ -26,11 +26,12 @@ using LargeConstants = std::map<std::string, TensorSource>;
 enum class SetAside { kNone, kOfGraph, kOfGraphAndFunctions };
 
 // Parses a binary message that has graphs somewhere in it, and adds to
-// `constants` views of `bytes` for those that it sets aside. A message of under
-// 8 MiB keeps all, as does a constant of under 4 KiB or of strings or bools.
-bool ParseSettingAside(const Tensor& bytes, SetAside which,
-                       google::protobuf::Message& message,
-                       LargeConstants& constants);
+// `constants` ranges of `bytes` for those that it sets aside. A message of
+// under 8 MiB keeps all, as does a constant of under 4 KiB or of strings or
+// bools. False if the bytes are no such message.
+absl::StatusOr<bool> ParseSettingAside(const FileRange& bytes, SetAside which,
+                                       google::protobuf::Message& message,
+                                       LargeConstants& constants);
 
 // A serialized message, of which the values of large constants are read only
 // as they are written out.

@@ -70,10 +70,11 @@ absl::Status WhyNoModelIn(const std::string& folder, const FileSystem& disk) {
 absl::Status ReadGraphs(const std::string& path, SetAside set_aside,
                         google::protobuf::Message& message,
                         LargeConstants& constants) {
-  return ReadProto(path, message, [&](const Tensor& bytes) {
-    if (ParseSettingAside(bytes, set_aside, message, constants)) return true;
-    constants.clear();
-    return false;
+  return ReadProto(path, message, [&](const FileRange& bytes) {
+    absl::StatusOr<bool> is_parsed =
+        ParseSettingAside(bytes, set_aside, message, constants);
+    if (!is_parsed.value_or(false)) constants.clear();
+    return is_parsed;
   });
 }
 
@@ -98,8 +99,8 @@ absl::StatusOr<Model> ReadGraphDef(const std::string& path, SetAside set_aside,
                            " is in another runtime's format; Troupe reads "
                            "TensorFlow's SavedModels and GraphDefs");
   }
-  TROUPE_ASSIGN_OR_RETURN(const Tensor file, MapProtoFile(path));
-  const absl::string_view bytes(file.raw(), file.bytes());
+  TROUPE_ASSIGN_OR_RETURN(const FileRange file, OpenProtoFile(path));
+  TROUPE_ASSIGN_OR_RETURN(const std::string bytes, file.Part(0, 8).Text());
   if (absl::StartsWith(bytes, "\x89HDF")) return KerasFileError(path);
   if (IsZip(bytes) || IsGzip(bytes))
     return InvalidArgument(path, " is an archive; unpack it first");

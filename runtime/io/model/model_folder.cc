@@ -87,9 +87,9 @@ absl::Status CompleteSavedModel(const std::string& to, const std::string& from,
            (graph.size() > 0 && !file.starts_with("assets"));
   });
   for (const std::string& file : files) {
-    TROUPE_ASSIGN_OR_RETURN(const Tensor bytes, MapFile(fs::path(from) / file));
-    TROUPE_RETURN_IF_ERROR(
-        WriteFile(fs::path(to) / file, {{bytes.raw(), bytes.bytes()}}, disk));
+    TROUPE_ASSIGN_OR_RETURN(const FileRange bytes,
+                            FileRange::Open(fs::path(from) / file));
+    TROUPE_RETURN_IF_ERROR(WriteCopy(fs::path(to) / file, bytes, disk));
   }
   if (graph.size() == 0) return absl::OkStatus();
   OutputFile file(fs::path(to) / kBinaryGraph, disk);

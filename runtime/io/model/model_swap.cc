@@ -117,6 +117,7 @@ class ModelSwap {
  private:
   // The version may have gained other files since, such as warm-up requests.
   absl::StatusOr<bool> HasNewModel(const fs::path& version) const {
+    constexpr int64_t kComparedBytes = 1 << 20;
     TROUPE_ASSIGN_OR_RETURN(auto files, disk_.ListTree(new_));
     // The index is small, and has the checksums of the variables.
     std::stable_partition(files.begin(), files.end(),
@@ -124,11 +125,16 @@ class ModelSwap {
                             return file == IndexFileName(VariablesPrefixIn(""));
                           });
     for (const std::string& file : files) {
-      TROUPE_ASSIGN_OR_RETURN(const Tensor ours, MapFile(new_ / file));
-      const absl::StatusOr<Tensor> theirs = MapFile(version / file);
-      if (!theirs.ok() || absl::string_view(ours.raw(), ours.bytes()) !=
-                              absl::string_view(theirs->raw(), theirs->bytes()))
-        return false;
+      TROUPE_ASSIGN_OR_RETURN(const FileRange ours,
+                              FileRange::Open(new_ / file));
+      const absl::StatusOr<FileRange> theirs = FileRange::Open(version / file);
+      if (!theirs.ok() || theirs->size() != ours.size()) return false;
+      for (int64_t begin = 0; begin < ours.size(); begin += kComparedBytes) {
+        const int64_t end = begin + kComparedBytes;
+        TROUPE_ASSIGN_OR_RETURN(const std::string piece,
+                                ours.Part(begin, end).Text());
+        if (theirs->Part(begin, end).Text().value_or("") != piece) return false;
+      }
     }
     return true;
   }

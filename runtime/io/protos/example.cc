@@ -90,8 +90,7 @@ absl::StatusOr<ExampleBatch> ExampleBatch::Parse(
                          std::vector<FeatureValues>(records.size()));
   const NameNumbers wanted = NumberNames(names);
   for (size_t record = 0; record < records.size(); ++record) {
-    auto* example =
-        google::protobuf::Arena::CreateMessage<pb::Example>(arena.get());
+    auto* example = pb::Example::default_instance().New(arena.get());
     if (!example->ParseFromString(records[record])) {
       return InvalidArgument("record ", record, " is not a serialized Example");
     }
@@ -112,8 +111,7 @@ absl::StatusOr<ExampleBatch> ExampleBatch::ParseSequences(
   const NameNumbers wanted = NumberNames(names);
   const NameNumbers wanted_lists = NumberNames(list_names);
   for (int64_t record = 0; record < std::ssize(records); ++record) {
-    auto* example = google::protobuf::Arena::CreateMessage<pb::SequenceExample>(
-        arena.get());
+    auto* example = pb::SequenceExample::default_instance().New(arena.get());
     if (!example->ParseFromString(records[record])) {
       return InvalidArgument("record ", record,
                              " is not a serialized SequenceExample");

@@ -15,7 +15,7 @@ class PooledJsonReader final : public JsonExampleReader {
  public:
   explicit PooledJsonReader(MessageType example)
       : example_(std::move(example)),
-        url_("/" + example_.descriptor->full_name()),
+        url_(absl::StrCat("/", example_.descriptor->full_name())),
         resolver_(google::protobuf::util::NewTypeResolverForDescriptorPool(
             "", example_.pool.get())) {}
 

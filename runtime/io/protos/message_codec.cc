@@ -11,18 +11,19 @@
 
 #include "runtime/core/status.h"
 #include "runtime/device/string_memory.h"
+#include "runtime/io/protos/error_collectors.h"
 #include "runtime/io/protos/field_coding.h"
 #include "runtime/io/protos/message_type.h"
 
 namespace troupe {
 namespace {
 
-class FirstTextError final : public google::protobuf::io::ErrorCollector {
+class FirstTextError final : public TextErrors {
  public:
-  void AddError(int line, int /*column*/, const std::string& message) override {
+  void OnError(int line, int /*column*/, absl::string_view message) override {
     if (text.empty())
-      text =
-          line < 0 ? message : absl::StrCat("line ", line + 1, ": ", message);
+      text = line < 0 ? std::string(message)
+                      : absl::StrCat("line ", line + 1, ": ", message);
   }
 
   std::string text;

@@ -9,17 +9,16 @@
 #include "proto/example.pb.h"
 #include "proto/tensor.pb.h"
 #include "runtime/core/status.h"
+#include "runtime/io/protos/error_collectors.h"
 
 namespace troupe {
 namespace {
 
 namespace gp = google::protobuf;
 
-class FirstPoolError final : public gp::DescriptorPool::ErrorCollector {
+class FirstPoolError final : public DescriptorErrors {
  public:
-  void AddError(const std::string& /*file*/, const std::string& element,
-                const gp::Message* /*descriptor*/, ErrorLocation /*location*/,
-                const std::string& message) override {
+  void OnError(absl::string_view element, absl::string_view message) override {
     status.Update(InvalidArgument("the descriptors are invalid at ", element,
                                   ": ", message));
   }
@@ -52,7 +51,7 @@ const gp::Descriptor* LocalStandIn(absl::string_view name) {
     if (name == own->name()) return own;
     // The entries of maps, and a shape's dimensions.
     if (own->nested_type_count() == 1 &&
-        name == own->name() + "." + own->nested_type(0)->name())
+        name == absl::StrCat(own->name(), ".", own->nested_type(0)->name()))
       return own->nested_type(0);
   }
   return nullptr;
@@ -90,7 +89,7 @@ absl::StatusOr<MessageType> MessageType::Find(const std::string& name,
     for (gp::DescriptorProto& message :
          *set.mutable_file(0)->mutable_message_type())
       MakeEntriesMaps(message);
-    return BuildType(set, own->full_name());
+    return BuildType(set, std::string(own->full_name()));
   }
   absl::string_view bytes = source;
   Tensor file;

@@ -127,9 +127,9 @@ absl::Status WriteContents(KernelContext& context, FileAccess& files,
 }
 
 // A constant whose elements are the first bytes of a file.
-class MappedConstant final : public Kernel {
+class ConstantInFile final : public Kernel {
  public:
-  explicit MappedConstant(KernelSetup& setup)
+  explicit ConstantInFile(KernelSetup& setup)
       : files_(setup.environment.files),
         path_(setup.attrs.String("memory_region_name")),
         shape_(setup.attrs.Shape("shape").dims()) {
@@ -143,12 +143,12 @@ class MappedConstant final : public Kernel {
   }
 
   absl::Status Compute(KernelContext& context) override {
-    TROUPE_ASSIGN_OR_RETURN(const Tensor file, files_->Read(path_));
+    TROUPE_ASSIGN_OR_RETURN(const FileRange file, files_->Open(path_));
     TROUPE_ASSIGN_OR_RETURN(Tensor * value, context.AllocateOutput(0, shape_));
-    if (file.bytes() < value->bytes())
-      return DataLoss(path_, " has ", file.bytes(),
+    if (std::cmp_less(file.size(), value->bytes()))
+      return DataLoss(path_, " has ", file.size(),
                       " bytes, but the constant needs ", value->bytes());
-    std::copy_n(file.raw(), value->bytes(), value->raw());
+    TROUPE_RETURN_IF_ERROR(file.ReadInto(0, {value->raw(), value->bytes()}));
     if (value->dtype() == DType::kBool) {
       for (uint8_t& flag : value->flat<uint8_t>()) flag = flag != 0 ? 1 : 0;
     }
@@ -222,7 +222,7 @@ class MatchFiles final : public Kernel {
 }  // namespace
 
 void AddCheckpointKernels(KernelRegistry& kernels) {
-  kernels.Add("ImmutableConst", KernelOf<MappedConstant>());
+  kernels.Add("ImmutableConst", KernelOf<ConstantInFile>());
   kernels.Add("MatchingFiles", KernelOf<MatchFiles>());
   kernels.Add("MergeV2Checkpoints", KernelOf<MergeKernel>());
   kernels.Add("ReadFile", KernelOf<FileKernel>(&ReadContents));

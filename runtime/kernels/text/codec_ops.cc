@@ -126,7 +126,7 @@ class EncodeBase64Kernel : public Kernel {
         context, [&](const std::string& bytes, std::string& text) {
           TROUPE_RETURN_IF_ERROR(CheckRoomForString(
               context.output(0), (std::ssize(bytes) + 2) / 3 * 4));
-          absl::WebSafeBase64Escape(bytes, &text);
+          text = absl::WebSafeBase64Escape(bytes);
           while (pad_ && text.size() % 4 != 0) text += '=';
           return absl::OkStatus();
         });

@@ -45,14 +45,13 @@ TEST_F(ArrayFileTest, ReadsEachFormatAndLayout) {
             StringsOf({"é", "日本", "a😀"}));
 }
 
-TEST_F(ArrayFileTest, MapsAFileLargerThanMemory) {
+TEST_F(ArrayFileTest, AFileLargerThanMemoryIsDescribedAndNotRead) {
   const std::string path =
-      Put("vast", std::string("\0\0\x08\x02\0\x02\0\0\0\x10\0\0", 12));
-  // All one hole. Much more would not fit ThreadSanitizer's address space.
-  std::filesystem::resize_file(path, 12 + (int64_t{1} << 37));
-  ASSERT_OK_AND_ASSIGN(const Tensor array, ReadArray(path));
-  EXPECT_EQ(array.shape(), Shape({1 << 17, 1 << 20}));
-  EXPECT_EQ(array.flat<uint8_t>().back(), 0);
+      Put("vast", std::string("\0\0\x08\x02\0\x40\0\0\0\x10\0\0", 12));
+  std::filesystem::resize_file(path, 12 + (int64_t{1} << 42));  // All one hole.
+  EXPECT_EQ(DescribeArray(path)->shape, Shape({1 << 22, 1 << 20}));
+  EXPECT_TRUE(FailsWith(ReadArray(path), kResourceExhausted,
+                        "vast: reading it takes 4.0 TiB"));
 }
 
 TEST_F(ArrayFileTest, RefusalsGiveTheRemedy) {

@@ -371,7 +371,7 @@ TEST_F(CheckpointTest, StagedFilesStandForThoseThatAWorkerCannotSee) {
   FileAccess files({folder_});
   for (const std::string suffix : {".index", ".data-00000-of-00001"}) {
     files.Stage("client" + suffix,
-                MapFile(Fixture("checkpoints/first" + suffix)).value());
+                ReadWholeFile(Fixture("checkpoints/first" + suffix)).value());
   }
   const auto restored =
       Run("RestoreV2", {Text("client"), Texts("words"), Texts("")}, files,

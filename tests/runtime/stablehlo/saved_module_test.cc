@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/stablehlo/saved/specialize.h"
 #include "tests/support/status_matchers.h"
 
@@ -22,7 +22,8 @@ class SavedModule : public testing::Test {
   void Load(absl::string_view name,
             std::vector<std::string> platforms = {"CPU"}) {
     const Tensor file =
-        MapFile(absl::StrCat("tests/fixtures/jax/modules/", name, ".mlirbc"))
+        ReadWholeFile(
+            absl::StrCat("tests/fixtures/jax/modules/", name, ".mlirbc"))
             .value();
     attrs_ = {};
     SetBytes({file.raw(), file.bytes()});
