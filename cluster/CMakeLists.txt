@@ -1,7 +1,7 @@
 file(GLOB cluster_sources CONFIGURE_DEPENDS */*.cc */*/*.cc)
 list(FILTER cluster_sources EXCLUDE REGEX /mpi/module/)
 troupe_library(troupe_cluster SOURCES ${cluster_sources} USES troupe_actors troupe_io OPTIONS -O1)
-target_link_libraries(troupe_cluster PRIVATE SQLite::SQLite3 ${CMAKE_DL_LIBS})
+target_link_libraries(troupe_cluster PRIVATE ${SQLite3_LIBRARIES} ${CMAKE_DL_LIBS})
 if(TROUPE_ARCH MATCHES "^x86-64-v[234]$")
   target_compile_definitions(troupe_cluster PRIVATE TROUPE_ARCH="${TROUPE_ARCH}")
 endif()

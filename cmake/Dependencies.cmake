@@ -4,6 +4,7 @@ find_package(absl REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(CLI11 REQUIRED)
 find_package(GIF 5.1 REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 find_package(JPEG REQUIRED)  # It must be libjpeg-turbo, whose pixels are TensorFlow's.
 find_package(jsoncpp REQUIRED)

@@ -17,7 +17,7 @@ troupe_library(troupe_gradients SOURCES graph/gradients/*.cc USES troupe_graph O
 
 troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
-target_link_libraries(troupe_io PRIVATE ${CSV_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG ${CMAKE_DL_LIBS})
+target_link_libraries(troupe_io PRIVATE ${CSV_LIBRARY} GIF::GIF Iconv::Iconv JPEG::JPEG PNG::PNG ${CMAKE_DL_LIBS})
 
 # Arrow is linked only to this module, which data/parquet/load_arrow.cc loads on first use.
 configure_file(data/parquet/arrow_version.h.in ${PROJECT_BINARY_DIR}/generated/runtime/data/parquet/arrow_version.h @ONLY)

@@ -38,7 +38,8 @@ SYMBOL = struct.Struct("<IBBHQQ")
 NEED = struct.Struct("<HHIII")
 NEEDED_VERSION = struct.Struct("<IHHII")
 
-PT_LOAD, PT_NOTE, PF_R = 1, 4, 4
+SEGMENTS_PLACE, SEGMENT_COUNT_PLACE = 32, 56  # In the header.
+PT_LOAD, PT_NOTE, PT_PHDR, PF_R = 1, 4, 6, 4
 SHT_DYNAMIC, SHT_DYNSYM, SHT_GNU_HASH, SHT_VERNEED, SHT_VERSYM = 6, 11, 0x6FFFFFF6, 0x6FFFFFFE, 0x6FFFFFFF
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 10, 14, 15, 29
 SHN_UNDEF, SHN_ABS = 0, 0xFFF1
@@ -142,20 +143,34 @@ class Library:
         self.entries.append((DT_RUNPATH, self.add_text(path + bytes(PATH_ROOM))))
 
     def finish(self) -> bytes:
-        """The file, with its longer string table in a new segment. That takes the place of a note's."""
+        """The file, with its longer string table in a new segment.
+
+        That takes the place of a note's. Without one, the table of segments moves there too, which `strip`
+        cannot cope with.
+        """
         places = range(self.segments_at, self.segments_at + self.segment_count * SEGMENT.size, SEGMENT.size)
         segments = [SEGMENT.unpack_from(self.data, at) for at in places]
         notes = [segment for segment in segments if segment[0] == PT_NOTE]
         slots = self.places(SHT_DYNAMIC, ENTRY.size)
-        if not notes or len(self.entries) >= len(slots):
-            raise ValueError(f"{self.path} has no note, or no spare entry in its dynamic section")
-        segments.remove(notes[-1])
+        if len(self.entries) >= len(slots):
+            raise ValueError(f"{self.path} has no spare entry in its dynamic section")
+        if notes:
+            segments.remove(notes[-1])
+        else:
+            segments = [segment for segment in segments if segment[0] != PT_PHDR]
         last = max(i for i, segment in enumerate(segments) if segment[0] == PT_LOAD)
         address, size = round_up(segments[last][3] + segments[last][6]), len(self.strings)
         offset = round_up(len(self.data))
-        segments.insert(last + 1, (PT_LOAD, PF_R, offset, address, address, size, size, segments[last][7]))
-        for at, segment in zip(places, segments, strict=True):
-            SEGMENT.pack_into(self.data, at, *segment)
+        table_at = round_up(size)
+        whole = size if notes else table_at + (len(segments) + 1) * SEGMENT.size
+        segments.insert(last + 1, (PT_LOAD, PF_R, offset, address, address, whole, whole, segments[last][7]))
+        table = b"".join(SEGMENT.pack(*segment) for segment in segments)
+        if notes:
+            self.data[places.start : places.stop] = table
+        else:
+            self.strings = self.strings.ljust(table_at, b"\0") + table
+            struct.pack_into("<Q", self.data, SEGMENTS_PLACE, offset + table_at)
+            struct.pack_into("<H", self.data, SEGMENT_COUNT_PLACE, len(segments))
 
         old = self.sections[self.strings_index]
         at = self.sections_at + self.strings_index * SECTION.size

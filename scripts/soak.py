@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
 """Clients make, run, cancel and release callables while workers are killed and frozen at random.
 
+Others load a model that is split over the workers, and send requests to a server of it on the same cluster.
 Fails on a wrong value, an unexpected error, a hang or a leak. Run scripts/build first, and then this with
 build/venv/bin/python.
 """
 
 import argparse
 import contextlib
+import http.client
 import json
 import multiprocessing
 import os
@@ -18,15 +20,18 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-BUILD = Path(os.environ.get("TROUPE_BUILD", Path(__file__).resolve().parents[1] / "build"))
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("TROUPE_BUILD", ROOT / "build"))
 sys.path.insert(0, str(BUILD / "python"))
 import troupe  # noqa: E402
 
+NETWORK = ROOT / "examples/fashion/model"
 WORKERS = 3
 FAILURE_TIMEOUT = 2
 ALLOWED_GROWTH = (4, 8)  # Descriptors and megabytes, which come and go with connections and caches.
@@ -88,21 +93,90 @@ def check_growth(who: str, samples: list[tuple[int, float]]) -> None:
     assert np.all(after - before <= ALLOWED_GROWTH), f"a leak in {report}"
 
 
-def client(address: str, model: str, seed: int, until: float) -> Counter[str]:
-    draw, counts = random.Random(seed), Counter[str]()
-    footprints = []
+def keep_at(who: str, until: float, turn: Callable[[Counter[str]], None]) -> Counter[str]:
+    counts, footprints = Counter[str](), []
     while time.time() < until:
         footprints.append(footprint(os.getpid()))
         try:
-            with troupe.Session(model, cluster=address) as session:
-                for _ in range(10):
-                    use_session(session, draw, counts)
+            turn(counts)
         except troupe.Error as error:
             assert error.code in ("CANCELLED", "UNAVAILABLE", "ABORTED"), str(error)
             counts[error.code] += 1
             time.sleep(0.02)
-    check_growth(f"client {seed}", footprints)
+    check_growth(who, footprints)
     return counts
+
+
+def client(address: str, model: str, seed: int, until: float) -> Counter[str]:
+    draw = random.Random(seed)
+
+    def turn(counts: Counter[str]) -> None:
+        with troupe.Session(model, cluster=address) as session:
+            for _ in range(10):
+                use_session(session, draw, counts)
+
+    return keep_at(f"client {seed}", until, turn)
+
+
+class Pictures:
+    """Inputs for the network, and the scores that one worker gives them."""
+
+    def __init__(self, seed: int) -> None:
+        self.draw = np.random.default_rng(seed)
+        self.pixels = self.draw.integers(0, 256, (32, 28, 28, 1), np.uint8)
+        with troupe.Session(NETWORK, cluster="local://") as session:
+            self.scores = session.signature("serving_default")(x=self.pixels)["output_0"]
+
+    def check_some(self, score: Callable[[Any], Any]) -> bool:
+        """False if `score` gives None."""
+        rows = self.draw.integers(0, len(self.pixels), self.draw.integers(1, 5))
+        scores = score(self.pixels[rows])
+        assert scores is None or np.allclose(scores, self.scores[rows], rtol=1e-4, atol=1e-5), "a wrong value"
+        return scores is not None
+
+
+def split_client(address: str, seed: int, until: float) -> Counter[str]:
+    pictures = Pictures(seed)
+
+    def turn(counts: Counter[str]) -> None:
+        with troupe.Session(NETWORK, cluster=address, split=WORKERS) as session:
+            signature = session.signature("serving_default")
+            for _ in range(20):
+                counts["split runs"] += pictures.check_some(lambda x: signature(x=x)["output_0"])
+
+    return keep_at(f"split client {seed}", until, turn)
+
+
+def rest_client(server: str, seed: int, until: float) -> Counter[str]:
+    pictures = Pictures(seed)
+    connection = http.client.HTTPConnection(server.removeprefix("http://"), timeout=PATIENCE)
+
+    def score(x: Any) -> Any:
+        connection.request("POST", "/v1/models/soak:predict", json.dumps({"instances": x.tolist()}))
+        reply = connection.getresponse()
+        body = json.load(reply)
+        assert reply.status in (200, 503), body
+        return body.get("predictions")
+
+    def turn(counts: Counter[str]) -> None:
+        for _ in range(20):
+            counts["requests answered" if pictures.check_some(score) else "requests refused"] += 1
+
+    return keep_at(f"REST client {seed}", until, turn)
+
+
+@contextlib.contextmanager
+def started(folder: str, *arguments: object) -> Iterator[tuple[str, int]]:
+    """The address that a command prints, and its pid. It must last until it is told to stop."""
+    command = [str(word) for word in (BUILD / "bin/troupe", *arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
+        try:
+            assert process.stdout is not None
+            yield process.stdout.readline().strip(), process.pid
+        finally:
+            process.terminate()
+            ending = process.wait(PATIENCE)
+    assert ending == 0, f"troupe {arguments[0]} ended with {ending}"
 
 
 def status(address: str) -> Any:
@@ -110,11 +184,11 @@ def status(address: str) -> Any:
     return json.loads(subprocess.check_output(command, timeout=PATIENCE))
 
 
-def disturb(address: str, master: int, until: float, counts: Counter[str]) -> None:
+def disturb(address: str, watched: dict[str, int], until: float, counts: Counter[str]) -> None:
     draw, footprints = random.Random(0), []
     while time.time() < until:
         time.sleep(draw.uniform(0.5, 4))
-        footprints.append(footprint(master))
+        footprints.append([footprint(pid) for pid in watched.values()])
         ready = [worker["pid"] for worker in status(address)["workers"] if worker["state"] == "READY"]
         with contextlib.suppress(ProcessLookupError, IndexError):
             pid, kill = draw.choice(ready), draw.random() < 0.5
@@ -123,7 +197,21 @@ def disturb(address: str, master: int, until: float, counts: Counter[str]) -> No
             if not kill:
                 time.sleep(draw.uniform(0, 2 * FAILURE_TIMEOUT))
                 os.kill(pid, signal.SIGCONT)
-    check_growth("the master", footprints)
+    for i, who in enumerate(watched):
+        check_growth(who, [each[i] for each in footprints])
+
+
+def await_serving(url: str) -> None:
+    deadline = time.time() + PATIENCE
+    while True:
+        with contextlib.closing(
+            http.client.HTTPConnection(url.removeprefix("http://"), timeout=PATIENCE)
+        ) as connection:
+            connection.request("GET", "/readyz")
+            if connection.getresponse().status == 200:
+                return
+        assert time.time() < deadline, "the server did not come back"
+        time.sleep(0.2)
 
 
 def await_nothing_held(address: str) -> None:
@@ -150,22 +238,26 @@ def main() -> None:
         model = Path(folder, "graph.pbtxt")
         model.write_text(graph_text())
         flags = f"--workers {WORKERS} --listen 127.0.0.1:0 --failure-timeout {FAILURE_TIMEOUT}".split()
-        cluster = subprocess.Popen(
-            [BUILD / "bin/troupe", "up", *flags], stdout=subprocess.PIPE, text=True, cwd=folder
-        )
-        try:
-            assert cluster.stdout is not None
-            address, until = cluster.stdout.readline().strip(), time.time() + arguments.seconds
-            with multiprocessing.get_context("spawn").Pool(arguments.clients) as pool:
-                work = pool.starmap_async(
-                    client, [(address, str(model), seed, until) for seed in range(arguments.clients)]
-                )
-                disturb(address, cluster.pid, until, counts)
-                counts += sum(work.get(PATIENCE), Counter[str]())
+        with started(folder, "up", *flags) as (address, master):
+            serve = ["serve", NETWORK, "--name=soak", "--http=127.0.0.1:0", f"--cluster={address}?split=2"]
+            with (
+                started(folder, *serve) as (url, server),
+                multiprocessing.get_context("spawn").Pool(arguments.clients + 4) as pool,
+            ):
+                until = time.time() + arguments.seconds
+                work = [
+                    *(
+                        pool.apply_async(client, (address, str(model), i, until))
+                        for i in range(arguments.clients)
+                    ),
+                    pool.apply_async(split_client, (address, 0, until)),
+                    *(pool.apply_async(rest_client, (url, i, until)) for i in range(3)),
+                ]
+                disturb(address, {"the master": master, "the server": server}, until, counts)
+                counts += sum((each.get(PATIENCE) for each in work), Counter[str]())
+                await_serving(url)
             await_nothing_held(address)
-        finally:
-            cluster.terminate()
-            cluster.wait(PATIENCE)
+    assert counts["split runs"] and counts["requests answered"], f"some work never succeeded: {counts}"
     print(
         "No hang, wrong value or leak:",
         ", ".join(f"{count} {what}" for what, count in sorted(counts.items())),

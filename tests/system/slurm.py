@@ -53,6 +53,7 @@ while sleep 1000; do :; done
 
 # Each node has its own network, name, processes and scratch space. A switch joins them to the controller.
 START_NODES = """
+mkdir cgroups && mount --rbind /sys/fs/cgroup cgroups
 ip link add switch up type bridge
 ip address add 10.98.0.100/24 dev switch
 slurmctld
@@ -62,6 +63,8 @@ for number in $(seq {count}); do
     echo > apart-$number; read < wired-$number
     mount -t tmpfs none /dev/shm
     mount -t tmpfs none tmp
+    mount -t sysfs none /sys
+    mount --rbind cgroups /sys/fs/cgroup
     hostname node$number
     ip link set lo up
     ip address add 10.98.0.$number/24 dev wire

@@ -9,7 +9,8 @@ ENDLESS = 10**9
 def job_file(folder, steps=ENDLESS, replicas=1, every=500, name="line", model=None, data=None, more=""):
     folder.mkdir(parents=True, exist_ok=True)
     checkpoint = f'checkpoint {{ dir: "saved" every_steps: {every} }}' if every else ""
-    settings = f'name: "{name}" batch_size: 16 steps: {steps} output: "out"\n{checkpoint}\nreplicas: {replicas} {more}'
+    settings = f'name: "{name}" batch_size: 16 steps: {steps} output: "out"\n{checkpoint}\n'
+    settings += f"replicas: {replicas} {more}"
     return folder / write_job(
         folder, settings, model=model or linear_model(noisy=True), data=data or regression_data()
     )

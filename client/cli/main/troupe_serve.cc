@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include <string>
 #include <vector>
 
@@ -5,6 +7,8 @@
 #include "client/serve/server.h"
 
 int main(int argc, char** argv) {
+  // Any stranger's failed handshake would otherwise write a line.
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
   const troupe::Servers servers = {.serve_models = troupe::ServeModels,
                                    .open_dashboard = troupe::OpenDashboard};
   // With flags alone it serves, so that it can stand in for

@@ -1,7 +1,6 @@
 #include "client/serve/grpc/rpc_server.h"
 
 #include <grpc/grpc.h>
-#include <grpc/support/log.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -9,7 +8,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <future>
 #include <thread>
 
@@ -137,9 +135,6 @@ std::string RpcServer::url() const {
 
 absl::Status RpcServer::Start(Handlers handlers) {
   Impl& impl = *impl_;
-  // Any stranger's failed handshake would otherwise write a line.
-  if (std::getenv("GRPC_VERBOSITY") == nullptr)
-    gpr_set_log_function([](gpr_log_func_args*) {});
   impl.commons.handlers = std::move(handlers);
   impl.commons.most_message_bytes =
       std::min<int64_t>(impl.options.most_message_bytes, INT32_MAX);

@@ -52,6 +52,8 @@ class RequestReader : private boost::beast::http::basic_parser<true> {
   void on_body_init_impl(const boost::optional<uint64_t>&, Error&) override {}
   void on_chunk_header_impl(uint64_t, Text, Error&) override {}
   void on_finish_impl(Error&) override {}
+  // NOLINTNEXTLINE: only later releases of Boost have this to override.
+  void on_trailer_field_impl(boost::beast::http::field, Text, Text, Error&) {}
 
   const int64_t most_body_bytes_;
   HttpRequest request_;

@@ -75,7 +75,11 @@ std::string WriteStatusMessage(const std::vector<VersionStatus>& versions) {
 absl::StatusOr<std::string> WriteMetadataJson(const VersionInfo& version) {
   TROUPE_ASSIGN_OR_RETURN(const auto map, ReportedSignatures(version));
   google::protobuf::util::JsonPrintOptions options;
+#if GOOGLE_PROTOBUF_VERSION >= 5026000
+  options.always_print_fields_with_no_presence = true;
+#else
   options.always_print_primitive_fields = true;
+#endif
   options.preserve_proto_field_names = true;
   std::string signatures;
   const auto printed =
