@@ -82,7 +82,7 @@ BARRED = {
     "runtime/kernels": ["protobuf"],
     "partition": ["CAF", "MPI", "Eigen", "threads"],
     "actors": ["MPI", "Eigen"],
-    "cluster": ["Eigen"],
+    "cluster": ["MPI", "Eigen"],
     "client": ["CAF", "MPI", "Eigen"],
     "client/include": ["protobuf"],
 }
@@ -122,6 +122,8 @@ def violations_in(root: Path, file: Path) -> Iterator[str]:
         yield f"{file}: its folder is in no layer; add it to LAYERS"
         return
     barred = [name for folder, names in BARRED.items() if file.is_relative_to(folder) for name in names]
+    if layer == "cluster/mpi/module":
+        barred.remove("MPI")
     direct = (root / file).read_text()
     for name in includes(root, file, set()):
         header = find(root, name)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
 GCC_ONLY = re.compile(r" -(fvect-cost-model=\S+|Wno-maybe-uninitialized|Wno-subobject-linkage|-param=\S+)")
-NOT_OURS = re.compile(r"\.pb\.cc$|/site-packages/|/nanobind-static")
+NOT_OURS = re.compile(r"/generated/|/site-packages/|/nanobind-static")
 
 
 def tidy(file: str) -> bool:

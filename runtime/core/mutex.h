@@ -91,9 +91,17 @@ class CondVar {
   bool WaitUntil(Mutex& mutex, std::chrono::steady_clock::time_point deadline)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     std::unique_lock held(mutex.mutex_, std::adopt_lock);
-    const std::cv_status outcome = changed_.wait_until(held, deadline);
+    // Some builds of the standard library convert a deadline to the system's
+    // clock, where one that far off overflows and seems to have passed.
+    bool is_in_time = true;
+    if (deadline.time_since_epoch() > std::chrono::years(100)) {
+      changed_.wait(held);
+    } else {
+      is_in_time =
+          changed_.wait_until(held, deadline) == std::cv_status::no_timeout;
+    }
     held.release();
-    return outcome == std::cv_status::no_timeout;
+    return is_in_time;
   }
   void Wait(Mutex& mutex) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     WaitUntil(mutex, std::chrono::steady_clock::time_point::max());

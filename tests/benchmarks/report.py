@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import statistics
 from typing import Any
 
@@ -185,11 +186,19 @@ def chart(report: dict[str, Any]) -> str:
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])
 
 
+ROW_NAME = r"(?m)^\| `(\w+)`"
+
+
 def update_page(report: dict[str, Any]) -> None:
     page = PAGE.read_text()
     for name, markdown in sections(report).items():
         start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
-        page = re.sub(f"{start}.*{end}", f"{start}\n{markdown}\n{end}", page, flags=re.DOTALL)
+        before, _, rest = page.partition(start)
+        old, _, after = rest.partition(end)
+        if lost := set(re.findall(ROW_NAME, old)) - set(re.findall(ROW_NAME, markdown)):
+            sys.exit(f"{PAGE} is left as it is, since it would lose {', '.join(sorted(lost))}; run those too")
+        if rest:
+            page = f"{before}{start}\n{markdown}\n{end}{after}"
     PAGE.write_text(page)
     if results_of(report, "comparison"):
         PAGE.with_suffix(".svg").write_text(chart(report))

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -16,8 +17,7 @@ template <typename To, typename From>
 To Recast(From from) {
   To to{};
   // NOLINTNEXTLINE(bugprone-sizeof-expression): a handle may be a pointer.
-  std::memcpy(&to, &from,
-              sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  std::memcpy(&to, &from, std::min(sizeof(To), sizeof(From)));
   return to;
 }
 

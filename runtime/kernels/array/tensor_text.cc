@@ -99,6 +99,8 @@ bool AppendFlatText(const Tensor& tensor, int64_t limit, int64_t max_bytes,
 bool AppendNestedText(const Tensor& tensor, int64_t edge, int64_t max_bytes,
                       std::string& text) {
   if (tensor.size() == 0) edge = 0;
+  if (edge == 0 && tensor.dtype() == DType::kBool)
+    return true;  // As in TensorFlow.
   if (edge != 0 || tensor.rank() > 0)
     return AppendNested(tensor, edge, 0, 0, max_bytes, text);
   text += "...";
