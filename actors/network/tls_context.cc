@@ -77,7 +77,7 @@ bool SignItself(X509* certificate, EVP_PKEY* key) {
 
 absl::StatusOr<std::string> TlsContext::MakeCredentials() {
   KeepOpenSslAtExit();
-  // OpenSSL's FIPS mode refuses Ed25519, which earlier releases made.
+  // Unlike Ed25519, it is accepted by every release of OpenSSL's FIPS mode.
   const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   const Certificate certificate(X509_new());
   const Bio text(BIO_new(BIO_s_mem()));

@@ -173,10 +173,16 @@ template Command& Command::Flag(const std::string&, std::vector<std::string>&,
 Command& Command::Size(const std::string& name, int64_t& value,
                        const std::string& help) {
   if (app_ == nullptr) return *this;
+  const CLI::Validator within = Within(0, kLargestSizeBytes, "bytes");
   app_->add_option(name, value, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->transform(InDecimal)  // The last to be added is the first to run.
-      ->check(Within(0, kLargestSizeBytes, "bytes"))
+      ->transform(CLI::Validator(
+          [within](std::string& text) {
+            return text.starts_with('-') ? within(text) : "";
+          },
+          ""))
+      ->check(within)
       ->type_name("SIZE");
   return *this;
 }

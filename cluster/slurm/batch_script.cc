@@ -17,12 +17,13 @@ namespace {
 // How long before the time limit the job is told to save.
 constexpr int kWarningSeconds = 60;
 
-// $0 is the program, $1 the job's folder, $2 its threads and $3 its MPI type.
+// $0 is the program, $1 the job's folder, $2 its threads and $3 its usual MPI
+// type.
 constexpr char kCommands[] = R"(
 troupe=$0
 folder=$1
 
-srun --mpi=$3 --cpus-per-task="$${SLURM_CPUS_PER_TASK:-1}" \
+srun --mpi="$${SLURM_MPI_TYPE:-$3}" --cpus-per-task="$${SLURM_CPUS_PER_TASK:-1}" \
   --kill-on-bad-exit=1 "$$troupe" slurm-rank --threads=$2 "$$folder" &
 step=$$!
 
@@ -135,7 +136,7 @@ absl::StatusOr<SbatchInput> WriteBatchScript(const BatchJob& job) {
   }
   script += absl::Substitute(
       kCommands, QuoteForShell(job.program), QuoteForShell(job.folder),
-      job.threads, job.tasks > 1 ? R"sh("$("$troupe" slurm-mpi)")sh" : "none");
+      job.threads, job.tasks > 1 ? R"sh($("$troupe" slurm-mpi))sh" : "none");
   return SbatchInput{std::move(script), std::move(options)};
 }
 

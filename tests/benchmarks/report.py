@@ -2,8 +2,8 @@
 
 import math
 import re
-import sys
 import statistics
+import sys
 from typing import Any
 
 from gpu_rows import GPU_ROWS

@@ -208,8 +208,8 @@ def test_every_launcher_reports_a_missing_driver_at_once(troupe):
 
     # Only the second rank lacks its GPU, and the first does not wait for it.
     status = ("status", "--cluster=mpi://", "--device=gpu", "--failure-timeout=1000")
-    second = (":", "-np", 1, "env", "CUDA_VISIBLE_DEVICES=", PROGRAM, *status)
-    error = troupe.error(*status, *second, prefix=mpirun(1), env=fake_gpus(2))
+    blind = '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || export CUDA_VISIBLE_DEVICES=; exec "$@"'
+    error = troupe.error(*status, prefix=[*mpirun(2), "sh", "-c", blind, "sh"], env=fake_gpus(2))
     assert error.count("rank 1: the plug-in") == error.count(remedy) == 2
 
 

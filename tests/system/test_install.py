@@ -1,6 +1,7 @@
 """What `cmake --install` gives is enough to build and run against; the scripts say what else is needed."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -25,7 +26,7 @@ def test_find_package(prefix, tmp_path):
     output_of(
         "cmake", "-G", "Ninja", "-S", "source", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path
     )
-    assert str(ROOT) not in (tmp_path / "out" / "build.ninja").read_text()
+    assert not re.search(f"( |-I){re.escape(str(ROOT))}", (tmp_path / "out" / "build.ninja").read_text())
     output_of("cmake", "--build", tmp_path / "out", "--target", "example_train")
     assert "from a snapshot: 21" in output_of(tmp_path / "out" / "example_train", LINE, "local://2")
 

@@ -11,7 +11,7 @@ from processes import BUILD, PATIENCE, PROGRAM, ROOT, mpich_mpiexec, mpirun, wai
 from submitted import job_file, saved_step
 from training import weights_of
 
-LAUNCHERS = {"libmpi.so.40": mpirun, "libmpich.so.12": mpich_mpiexec}
+LAUNCHERS = {"Open MPI": mpirun, "MPICH": mpich_mpiexec}
 RUN = ("run", LINE, "--fetch=rate", "--cluster=mpi://")
 
 

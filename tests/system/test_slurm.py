@@ -161,8 +161,8 @@ def test_what_slurm_refuses_or_does_by_itself_is_reported(slurm, tmp_path):
     before = slurm.json("jobs")
     assert "Invalid --time" in slurm.error("submit", job_file(tmp_path), "--time", "soon")
     assert slurm.json("jobs") == before
-    job = Job(slurm, tmp_path, replicas=3)
-    wait_for(lambda: "PartitionConfig" in job["note"])
+    job = Job(slurm, tmp_path, "--sbatch", "begin=tomorrow")
+    wait_for(lambda: "BeginTime" in job["note"])
     slurm.command("scancel", job.id)
     assert "CANCELLED" in slurm.error("wait", job.id)
     assert "no job 999" in slurm.error("jobs", 999)

@@ -63,6 +63,8 @@ def add_binaries(tree: Path) -> None:
 
 def commit() -> str:
     """Empty where the sources are not in git."""
+    if not shutil.which("git"):
+        return ""
     described = subprocess.run(
         ["git", "-C", ROOT, "describe", "--always", "--dirty"], capture_output=True, text=True
     )
