@@ -23,7 +23,7 @@ troupe_isolate(troupe $ORIGIN/${TROUPE_PRIVATE_FOLDER} ${TROUPE_PRIVATE_LIBRARIE
 
 add_subdirectory(serve)
 
-troupe_library(troupe_commands SOURCES cli/*.cc cli/doctor/*.cc cli/model/*.cc USES troupe_client JsonCpp::JsonCpp OPTIONS -O1)
+troupe_library(troupe_commands SOURCES cli/*.cc cli/doctor/*.cc cli/model/*.cc USES troupe_client JsonCpp::JsonCpp OPTIONS ${TROUPE_QUICK_BUILD})
 set_source_files_properties(cli/command.cc PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")
 
 add_executable(troupe_serve cli/main/troupe_serve.cc)

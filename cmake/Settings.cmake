@@ -13,7 +13,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+# Warnings take a twentieth of g++'s time, so its build for users leaves them to scripts/lint and the other presets.
+if(NOT (CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU))
+  add_compile_options(-Wall -Wextra)
+endif()
+add_compile_options(-Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> -fno-semantic-interposition)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
@@ -24,6 +28,9 @@ if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # g++ would spend a tenth of its time on freeing memory that any machine can spare.
   add_compile_options(--param=ggc-min-heapsize=786432)
 endif()
+
+# For code in which no program spends its time.
+set(TROUPE_QUICK_BUILD $<IF:$<CXX_COMPILER_ID:GNU>,-Og,-O1>)
 
 set(TROUPE_SANITIZE "" CACHE STRING "Clang's sanitizers to build with, such as address,undefined; see CMakePresets.json")
 if(TROUPE_SANITIZE)

@@ -13,7 +13,7 @@ troupe_embed(graph/ops/left_out.txt graph/ops/left_out.inc)
 troupe_embed(kernels/late_types.txt kernels/late_types.inc)
 troupe_embed(graph/gradients/rules.txt graph/gradient_rules.inc)
 troupe_library(troupe_graph SOURCES graph/*.cc graph/codec/*.cc graph/ops/*.cc graph/shapes/*.cc USES troupe_core troupe_proto)
-troupe_library(troupe_gradients SOURCES graph/gradients/*.cc USES troupe_graph OPTIONS -O1)
+troupe_library(troupe_gradients SOURCES graph/gradients/*.cc USES troupe_graph OPTIONS ${TROUPE_QUICK_BUILD})
 
 troupe_library(troupe_io SOURCES io/*.cc io/*/*.cc data/*.cc data/*/*.cc
   USES troupe_graph ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY} ${SNAPPY_LIBRARY} ${ZIP_LIBRARY})
@@ -66,7 +66,7 @@ endif()
 target_link_libraries(troupe_kernels PRIVATE Eigen3::Eigen ${FARMHASH_LIBRARY} ${RE2_LIBRARY})
 target_compile_definitions(troupe_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
 
-troupe_library(troupe_stablehlo SOURCES stablehlo/*.cc stablehlo/*/*.cc USES troupe_graph troupe_kernels OPTIONS -O1)
+troupe_library(troupe_stablehlo SOURCES stablehlo/*.cc stablehlo/*/*.cc USES troupe_graph troupe_kernels OPTIONS ${TROUPE_QUICK_BUILD})
 
 troupe_library(troupe_pjrt SOURCES pjrt/*.cc pjrt/${PJRT_BINDING}/*.cc USES troupe_io ${CMAKE_DL_LIBS})
 if(PJRT_INCLUDE_DIR)

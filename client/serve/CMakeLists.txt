@@ -3,7 +3,7 @@ file(GLOB serving_definitions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/serv
 troupe_proto_library(troupe_serving_proto ${serving_definitions})
 target_link_libraries(troupe_serving_proto PUBLIC troupe_proto)
 
-troupe_library(troupe_serving SOURCES *.cc */*.cc */*/*.cc
+troupe_library(troupe_serving SOURCES *.cc */*.cc */*/*.cc GROUPS "http|grpc|dashboard"
   USES troupe_client troupe_serving_proto ${PROMETHEUS-CPP-CORE_LIBRARY})
 target_link_libraries(troupe_serving PRIVATE PkgConfig::GRPC OpenSSL::SSL ZLIB::ZLIB)
 target_include_directories(troupe_serving SYSTEM PRIVATE ${BOOST_INCLUDE_DIR} ${RAPIDJSON_INCLUDE_DIR})
