@@ -20,16 +20,26 @@ find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
-# For troupe-serve alone. gRPC's own CMake package asks for its code generator, which is not needed.
+# For troupe-serve alone.
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+if(Protobuf_CONFIG)
+  find_package(gRPC CONFIG REQUIRED)
+  set(GRPC_LIBRARIES gRPC::grpc++)
+else()
+  # Debian's CMake package asks for a code generator that is not needed, and pkg-config takes ten seconds over gRPC.
+  foreach(library grpc++ grpc gpr)
+    find_library(GRPC_LIBRARY_${library} ${library} REQUIRED)
+    list(APPEND GRPC_LIBRARIES ${GRPC_LIBRARY_${library}})
+  endforeach()
+  list(APPEND GRPC_LIBRARIES absl::cord absl::synchronization)
+endif()
 
 # Of MPI only the headers are needed. The first of each family counts.
 set(TROUPE_MPI_HEADERS "" CACHE STRING "Folders with the mpi.h of Open MPI or MPICH, before those that are found")
 find_program(MPICC mpicc)
 cmake_path(GET MPICC PARENT_PATH mpi_programs)
+find_package(PkgConfig REQUIRED)
 pkg_check_modules(OMPI QUIET ompi-c)
 pkg_check_modules(MPICH QUIET mpich)
 foreach(folder ${TROUPE_MPI_HEADERS} ${mpi_programs}/../include ${OMPI_INCLUDE_DIRS} ${MPICH_INCLUDE_DIRS})

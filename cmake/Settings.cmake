@@ -13,7 +13,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Warnings take a twentieth of g++'s time, so its build for users leaves them to scripts/lint and the other presets.
+# Warnings take a twentieth of g++'s time, so its build for users leaves them to the presets of CMakePresets.json.
 if(NOT (CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU))
   add_compile_options(-Wall -Wextra)
 endif()

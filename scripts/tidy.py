@@ -30,7 +30,7 @@ def main() -> int:
         if entry["file"].endswith((".cc", ".cxx")) and not NOT_OURS.search(entry["file"])
     ]
     for entry in entries:
-        entry["command"] = GCC_ONLY.sub("", entry["command"]).replace(" -Wno-", " -Wall -Wextra -Wno-", 1)
+        entry["command"] = GCC_ONLY.sub("", entry["command"])
     (BUILD / "tidy").mkdir(exist_ok=True)
     (BUILD / "tidy/compile_commands.json").write_text(json.dumps(entries))
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -5,7 +5,7 @@ target_link_libraries(troupe_serving_proto PUBLIC troupe_proto)
 
 troupe_library(troupe_serving SOURCES *.cc */*.cc */*/*.cc GROUPS "http|grpc|dashboard"
   USES troupe_client troupe_serving_proto ${PROMETHEUS-CPP-CORE_LIBRARY})
-target_link_libraries(troupe_serving PRIVATE PkgConfig::GRPC OpenSSL::SSL ZLIB::ZLIB)
+target_link_libraries(troupe_serving PRIVATE ${GRPC_LIBRARIES} OpenSSL::SSL ZLIB::ZLIB)
 target_include_directories(troupe_serving SYSTEM PRIVATE ${BOOST_INCLUDE_DIR} ${RAPIDJSON_INCLUDE_DIR})
 
 # The dashboard's files go into the program, as the entries of a table in dashboard/dashboard.cc.
