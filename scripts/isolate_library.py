@@ -11,6 +11,7 @@ The build runs this on each file just after linking it.
 """
 
 import argparse
+import os
 import re
 import struct
 import subprocess
@@ -184,7 +185,7 @@ class Library:
 def replace(path: Path, data: bytes) -> None:
     """By a rename, since a running program may have the old file mapped."""
     if not path.exists() or path.read_bytes() != data:
-        draft = path.with_name(path.name + ".new")
+        draft = path.with_name(f"{path.name}.{os.getpid()}")  # Several targets may share a copy.
         draft.write_bytes(data)
         draft.chmod(0o755)
         draft.replace(path)
