@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 
+set(test_seconds 600)
 if(TROUPE_SANITIZE)
+  set(test_seconds 3600)
   # CAF dereferences a null pointer to an empty tuple; see sanitizers/ubsan.supp.
   target_compile_options(troupe_actors PRIVATE -U_GLIBCXX_ASSERTIONS)
 endif()
@@ -16,7 +18,7 @@ function(troupe_test name)
   target_link_libraries(${name} PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main)
   set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${test_seconds})
 endfunction()
 
 troupe_proto_library(recorded_cases_proto ${CMAKE_CURRENT_SOURCE_DIR}/support/recorded_cases.proto)

@@ -1,5 +1,7 @@
 // The commands that run a standing cluster's processes.
 
+#include <malloc.h>
+
 #include <json/reader.h>
 
 #include <algorithm>
@@ -105,6 +107,10 @@ absl::Status RunWithDashboard(
   if (flags.http) {
     TROUPE_ASSIGN_OR_RETURN(servers, program.NeedServers());
   }
+  // Each of a master's threads would otherwise get a heap of its own, and keep
+  // the room of the largest graph that it has ever handled.
+  constexpr int kHeaps = 2;
+  mallopt(M_ARENA_MAX, kHeaps);
   Complete(common, flags.worker, flags.options);
   Interruption interruption;
   std::unique_ptr<Dashboard> dashboard;

@@ -6,7 +6,7 @@
 #include "cluster/state/checkpoint_format.h"
 #include "cluster/state/constants.h"
 #include "runtime/core/near_names.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/graph/codec/tensor_proto.h"
 #include "runtime/graph/state_kind.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 
 namespace troupe {
 namespace {

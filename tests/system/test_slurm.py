@@ -233,9 +233,11 @@ def test_the_accounts_of_another_job_with_its_id_do_not_count(slurm, tmp_path):
 
 
 def test_the_doctor_sees_it(slurm):
+    # Open MPI 4 passes over a loopback that has two addresses.
+    slurm.user_env = {"OMPI_MCA_oob_tcp_if_include": "lo"}
     findings = {finding["topic"]: finding["seen"] for finding in slurm.json("doctor")["findings"]}
     assert "batch* urgent" in findings["Slurm"] and "--mpi=pmix" in findings["Slurm's MPI"]
-    slurm.user_env = {"SLURM_MPI_TYPE": "missing"}
+    slurm.user_env["SLURM_MPI_TYPE"] = "missing"
     assert "found 1 problem" in slurm.error("doctor")
 
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/output_file.h"
 
 namespace troupe {

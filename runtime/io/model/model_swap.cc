@@ -21,7 +21,7 @@
 
 #include "absl/strings/match.h"
 #include "runtime/core/status.h"
-#include "runtime/device/file_access.h"
+#include "runtime/device/files/file_range.h"
 #include "runtime/io/checkpoint/checkpoint_index.h"
 #include "runtime/io/file_lock.h"
 #include "runtime/io/model/model.h"
