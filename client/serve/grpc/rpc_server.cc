@@ -85,7 +85,7 @@ void RpcServer::Impl::Take(int socket) {
     return;
   }
   grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
-      connection = {.fd = socket};
+      connection = {.listener_fd = port->socket(), .fd = socket};
   acceptor->HandleNewConnection(&connection);
   has_had_client = true;
 }

@@ -32,6 +32,8 @@ class Port {
   const NetworkAddress& address() const { return address_; }
   // How many descriptors the process may have.
   int descriptors() const { return descriptors_; }
+  // The one that listens. For the handlers, since Close ends it.
+  int socket() const { return socket_; }
 
   void Start(Handlers handlers);
 
