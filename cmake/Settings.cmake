@@ -32,14 +32,18 @@ endif()
 # For code in which no program spends its time.
 set(TROUPE_QUICK_BUILD $<IF:$<CXX_COMPILER_ID:GNU>,-Og,-O1>)
 
+set(TROUPE_NO_UNDEFINED LINKER:--no-undefined)
+
 set(TROUPE_SANITIZE "" CACHE STRING "Clang's sanitizers to build with, such as address,undefined; see CMakePresets.json")
 if(TROUPE_SANITIZE)
   # The vptr and function checks need type information that the system's libraries do not export.
   add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize=vptr,function -gline-tables-only -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TROUPE_SANITIZE})
   # The runtime is shared, so that libtroupe.so has no undefined symbols and Python can preload it. ThreadSanitizer's
-  # shared runtime can start too late for other libraries, so only programs can be built with that.
-  if(NOT TROUPE_SANITIZE STREQUAL thread)
+  # shared runtime can start too late for other libraries, so only programs, and their modules, can be built with that.
+  if(TROUPE_SANITIZE STREQUAL thread)
+    set(TROUPE_NO_UNDEFINED "")
+  else()
     execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
       OUTPUT_VARIABLE sanitizer_runtimes OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
     add_link_options(-shared-libsan LINKER:-rpath,${sanitizer_runtimes})

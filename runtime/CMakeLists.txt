@@ -26,14 +26,14 @@ if(PYARROW_DIR)
   target_include_directories(troupe_parquet SYSTEM PRIVATE ${PYARROW_DIR}/include)
   target_link_libraries(troupe_parquet PRIVATE
     ${PYARROW_DIR}/libparquet.so.${ARROW_SO_VERSION} ${PYARROW_DIR}/libarrow.so.${ARROW_SO_VERSION})
-  target_link_options(troupe_parquet PRIVATE LINKER:--no-undefined)
+  target_link_options(troupe_parquet PRIVATE ${TROUPE_NO_UNDEFINED})
   set_target_properties(troupe_parquet PROPERTIES SKIP_BUILD_RPATH ON)
 endif()
 
 # ICU is linked only to this module, which io/unicode/load_icu.cc loads on first use.
 troupe_module(troupe_unicode io/unicode/icu FOR troupe_io)
 target_link_libraries(troupe_unicode PRIVATE ICU::uc)
-target_link_options(troupe_unicode PRIVATE LINKER:--no-undefined)
+target_link_options(troupe_unicode PRIVATE ${TROUPE_NO_UNDEFINED})
 troupe_carry_libraries(troupe_unicode)
 
 set(kernel_options $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> -fno-math-errno -fno-trapping-math -fopenmp-simd

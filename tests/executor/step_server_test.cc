@@ -125,6 +125,10 @@ class StepRig {
     }
   }
 
+  // From now on the network holds on to tensors for a while after it has
+  // delivered them, as MPI does until its sender next polls.
+  void KeepSentTensors() { keeps_sent_ = true; }
+
  private:
   int IndexOf(Endpoint endpoint) const {
     return static_cast<int>(
@@ -136,6 +140,11 @@ class StepRig {
     return cut_.contains({a, b});
   }
   Router* RouterFor(const Message& message) {
+    if (keeps_sent_ && !message.parcels.empty()) {
+      scheduler_.Post([kept = message.parcels] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(30));
+      });
+    }
     const int to = IndexOf(message.destination);
     return IsCut(IndexOf(message.source), to) ? nullptr : &routers_[to];
   }
@@ -159,6 +168,7 @@ class StepRig {
   std::vector<StepPeer> peers_;
   Mutex mutex_;
   std::set<std::pair<int, int>> cut_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<bool> keeps_sent_ = false;
   ShufflingTransport network_;
   std::vector<std::unique_ptr<Admission>> admissions_;
   std::vector<std::unique_ptr<StepServer>> servers_;
@@ -291,6 +301,25 @@ TEST(StepServerTest, AWorkerAsksAboutAStepWhoseAbortWasLost) {
   EXPECT_GT(plan.bytes_in_use(), 0);
   rig.SetCut(1, rig.client(), false);
   EXPECT_TRUE(Eventually([&] { return plan.bytes_in_use() == 0; }));
+}
+
+TEST(StepServerTest, AStepWaitsForTheMemoryThatAnEarlierOneStillSends) {
+  constexpr int kSize = 1 << 16;
+  PlanOnDevices plan(GraphOf(R"(
+      size = Placeholder() dtype=int32
+      x = Placeholder() dtype=float32
+      y = Fill(size, x) @/task:0)"),
+                     {"size", "x"}, {"y"}, 1,
+                     /*memory_limit=*/kSize * sizeof(float) * 5 / 2);
+  StepRig rig(plan);
+  rig.KeepSentTensors();
+  for (int step = 0; step < 3; ++step) {
+    const StepRig::Result result =
+        rig.Start({Tensor::Vector<int32_t>({kSize}), Tensor::Scalar(2.0F)})
+            .get();
+    ASSERT_OK(result);
+    EXPECT_EQ(*result, std::vector<float>(kSize, 2));
+  }
 }
 
 TEST(StepServerTest, ARemovedPlanEndsItsStepsAndRefusesMore) {

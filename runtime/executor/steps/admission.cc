@@ -78,6 +78,17 @@ void Admission::NoteRest(int runs) {
     memory_.Trim(static_cast<double>(kRunsToKeepMemoryFor) / runs);
 }
 
+Tensor Admission::Depart(Tensor tensor) {
+  // Other elements are copied before a transport has them.
+  if (!Allocator::Counts(tensor) || !IsPlain(tensor.dtype())) return tensor;
+  ++departures_->begun;
+  return *Tensor::Borrow(tensor.dtype(), tensor.shape(), tensor.raw(),
+                         [held = tensor, departures = departures_]() mutable {
+                           held.Reset();
+                           ++departures->ended;
+                         });
+}
+
 const Admission::History::Need* Admission::NeedOf(const Ticket& ticket) {
   const auto found = ticket.history_->needs_.find(ticket.feed_class_);
   return found != ticket.history_->needs_.end() ? &found->second : nullptr;
@@ -98,6 +109,10 @@ void Admission::Record(const Ticket& ticket) {
 }
 
 bool Admission::Fits(const Ticket& ticket, Clock::time_point now) const {
+  // An earlier attempt's tensors also take memory where they arrive.
+  if (ticket.alone_ && departures_->IsAnyUnderWay() &&
+      now - ticket.made_at_ < kLongestStarvation)
+    return false;
   if (running_.empty()) return true;
   if (ticket.alone_) return false;
   const History::Need* known = NeedOf(ticket);
@@ -190,21 +205,27 @@ bool Admission::Ticket::Conclude(const absl::Status& outcome) {
 }
 
 bool Admission::Ticket::WaitForRoom() {
-  if (IsRepeatable(*this) || most_wanted() > admission_.memory_.limit())
-    return false;
+  if (most_wanted() > admission_.memory_.limit()) return false;
   const auto may_free_some = [](const Ticket* run) {
     return !run->is_starving_ && run->held() > 0;
   };
   const Clock::time_point give_up = Clock::now() + kLongestStarvation;
   const LockGuard lock(admission_.mutex_);
-  const uint64_t ended = admission_.runs_ended_;
+  if (IsRepeatable(*this) && has_had_company_) return false;
+  const Departures& departures = *admission_.departures_;
+  const auto ends = [&] {
+    admission_.mutex_.AssertHeld();
+    return admission_.runs_ended_ + departures.ended;
+  };
   is_starving_ = true;
-  while (admission_.runs_ended_ == ended &&
-         std::ranges::any_of(admission_.running_, may_free_some) &&
+  while (ends() == ends_seen_ &&
+         (departures.IsAnyUnderWay() ||
+          std::ranges::any_of(admission_.running_, may_free_some)) &&
          Clock::now() < give_up && (stop_ == nullptr || stop_->Check().ok()))
     changed_.WaitUntil(admission_.mutex_, Clock::now() + kStopCheckInterval);
   is_starving_ = false;
-  return admission_.runs_ended_ != ended;
+  const uint64_t now_ended = ends();
+  return std::exchange(ends_seen_, now_ended) != now_ended;
 }
 
 }  // namespace troupe

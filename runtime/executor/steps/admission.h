@@ -1,6 +1,7 @@
 #ifndef TROUPE_RUNTIME_EXECUTOR_STEPS_ADMISSION_H_
 #define TROUPE_RUNTIME_EXECUTOR_STEPS_ADMISSION_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -29,6 +30,7 @@ uint32_t FeedClassOf(absl::Span<const Tensor> feeds);
 //
 // An expectation can be wrong. A repeatable run that then finds no memory ends,
 // and is run again alone. Any other waits in the allocator for runs to end.
+// Either kind waits for what ended runs are still sending.
 //
 // Thread-safe. It must outlive its tickets.
 class Admission {
@@ -63,8 +65,20 @@ class Admission {
   // then keeps idle memory for only a few.
   void NoteRest(int runs);
 
+  // Gives the tensor to hand to a transport in place of `tensor`. A transport
+  // may let go of it well after its run has ended, and so is worth waiting for.
+  Tensor Depart(Tensor tensor);
+
  private:
   using Callbacks = std::vector<std::function<void()>>;
+
+  // Transports count under their own locks, and may outlive the Admission.
+  struct Departures {
+    bool IsAnyUnderWay() const { return ended < begun; }
+
+    std::atomic<uint64_t> begun{0};
+    std::atomic<uint64_t> ended{0};
+  };
 
   // Runs `change` under the mutex, admits those that then fit, and tells them.
   template <typename Change>
@@ -79,6 +93,8 @@ class Admission {
 
   Allocator& memory_;
   const bool is_needed_;
+  const std::shared_ptr<Departures> departures_ =
+      std::make_shared<Departures>();
   Mutex mutex_;
   std::list<Ticket*> waiting_ ABSL_GUARDED_BY(mutex_);
   std::list<Ticket*> running_ ABSL_GUARDED_BY(mutex_);
@@ -115,6 +131,7 @@ class Admission::Ticket final : public Allocator::Account {
   const std::shared_ptr<History> history_;
   const uint32_t feed_class_;
   const bool alone_;
+  const Clock::time_point made_at_ = Clock::now();
   const StopSignal* stop_ = nullptr;
 
   // Under the Admission's mutex.
@@ -124,6 +141,7 @@ class Admission::Ticket final : public Allocator::Account {
   Clock::time_point admitted_at_;
   bool has_had_company_ = false;
   bool is_starving_ = false;
+  uint64_t ends_seen_ = 0;  // Of runs and departures, when it last waited.
   CondVar changed_;
 };
 

@@ -319,8 +319,13 @@ Message StepServer::ReplyTo(const Message& request, absl::Status status) const {
 
 bool StepServer::Send(Message message) {
   size_t bytes = 0;
-  for (const Parcel& parcel : message.parcels)
+  const bool tracks_departures =
+      admission_.is_needed() && HostOf(message.destination) != HostOf(self_);
+  for (Parcel& parcel : message.parcels) {
     bytes += parcel.tensor.has_value() ? parcel.tensor.bytes() : 0;
+    if (tracks_departures)
+      parcel.tensor = admission_.Depart(std::move(parcel.tensor));
+  }
   const std::optional<TransportKind> kind =
       host_.router.Route(std::move(message));
   if (kind && bytes > 0)
