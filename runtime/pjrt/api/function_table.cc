@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <glob.h>
 
+#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <utility>
@@ -120,12 +121,17 @@ absl::Status FunctionTable::WhenReady(
   struct Listener {
     FunctionTable table;
     std::function<void(absl::Status)> done;
+    // The plug-in orders the two threads, but out of ThreadSanitizer's sight.
+    std::atomic<bool> is_handed_over{false};
   };
+  auto* const waiting = new Listener{*this, std::move(done)};
+  waiting->is_handed_over.store(true, std::memory_order_release);
   TROUPE_PJRT_ARGS(PJRT_Event_OnReady, args);
   args.event = event;
-  args.user_arg = new Listener{*this, std::move(done)};
+  args.user_arg = waiting;
   args.callback = [](PJRT_Error* error, void* user_arg) {
     const std::unique_ptr<Listener> listener(static_cast<Listener*>(user_arg));
+    listener->is_handed_over.load(std::memory_order_acquire);
     listener->done(listener->table.Check(error));
   };
   return Check(api_->PJRT_Event_OnReady(&args));
