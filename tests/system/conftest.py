@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from processes import Troupe, mpirun
+from slurm import Slurm
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -50,3 +51,21 @@ def two_workers(request, troupe):
     if request.param == "mpi":
         return "mpi://", mpirun(2)
     return troupe.up(*["--mpi"] * (request.param == "standing_mpi")).address, []
+
+
+@pytest.fixture(scope="module")
+def running_slurm(request, tmp_path_factory):
+    """With as many hosts for nodes as the module's SLURM_NODES says, or all on one."""
+    slurm = Slurm(tmp_path_factory.mktemp("slurm"), nodes=getattr(request.module, "SLURM_NODES", 0))
+    try:
+        slurm.await_ready()
+        yield slurm
+    finally:
+        slurm.close()
+
+
+@pytest.fixture
+def slurm(running_slurm):
+    yield running_slurm
+    running_slurm.user_env = {}
+    running_slurm.command("scancel", "--me")

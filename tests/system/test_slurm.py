@@ -9,27 +9,9 @@ from built_package import package
 from drawn_networks import Network
 from processes import PROGRAM, wait_for
 from scoring import LongJob
-from slurm import Slurm
 from submitted import ENDLESS, Job, job_file, saved_step
 
 NAME = 'it\'s "$(touch expanded)" \\ # x'
-
-
-@pytest.fixture(scope="module")
-def running_slurm(tmp_path_factory):
-    slurm = Slurm(tmp_path_factory.mktemp("slurm"))
-    try:
-        slurm.await_ready()
-        yield slurm
-    finally:
-        slurm.close()
-
-
-@pytest.fixture
-def slurm(running_slurm):
-    yield running_slurm
-    running_slurm.user_env = {}
-    running_slurm.command("scancel", "--me")
 
 
 def test_a_dry_run_prints_the_script_and_needs_no_slurm(troupe, tmp_path, monkeypatch):

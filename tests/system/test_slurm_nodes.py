@@ -2,29 +2,11 @@
 
 import os
 
-import pytest
 from processes import freeze, wait_for
-from slurm import Slurm
 from submitted import ENDLESS, Job, job_file, saved_step
 
+SLURM_NODES = 3
 ACROSS = ("--nodes", 2, "--threads", 1)
-
-
-@pytest.fixture(scope="module")
-def running_slurm(tmp_path_factory):
-    slurm = Slurm(tmp_path_factory.mktemp("nodes"), nodes=3)
-    try:
-        slurm.await_ready()
-        yield slurm
-    finally:
-        slurm.close()
-
-
-@pytest.fixture
-def slurm(running_slurm):
-    yield running_slurm
-    running_slurm.user_env = {}
-    running_slurm.command("scancel", "--me")
 
 
 def nodes_of(slurm, job):
