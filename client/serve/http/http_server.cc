@@ -147,8 +147,10 @@ void HttpServer::Start(Handlers handlers) {
 
 void HttpServer::Drain(Clock::time_point deadline) {
   Impl& impl = *impl_;
-  impl.commons.is_draining = true;
+  // First, or else a client that is sent away would connect again, and be
+  // reset.
   impl.port->Close();
+  impl.commons.is_draining = true;
   {
     const LockGuard lock(impl.mutex);
     while (!impl.connections.empty() &&
