@@ -19,22 +19,27 @@ namespace {
 
 constexpr int kCacheLine = 64;
 
+void Pause() {
+#ifdef __SSE2__
+  __builtin_ia32_pause();
+#endif
+}
+
 // False if `is_done` stays false for longer than most gaps between kernels.
-// After the first few microseconds, any other thread may have the core.
+// If it `gives_way`, any other thread may have the core after the first few
+// microseconds.
 template <typename Condition>
-bool SpinUntil(const Condition& is_done) {
+bool SpinUntil(const Condition& is_done, bool gives_way) {
   constexpr int kBusySpins = 200;
   constexpr auto kLongestSpin = std::chrono::microseconds(300);
   for (int spin = 0; spin < kBusySpins; ++spin) {
     if (is_done()) return true;
-#ifdef __SSE2__
-    __builtin_ia32_pause();
-#endif
+    Pause();
   }
   const auto end = std::chrono::steady_clock::now() + kLongestSpin;
   while (!is_done()) {
     if (std::chrono::steady_clock::now() > end) return false;
-    std::this_thread::yield();
+    gives_way ? std::this_thread::yield() : Pause();
   }
   return true;
 }
@@ -112,7 +117,9 @@ class alignas(kCacheLine) ThreadPool::Helper {
     if (State offered = kOffered;
         state_.compare_exchange_strong(offered, kIdle))
       return;
-    if (!SpinUntil([&] { return state_ == kDone; })) {
+    // A caller that yields to a busy thread waits out that thread's whole turn.
+    const bool shares_core = core_ == sched_getcpu();
+    if (!SpinUntil([&] { return state_ == kDone; }, shares_core)) {
       is_awaited_ = true;
       state_.wait(kWorking);
       is_awaited_ = false;
@@ -160,7 +167,7 @@ class alignas(kCacheLine) ThreadPool::Helper {
     };
     while (true) {
       core_.store(sched_getcpu(), std::memory_order_relaxed);
-      if (!SpinUntil([&] { return is_wanted(state_); })) {
+      if (!SpinUntil([&] { return is_wanted(state_); }, /*gives_way=*/true)) {
         is_asleep_ = 1;
         if (!is_wanted(state_)) is_asleep_.wait(1);
         is_asleep_ = 0;
