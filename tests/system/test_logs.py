@@ -24,7 +24,7 @@ def parse(text):
 
 
 def up_with_log(troupe, *arguments, **options):
-    path = troupe.folder / "log"
+    path = troupe.folder / f"log-{len(troupe.processes)}"
     with path.open("w") as file:
         return troupe.up(*arguments, stderr=file, **options), path
 
