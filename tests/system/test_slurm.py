@@ -4,7 +4,6 @@ import json
 import os
 import signal
 
-import pytest
 from built_package import package
 from drawn_networks import Network
 from processes import PROGRAM, wait_for
